@@ -1,0 +1,110 @@
+# The only list of sources. `make` builds build/rbsight; extconf.rb calls `make core`.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+RUBY ?= ruby
+WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+COMPILE = $(CC) -std=gnu11 -D_GNU_SOURCE -pthread -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections \
+	-Isrc -I$(BUILD)/generated $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
+LINK = $(CC) -pthread -Wl,--gc-sections $(CFLAGS) $(LDFLAGS)
+
+# An optional library switches whole files on. WITHOUT="elfutils libbpf libcurl jansson" switches them off.
+HASH := \#
+has_header = $(shell echo '$(HASH)include <$(1)>' | $(CC) $(CPPFLAGS) -E -x c - >/dev/null 2>&1 && echo $(2))
+BPF_CC ?= clang
+FOUND := $(call has_header,elfutils/libdw.h,elfutils) $(call has_header,curl/curl.h,libcurl) \
+	$(call has_header,jansson.h,jansson)
+FOUND += $(if $(and $(filter elfutils,$(filter-out $(WITHOUT),$(FOUND))),$(shell command -v $(BPF_CC))), \
+	$(call has_header,bpf/libbpf.h,libbpf))
+WITH := $(filter-out $(WITHOUT),$(FOUND))
+
+NEEDS_elfutils = src/native/% src/poll/% %_elf.c src/cli/record%.c src/cli/record.c src/cli/snapshot.c src/cli/top.c
+NEEDS_libbpf = src/bpf/% src/cli/agent.c
+NEEDS_libcurl = src/push/% src/cli/push.c %_curl.c
+NEEDS_jansson = %_jansson.c
+LIBS_elfutils = -ldw -lelf
+LIBS_libbpf = -lbpf
+# libcurl is loaded at the first upload, so a process that sends none never maps it.
+LIBS_libcurl =
+LIBS_jansson = -ljansson
+
+LEFT_OUT = $(foreach library,$(filter-out $(WITH),elfutils libbpf libcurl jansson),$(NEEDS_$(library))) %.bpf.c
+LIBS = $(foreach library,libbpf elfutils libcurl jansson,$(if $(filter $(library),$(WITH)),$(LIBS_$(library)))) \
+	-lz -lm -ldl -lrt $(LDLIBS)
+
+SOURCES := $(filter-out $(LEFT_OUT),$(sort $(wildcard src/*/*.c)))
+objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
+CLI_OBJECTS = $(call objects,$(filter src/cli/%,$(SOURCES)))
+CORE_OBJECTS = $(call objects,$(filter-out src/cli/%,$(SOURCES)))
+# Rows of the tables are weak references, which pull nothing out of an archive: hence a list of objects.
+GEM_OBJECTS = $(filter-out $(BUILD)/src/bpf/% $(BUILD)/src/poll/%,$(CORE_OBJECTS))
+
+.PHONY: all core extension c-tests static clean
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/rbsight
+
+$(BUILD)/rbsight: $(CLI_OBJECTS) $(CORE_OBJECTS)
+	$(LINK) -o $@ $^ $(LIBS)
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) -MMD -MP -c -o $@ $<
+
+# What the extension links with, for extconf.rb.
+core: $(BUILD)/rbsight
+	@echo '$(abspath $(GEM_OBJECTS)) $(LIBS)' > $(BUILD)/core.link
+
+# Files that C embeds: "viewer/app.js.inc" holds the bytes of viewer/app.js as an initializer list.
+EMBED = mkdir -p $(@D) && od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' > $@
+VIEWER_FILES = $(wildcard viewer/*.html viewer/*.css viewer/*.js)
+$(BUILD)/generated/viewer/%.inc: viewer/%
+	@$(EMBED)
+$(call objects,$(wildcard src/formats/html*.c)): $(VIEWER_FILES:%=$(BUILD)/generated/%.inc)
+
+MACHINE = $(shell $(CC) -dumpmachine)
+$(BUILD)/%.bpf.o: %.bpf.c
+	@mkdir -p $(@D)
+	$(BPF_CC) -target bpf -O2 -g -Wall -D__TARGET_ARCH_$(if $(filter aarch64%,$(MACHINE)),arm64,x86) \
+		-Isrc -idirafter /usr/include/$(MACHINE) -fdebug-prefix-map=$(CURDIR)=. -MMD -MP -c -o $@ $<
+$(BUILD)/generated/%.bpf.o.inc: $(BUILD)/src/%.bpf.o
+	@$(EMBED)
+BPF_PROGRAMS = $(wildcard src/bpf/*.bpf.c)
+.SECONDARY: $(call objects,$(BPF_PROGRAMS))
+$(call objects,$(filter src/bpf/%,$(SOURCES))): $(BPF_PROGRAMS:src/%.c=$(BUILD)/generated/%.o.inc)
+
+# The extension for use from the checkout, one per Ruby: `make extension RUBY=/path/to/ruby`.
+ifneq ($(filter extension,$(MAKECMDGOALS)),)
+RUBY_CONFIG := $(shell $(RUBY) --disable-gems -rrbconfig -e \
+	'puts RUBY_VERSION, RbConfig::CONFIG.values_at("rubyhdrdir", "rubyarchhdrdir")')
+EXTENSION = $(BUILD)/ruby-$(word 1,$(RUBY_CONFIG))
+EXTENSION_OBJECTS = $(patsubst ext/rbsight/%.c,$(EXTENSION)/%.o,$(filter-out $(LEFT_OUT),$(wildcard ext/rbsight/*.c)))
+extension: $(BUILD)/rbsight $(EXTENSION)/rbsight/rbsight.so
+$(EXTENSION)/rbsight/rbsight.so: $(EXTENSION_OBJECTS) $(GEM_OBJECTS)
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,--as-needed -o $@ $^ $(LIBS)
+$(EXTENSION)/%.o: ext/rbsight/%.c
+	@mkdir -p $(@D)
+	$(COMPILE) $(addprefix -isystem ,$(wordlist 2,3,$(RUBY_CONFIG))) -MMD -MP -c -o $@ $<
+endif
+
+# Each test/c/*_test.c is a program. Those named after a missing library's files are left out with them.
+C_TESTS = $(patsubst %.c,$(BUILD)/%,$(wildcard test/c/*_test.c))
+c-tests: $(C_TESTS)
+	@set -e; for test in $^; do $$test; done
+$(C_TESTS): %: %.o $(CORE_OBJECTS)
+	$(LINK) -o $@ $^ $(LIBS)
+
+# Programs that tests and benchmarks call: build/test/programs/NAME from test/programs/NAME.c, and so for bench/.
+$(patsubst %.c,$(BUILD)/%,$(wildcard test/programs/*.c bench/*.c)): %: %.o $(CORE_OBJECTS)
+	$(LINK) -o $@ $^ $(LIBS)
+
+static:
+	$(MAKE) BUILD=$(BUILD)/static WITHOUT=libcurl LDFLAGS='-static $(LDFLAGS)' \
+		LDLIBS="$$($(PKG_CONFIG) --static --libs libdw libelf) $(LDLIBS)"
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

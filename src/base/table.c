@@ -1,0 +1,115 @@
+#include "base/table.h"
+
+#include <string.h>
+
+#include "base/array.h"
+
+struct sight_table_slot {
+    uint32_t hash;
+    sight_id id;
+};
+
+static uint64_t mix(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+    return hash ^ (hash >> 29);
+}
+
+uint64_t sight_hash(const void *bytes, size_t size)
+{
+    const uint8_t *at = bytes;
+    uint64_t hash = size;
+    uint64_t word;
+    for (; size >= sizeof word; size -= sizeof word, at += sizeof word) {
+        memcpy(&word, at, sizeof word);
+        hash = mix(hash, word);
+    }
+    for (word = 0; size; size--)
+        word = word << 8 | *at++;
+    return mix(mix(hash, word), 0);
+}
+
+void sight_table_deinit(struct sight_table *table)
+{
+    free(table->rows);
+    free(table->slots);
+    *table = (struct sight_table){ .key_size = table->key_size, .row_size = table->row_size };
+}
+
+void sight_table_clear(struct sight_table *table)
+{
+    if (table->last)
+        memset(table->slots, 0, ((size_t)table->slot_mask + 1) * sizeof *table->slots);
+    table->last = 0;
+    table->failed = false;
+}
+
+static struct sight_table_slot *probe(const struct sight_table *table, const void *key, uint32_t hash)
+{
+    for (uint32_t i = hash;; i++) {
+        struct sight_table_slot *slot = &table->slots[i & table->slot_mask];
+        if (!slot->id ||
+            (slot->hash == hash && memcmp(sight_table_row(table, slot->id), key, table->key_size) == 0))
+            return slot;
+    }
+}
+
+sight_id sight_table_find(const struct sight_table *table, const void *key)
+{
+    return table->last ? probe(table, key, (uint32_t)sight_hash(key, table->key_size))->id : 0;
+}
+
+static bool grow_slots(struct sight_table *table)
+{
+    size_t old_count = table->slots ? (size_t)table->slot_mask + 1 : 0;
+    size_t count = old_count ? old_count * 2 : 16;
+    struct sight_table_slot *slots = count <= UINT32_MAX ? calloc(count, sizeof *slots) : NULL;
+    if (!slots)
+        return false;
+    for (size_t i = 0; i < old_count; i++) {
+        if (!table->slots[i].id)
+            continue;
+        size_t at = table->slots[i].hash;
+        while (slots[at & (count - 1)].id)
+            at++;
+        slots[at & (count - 1)] = table->slots[i];
+    }
+    free(table->slots);
+    table->slots = slots;
+    table->slot_mask = (uint32_t)(count - 1);
+    return true;
+}
+
+static bool make_room(struct sight_table *table)
+{
+    size_t wanted = (size_t)table->last + 2;
+    if (wanted > table->row_capacity) {
+        if (!sight_array_grow(&table->rows, &table->row_capacity, wanted, table->row_size))
+            return false;
+        memset(table->rows, 0, table->row_size);
+    }
+    return table->last < table->slot_mask / 3 * 2 || grow_slots(table);
+}
+
+sight_id sight_table_intern(struct sight_table *table, const void *key)
+{
+    uint32_t hash = (uint32_t)sight_hash(key, table->key_size);
+    sight_id found = table->last ? probe(table, key, hash)->id : 0;
+    if (found)
+        return found;
+    if (!make_room(table)) {
+        table->failed = true;
+        return 0;
+    }
+    *probe(table, key, hash) = (struct sight_table_slot){ hash, ++table->last };
+    uint8_t *row = sight_table_row(table, table->last);
+    memcpy(row, key, table->key_size);
+    memset(row + table->key_size, 0, table->row_size - table->key_size);
+    return table->last;
+}
+
+void *sight_table_upsert(struct sight_table *table, const void *key)
+{
+    sight_id id = sight_table_intern(table, key);
+    return id ? sight_table_row(table, id) : NULL;
+}
