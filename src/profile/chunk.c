@@ -1,0 +1,115 @@
+#include "profile/chunk.h"
+
+#include <string.h>
+#include <zlib.h>
+
+#include "base/array.h"
+
+static const uint8_t marker[8] = { 0x89, 'R', 'B', 'S', 'I', 'G', 'H', 'T' };
+
+enum {
+    HEADER_SIZE = 56,
+    CHECKED_HEADER_SIZE = HEADER_SIZE - 4,
+    STORED = 0,
+    DEFLATED = 1,
+    // Below this, setting zlib up costs more than its saving is worth.
+    DEFLATE_FROM_BYTES = 8192,
+};
+
+static uint32_t checksum(const uint8_t *bytes, size_t size)
+{
+    return (uint32_t)crc32(0, bytes, (uInt)size);
+}
+
+// Records are mostly varints, in which zlib finds few repeats, so its fastest level does nearly as well as
+// any.
+static bool deflate_records(const struct sight_buffer *records, struct sight_buffer *deflated)
+{
+    uLongf size = records->size;
+    if (size < DEFLATE_FROM_BYTES || !sight_buffer_room(deflated, size) ||
+        compress2(deflated->bytes, &size, records->bytes, records->size, Z_BEST_SPEED) != Z_OK)
+        return false;
+    deflated->size = size;
+    return true;
+}
+
+void sight_chunk_encode(const struct sight_chunk *chunk, const struct sight_buffer *records,
+                        struct sight_buffer *out)
+{
+    struct sight_buffer deflated = { 0 };
+    const struct sight_buffer *payload = deflate_records(records, &deflated) ? &deflated : records;
+    size_t start = out->size;
+    sight_buffer_append(out, marker, sizeof marker);
+    sight_buffer_fixed(out, chunk->version, 2);
+    sight_buffer_fixed(out, payload == records ? STORED : DEFLATED, 2);
+    sight_buffer_fixed(out, chunk->sequence, 4);
+    sight_buffer_fixed(out, chunk->stream, 8);
+    sight_buffer_fixed(out, chunk->monotonic_ns, 8);
+    sight_buffer_fixed(out, chunk->epoch_ns, 8);
+    sight_buffer_fixed(out, records->size, 4);
+    sight_buffer_fixed(out, payload->size, 4);
+    sight_buffer_fixed(out, checksum(payload->bytes, payload->size), 4);
+    if (!out->failed)
+        sight_buffer_fixed(out, checksum(out->bytes + start, CHECKED_HEADER_SIZE), 4);
+    sight_buffer_append(out, payload->bytes, payload->size);
+    sight_buffer_deinit(&deflated);
+}
+
+static bool unpack(uint64_t encoding, struct sight_cursor payload, uLongf size, struct sight_buffer *records)
+{
+    if (encoding == STORED)
+        sight_buffer_append(records, payload.at, payload.left);
+    else if (encoding == DEFLATED && sight_buffer_room(records, size) &&
+             uncompress(records->bytes, &size, payload.at, payload.left) == Z_OK)
+        records->size = size;
+    else
+        return false;
+    return true;
+}
+
+static bool decode(struct sight_cursor *input, struct sight_chunk *chunk, struct sight_buffer *records)
+{
+    struct sight_cursor header = sight_cursor_take(input, HEADER_SIZE);
+    if (header.failed)
+        return false;
+    uint32_t header_checksum = checksum(header.at, CHECKED_HEADER_SIZE);
+    sight_cursor_take(&header, sizeof marker);
+    chunk->version = (uint32_t)sight_cursor_fixed(&header, 2);
+    uint64_t encoding = sight_cursor_fixed(&header, 2);
+    chunk->sequence = (uint32_t)sight_cursor_fixed(&header, 4);
+    chunk->stream = sight_cursor_fixed(&header, 8);
+    chunk->monotonic_ns = sight_cursor_fixed(&header, 8);
+    chunk->epoch_ns = sight_cursor_fixed(&header, 8);
+    uint64_t records_size = sight_cursor_fixed(&header, 4);
+    struct sight_cursor payload = sight_cursor_take(input, sight_cursor_fixed(&header, 4));
+    uint64_t payload_checksum = sight_cursor_fixed(&header, 4);
+    if (sight_cursor_fixed(&header, 4) != header_checksum || payload.failed ||
+        payload_checksum != checksum(payload.at, payload.left))
+        return false;
+    records->size = 0;
+    if (chunk->version > SIGHT_FORMAT_VERSION)
+        return true;
+    return records_size <= SIGHT_CHUNK_RECORDS_MAX && unpack(encoding, payload, records_size, records);
+}
+
+bool sight_chunk_next(struct sight_cursor *input, struct sight_chunk *chunk, struct sight_buffer *records,
+                      uint64_t *damaged_bytes)
+{
+    while (input->left) {
+        const uint8_t *found = memmem(input->at, input->left, marker, sizeof marker);
+        *damaged_bytes += sight_cursor_take(input, found ? (size_t)(found - input->at) : input->left).left;
+        struct sight_cursor attempt = *input;
+        if (decode(&attempt, chunk, records)) {
+            *input = attempt;
+            return true;
+        }
+        *damaged_bytes += sight_cursor_take(input, found ? 1 : 0).left;
+    }
+    return false;
+}
+
+bool sight_chunk_recognize(const void *bytes, size_t size)
+{
+    return size && (memcmp(bytes, marker, SIGHT_MIN(size, sizeof marker)) == 0 ||
+                    memmem(bytes, size, marker, sizeof marker));
+}

@@ -1,0 +1,87 @@
+// What samplers write and reports read. The enums' values are stored in recordings: append only.
+#pragma once
+
+#include "base/table.h"
+
+enum sight_event_kind {
+    // A share of one thread's time: `duration_ns` of wall time and `weight` ns of CPU time, either of which
+    // may be zero. A thread's TIME events add up to its lifetime. One event may stand for many short spells,
+    // so its place in time is only near theirs. `count` is the number of waits begun: for the GVL when READY,
+    // and real blocks when BLOCKED. The cause is the GVL's holder when READY, and the lock's owner when
+    // BLOCKED.
+    SIGHT_EVENT_TIME,
+    // With --timeline: one exact spell of `activity` on native thread `tid`. It adds to no metric.
+    SIGHT_EVENT_SPELL,
+    // Something that took `duration_ns`, `count` times: `name` is one of SIGHT_SPAN_*.
+    SIGHT_EVENT_SPAN,
+    // A process's counter `name`, one of SIGHT_COUNTER_*, stood at `weight`. It has no thread.
+    SIGHT_EVENT_COUNTER,
+    // `fiber` was suspended at `stack` for `duration_ns`, `count` times.
+    SIGHT_EVENT_FIBER_WAIT,
+    // An estimated `count` objects of class `name`, `weight` bytes in all, were allocated at `stack`.
+    SIGHT_EVENT_ALLOCATION,
+    // As ALLOCATION, for objects alive at `time_ns`, whose mean age is `duration_ns`. A process's HEAP events
+    // of one instant are one census.
+    SIGHT_EVENT_HEAP,
+    // Where a thread stood when its process crashed.
+    SIGHT_EVENT_CRASH,
+    SIGHT_EVENT_KINDS,
+};
+
+// The facts. Reports derive a state and a reason from these and the stack.
+enum sight_activity {
+    SIGHT_ACTIVITY_UNKNOWN,
+    SIGHT_ACTIVITY_HOLDING, // has the GVL
+    SIGHT_ACTIVITY_NATIVE,  // running without the GVL
+    SIGHT_ACTIVITY_GC,
+    SIGHT_ACTIVITY_READY, // waiting for the GVL
+    SIGHT_ACTIVITY_BLOCKED,
+    SIGHT_ACTIVITIES,
+};
+
+// Attributes: phase (mark, sweep), kind (minor, major), cause (as GC.latest_gc_info's gc_by) and cycle
+// (GC.count). Short steps of one phase are merged into one span, which `count`s them.
+#define SIGHT_SPAN_GC "gc"
+#define SIGHT_SPAN_REQUEST "request" // a request or a job, under its labels
+#define SIGHT_SPAN_QUERY "query"     // attribute: text
+#define SIGHT_SPAN_VIEW "view"       // attribute: text
+
+#define SIGHT_COUNTER_RSS "rss_bytes"
+#define SIGHT_COUNTER_HEAP "heap_bytes"
+
+struct sight_event {
+    uint64_t time_ns; // its start
+    uint64_t duration_ns;
+    uint64_t weight;
+    uint32_t count;
+    uint32_t samples; // how many observations it rests on; 0 for time that was measured, not sampled
+    sight_id process; // filled in by the reader
+    sight_id thread;
+    uint32_t fiber; // a number within the process; 0 when not tracked
+    uint32_t tid;
+    sight_id stack;      // 0 when the time was measured but no stack was seen
+    sight_id labels;     // the application's labels
+    sight_id name;       // a string
+    sight_id attributes; // a label set that describes the event itself
+    sight_id cause_thread, cause_stack;
+    uint32_t lock;    // tells the locks of one process apart; 0 for none
+    uint8_t kind;     // enum sight_event_kind
+    uint8_t activity; // enum sight_activity
+};
+
+// Keys of a process's properties, which are all text.
+#define SIGHT_PROPERTY_TITLE "title"
+#define SIGHT_PROPERTY_RUBY "ruby"           // its version
+#define SIGHT_PROPERTY_ENGINE "engine"       // signals, safepoints, poll, bpf or import
+#define SIGHT_PROPERTY_RATE "rate"           // the rate asked for, in Hz
+#define SIGHT_PROPERTY_FEATURES "features"   // flags of `run` that were on, without dashes, between spaces
+#define SIGHT_PROPERTY_DIRECTORY "directory" // the working directory
+#define SIGHT_PROPERTY_CONTAINER "container"
+
+// What a process used in the time since its previous usage record.
+struct sight_usage {
+    uint64_t cpu_ns;          // by the kernel's count
+    uint64_t overhead_cpu_ns; // by the profiler
+    // The delivered rate is ticks over tick_span_ns: CPU time for samplers driven by it, else wall time.
+    uint64_t ticks, tick_span_ns;
+};

@@ -1,0 +1,90 @@
+#include "profile/profile.h"
+
+bool sight_profile_init(struct sight_profile *profile)
+{
+    *profile = (struct sight_profile){
+        .processes = SIGHT_TABLE(struct sight_process, offsetof(struct sight_process, started_ns)),
+        .threads = SIGHT_TABLE(struct sight_thread, offsetof(struct sight_thread, started_ns)),
+        .losses = SIGHT_TABLE(struct sight_loss, sizeof(sight_id)),
+        .notes = SIGHT_SET(sight_id),
+    };
+    return sight_catalog_init(&profile->catalog);
+}
+
+void sight_profile_deinit(struct sight_profile *profile)
+{
+    sight_catalog_deinit(&profile->catalog);
+    sight_table_deinit(&profile->processes);
+    sight_table_deinit(&profile->threads);
+    sight_table_deinit(&profile->losses);
+    sight_table_deinit(&profile->notes);
+    SIGHT_FREE(&profile->events);
+}
+
+bool sight_profile_failed(const struct sight_profile *profile)
+{
+    return sight_catalog_failed(&profile->catalog) || profile->processes.failed || profile->threads.failed ||
+           profile->losses.failed || profile->notes.failed;
+}
+
+sight_id sight_profile_add_process(struct sight_profile *profile, uint64_t pid, uint64_t birth)
+{
+    return sight_table_intern(&profile->processes, &(struct sight_process){ .pid = pid, .birth = birth });
+}
+
+sight_id sight_profile_add_thread(struct sight_profile *profile, sight_id process, uint64_t image,
+                                  uint32_t serial)
+{
+    struct sight_thread key = { .image = image, .process = process, .serial = serial };
+    return sight_table_intern(&profile->threads, &key);
+}
+
+void sight_profile_add_note(struct sight_profile *profile, const char *note)
+{
+    sight_id text = sight_intern_string(&profile->catalog, note);
+    if (text)
+        sight_table_intern(&profile->notes, &text);
+}
+
+void sight_profile_add_loss(struct sight_profile *profile, const char *reason, uint64_t samples)
+{
+    sight_id text = sight_intern_string(&profile->catalog, reason);
+    struct sight_loss *loss = sight_table_upsert(&profile->losses, &text);
+    if (loss)
+        loss->samples += samples;
+}
+
+const char *sight_process_property(const struct sight_profile *profile, sight_id process, const char *key)
+{
+    sight_id properties = sight_process_at(profile, process)->properties;
+    return sight_string(&profile->catalog, sight_label_value(&profile->catalog, properties, key));
+}
+
+// A thread whose start or end went unrecorded shares its process's.
+static void finish_thread(const struct sight_profile *profile, struct sight_thread *thread)
+{
+    const struct sight_process *process = sight_process_at(profile, thread->process);
+    uint64_t started = SIGHT_EXCESS(thread->started_ns, profile->start_epoch_ns);
+    uint64_t ended = thread->ended_ns ? SIGHT_EXCESS(thread->ended_ns, profile->start_epoch_ns) : UINT64_MAX;
+    thread->started_ns = SIGHT_MIN(SIGHT_MAX(started, process->started_ns), process->ended_ns);
+    thread->ended_ns = SIGHT_MAX(SIGHT_MIN(ended, process->ended_ns), thread->started_ns);
+}
+
+void sight_profile_finish(struct sight_profile *profile)
+{
+    uint64_t start = profile->processes.last ? UINT64_MAX : 0;
+    for (sight_id id = 1; id <= profile->processes.last; id++)
+        start = SIGHT_MIN(start, sight_process_at(profile, id)->started_ns);
+    profile->start_epoch_ns = start;
+
+    for (sight_id id = 1; id <= profile->processes.last; id++) {
+        struct sight_process *process = sight_process_at(profile, id);
+        process->ended_ns = SIGHT_MAX(process->ended_ns, process->started_ns) - start;
+        process->started_ns -= start;
+        profile->duration_ns = SIGHT_MAX(profile->duration_ns, process->ended_ns);
+    }
+    for (sight_id id = 1; id <= profile->threads.last; id++)
+        finish_thread(profile, sight_thread_at(profile, id));
+    SIGHT_EACH (event, &profile->events)
+        event->time_ns = SIGHT_MIN(SIGHT_EXCESS(event->time_ns, start), profile->duration_ns);
+}

@@ -1,0 +1,74 @@
+// A recording in memory. Times are nanoseconds since its start, and ids index its catalog and tables.
+#pragma once
+
+#include "base/array.h"
+#include "profile/catalog.h"
+#include "profile/event.h"
+
+// A process keeps its row through exec.
+struct sight_process {
+    uint64_t pid;
+    uint64_t birth; // tells processes with one pid apart
+    uint64_t started_ns, ended_ns;
+    struct sight_usage usage;
+    sight_id properties; // a label set, with the last value of each SIGHT_PROPERTY_*
+    bool finished;       // its sampler stopped in good order
+};
+
+struct sight_thread {
+    uint64_t image; // changes at exec
+    sight_id process;
+    uint32_t serial;               // within the image
+    uint64_t started_ns, ended_ns; // the part of its life that was recorded
+    sight_id name;                 // a string; 0 when the program gave it none
+    sight_id origin;               // the function that it started in, if known
+    uint32_t ractor;               // 0 for the main Ractor, else Ruby's id for it
+    sight_id ractor_name;
+    uint32_t tid; // the native thread that it last ran on
+    bool main;    // the main thread of the main Ractor
+};
+
+struct sight_loss {
+    sight_id reason; // a string, such as "buffer full"
+    uint64_t samples;
+};
+
+struct sight_profile {
+    struct sight_catalog catalog;
+    struct sight_table processes, threads, losses;
+    struct sight_table notes;               // of string ids: what a reader of the report should know
+    SIGHT_ARRAY(struct sight_event) events; // only roughly in the order of time
+    uint64_t start_epoch_ns, duration_ns;
+    uint64_t damaged_bytes; // of the input, skipped
+};
+
+// False when out of memory; deinit is then still due.
+bool sight_profile_init(struct sight_profile *profile);
+void sight_profile_deinit(struct sight_profile *profile);
+// Whether any table has run out of memory.
+bool sight_profile_failed(const struct sight_profile *profile);
+
+// These find or add a row, and give 0 when out of memory.
+sight_id sight_profile_add_process(struct sight_profile *profile, uint64_t pid, uint64_t birth);
+sight_id sight_profile_add_thread(struct sight_profile *profile, sight_id process, uint64_t image,
+                                  uint32_t serial);
+void sight_profile_add_note(struct sight_profile *profile, const char *note);
+void sight_profile_add_loss(struct sight_profile *profile, const char *reason, uint64_t samples);
+
+// Loaders fill in times since the epoch. Call this once, after the last of them: it finds the start and the
+// duration, and makes all times relative to the start.
+void sight_profile_finish(struct sight_profile *profile);
+
+// Empty when the process lacks it.
+const char *sight_process_property(const struct sight_profile *profile, sight_id process, const char *key);
+
+// Ids run from 1 to the table's `last`.
+static inline struct sight_process *sight_process_at(const struct sight_profile *profile, sight_id id)
+{
+    return sight_table_row(&profile->processes, id);
+}
+
+static inline struct sight_thread *sight_thread_at(const struct sight_profile *profile, sight_id id)
+{
+    return sight_table_row(&profile->threads, id);
+}

@@ -1,0 +1,316 @@
+#include "profile/reader.h"
+
+#include "profile/chunk.h"
+
+struct stream {
+    uint64_t id;
+    uint64_t image;
+    uint64_t epoch_offset_ns;
+    uint64_t next_sequence;
+    sight_id process;
+};
+
+// What an id of one stream is called in the profile.
+struct translation {
+    sight_id stream;
+    uint32_t type;
+    sight_id theirs;
+    sight_id ours;
+};
+
+struct reader {
+    struct sight_profile *profile;
+    struct sight_catalog *catalog;
+    struct sight_table streams, translations;
+    struct sight_chunk chunk;
+    sight_id stream_id;
+    struct stream *stream;
+    uint64_t previous_end_ns;
+    bool out_of_memory;
+};
+
+// Fields that a record leaves out at its end are zero.
+static uint64_t field(struct sight_cursor *record)
+{
+    return record->left ? sight_cursor_varint(record) : 0;
+}
+
+static sight_id text(struct reader *reader, struct sight_cursor bytes)
+{
+    return sight_intern_bytes(reader->catalog, bytes.at, bytes.left);
+}
+
+static void define(struct reader *reader, enum sight_record_type type, uint64_t theirs, sight_id ours)
+{
+    struct translation key = { reader->stream_id, type, (sight_id)theirs, 0 };
+    struct translation *row = theirs ? sight_table_upsert(&reader->translations, &key) : NULL;
+    if (row)
+        row->ours = ours;
+}
+
+// 0 when the chunk that defined it is missing.
+static sight_id lookup(const struct reader *reader, enum sight_record_type type, uint64_t theirs)
+{
+    struct translation key = { reader->stream_id, type, (sight_id)theirs, 0 };
+    sight_id row = theirs ? sight_table_find(&reader->translations, &key) : 0;
+    return row ? ((struct translation *)sight_table_row(&reader->translations, row))->ours : 0;
+}
+
+static sight_id lookup_frame(struct reader *reader, uint64_t theirs)
+{
+    sight_id frame = lookup(reader, SIGHT_RECORD_FRAME, theirs);
+    return frame ? frame : sight_intern_marker(reader->catalog, SIGHT_MARKER_UNKNOWN);
+}
+
+static sight_id lookup_stack(struct reader *reader, uint64_t theirs)
+{
+    sight_id stack = lookup(reader, SIGHT_RECORD_STACK, theirs);
+    return stack || !theirs ? stack : sight_intern_stack(reader->catalog, 0, lookup_frame(reader, 0));
+}
+
+static sight_id lookup_thread(struct reader *reader, uint64_t serial)
+{
+    sight_id thread = lookup(reader, SIGHT_RECORD_THREAD, serial);
+    if (thread || !serial)
+        return thread;
+    thread = sight_profile_add_thread(reader->profile, reader->stream->process, reader->stream->image,
+                                      (uint32_t)serial);
+    define(reader, SIGHT_RECORD_THREAD, serial, thread);
+    return thread;
+}
+
+static uint64_t epoch_ns(const struct reader *reader, uint64_t monotonic_ns)
+{
+    return monotonic_ns + reader->stream->epoch_offset_ns;
+}
+
+static struct sight_process *current_process(const struct reader *reader)
+{
+    return sight_process_at(reader->profile, reader->stream->process);
+}
+
+static void read_string(struct reader *reader, struct sight_cursor *record)
+{
+    uint64_t id = field(record);
+    define(reader, SIGHT_RECORD_STRING, id, text(reader, *record));
+}
+
+static void read_function(struct reader *reader, struct sight_cursor *record)
+{
+    uint64_t id = field(record);
+    struct sight_function function;
+    function.name = lookup(reader, SIGHT_RECORD_STRING, field(record));
+    function.file = lookup(reader, SIGHT_RECORD_STRING, field(record));
+    function.first_line = (uint32_t)field(record);
+    uint64_t kind = field(record);
+    function.kind = kind < SIGHT_FRAME_KINDS ? (uint32_t)kind : SIGHT_FRAME_MARKER;
+    function.library = lookup(reader, SIGHT_RECORD_STRING, field(record));
+    if (function.name)
+        define(reader, SIGHT_RECORD_FUNCTION, id, sight_intern_function(reader->catalog, function));
+}
+
+static void read_frame(struct reader *reader, struct sight_cursor *record)
+{
+    uint64_t id = field(record);
+    sight_id function = lookup(reader, SIGHT_RECORD_FUNCTION, field(record));
+    if (function)
+        define(reader, SIGHT_RECORD_FRAME, id,
+               sight_intern_frame(reader->catalog, function, (uint32_t)field(record)));
+}
+
+static void read_stack(struct reader *reader, struct sight_cursor *record)
+{
+    uint64_t id = field(record);
+    sight_id parent = lookup_stack(reader, id - field(record));
+    sight_id frame = lookup_frame(reader, field(record));
+    define(reader, SIGHT_RECORD_STACK, id, sight_intern_stack(reader->catalog, parent, frame));
+}
+
+static void read_label(struct reader *reader, struct sight_cursor *record)
+{
+    uint64_t id = field(record);
+    sight_id parent = lookup(reader, SIGHT_RECORD_LABEL, field(record));
+    sight_id key = lookup(reader, SIGHT_RECORD_STRING, field(record));
+    sight_id value = lookup(reader, SIGHT_RECORD_STRING, field(record));
+    define(reader, SIGHT_RECORD_LABEL, id,
+           key ? sight_intern_label(reader->catalog, parent, key, value) : parent);
+}
+
+static void read_process(struct reader *reader, struct sight_cursor *record)
+{
+    uint64_t pid = field(record);
+    uint64_t birth = field(record);
+    reader->stream->image = field(record);
+    reader->previous_end_ns = field(record);
+    reader->stream->process = sight_profile_add_process(reader->profile, pid, birth);
+    if (!reader->stream->process)
+        return;
+    struct sight_process *process = current_process(reader);
+    uint64_t started_ns = epoch_ns(reader, reader->previous_end_ns);
+    process->started_ns = process->ended_ns ? SIGHT_MIN(process->started_ns, started_ns) : started_ns;
+    process->ended_ns = SIGHT_MAX(process->ended_ns, epoch_ns(reader, reader->chunk.monotonic_ns));
+    process->finished = false;
+}
+
+static void read_property(struct reader *reader, struct sight_cursor *record)
+{
+    sight_id key = text(reader, sight_cursor_take(record, field(record)));
+    struct sight_process *process = current_process(reader);
+    process->properties =
+        sight_intern_label(reader->catalog, process->properties, key, text(reader, *record));
+}
+
+static void read_thread(struct reader *reader, struct sight_cursor *record)
+{
+    uint64_t serial = field(record);
+    bool main = field(record) != 0;
+    // The main thread keeps its row through exec.
+    if (main && !lookup(reader, SIGHT_RECORD_THREAD, serial))
+        define(reader, SIGHT_RECORD_THREAD, serial,
+               sight_profile_add_thread(reader->profile, reader->stream->process, 0, 0));
+    sight_id id = lookup_thread(reader, serial);
+    if (!id)
+        return;
+    struct sight_thread *thread = sight_thread_at(reader->profile, id);
+    thread->main = main;
+    thread->tid = (uint32_t)field(record);
+    thread->ractor = (uint32_t)field(record);
+    uint64_t started_ns = field(record);
+    uint64_t ended_ns = field(record);
+    thread->started_ns = started_ns && !main ? epoch_ns(reader, started_ns) : 0;
+    thread->ended_ns = ended_ns ? epoch_ns(reader, ended_ns) : 0;
+    sight_id origin = lookup(reader, SIGHT_RECORD_FUNCTION, field(record));
+    thread->origin = origin ? origin : thread->origin;
+    thread->name = text(reader, sight_cursor_take(record, field(record)));
+    thread->ractor_name = text(reader, *record);
+}
+
+static void read_event(struct reader *reader, struct sight_cursor *record)
+{
+    uint64_t fields[SIGHT_FIELDS] = { 0 };
+    for (size_t i = 0; i < SIGHT_FIELDS && record->left; i++)
+        fields[i] = sight_cursor_varint(record);
+    uint64_t time_ns =
+        reader->previous_end_ns + (fields[SIGHT_FIELD_TIME] >> 1 ^ (0 - (fields[SIGHT_FIELD_TIME] & 1)));
+    reader->previous_end_ns = time_ns + fields[SIGHT_FIELD_DURATION];
+    if (fields[SIGHT_FIELD_KIND] >= SIGHT_EVENT_KINDS)
+        return;
+
+    uint64_t activity = fields[SIGHT_FIELD_ACTIVITY];
+    struct sight_event event = {
+        .kind = (uint8_t)fields[SIGHT_FIELD_KIND],
+        .activity = activity < SIGHT_ACTIVITIES ? (uint8_t)activity : SIGHT_ACTIVITY_UNKNOWN,
+        .time_ns = epoch_ns(reader, time_ns),
+        .duration_ns = fields[SIGHT_FIELD_DURATION],
+        .weight = fields[SIGHT_FIELD_WEIGHT],
+        .count = (uint32_t)fields[SIGHT_FIELD_COUNT],
+        .samples = (uint32_t)fields[SIGHT_FIELD_SAMPLES],
+        .process = reader->stream->process,
+        .fiber = (uint32_t)fields[SIGHT_FIELD_FIBER],
+        .tid = (uint32_t)fields[SIGHT_FIELD_TID],
+        .labels = lookup(reader, SIGHT_RECORD_LABEL, fields[SIGHT_FIELD_LABELS]),
+        .name = lookup(reader, SIGHT_RECORD_STRING, fields[SIGHT_FIELD_NAME]),
+        .attributes = lookup(reader, SIGHT_RECORD_LABEL, fields[SIGHT_FIELD_ATTRIBUTES]),
+        .lock = (uint32_t)fields[SIGHT_FIELD_LOCK],
+    };
+    event.thread = lookup_thread(reader, fields[SIGHT_FIELD_THREAD]);
+    event.stack = lookup_stack(reader, fields[SIGHT_FIELD_STACK]);
+    event.cause_thread = lookup_thread(reader, fields[SIGHT_FIELD_CAUSE_THREAD]);
+    event.cause_stack = lookup_stack(reader, fields[SIGHT_FIELD_CAUSE_STACK]);
+    if (event.thread || event.kind == SIGHT_EVENT_COUNTER)
+        reader->out_of_memory |= !SIGHT_PUSH(&reader->profile->events, event);
+}
+
+static void read_usage(struct reader *reader, struct sight_cursor *record)
+{
+    struct sight_usage *usage = &current_process(reader)->usage;
+    usage->cpu_ns += field(record);
+    usage->overhead_cpu_ns += field(record);
+    usage->ticks += field(record);
+    usage->tick_span_ns += field(record);
+}
+
+static void read_loss(struct reader *reader, struct sight_cursor *record)
+{
+    uint64_t samples = field(record);
+    sight_profile_add_loss(reader->profile, sight_string(reader->catalog, text(reader, *record)), samples);
+}
+
+static void read_note(struct reader *reader, struct sight_cursor *record)
+{
+    sight_profile_add_note(reader->profile, sight_string(reader->catalog, text(reader, *record)));
+}
+
+static void read_end(struct reader *reader, struct sight_cursor *record)
+{
+    (void)record;
+    current_process(reader)->finished = true;
+}
+
+static void (*const record_readers[])(struct reader *, struct sight_cursor *) = {
+    [SIGHT_RECORD_STRING] = read_string,     [SIGHT_RECORD_FUNCTION] = read_function,
+    [SIGHT_RECORD_FRAME] = read_frame,       [SIGHT_RECORD_STACK] = read_stack,
+    [SIGHT_RECORD_LABEL] = read_label,       [SIGHT_RECORD_PROCESS] = read_process,
+    [SIGHT_RECORD_PROPERTY] = read_property, [SIGHT_RECORD_THREAD] = read_thread,
+    [SIGHT_RECORD_EVENT] = read_event,       [SIGHT_RECORD_USAGE] = read_usage,
+    [SIGHT_RECORD_LOSS] = read_loss,         [SIGHT_RECORD_NOTE] = read_note,
+    [SIGHT_RECORD_END] = read_end,
+};
+
+static void read_chunk(struct reader *reader, struct sight_cursor records)
+{
+    reader->stream_id = sight_table_intern(&reader->streams, &reader->chunk.stream);
+    if (!reader->stream_id)
+        return;
+    reader->stream = sight_table_row(&reader->streams, reader->stream_id);
+    if (!reader->stream->next_sequence)
+        reader->stream->epoch_offset_ns = reader->chunk.epoch_ns - reader->chunk.monotonic_ns;
+    if (reader->chunk.sequence > reader->stream->next_sequence)
+        sight_profile_add_note(reader->profile,
+                               "Parts of the recording are missing: their time is left out, and "
+                               "frames that they defined show as " SIGHT_MARKER_UNKNOWN ".");
+    reader->stream->next_sequence = (uint64_t)reader->chunk.sequence + 1;
+
+    while (records.left) {
+        uint64_t type = sight_cursor_varint(&records);
+        struct sight_cursor record = sight_cursor_take(&records, sight_cursor_varint(&records));
+        bool known = type < SIGHT_COUNT(record_readers) && record_readers[type];
+        if (known && !records.failed && (reader->stream->process || type == SIGHT_RECORD_PROCESS))
+            record_readers[type](reader, &record);
+    }
+}
+
+bool sight_recording_read(struct sight_profile *profile, const void *bytes, size_t size,
+                          struct sight_error *err)
+{
+    struct reader reader = {
+        .profile = profile,
+        .catalog = &profile->catalog,
+        .streams = SIGHT_TABLE(struct stream, sizeof(uint64_t)),
+        .translations = SIGHT_TABLE(struct translation, offsetof(struct translation, ours)),
+    };
+    struct sight_cursor input = sight_cursor_over(bytes, size);
+    struct sight_buffer records = { 0 };
+    bool too_new = false;
+    while (!too_new && sight_chunk_next(&input, &reader.chunk, &records, &profile->damaged_bytes)) {
+        too_new = reader.chunk.version > SIGHT_FORMAT_VERSION;
+        read_chunk(&reader, sight_cursor_over(records.bytes, records.size));
+    }
+    bool empty = !reader.streams.last;
+    reader.out_of_memory |= records.failed || reader.streams.failed || reader.translations.failed ||
+                            sight_profile_failed(profile);
+    sight_buffer_deinit(&records);
+    sight_table_deinit(&reader.streams);
+    sight_table_deinit(&reader.translations);
+
+    if (reader.out_of_memory)
+        return sight_fail_memory(err);
+    if (too_new) {
+        sight_fail(err, SIGHT_UNSUPPORTED,
+                   "the recording has format version %u, and this rbsight reads up to %d",
+                   reader.chunk.version, SIGHT_FORMAT_VERSION);
+        return sight_advise(err, "Upgrade rbsight.");
+    }
+    return !empty ||
+           sight_fail(err, SIGHT_INVALID, "the recording is cut or damaged, and no chunk of it is whole");
+}
