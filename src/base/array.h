@@ -28,9 +28,9 @@
     (free((array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name being declared
-#define SIGHT_EACH(item, array)                                \
-    for (__typeof__(&(array)->items[0]) item = (array)->items; \
-         item && item < (array)->items + (array)->count; item++)
+#define SIGHT_EACH(item, array)                                                                              \
+    for (__typeof__(*(array)->items) *item = (array)->items; item && item < (array)->items + (array)->count; \
+         item++)
 // NOLINTEND(bugprone-macro-parentheses)
 
 // `items` is the address of the array's pointer. New room is not cleared.
