@@ -23,9 +23,58 @@ struct sight_vm_self {
 // Picks the layout, calibrates it, and checks it. `memory` must outlive the result. NULL on failure.
 struct sight_vm *sight_vm_open_self(struct sight_memory *memory, const struct sight_vm_self *self,
                                     struct sight_error *err);
+
+enum sight_vm_machine {
+    SIGHT_VM_X86_64,
+    SIGHT_VM_AARCH64,
+};
+
+struct sight_vm_segment {
+    sight_addr start, end; // as loaded, .bss included
+    bool writable, executable;
+};
+
+// The file that holds the VM in another process or a core: libruby, or a statically linked executable.
+// It is used only during sight_vm_open. All addresses are the target's.
+struct sight_vm_image {
+    enum sight_vm_machine machine;
+    const struct sight_vm_segment *segments;
+    size_t segment_count;
+    // A defined symbol, exported or local; 0 when absent. Asked about ten times.
+    sight_addr (*symbol)(void *context, const char *name);
+    // May be NULL. Asked only about a minor version that the table lacks: it corrects `layout`, a copy of the
+    // newest row, and is false when it cannot. See sight_ruby_layout_from_dwarf.
+    bool (*describe)(void *context, struct sight_layout *layout);
+    void *context;
+    const char *forced_version; // --force-version, or NULL
+};
+
+// Fails with SIGHT_NOT_FOUND while the VM has not booted or is gone (worth retrying), with SIGHT_UNSUPPORTED
+// for a version or layout that cannot be read, and with SIGHT_USAGE for a bad `forced_version`.
+// `memory` must serve the image's code and constants too.
+struct sight_vm *sight_vm_open(struct sight_memory *memory, const struct sight_vm_image *image,
+                               struct sight_error *err);
 // Accepts NULL.
 void sight_vm_destroy(struct sight_vm *vm);
 const struct sight_layout *sight_vm_layout(const struct sight_vm *vm);
+// The target's own, such as "3.4.8"; the forced one when it does not say.
+const char *sight_vm_version(const struct sight_vm *vm);
+// The address of the global that holds the running EC before Ruby 3.0; 0 when that is thread-local.
+sight_addr sight_vm_ec_global(const struct sight_vm *vm);
+// Lets C methods carry the library that defines them. `find` gives a path, valid until its next call, or
+// NULL.
+void sight_vm_on_library(struct sight_vm *vm, const char *(*find)(void *context, sight_addr function),
+                         void *context);
+
+struct sight_vm_gc {
+    uint64_t count; // GC.count; 0 when this build hides it
+    bool during;    // the collector is running now
+};
+
+// One system call. From outside, call it once a tick, after reading stacks and before naming them: whenever
+// objects may have died or moved since the last call, remembered names are checked again before their next
+// use. A caller that never calls it pays for no checks, and must use sight_vm_forget.
+bool sight_vm_read_gc(struct sight_vm *vm, struct sight_vm_gc *gc);
 
 // ---- Frames
 
@@ -43,10 +92,23 @@ struct sight_raw_stack {
     SIGHT_ARRAY(struct sight_raw_frame) frames; // root first
     SIGHT_ARRAY(sight_addr) labels;             // `self` of each Rbsight::Labels#apply frame, root first
     bool top_in_jit;                            // the top frame's pc is stale
+    // The rest is filled by the readers below. Whoever builds a stack by hand may leave it zero.
+    // For each frame, how many control frames with the `finish` flag it is or stands on since the frame
+    // before: each began one call of vm_exec.
+    SIGHT_ARRAY(uint8_t) finishes;
+    bool torn;                       // frames that changed under the read were left off the leaf end
+    struct sight_stack_trail *trail; // what the last read saw: keep one stack for each thread
 };
 
 // Reads the stack of an execution context that is not running.
 bool sight_vm_read_stack(struct sight_vm *vm, sight_addr ec, struct sight_raw_stack *stack);
+// The same for one that may be running. It reads the frames twice in one system call, and keeps the root-side
+// part that stood still.
+bool sight_vm_sample_stack(struct sight_vm *vm, sight_addr ec, struct sight_raw_stack *stack);
+// Sets `changed[i]` unless the execution context last read into `stacks[i]` still has the same frames.
+// One batch of reads serves all. It does not notice that a thread has switched to another fiber's context.
+void sight_vm_stacks_changed(struct sight_vm *vm, struct sight_raw_stack *const *stacks, size_t count,
+                             bool *changed);
 void sight_raw_stack_deinit(struct sight_raw_stack *stack);
 
 // The method entry behind a raw frame's `method`: itself, what an svar holds, or 0 when there is none.
@@ -65,6 +127,16 @@ enum sight_naming {
 // What it learns is remembered by address, until sight_vm_forget.
 enum sight_naming sight_vm_name_frame(struct sight_vm *vm, struct sight_catalog *catalog,
                                       struct sight_raw_frame raw, sight_id *frame);
+
+struct sight_named_stack {
+    sight_id stack, labels;
+    uint32_t unknown_frames; // how many could not be named, and stand as SIGHT_MARKER_UNKNOWN
+};
+
+// Names, folds and hides the frames, and interns the result. A stack deeper than `max_depth` (0: no limit)
+// keeps its root and its leaf, with SIGHT_MARKER_GAP between.
+struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_catalog *catalog,
+                                             const struct sight_raw_stack *raw, size_t max_depth);
 // The qualified name of a class or module, as a string of `catalog`; 0 when it cannot be read.
 sight_id sight_vm_name_class(struct sight_vm *vm, struct sight_catalog *catalog, sight_addr klass);
 // Drops all that is remembered by address: for when objects may have moved or died, or the catalog changes.
@@ -80,7 +152,7 @@ struct sight_vm_thread {
     sight_addr address; // of its rb_thread_t
     sight_addr object;  // the Thread
     sight_addr ec, ractor;
-    sight_addr locking_mutex; // the Mutex that it waits for
+    sight_addr locking_mutex; // the Mutex that it waits for, or the one inside a Monitor
     uint32_t tid;             // in the target's pid namespace; 0 when unknown, or parked under M:N
     uint32_t ractor_id;       // 0 for the main Ractor
     bool main, ended;
@@ -99,6 +171,12 @@ struct sight_vm_gvl {
 // The living threads of all Ractors. False when the lists changed under the read.
 bool sight_vm_list_threads(struct sight_vm *vm, struct sight_vm_threads *list);
 bool sight_vm_read_thread(struct sight_vm *vm, sight_addr address, struct sight_vm_thread *thread);
+// Reads the listed threads again in one batch, without walking the lists. False when threads have come or
+// gone, as far as the VM's counts tell: list them again then, and now and then anyway.
+bool sight_vm_refresh_threads(struct sight_vm *vm, struct sight_vm_threads *list);
+// Where the thread's block was written, for threads without a name. False when it has no Ruby block.
+bool sight_vm_thread_origin(struct sight_vm *vm, const struct sight_vm_thread *thread, char *path,
+                            size_t size, uint32_t *line);
 // Names are cut to fit, and empty when there is none.
 void sight_vm_thread_name(struct sight_vm *vm, const struct sight_vm_thread *thread, char *name, size_t size);
 void sight_vm_ractor_name(struct sight_vm *vm, sight_addr ractor, char *name, size_t size);
