@@ -1,35 +1,12 @@
 // A profile as the user asked to see it: filtered, with a metric chosen, in the words of the reports.
 #pragma once
 
+#include "analysis/code.h"
+#include "analysis/vocabulary.h"
 #include "base/error.h"
 #include "profile/profile.h"
 
-enum sight_state {
-    SIGHT_STATE_RUBY,
-    SIGHT_STATE_NATIVE,
-    SIGHT_STATE_GC,
-    SIGHT_STATE_GVL,
-    SIGHT_STATE_LOCK,
-    SIGHT_STATE_IO,
-    SIGHT_STATE_IDLE,
-    SIGHT_STATE_UNKNOWN,
-    SIGHT_STATES,
-};
-
-enum sight_metric {
-    SIGHT_METRIC_CPU,
-    SIGHT_METRIC_WALL,
-    SIGHT_METRIC_GC,
-    SIGHT_METRIC_GVL_WAIT,
-    SIGHT_METRIC_GVL_CAUSED,
-    SIGHT_METRIC_FIBER_WAIT,
-    SIGHT_METRIC_WAITS,
-    SIGHT_METRIC_ALLOC_OBJECTS,
-    SIGHT_METRIC_ALLOC_BYTES,
-    SIGHT_METRIC_HEAP_OBJECTS,
-    SIGHT_METRIC_HEAP_BYTES,
-    SIGHT_METRICS,
-};
+#define SIGHT_MARKER_UNSAMPLED "(unsampled)" // the only frame of time that was measured without a stack
 
 // All zeros asks for everything, by CPU.
 struct sight_view_options {
@@ -42,14 +19,70 @@ struct sight_view_options {
     const char *const *labels; // each "KEY=VALUE"
     size_t label_count;
     uint64_t from_ns, to_ns;
+    double flame_min_width; // narrower boxes are left out, in percent of the whole; 0 for the default
+    bool color;             // text may use a terminal's escapes
+};
+
+struct sight_view_thread {
+    const char *name; // never empty: its own, "main", or after the code or gem that made it
+    bool selected;    // by --pid and --thread
 };
 
 struct sight_view {
     const struct sight_profile *profile;
     struct sight_view_options options;
+    uint64_t from_ns, to_ns; // the window, within the recording
+    sight_id unsampled;      // the stack that stands in for stack 0
+    struct sight_code_index code;
+    struct sight_view_thread *threads; // by id; thread 0 is called "(unknown)"
+    bool *selected_labels;             // by label set
+    uint64_t *census_ns;               // by process: when its last census in the window was taken
 };
 
-// Borrows the profile and the options' strings. Deinit is due either way.
-bool sight_view_init(struct sight_view *view, const struct sight_profile *profile,
+// Borrows the profile and the options' strings. Adds the unsampled stack and the names that reports make up
+// to the catalog, which must not gain stacks or labels afterwards. Deinit is due either way.
+// A copy of a view with another `options.metric` or `options.lines` is valid while the view is.
+bool sight_view_init(struct sight_view *view, struct sight_profile *profile,
                      const struct sight_view_options *options, struct sight_error *err);
 void sight_view_deinit(struct sight_view *view);
+bool sight_view_has_process(const struct sight_view *view, sight_id process);
+// Whether any filter is set.
+bool sight_view_is_filtered(const struct sight_view *view);
+
+// The part of an event that lies in the window. Its amounts are cut in proportion.
+struct sight_slice {
+    const struct sight_event *event;
+    uint64_t time_ns, duration_ns, weight;
+    uint32_t count, samples;
+    enum sight_state state; // of TIME and SPELL events; unknown for the others
+    enum sight_reason reason;
+    sight_id thread; // may be 0: a counter, a census, an unknown holder
+    sight_id stack;  // never 0
+    uint64_t value;  // of the metric, in its unit; set only by sight_view_next_value
+    size_t next;     // the iteration's place
+};
+
+// Both go through the events that pass the filters, in the recording's order:
+//     for (struct sight_slice slice = { 0 }; sight_view_next(view, &slice);)
+// This one gives every kind of event, under its own thread and stack.
+bool sight_view_next(const struct sight_view *view, struct sight_slice *slice);
+// This one gives those that add to `metric`, with the value and the thread and stack that it is charged to.
+// For gvl-caused these are the holder's, and --thread selects the holder.
+bool sight_view_next_value(const struct sight_view *view, enum sight_metric metric,
+                           struct sight_slice *slice);
+// What a slice adds to `metric`. For gvl-caused it belongs to the event's cause, not to the slice's stack.
+uint64_t sight_slice_value(const struct sight_view *view, const struct sight_slice *slice,
+                           enum sight_metric metric);
+
+// A metric by the stack that it is charged to.
+struct sight_totals {
+    uint64_t *values;  // by stack id, up to the catalog's last; values[0] is 0
+    uint64_t *samples; // the observations behind each value
+    size_t count;      // of each array
+    uint64_t sum, sample_sum;
+};
+
+// Deinit is due either way.
+bool sight_totals_init(struct sight_totals *totals, const struct sight_view *view, enum sight_metric metric,
+                       struct sight_error *err);
+void sight_totals_deinit(struct sight_totals *totals);

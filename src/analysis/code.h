@@ -1,0 +1,66 @@
+// What can be told from a stack alone: whose code it is, where the application stands in it, and what a
+// thread that is blocked there waits for.
+#pragma once
+
+#include "analysis/vocabulary.h"
+#include "profile/catalog.h"
+#include "profile/event.h"
+
+enum sight_owner {
+    SIGHT_OWNER_RUBY, // the interpreter, C methods, the standard library, launchers and markers
+    SIGHT_OWNER_APPLICATION,
+    SIGHT_OWNER_GEM,
+    SIGHT_OWNER_NATIVE, // native and kernel frames
+    SIGHT_OWNERS,
+};
+
+// ruby, application, gem, native
+const char *sight_owner_name(enum sight_owner owner);
+
+struct sight_function_facts {
+    sight_id method; // a string: its name with blocks folded, so "Api#handle" for "block in Api#handle"
+    sight_id gem;    // a string; 0 unless a gem owns it
+    uint8_t owner;   // enum sight_owner
+    uint8_t wait;    // its row in the table of waits, from 1
+};
+
+struct sight_stack_facts {
+    // The stack cut after its innermost application frame; failing that, after its innermost frame that has a
+    // file; failing that, the stack itself.
+    sight_id site;
+    sight_id root;         // the outermost function that has a file
+    uint8_t state, reason; // of a thread that is blocked here
+    bool in_application;   // `site` ends in an application frame
+    bool in_method;        // some application frame is more than a file's top level
+    bool awaits_work;      // under a server's own wait for work
+};
+
+struct sight_code_index {
+    const struct sight_catalog *catalog;
+    struct sight_function_facts *functions; // by id
+    struct sight_stack_facts *stacks;       // by id
+};
+
+// Covers what the catalog holds now, and adds strings to it. False when out of memory; deinit is still due.
+bool sight_code_index_init(struct sight_code_index *index, struct sight_catalog *catalog);
+void sight_code_index_deinit(struct sight_code_index *index);
+
+// The state of a TIME or SPELL event; only its activity, stack and lock are read. `reason` may be NULL.
+enum sight_state sight_state_of(const struct sight_code_index *index, const struct sight_event *event,
+                                enum sight_reason *reason);
+
+// A place in the code, as reports name it. The strings are the catalog's, and may be empty.
+struct sight_site {
+    const char *function, *file;
+    uint32_t line; // 0 when unknown
+};
+
+// The innermost application method of `stack`, with its blocks folded into it. All empty for stack 0.
+struct sight_site sight_site_of(const struct sight_code_index *index, sight_id stack);
+// The same for the stack's leaf frame, whoever owns it.
+struct sight_site sight_site_at(const struct sight_code_index *index, sight_id stack);
+
+static inline sight_id sight_leaf_function(const struct sight_catalog *catalog, sight_id stack)
+{
+    return sight_frame_at(catalog, sight_stack_at(catalog, stack).frame).function;
+}
