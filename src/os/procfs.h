@@ -1,0 +1,17 @@
+// The text files under /proc.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/buffer.h"
+
+// `format` is a path below /proc. -1 with errno on failure.
+__attribute__((format(printf, 1, 2))) int sight_procfs_open(const char *format, ...);
+// Reads the start of an open file afresh, and ends it with a NUL. False when that is empty.
+bool sight_procfs_reread(int fd, char *text, size_t size);
+// Replaces `text` with the whole file, and closes `fd`, which may be -1. False with errno on failure.
+bool sight_procfs_take(int fd, struct sight_buffer *text);
+// What follows `heading`, or an empty string.
+const char *sight_procfs_after(const char *text, const char *heading);
+// A field of a `stat` file from the third on, numbered as in proc(5), or an empty string.
+const char *sight_procfs_stat_field(const char *text, int number);

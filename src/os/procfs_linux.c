@@ -1,0 +1,61 @@
+#include "os/procfs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+int sight_procfs_open(const char *format, ...)
+{
+    char path[128] = "/proc/";
+    size_t used = strlen(path);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(path + used, sizeof path - used, format, arguments);
+    va_end(arguments);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+bool sight_procfs_reread(int fd, char *text, size_t size)
+{
+    ssize_t got = pread(fd, text, size - 1, 0);
+    text[got > 0 ? got : 0] = 0;
+    return got > 0;
+}
+
+bool sight_procfs_take(int fd, struct sight_buffer *text)
+{
+    enum {
+        STEP = 8192
+    };
+    text->size = 0;
+    if (fd < 0)
+        return false;
+    ssize_t got;
+    do {
+        uint8_t *room = sight_buffer_room(text, STEP);
+        got = room ? read(fd, room, STEP) : -1;
+        text->size += got > 0 ? (size_t)got : 0;
+    } while (got > 0);
+    int cause = text->failed ? ENOMEM : errno;
+    close(fd);
+    errno = cause;
+    return got == 0;
+}
+
+const char *sight_procfs_after(const char *text, const char *heading)
+{
+    const char *found = strstr(text, heading);
+    return found ? found + strlen(heading) : "";
+}
+
+const char *sight_procfs_stat_field(const char *text, int number)
+{
+    // The second field is the thread's name, which may hold anything.
+    const char *at = strrchr(text, ')');
+    for (int field = 2; at && field < number; field++)
+        at = strchr(at + 1, ' ');
+    return at ? at + 1 : "";
+}
