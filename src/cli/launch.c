@@ -1,0 +1,271 @@
+#include "cli/launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/sudo.h"
+#include "profile/chunk.h"
+
+// Servers give even the signals of job control meanings of their own, such as adding a worker.
+static const int passed_signals[] = { SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGALRM, SIGUSR1,
+                                      SIGUSR2, SIGCONT, SIGWINCH, SIGTTIN, SIGTTOU, SIGTSTP };
+static struct sigaction previous_actions[SIGHT_COUNT(passed_signals)];
+static volatile sig_atomic_t child_pid, asked_to_end;
+
+// A terminal signals its whole foreground group, except that a hangup goes to the session's leader alone.
+static bool child_got_it_too(int number, const siginfo_t *info)
+{
+    if (info->si_code != SI_KERNEL)
+        return info->si_pid == child_pid;
+    if (number == SIGALRM || (number == SIGHUP && getsid(0) == getpid()))
+        return false;
+    return getpgid(child_pid) == getpgrp();
+}
+
+// Context: signal.
+static void pass_signal_on(int number, siginfo_t *info, void *context)
+{
+    (void)context;
+    int saved_errno = errno;
+    if (number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM)
+        asked_to_end = number;
+    if (child_pid > 0 && !child_got_it_too(number, info))
+        kill(child_pid, number);
+    // The shell takes the terminal back only when it sees this process stop.
+    if (info->si_code == SI_KERNEL && (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU))
+        (void)raise(SIGSTOP);
+    errno = saved_errno;
+}
+
+static void take_signals(pid_t pid)
+{
+    child_pid = pid;
+    struct sigaction action = { .sa_sigaction = pass_signal_on, .sa_flags = SA_SIGINFO | SA_RESTART };
+    for (size_t i = 0; i < SIGHT_COUNT(passed_signals); i++)
+        sigaction(passed_signals[i], &action, &previous_actions[i]);
+    (void)signal(SIGPIPE, SIG_IGN);
+}
+
+static void give_signals_back(void)
+{
+    child_pid = 0;
+    for (size_t i = 0; i < SIGHT_COUNT(passed_signals); i++)
+        sigaction(passed_signals[i], &previous_actions[i], NULL);
+}
+
+static bool is_runnable(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
+        errno = EISDIR;
+        return false;
+    }
+    return access(path, X_OK) == 0;
+}
+
+static bool search_path(const char *name, char *path, size_t size)
+{
+    const char *directories = getenv("PATH");
+    int reason = ENOENT;
+    for (const char *at = directories ? directories : "/usr/local/bin:/bin:/usr/bin";; at++) {
+        int length = (int)strcspn(at, ":");
+        (void)snprintf(path, size, "%.*s/%s", length ? length : 1, length ? at : ".", name);
+        if (is_runnable(path))
+            return true;
+        if (errno == EACCES && access(path, F_OK) == 0)
+            reason = EACCES;
+        at += length;
+        if (!*at)
+            break;
+    }
+    errno = reason;
+    return false;
+}
+
+// 0 for a file that cannot be read.
+static size_t read_start(const char *path, char *bytes, size_t size)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return 0;
+    ssize_t got = read(fd, bytes, size);
+    close(fd);
+    return got > 0 ? (size_t)got : 0;
+}
+
+// exec would find all this out too, but only after an earlier recording had been emptied.
+static bool check_program(const char *name, struct sight_error *err)
+{
+    char found[PATH_MAX];
+    bool is_path = strchr(name, '/') != NULL;
+    if (!(is_path ? is_runnable(name) : search_path(name, found, sizeof found))) {
+        if (errno == ENOENT && !is_path)
+            sight_fail(err, SIGHT_NOT_FOUND, "cannot run \"%s\": command not found", name);
+        else
+            sight_fail_errno(err, "cannot run \"%s\"", name);
+        const char *suffix = strrchr(name, '.');
+        if (suffix && strcmp(suffix, ".rb") == 0 && access(name, R_OK) == 0)
+            return sight_advise(err, "To run a script, name its interpreter: ruby %s", name);
+        return sight_advise(err, "Check the command's name, its permissions and PATH.");
+    }
+    char line[256] = { 0 };
+    if (read_start(is_path ? name : found, line, sizeof line - 1) < 2 || strncmp(line, "#!", 2) != 0)
+        return true;
+    char *interpreter = line + 2 + strspn(line + 2, " \t");
+    interpreter[strcspn(interpreter, " \t\n")] = '\0';
+    return !*interpreter || is_runnable(interpreter) ||
+           sight_fail_errno(err, "cannot run \"%s\", the interpreter of %s", interpreter, name);
+}
+
+// Catches slips such as `-o app.rb -- ruby app.rb`.
+static bool check_output_is_no_input(const char *out, char **program, struct sight_error *err)
+{
+    struct stat output;
+    if (!out || stat(out, &output) != 0 || !S_ISREG(output.st_mode) || !output.st_size)
+        return true;
+    char start[64];
+    if (sight_chunk_recognize(start, read_start(out, start, sizeof start)))
+        return true;
+    for (struct stat input; *program; program++) {
+        if (stat(*program, &input) == 0 && input.st_dev == output.st_dev && input.st_ino == output.st_ino) {
+            sight_fail(err, SIGHT_USAGE, "the recording would overwrite %s, which the command uses", out);
+            return sight_advise(err, "Give -o another file.");
+        }
+    }
+    return true;
+}
+
+// The default name of the recording holds the child's pid, so the child waits to be told the path. If it
+// cannot become the command, it answers with errno.
+_Noreturn static void become_command(const struct sight_child_options *options, int channel)
+{
+    char recording[PATH_MAX];
+    if (recv(channel, recording, sizeof recording, MSG_WAITALL) != sizeof recording)
+        _exit(SIGHT_EXIT_FAILURE);
+    if ((!options->as_sudo_caller || sight_sudo_become_caller()) &&
+        (!options->prepare || options->prepare(recording, options->context)))
+        execvp(options->program[0], options->program);
+    int reason = errno;
+    send(channel, &reason, sizeof reason, MSG_NOSIGNAL);
+    _exit(SIGHT_EXIT_FAILURE);
+}
+
+// No signal may fall between the fork and the handlers, and the child keeps the dispositions that we got.
+static pid_t fork_command(const struct sight_child_options *options, const int channel[2])
+{
+    sigset_t all;
+    sigset_t previous_mask;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &previous_mask);
+    void (*on_child)(int) = signal(SIGCHLD, SIG_DFL);
+    pid_t pid = fork();
+    if (pid > 0)
+        take_signals(pid);
+    else
+        (void)signal(SIGCHLD, on_child);
+    sigprocmask(SIG_SETMASK, &previous_mask, NULL);
+    if (pid == 0) {
+        close(channel[0]);
+        become_command(options, channel[1]);
+    }
+    return pid;
+}
+
+static bool release_command(struct sight_child *child, const struct sight_child_options *options, int channel,
+                            struct sight_error *err)
+{
+    struct sight_output *output = &child->output;
+    if (!options->without_output &&
+        !sight_output_create(output, options->out, options->program[0], child->pid, err))
+        return false;
+    if (options->as_sudo_caller && output->created)
+        sight_sudo_give_to_caller(output->path);
+    // Should a signal have killed the child by now, waiting for it will tell.
+    send(channel, output->path, sizeof output->path, MSG_NOSIGNAL);
+    int reason;
+    if (recv(channel, &reason, sizeof reason, MSG_WAITALL) != sizeof reason)
+        return true;
+    sight_output_discard(output);
+    errno = reason;
+    return sight_fail_errno(err, "cannot run \"%s\"", options->program[0]);
+}
+
+bool sight_child_start(struct sight_child *child, const struct sight_child_options *options,
+                       struct sight_error *err)
+{
+    *child = (struct sight_child){ 0 };
+    if (!options->program || !options->program[0])
+        return sight_fail(err, SIGHT_USAGE, "no command to run; put one after --");
+    if (!check_program(options->program[0], err) ||
+        !check_output_is_no_input(options->out, options->program, err))
+        return false;
+    int channel[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) != 0)
+        return sight_fail_errno(err, "cannot start a process");
+    child->pid = fork_command(options, channel);
+    bool started = child->pid > 0 || sight_fail_errno(err, "cannot start a process");
+    close(channel[1]);
+    started = started && release_command(child, options, channel[0], err);
+    close(channel[0]);
+    if (!started && child->pid > 0)
+        sight_child_wait(child);
+    return started;
+}
+
+void sight_child_reaped(struct sight_child *child, int wait_status)
+{
+    give_signals_back();
+    child->ended = true;
+    child->wait_status = wait_status;
+    child->asked_to_end = asked_to_end;
+}
+
+static bool reap(struct sight_child *child, int flags)
+{
+    if (child->ended)
+        return true;
+    int status;
+    pid_t pid = waitpid(child->pid, &status, flags);
+    if (pid < 0 && errno != EINTR)
+        sight_child_reaped(child, SIGHT_EXIT_FAILURE << 8);
+    else if (pid > 0 && (WIFEXITED(status) || WIFSIGNALED(status)))
+        sight_child_reaped(child, status);
+    return child->ended;
+}
+
+bool sight_child_poll(struct sight_child *child)
+{
+    return reap(child, WNOHANG);
+}
+
+void sight_child_wait(struct sight_child *child)
+{
+    while (!reap(child, 0)) {
+    }
+}
+
+int sight_child_pass_status(const struct sight_child *child)
+{
+    if (!WIFSIGNALED(child->wait_status))
+        return WEXITSTATUS(child->wait_status);
+    int number = WTERMSIG(child->wait_status);
+    (void)fflush(NULL);
+    // A core of ours could replace the program's.
+    setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
+    (void)signal(number, SIG_DFL);
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    (void)raise(number);
+    // The first process of a container cannot be killed this way.
+    return 128 + number;
+}

@@ -1,0 +1,130 @@
+// The recording of a command that makes one: its name, and what the user is told of it at the end.
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/launch.h"
+#include "formats/format.h"
+
+#pragma weak sight_format_pick
+#pragma weak sight_profile_load
+#pragma weak sight_view_init
+#pragma weak sight_view_deinit
+
+#define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.+-"
+
+static void name_by_default(struct sight_output *output, const char *command, pid_t pid)
+{
+    const char *slash = strrchr(command, '/');
+    char base[65];
+    const char *start = slash ? slash + 1 : command;
+    (void)snprintf(base, sizeof base, "%s", start + strspn(start, ".-"));
+    for (char *at = base; *(at += strspn(at, PLAIN_CHARACTERS));)
+        *at = '_';
+    (void)snprintf(output->name, sizeof output->name, "%s-%d.rbsight", *base ? base : "ruby", (int)pid);
+}
+
+static bool make_absolute(struct sight_output *output)
+{
+    char directory[PATH_MAX] = "";
+    bool relative = output->name[0] != '/';
+    if (relative && !getcwd(directory, sizeof directory))
+        return false;
+    errno = ENAMETOOLONG;
+    return snprintf(output->path, sizeof output->path, "%s%s%s", directory, relative ? "/" : "",
+                    output->name) < (int)sizeof output->path;
+}
+
+static bool create_or_empty(struct sight_output *output)
+{
+    int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK;
+    int fd = open(output->path, flags | O_EXCL, 0666);
+    output->created = fd >= 0;
+    if (fd < 0 && errno == EEXIST)
+        fd = open(output->path, flags | O_TRUNC, 0666);
+    return fd >= 0 && close(fd) == 0;
+}
+
+bool sight_output_create(struct sight_output *output, const char *name, const char *command, pid_t pid,
+                         struct sight_error *err)
+{
+    *output = (struct sight_output){ 0 };
+    if (name && (!*name || strcmp(name, "-") == 0))
+        return sight_fail(err, SIGHT_USAGE, "a recording needs a file's name, not \"%s\"", name);
+    if (name)
+        (void)snprintf(output->name, sizeof output->name, "%s", name);
+    else
+        name_by_default(output, command, pid);
+    if (make_absolute(output) && create_or_empty(output))
+        return true;
+    sight_fail_errno(err, "cannot write %s", output->name);
+    return sight_advise(err, "Give -o a file in a directory that exists and that you may write to.");
+}
+
+bool sight_output_is_empty(const struct sight_output *output)
+{
+    struct stat status;
+    return stat(output->path, &status) != 0 || (S_ISREG(status.st_mode) && status.st_size == 0);
+}
+
+void sight_output_discard(const struct sight_output *output)
+{
+    if (output->created && sight_output_is_empty(output))
+        unlink(output->path);
+}
+
+static bool summarize(const struct sight_output *output, struct sight_buffer *text, struct sight_error *err)
+{
+    if (!sight_format_pick || !sight_profile_load || !sight_view_init)
+        return sight_fail(err, SIGHT_UNSUPPORTED, "this build has no reports");
+    const char *no_color = getenv("NO_COLOR");
+    struct sight_view_options options = { .color = isatty(STDERR_FILENO) && !(no_color && *no_color) };
+    struct sight_profile profile = { 0 };
+    struct sight_view view = { 0 };
+    const struct sight_format *summary = sight_format_pick("summary", NULL, err);
+    bool written = summary && sight_profile_load(&profile, (char *[]){ (char *)output->path }, 1, err) &&
+                   sight_view_init(&view, &profile, &options, err) && summary->write(&view, text, err);
+    sight_view_deinit(&view);
+    sight_profile_deinit(&profile);
+    return written;
+}
+
+// As one word that can be pasted into a shell.
+static void append_argument(struct sight_buffer *out, const char *name)
+{
+    struct sight_buffer printable = { 0 };
+    sight_text_printable(&printable, name);
+    const char *quote = name[strspn(name, PLAIN_CHARACTERS "/")] ? "'" : "";
+    sight_buffer_printf(out, "%s%s", quote, name[0] == '-' ? "./" : "");
+    for (const char *at = sight_buffer_string(&printable); *at; at++) {
+        if (*at == '\'')
+            sight_buffer_text(out, "'\\'");
+        sight_buffer_byte(out, (uint8_t)*at);
+    }
+    sight_buffer_text(out, quote);
+    sight_buffer_deinit(&printable);
+}
+
+void sight_output_announce(const struct sight_output *output, bool quiet)
+{
+    struct stat status;
+    if (quiet || stat(output->path, &status) != 0 || !S_ISREG(status.st_mode))
+        return;
+    struct sight_buffer text = { 0 };
+    struct sight_error err = { 0 };
+    sight_buffer_byte(&text, '\n');
+    if (summarize(output, &text, &err)) {
+        sight_buffer_text(&text, "\nSaved ");
+        sight_text_printable(&text, output->name);
+        sight_buffer_text(&text, ". Explore it: rbsight view ");
+        append_argument(&text, output->name);
+        (void)fprintf(stderr, "%s\n", sight_buffer_string(&text));
+    } else {
+        sight_warn("%s", err.message);
+    }
+    sight_buffer_deinit(&text);
+}
