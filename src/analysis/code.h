@@ -20,7 +20,9 @@ const char *sight_owner_name(enum sight_owner owner);
 struct sight_function_facts {
     sight_id method; // a string: its name with blocks folded, so "Api#handle" for "block in Api#handle"
     sight_id gem;    // a string; 0 unless a gem owns it
+    sight_id script; // a string: the file's base name, where only that tells code apart, as for "<main>"
     uint8_t owner;   // enum sight_owner
+    bool top_level;  // of a file, and no block in it
     uint8_t wait;    // its row in the table of waits, from 1
 };
 
@@ -59,6 +61,8 @@ struct sight_site {
 struct sight_site sight_site_of(const struct sight_code_index *index, sight_id stack);
 // The same for the stack's leaf frame, whoever owns it.
 struct sight_site sight_site_at(const struct sight_code_index *index, sight_id stack);
+
+const char *sight_base_name(const char *path);
 
 static inline sight_id sight_leaf_function(const struct sight_catalog *catalog, sight_id stack)
 {

@@ -41,8 +41,8 @@ static inline struct sight_node *sight_node_at(const struct sight_tree *tree, si
 
 struct sight_method {
     sight_id name;     // a string
-    sight_id function; // the first of that name
-    uint32_t line;     // where most of its total is; 0 when unknown
+    sight_id function; // this and the line are where most of its value is
+    uint32_t line;     // 0 when unknown
     uint64_t self;     // as the leaf
     uint64_t own;      // as the site: with the gems and C methods that it calls
     uint64_t total;    // anywhere on the stack; recursion counts once

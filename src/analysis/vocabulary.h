@@ -78,3 +78,8 @@ struct sight_amount sight_amount(enum sight_unit unit, double value);
 struct sight_amount sight_amount_ns(double ns);
 struct sight_amount sight_amount_count(double count);
 struct sight_amount sight_amount_bytes(double bytes);
+struct sight_amount sight_amount_percent(double part, double whole, bool tenths);
+
+// How far an estimate from so many samples may be off, as a share of itself: two standard errors.
+// 0 for no samples, which is how measured values come.
+double sight_margin(uint64_t samples);

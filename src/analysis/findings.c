@@ -1,0 +1,67 @@
+#include "analysis/findings.h"
+
+#include <string.h>
+
+#pragma weak sight_find_deadlock
+#pragma weak sight_find_gvl_contention
+#pragma weak sight_find_lock_contention
+#pragma weak sight_find_repeated_queries
+#pragma weak sight_find_repeated_waits
+#pragma weak sight_find_gc_pressure
+#pragma weak sight_find_heap_growth
+
+// A rule sees what those before it found, and does not repeat it.
+static sight_rule *const rules[] = {
+    sight_find_deadlock,         sight_find_gvl_contention, sight_find_lock_contention,
+    sight_find_repeated_queries, sight_find_repeated_waits, sight_find_gc_pressure,
+    sight_find_heap_growth,
+};
+
+struct sight_finding *sight_findings_add(struct sight_findings *findings, const char *kind,
+                                         const char *suggestion)
+{
+    if (SIGHT_PUSH(&findings->list, (struct sight_finding){ .kind = kind, .suggestion = suggestion }))
+        return &findings->list.items[findings->list.count - 1];
+    findings->failed = true;
+    return NULL;
+}
+
+// A deadlock never ends, so it comes first. Growth costs no time yet, so it comes last.
+static int compare_findings(const void *left, const void *right)
+{
+    const struct sight_finding *a = left;
+    const struct sight_finding *b = right;
+    int order = (strcmp(b->kind, "deadlock") == 0) - (strcmp(a->kind, "deadlock") == 0);
+    if (order)
+        return order;
+    if (a->lost_ns != b->lost_ns)
+        return a->lost_ns > b->lost_ns ? -1 : 1;
+    if (a->bytes_per_second != b->bytes_per_second)
+        return a->bytes_per_second > b->bytes_per_second ? -1 : 1;
+    return (a->stack > b->stack) - (a->stack < b->stack);
+}
+
+bool sight_findings_init(struct sight_findings *findings, const struct sight_view *view,
+                         struct sight_error *err)
+{
+    *findings = (struct sight_findings){ 0 };
+    for (size_t i = 0; i < SIGHT_COUNT(rules); i++)
+        findings->failed |= rules[i] && !rules[i](view, findings);
+    SIGHT_EACH (finding, &findings->list) {
+        sight_buffer_string(&finding->message);
+        sight_buffer_string(&finding->evidence);
+        findings->failed |= finding->message.failed || finding->evidence.failed;
+    }
+    if (findings->list.count)
+        qsort(findings->list.items, findings->list.count, sizeof *findings->list.items, compare_findings);
+    return !findings->failed || sight_fail_memory(err);
+}
+
+void sight_findings_deinit(struct sight_findings *findings)
+{
+    SIGHT_EACH (finding, &findings->list) {
+        sight_buffer_deinit(&finding->message);
+        sight_buffer_deinit(&finding->evidence);
+    }
+    SIGHT_FREE(&findings->list);
+}

@@ -1,0 +1,303 @@
+#include "analysis/view.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "base/buffer.h"
+
+static const uint64_t NO_CENSUS = UINT64_MAX;
+
+// After the gem, the method or the line that the thread started in.
+static void invent_name(const struct sight_view *view, const struct sight_thread *thread, sight_id origin,
+                        struct sight_buffer *name)
+{
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    const struct sight_function_facts *facts = &view->code.functions[origin];
+    struct sight_function function = sight_function_at(catalog, origin);
+    const char *file = sight_base_name(sight_string(catalog, function.file));
+    if (thread->main)
+        sight_buffer_text(name, "main");
+    else if (!origin)
+        sight_buffer_printf(name, "thread-%u", thread->serial);
+    else if (facts->gem)
+        sight_buffer_text(name, sight_string(catalog, facts->gem));
+    else if (!facts->script)
+        sight_buffer_text(name, sight_string(catalog, facts->method));
+    else if (function.first_line)
+        sight_buffer_printf(name, "%s:%u", file, function.first_line);
+    else
+        sight_buffer_text(name, file);
+}
+
+static bool name_threads(struct sight_view *view, struct sight_profile *profile)
+{
+    sight_id *roots = calloc((size_t)profile->threads.last + 1, sizeof *roots);
+    if (!roots)
+        return false;
+    SIGHT_EACH (event, &profile->events) {
+        if (!roots[event->thread] && event->kind == SIGHT_EVENT_TIME)
+            roots[event->thread] = view->code.stacks[event->stack].root;
+    }
+    struct sight_buffer invented = { 0 };
+    view->threads[0].name = SIGHT_MARKER_UNKNOWN;
+    for (sight_id id = 1; id <= profile->threads.last; id++) {
+        const struct sight_thread *thread = sight_thread_at(profile, id);
+        sight_id name = thread->name;
+        if (!name) {
+            invented.size = 0;
+            invent_name(view, thread, thread->origin ? thread->origin : roots[id], &invented);
+            name = sight_intern_string(&profile->catalog, sight_buffer_string(&invented));
+        }
+        view->threads[id].name = name ? sight_string(&profile->catalog, name) : SIGHT_MARKER_UNKNOWN;
+    }
+    bool named = !invented.failed;
+    sight_buffer_deinit(&invented);
+    free(roots);
+    return named;
+}
+
+static void select_threads(struct sight_view *view)
+{
+    const char *glob = view->options.thread_glob;
+    view->threads[0].selected = !glob;
+    for (sight_id id = 1; id <= view->profile->threads.last; id++) {
+        const struct sight_thread *thread = sight_thread_at(view->profile, id);
+        const char *name = view->threads[id].name;
+        view->threads[id].selected = sight_view_has_process(view, thread->process) &&
+                                     (!glob || strcmp(glob, name) == 0 || fnmatch(glob, name, 0) == 0 ||
+                                      (thread->main && strcmp(glob, "main") == 0));
+    }
+}
+
+static bool has_label(const struct sight_catalog *catalog, sight_id labels, const char *wanted)
+{
+    for (; labels; labels = sight_label_at(catalog, labels).parent) {
+        struct sight_label label = sight_label_at(catalog, labels);
+        const char *key = sight_string(catalog, label.key);
+        size_t size = strlen(key);
+        if (strncmp(wanted, key, size) == 0 && wanted[size] == '=' &&
+            strcmp(wanted + size + 1, sight_string(catalog, label.value)) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void select_labels(struct sight_view *view)
+{
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    for (sight_id id = 0; id <= catalog->labels.last; id++) {
+        view->selected_labels[id] = true;
+        for (size_t i = 0; i < view->options.label_count; i++)
+            view->selected_labels[id] &= has_label(catalog, id, view->options.labels[i]);
+    }
+}
+
+// An open end takes in events that run past the recording's last flush.
+static uint64_t window_end_ns(const struct sight_view *view)
+{
+    return view->to_ns < view->profile->duration_ns ? view->to_ns : UINT64_MAX;
+}
+
+static void find_censuses(struct sight_view *view)
+{
+    for (sight_id id = 0; id <= view->profile->processes.last; id++)
+        view->census_ns[id] = NO_CENSUS;
+    SIGHT_EACH (event, &view->profile->events) {
+        uint64_t *last = &view->census_ns[event->process];
+        if (event->kind == SIGHT_EVENT_HEAP && event->time_ns < window_end_ns(view) &&
+            (*last == NO_CENSUS || event->time_ns > *last))
+            *last = event->time_ns;
+    }
+}
+
+bool sight_view_init(struct sight_view *view, struct sight_profile *profile,
+                     const struct sight_view_options *options, struct sight_error *err)
+{
+    struct sight_catalog *catalog = &profile->catalog;
+    uint64_t to_ns = options->to_ns ? SIGHT_MIN(options->to_ns, profile->duration_ns) : profile->duration_ns;
+    *view = (struct sight_view){
+        .profile = profile,
+        .options = *options,
+        .from_ns = SIGHT_MIN(options->from_ns, to_ns),
+        .to_ns = to_ns,
+        .unsampled = sight_intern_stack(catalog, 0, sight_intern_marker(catalog, SIGHT_MARKER_UNSAMPLED)),
+        .threads = calloc((size_t)profile->threads.last + 1, sizeof *view->threads),
+        .selected_labels = calloc((size_t)catalog->labels.last + 1, sizeof *view->selected_labels),
+        .census_ns = calloc((size_t)profile->processes.last + 1, sizeof *view->census_ns),
+    };
+    if (!view->threads || !view->selected_labels || !view->census_ns ||
+        !sight_code_index_init(&view->code, catalog) || !name_threads(view, profile) ||
+        sight_catalog_failed(catalog))
+        return sight_fail_memory(err);
+    select_threads(view);
+    select_labels(view);
+    find_censuses(view);
+    return true;
+}
+
+void sight_view_deinit(struct sight_view *view)
+{
+    sight_code_index_deinit(&view->code);
+    free(view->threads);
+    free(view->selected_labels);
+    free(view->census_ns);
+    *view = (struct sight_view){ 0 };
+}
+
+bool sight_view_has_process(const struct sight_view *view, sight_id process)
+{
+    return !view->options.pid ||
+           (process && sight_process_at(view->profile, process)->pid == view->options.pid);
+}
+
+bool sight_view_is_filtered(const struct sight_view *view)
+{
+    const struct sight_view_options *options = &view->options;
+    return options->thread_glob || options->pid || options->states || options->label_count ||
+           options->from_ns || options->to_ns;
+}
+
+// Rounds at both edges, so that adjacent windows add up to the whole.
+static uint64_t portion(uint64_t amount, double from, double to)
+{
+    double end = (double)amount * to + 0.5;
+    double start = (double)amount * from + 0.5;
+    return (to < 1 && end < (double)amount ? (uint64_t)end : amount) -
+           (start < (double)amount ? (uint64_t)start : amount);
+}
+
+static bool clip(const struct sight_view *view, struct sight_slice *slice)
+{
+    uint64_t start = slice->time_ns;
+    uint64_t length = slice->event->kind == SIGHT_EVENT_HEAP ? 0 : slice->duration_ns;
+    uint64_t end = length > UINT64_MAX - start ? UINT64_MAX : start + length;
+    uint64_t from = SIGHT_MAX(start, view->options.from_ns);
+    uint64_t to = SIGHT_MIN(end, window_end_ns(view));
+    if (from == start && to == end)
+        return start < window_end_ns(view);
+    if (from >= to)
+        return false;
+    double head = (double)(from - start) / (double)length;
+    double tail = (double)(to - start) / (double)length;
+    slice->time_ns = from;
+    slice->duration_ns = to - from;
+    slice->weight = portion(slice->weight, head, tail);
+    slice->count = (uint32_t)portion(slice->count, head, tail);
+    slice->samples = (uint32_t)portion(slice->samples, head, tail);
+    return true;
+}
+
+static bool cut(const struct sight_view *view, const struct sight_event *event, sight_id thread,
+                sight_id stack, struct sight_slice *slice)
+{
+    if (!thread && !sight_view_has_process(view, event->process))
+        return false;
+    if (event->kind != SIGHT_EVENT_COUNTER &&
+        (!view->threads[thread].selected || !view->selected_labels[event->labels]))
+        return false;
+    *slice = (struct sight_slice){
+        .event = event,
+        .time_ns = event->time_ns,
+        .duration_ns = event->duration_ns,
+        .weight = event->weight,
+        .count = event->count,
+        .samples = event->samples,
+        .state = SIGHT_STATE_UNKNOWN,
+        .thread = thread,
+        .stack = stack ? stack : view->unsampled,
+        .next = slice->next,
+    };
+    if (event->kind == SIGHT_EVENT_TIME || event->kind == SIGHT_EVENT_SPELL) {
+        slice->state = sight_state_of(&view->code, event, &slice->reason);
+        if (view->options.states && !(view->options.states & 1U << slice->state))
+            return false;
+    }
+    return clip(view, slice);
+}
+
+bool sight_view_next(const struct sight_view *view, struct sight_slice *slice)
+{
+    while (slice->next < view->profile->events.count) {
+        const struct sight_event *event = &view->profile->events.items[slice->next++];
+        if (cut(view, event, event->thread, event->stack, slice))
+            return true;
+    }
+    return false;
+}
+
+static bool adds_to(const struct sight_view *view, const struct sight_event *event, enum sight_metric metric)
+{
+    bool time = event->kind == SIGHT_EVENT_TIME;
+    switch (metric) {
+    case SIGHT_METRIC_CPU:
+    case SIGHT_METRIC_WALL:
+        return time;
+    case SIGHT_METRIC_GC:
+        return time && event->activity == SIGHT_ACTIVITY_GC;
+    case SIGHT_METRIC_GVL_WAIT:
+    case SIGHT_METRIC_GVL_CAUSED:
+        return time && event->activity == SIGHT_ACTIVITY_READY;
+    case SIGHT_METRIC_WAITS:
+        return time && event->activity == SIGHT_ACTIVITY_BLOCKED;
+    case SIGHT_METRIC_FIBER_WAIT:
+        return event->kind == SIGHT_EVENT_FIBER_WAIT;
+    case SIGHT_METRIC_ALLOC_OBJECTS:
+    case SIGHT_METRIC_ALLOC_BYTES:
+        return event->kind == SIGHT_EVENT_ALLOCATION;
+    default:
+        return event->kind == SIGHT_EVENT_HEAP && event->time_ns == view->census_ns[event->process];
+    }
+}
+
+uint64_t sight_slice_value(const struct sight_view *view, const struct sight_slice *slice,
+                           enum sight_metric metric)
+{
+    if (!adds_to(view, slice->event, metric))
+        return 0;
+    enum sight_unit unit = sight_metrics[metric].unit;
+    if (metric == SIGHT_METRIC_CPU || unit == SIGHT_UNIT_BYTES)
+        return slice->weight;
+    return unit == SIGHT_UNIT_COUNT ? slice->count : slice->duration_ns;
+}
+
+bool sight_view_next_value(const struct sight_view *view, enum sight_metric metric, struct sight_slice *slice)
+{
+    bool caused = metric == SIGHT_METRIC_GVL_CAUSED;
+    while (slice->next < view->profile->events.count) {
+        const struct sight_event *event = &view->profile->events.items[slice->next++];
+        if (!adds_to(view, event, metric) || !cut(view, event, caused ? event->cause_thread : event->thread,
+                                                  caused ? event->cause_stack : event->stack, slice))
+            continue;
+        slice->value = sight_slice_value(view, slice, metric);
+        if (slice->value)
+            return true;
+    }
+    return false;
+}
+
+bool sight_totals_init(struct sight_totals *totals, const struct sight_view *view, enum sight_metric metric,
+                       struct sight_error *err)
+{
+    size_t count = (size_t)view->profile->catalog.stacks.last + 1;
+    *totals = (struct sight_totals){
+        .values = calloc(count, sizeof *totals->values),
+        .samples = calloc(count, sizeof *totals->samples),
+        .count = count,
+    };
+    if (!totals->values || !totals->samples)
+        return sight_fail_memory(err);
+    for (struct sight_slice slice = { 0 }; sight_view_next_value(view, metric, &slice);) {
+        totals->values[slice.stack] += slice.value;
+        totals->samples[slice.stack] += slice.samples;
+        totals->sum += slice.value;
+        totals->sample_sum += slice.samples;
+    }
+    return true;
+}
+
+void sight_totals_deinit(struct sight_totals *totals)
+{
+    free(totals->values);
+    free(totals->samples);
+    *totals = (struct sight_totals){ 0 };
+}
