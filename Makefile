@@ -1,4 +1,4 @@
-# The only list of sources. `make` builds build/rbsight; extconf.rb calls `make core`.
+# The only list of sources. `make` builds build/rbsight; extconf.rb calls `make extension`.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
@@ -40,7 +40,7 @@ CORE_OBJECTS = $(call objects,$(filter-out src/cli/%,$(SOURCES)))
 # Rows of the tables are weak references, which pull nothing out of an archive: hence a list of objects.
 GEM_OBJECTS = $(filter-out $(BUILD)/src/bpf/% $(BUILD)/src/poll/%,$(CORE_OBJECTS))
 
-.PHONY: all core extension c-tests static clean
+.PHONY: all extension c-tests static clean
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/rbsight
@@ -51,10 +51,6 @@ $(BUILD)/rbsight: $(CLI_OBJECTS) $(CORE_OBJECTS)
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c -o $@ $<
-
-# What the extension links with, for extconf.rb.
-core: $(BUILD)/rbsight
-	@echo '$(abspath $(GEM_OBJECTS)) $(LIBS)' > $(BUILD)/core.link
 
 # Files that C embeds: "viewer/app.js.inc" holds the bytes of viewer/app.js as an initializer list.
 EMBED = mkdir -p $(@D) && od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' > $@
@@ -74,10 +70,10 @@ BPF_PROGRAMS = $(wildcard src/bpf/*.bpf.c)
 .SECONDARY: $(call objects,$(BPF_PROGRAMS))
 $(call objects,$(filter src/bpf/%,$(SOURCES))): $(BPF_PROGRAMS:src/%.c=$(BUILD)/generated/%.o.inc)
 
-# The extension for use from the checkout, one per Ruby: `make extension RUBY=/path/to/ruby`.
+# The extension, one per Ruby: `make extension RUBY=/path/to/ruby`.
 ifneq ($(filter extension,$(MAKECMDGOALS)),)
-RUBY_CONFIG := $(shell $(RUBY) --disable-gems -rrbconfig -e \
-	'puts RUBY_VERSION, RbConfig::CONFIG.values_at("rubyhdrdir", "rubyarchhdrdir")')
+RUBY_CONFIG := $(shell RUBYOPT= "$(RUBY)" --disable-gems -rrbconfig -e \
+	'puts RUBY_VERSION, %w[rubyhdrdir rubyarchhdrdir].map { |key| %(-isystem "$(HASH){RbConfig::CONFIG[key]}") }')
 EXTENSION = $(BUILD)/ruby-$(word 1,$(RUBY_CONFIG))
 EXTENSION_OBJECTS = $(patsubst ext/rbsight/%.c,$(EXTENSION)/%.o,$(filter-out $(LEFT_OUT),$(wildcard ext/rbsight/*.c)))
 extension: $(BUILD)/rbsight $(EXTENSION)/rbsight/rbsight.so
@@ -86,7 +82,7 @@ $(EXTENSION)/rbsight/rbsight.so: $(EXTENSION_OBJECTS) $(GEM_OBJECTS)
 	$(LINK) -shared -Wl,--as-needed -o $@ $^ $(LIBS)
 $(EXTENSION)/%.o: ext/rbsight/%.c
 	@mkdir -p $(@D)
-	$(COMPILE) $(addprefix -isystem ,$(wordlist 2,3,$(RUBY_CONFIG))) -MMD -MP -c -o $@ $<
+	$(COMPILE) $(wordlist 2,$(words $(RUBY_CONFIG)),$(RUBY_CONFIG)) -MMD -MP -c -o $@ $<
 endif
 
 # Each test/c/*_test.c is a program. Those named after a missing library's files are left out with them.

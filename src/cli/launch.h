@@ -74,7 +74,8 @@ void sight_run_finish(const struct sight_child *child, bool quiet);
     { .name = "alloc", .value = "N", .value_optional = true,                                                  \
       .help = "Sample allocations; with N, one object in N" },                                                \
     { .name = "heap", .help = "Track which sampled objects stay alive" },                                     \
-    { .name = "native", .help = "Show C frames among the Ruby frames" },                                      \
+    { .name = "native", .value = "all", .value_optional = true,                                               \
+      .help = "Show C frames among the Ruby frames; with all, the interpreter's too" },                       \
     { .name = "fibers", .help = "Measure the time that fibers spend suspended" },                             \
     { .name = "no-signals", .help = "Sample at safepoints, and send the program no signal" },                 \
     { .name = "crash-report", .value = "DIR", .help = "If the program crashes, write a report in DIR" }

@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -75,6 +74,16 @@ static bool plan_crash_reports(struct plan *plan, struct sight_error *err)
            sight_fail_errno(err, "cannot write crash reports in %s", name);
 }
 
+static bool check_values(const struct sight_arguments *arguments, struct sight_error *err)
+{
+    const char *native = sight_option_text(arguments, "native");
+    if (native && strcmp(native, "all") != 0)
+        return sight_fail(err, SIGHT_USAGE, "--native takes no value or \"all\", not \"%s\"", native);
+    uint64_t number;
+    return sight_option_integer(arguments, "rate", 1, RATE_MAX, &number, err) &&
+           sight_option_integer(arguments, "alloc", 1, ALLOC_INTERVAL_MAX, &number, err);
+}
+
 bool sight_run_start(struct sight_child *child, const struct sight_arguments *arguments,
                      struct sight_error *err)
 {
@@ -85,11 +94,8 @@ bool sight_run_start(struct sight_child *child, const struct sight_arguments *ar
         .prepare = set_environment,
         .context = &plan,
     };
-    uint64_t checked;
-    return sight_option_integer(arguments, "rate", 1, RATE_MAX, &checked, err) &&
-           sight_option_integer(arguments, "alloc", 1, ALLOC_INTERVAL_MAX, &checked, err) &&
-           sight_library_find(plan.library, err) && plan_crash_reports(&plan, err) &&
-           sight_child_start(child, &options, err);
+    return check_values(arguments, err) && sight_library_find(plan.library, err) &&
+           plan_crash_reports(&plan, err) && sight_child_start(child, &options, err);
 }
 
 void sight_run_finish(const struct sight_child *child, bool quiet)

@@ -1,0 +1,85 @@
+# frozen_string_literal: true
+
+# Writes a Makefile that calls the one at the root, so that the gem is built exactly as a checkout is.
+#
+#   gem install rbsight -- --without-libbpf --with-opt-dir=/opt/local
+
+require "etc"
+require "pathname"
+require "rbconfig"
+require "shellwords"
+
+module RbsightBuild
+  OPTIONAL_LIBRARIES = %w[elfutils libbpf libcurl jansson].freeze
+  ROOT = Pathname(__dir__).join("../..").realpath
+  HERE = Pathname.pwd.realpath
+
+  class << self
+    def makefile
+      return "all install clean:\n\t@:\n" unless RUBY_ENGINE == "ruby" && RUBY_PLATFORM.match?(/\A(x86_64|aarch64).*linux/)
+
+      check_toolchain
+      destination = "\"$(DESTDIR)$(sitearchdir)/rbsight/#{RUBY_VERSION[/\A\d+\.\d+/]}\""
+      <<~MAKE
+        sitearchdir = #{RbConfig::CONFIG["sitearchdir"]}
+        BUILD_ALL = $(MAKE) #{make_arguments.shelljoin.gsub("$", "$$")}
+
+        # An optional library that is present but too old costs its feature, not the install.
+        all:
+        \t+#{attempts.map { "$(BUILD_ALL) WITHOUT=#{_1.join(" ").shellescape}" }.join(" || ")}
+
+        install: all
+        \tmkdir -p #{destination}
+        \tinstall -m 755 objects/rbsight objects/ruby-#{RUBY_VERSION}/rbsight/rbsight.so #{destination}
+
+        clean:
+        \trm -rf objects
+      MAKE
+    end
+
+    private
+
+    # Relative paths keep the spaces of the directories above away from make.
+    def make_arguments
+      ["-j#{Etc.nprocessors}", "-C", ROOT.relative_path_from(HERE).to_s, "extension",
+        "BUILD=#{HERE.relative_path_from(ROOT)}/objects", "RUBY=#{RbConfig.ruby}", "CC=#{compiler}",
+        "CFLAGS=#{flags("cflags", "-O2 -g")}", "CPPFLAGS=#{cppflags}", "LDFLAGS=#{ldflags}"]
+    end
+
+    def attempts
+      refused = ENV.fetch("WITHOUT", "").split | OPTIONAL_LIBRARIES.select { ARGV.include?("--without-#{_1}") }
+      [[], %w[libbpf], %w[libbpf libcurl jansson], OPTIONAL_LIBRARIES].map { (refused | _1).sort }.uniq
+    end
+
+    # A prebuilt Ruby names the compiler of the machine that built it.
+    def compiler
+      @compiler ||= [ENV["CC"], RbConfig::CONFIG["CC"], "cc", "gcc", "clang"].compact.find do |command|
+        system("#{command} --version", out: File::NULL, err: File::NULL)
+      end
+    end
+
+    def argument(name) = ARGV.filter_map { _1[/\A--with-#{name}=(.*)/m, 1] }.last
+
+    def flags(name, default = "") = argument(name) || ENV.fetch(name.upcase, default)
+
+    def prefixes = argument("opt-dir").to_s.split(":")
+
+    def cppflags = [flags("cppflags"), *prefixes.map { "-I#{_1}/include".shellescape }].join(" ")
+
+    def ldflags = [flags("ldflags"), *prefixes.map { ["-L#{_1}/lib", "-Wl,-rpath,#{_1}/lib"].shelljoin }].join(" ")
+
+    def header?(name)
+      system("echo '#include <#{name}>' | #{compiler} #{cppflags} -E -x c -", out: File::NULL, err: File::NULL)
+    end
+
+    def check_toolchain
+      abort "rbsight needs a C compiler. On Debian or Ubuntu: apt-get install gcc make" unless compiler
+      abort "rbsight needs zlib's headers. On Debian or Ubuntu: apt-get install zlib1g-dev" unless header?("zlib.h")
+      return if File.exist?(File.join(RbConfig::CONFIG["rubyhdrdir"], "ruby.h"))
+
+      abort "rbsight needs Ruby's headers. On Debian or Ubuntu: apt-get install ruby-dev"
+    end
+  end
+end
+
+File.write("Makefile", RbsightBuild.makefile)

@@ -1,0 +1,62 @@
+# frozen_string_literal: true
+
+require_relative "extension" unless defined?(Rbsight::Extension)
+require_relative "unavailable" unless Rbsight::Extension.activate
+require_relative "options"
+require_relative "recording"
+require_relative "session"
+
+# Profiles this process from inside. Rbsight.label is defined in C.
+module Rbsight
+  class << self
+    # Profiles the block, and returns the Recording. Takes the options of `start`.
+    def profile(**options)
+      raise ArgumentError, "Rbsight.profile needs a block; without one, use Rbsight.start" unless block_given?
+
+      session = start(**options)
+      begin
+        yield
+      ensure
+        recording = session.stop
+      end
+      recording
+    end
+
+    # Starts a Session. The options are the flags of `rbsight run`, and `threads:`.
+    def start(**options)
+      Session.start(Options.new(options))
+    end
+
+    # Stops the newest running session and returns its Recording, or nil when there is none.
+    def stop
+      Session.newest&.stop
+    end
+
+    # Whether this Ruby can be profiled. Where it cannot, the API still works, and records nothing.
+    def available?
+      Extension.problem.nil?
+    end
+
+    # From now on, a crash of this process leaves a report in `dir`, which is created if need be.
+    def report_crashes(dir:)
+      directory = File.expand_path(dir)
+      make_directory(directory)
+      Sampler.report_crashes(directory, Extension.executable)
+      nil
+    rescue SystemCallError => error
+      raise Error, "cannot write crash reports in #{dir}: #{error.class.new.message}"
+    end
+
+    private
+
+    # FileUtils is a gem, whose version is the application's to choose.
+    def make_directory(path)
+      return if File.directory?(path)
+
+      make_directory(File.dirname(path))
+      Dir.mkdir(path)
+    rescue Errno::EEXIST
+      raise unless File.directory?(path)
+    end
+  end
+end

@@ -1,0 +1,60 @@
+# frozen_string_literal: true
+
+module Rbsight
+  # What a session recorded. Its reports take the options of `rbsight report` as keywords.
+  class Recording
+    REPORT_OPTIONS = %i[metric lines method thread pid state label from to].freeze
+    private_constant :REPORT_OPTIONS
+
+    # The absolute path of the file, or nil for a session without `out:`.
+    attr_reader :path
+
+    # Why the recording ended before its session did, such as a full disk; otherwise nil.
+    attr_reader :error
+
+    def initialize(path, file)
+      @path = path
+      @file = file
+      @error = nil
+    end
+
+    def summary(**options)
+      render(:summary, **options)
+    end
+
+    # The report in any format, as a String.
+    def render(format, **options)
+      Report.render(source, nil, format.to_s, report_options(options))
+    end
+
+    # Writes the format that `format:` or else the suffix names; ".rbsight" saves the recording itself.
+    # A failure leaves an existing file as it was. Returns `path`.
+    def write(path, format: nil, **options)
+      Report.render(source, File.path(path), format&.to_s, report_options(options))
+      path
+    end
+
+    # For Session.
+    def finish(error)
+      @error = error
+    end
+
+    private
+
+    def source
+      @file ? "/proc/self/fd/#{@file.fileno}" : @path
+    end
+
+    def report_options(options)
+      unknown = options.keys - REPORT_OPTIONS
+      raise ArgumentError, "unknown option #{unknown.first.inspect}; the options are #{REPORT_OPTIONS.join(", ")}" if unknown.any?
+
+      labels = options[:label]
+      options.merge(
+        metric: options[:metric]&.to_s&.tr("_", "-"),
+        state: Array(options[:state]).map(&:to_s),
+        label: labels.is_a?(Hash) ? labels.map { |key, value| "#{key}=#{value}" } : Array(labels)
+      )
+    end
+  end
+end
