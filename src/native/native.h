@@ -1,0 +1,50 @@
+// A target's machine stacks: unwound, named, and interleaved with its Ruby stacks. It trusts neither the
+// stacks nor the files. Context: any one thread at a time, for each sight_native.
+#pragma once
+
+#include "base/buffer.h"
+#include "native/landmarks.h"
+#include "os/mapping.h"
+#include "os/registers.h"
+#include "profile/catalog.h"
+
+enum {
+    // Code may keep this much below its stack pointer, so a copy begins there.
+    SIGHT_RED_ZONE_BYTES = 128
+};
+
+// A thread's registers and the young end of its stack, at one instant. Only pc and sp must be known.
+struct sight_machine_stack {
+    struct sight_task_registers registers;
+    sight_addr address; // where the bytes stood
+    const uint8_t *bytes;
+    size_t size;
+};
+
+struct sight_native_counts {
+    uint64_t stacks, cut_stacks; // a cut one did not reach its root
+    uint64_t lookups;            // of an address in an image's tables
+};
+
+struct sight_native;
+
+// Takes a copy of `mappings`, which it keeps up to date itself when they have a pid; they may then be empty.
+// Without one the target is taken to be frozen. `memory` and `catalog` must outlive the result. The
+// interpreter's dispatch frames are hidden unless `all_frames`. NULL when out of memory.
+struct sight_native *sight_native_create(struct sight_memory *memory, const struct sight_mappings *mappings,
+                                         struct sight_catalog *catalog, bool all_frames);
+// Accepts NULL.
+void sight_native_destroy(struct sight_native *native);
+// For when the catalog has been emptied.
+void sight_native_forget(struct sight_native *native);
+struct sight_native_counts sight_native_counts(const struct sight_native *native);
+
+// Copies the stack of a thread that stands still into `storage`, and does nothing slow besides.
+struct sight_machine_stack sight_native_capture(struct sight_native *native,
+                                                const struct sight_task_registers *registers,
+                                                struct sight_buffer *storage);
+
+// All frames of `ruby`, which may be NULL, with the native ones in their places. SIGHT_MARKER_GAP stands
+// where the machine stack could not be followed any further. 0 when out of memory.
+sight_id sight_native_stack(struct sight_native *native, const struct sight_machine_stack *machine,
+                            const struct sight_landmarks *ruby);
