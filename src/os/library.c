@@ -6,7 +6,7 @@ static const char *path_of_code(const struct sight_mappings *mappings, sight_add
     return mapping && mapping->executable && mapping->path[0] == '/' ? mapping->path : NULL;
 }
 
-const char *sight_library_find(void *mappings, sight_addr function)
+const char *sight_library_of(void *mappings, sight_addr function)
 {
     struct sight_mappings *known = mappings;
     const struct sight_mapping *mapping = sight_mappings_find(known, function);

@@ -5,4 +5,4 @@
 
 // `mappings` is a struct sight_mappings with its pid set, which this reads again when the address is new to
 // it. The path is valid until the next call; NULL when the address lies in no file.
-const char *sight_library_find(void *mappings, sight_addr function);
+const char *sight_library_of(void *mappings, sight_addr function);
