@@ -1,0 +1,4 @@
+ruby_version: 3.1
+ignore:
+  - "build/**/*"
+  - "node_modules/**/*"
