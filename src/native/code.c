@@ -26,7 +26,7 @@ bool sight_code_map_init(struct sight_code_map *map, struct sight_memory *memory
         .memory = memory,
         .catalog = catalog,
         .mappings.pid = mappings->pid,
-        .sites = SIGHT_TABLE(struct sight_site, sizeof(sight_addr)),
+        .sites = SIGHT_TABLE(struct sight_code_site, sizeof(sight_addr)),
         .learned_roles = SIGHT_TABLE(struct learned_role, sizeof(sight_addr)),
     };
     SIGHT_EACH (mapping, &mappings->list) {
@@ -63,7 +63,7 @@ static uint64_t hash_header(struct sight_code_map *map, sight_addr header)
 static void drop_module(struct sight_code_map *map, struct sight_module *module)
 {
     for (sight_id id = 1; id <= map->sites.last; id++) {
-        struct sight_site *site = sight_site_at(map, id);
+        struct sight_code_site *site = sight_code_site_at(map, id);
         if (site->address >= module->start && site->address < module->end)
             site->valid = false;
     }
@@ -167,7 +167,7 @@ static struct sight_module *add_module(struct sight_code_map *map, sight_addr ad
 sight_id sight_code_map_site(struct sight_code_map *map, sight_addr address)
 {
     sight_id id = sight_table_find(&map->sites, &address);
-    if (id && sight_site_at(map, id)->valid)
+    if (id && sight_code_site_at(map, id)->valid)
         return id;
     const struct sight_module *module = known_module(map, address);
     if (!module)
@@ -175,9 +175,9 @@ sight_id sight_code_map_site(struct sight_code_map *map, sight_addr address)
     if (!module || !(id = sight_table_intern(&map->sites, &address)))
         return 0;
 
-    struct sight_site *site = sight_site_at(map, id);
-    *site = (struct sight_site){ .address = address, .valid = true };
-    sight_site_describe(site, module, map->catalog, map->all_frames);
+    struct sight_code_site *site = sight_code_site_at(map, id);
+    *site = (struct sight_code_site){ .address = address, .valid = true };
+    sight_code_site_describe(site, module, map->catalog, map->all_frames);
     map->lookups++;
     uint8_t first_code[4];
     site->links_frames = !module->header &&
@@ -202,7 +202,7 @@ bool sight_code_map_is_stub(struct sight_code_map *map, sight_addr address, sigh
            sight_memory_read(map->memory, address, code, sizeof code) && sight_code_is_stub(code);
 }
 
-uint64_t sight_code_map_function_size(const struct sight_code_map *map, const struct sight_site *site)
+uint64_t sight_code_map_function_size(const struct sight_code_map *map, const struct sight_code_site *site)
 {
     const struct sight_module *module = known_module(map, site->address);
     uint64_t address;
@@ -220,7 +220,7 @@ void sight_code_map_assign_role(struct sight_code_map *map, sight_addr function,
         return;
     learned->role = role;
     for (sight_id id = 1; id <= map->sites.last; id++) {
-        if (sight_site_at(map, id)->function == function)
-            sight_site_at(map, id)->role = role;
+        if (sight_code_site_at(map, id)->function == function)
+            sight_code_site_at(map, id)->role = role;
     }
 }

@@ -15,7 +15,7 @@ enum sight_role {
 };
 
 // An instruction that was running, or the last byte of a call.
-struct sight_site {
+struct sight_code_site {
     sight_addr address;
     struct sight_rule rule;
     sight_id caller;     // the site that came next the last time, which as a rule spares a search
@@ -70,11 +70,11 @@ bool sight_code_map_may_hold(const struct sight_code_map *map, sight_addr addres
 // Whether the code at `address` may be a stub that jumps to `function` in another image.
 bool sight_code_map_is_stub(struct sight_code_map *map, sight_addr address, sight_addr function);
 // The size of the function around a site.
-uint64_t sight_code_map_function_size(const struct sight_code_map *map, const struct sight_site *site);
+uint64_t sight_code_map_function_size(const struct sight_code_map *map, const struct sight_code_site *site);
 void sight_code_map_assign_role(struct sight_code_map *map, sight_addr function, enum sight_role role);
 
 // Valid until the next site is added.
-static inline struct sight_site *sight_site_at(const struct sight_code_map *map, sight_id id)
+static inline struct sight_code_site *sight_code_site_at(const struct sight_code_map *map, sight_id id)
 {
-    return (struct sight_site *)map->sites.rows + id;
+    return (struct sight_code_site *)map->sites.rows + id;
 }

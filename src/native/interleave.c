@@ -21,9 +21,9 @@ void sight_interleaver_deinit(struct sight_interleaver *interleaver)
     SIGHT_FREE(&interleaver->last);
 }
 
-static inline const struct sight_site *site_at(const struct merge *merge, size_t index)
+static inline const struct sight_code_site *site_at(const struct merge *merge, size_t index)
 {
-    return sight_site_at(merge->map, merge->trace->sites.items[index]);
+    return sight_code_site_at(merge->map, merge->trace->sites.items[index]);
 }
 
 // A stripped VM has no symbol for its interpreter, but its instructions are addresses inside it.
@@ -34,7 +34,7 @@ static void find_interpreter(struct merge *merge, sight_addr bytecode)
         !sight_code_map_may_hold(merge->map, handler))
         return;
     sight_id id = sight_code_map_site(merge->map, handler);
-    const struct sight_site *site = id ? sight_site_at(merge->map, id) : NULL;
+    const struct sight_code_site *site = id ? sight_code_site_at(merge->map, id) : NULL;
     if (!site || !site->in_vm || sight_code_map_function_size(merge->map, site) < INTERPRETER_BYTES_MIN)
         return;
     sight_code_map_assign_role(merge->map, site->function, SIGHT_ROLE_INTERPRETER);
@@ -149,7 +149,7 @@ static void add_inlined(struct merge *merge, sight_id inlined)
 static void add_sites(struct merge *merge, size_t end)
 {
     for (; merge->next < end; merge->next++) {
-        const struct sight_site *site = site_at(merge, merge->next);
+        const struct sight_code_site *site = site_at(merge, merge->next);
         add_gap_if_due(merge);
         if (site->role >= SIGHT_ROLE_DISPATCH && !merge->map->all_frames)
             continue;

@@ -75,8 +75,8 @@ static sight_id intern_place(struct sight_catalog *catalog, const struct sight_m
     return sight_intern_frame(catalog, sight_intern_function(catalog, function), place.line);
 }
 
-void sight_site_describe(struct sight_site *site, const struct sight_module *module,
-                         struct sight_catalog *catalog, bool all_frames)
+void sight_code_site_describe(struct sight_code_site *site, const struct sight_module *module,
+                              struct sight_catalog *catalog, bool all_frames)
 {
     if (!module->header) {
         site->role = SIGHT_ROLE_GENERATED;

@@ -75,7 +75,7 @@ static inline bool step_from_cfa(struct walk *walk, const struct sight_rule *rul
 struct call {
     enum sight_call kind;
     sight_addr target;
-    struct sight_site site;
+    struct sight_code_site site;
 };
 
 // The call that would return to `word`, which may be anything.
@@ -87,7 +87,7 @@ static struct call call_returning_to(struct walk *walk, uint64_t word)
         sight_code_map_may_hold(walk->map, address - 1) ? sight_code_map_site(walk->map, address - 1) : 0;
     if (!id)
         return call;
-    struct sight_site *site = sight_site_at(walk->map, id);
+    struct sight_code_site *site = sight_code_site_at(walk->map, id);
     uint8_t code[SIGHT_CALL_BYTES];
     if (!site->call_read && sight_memory_read(walk->map->memory, address - sizeof code, code, sizeof code)) {
         site->call = (uint8_t)sight_call_before(code, address, &site->call_target);
@@ -145,7 +145,7 @@ static bool step_over_pushes(struct walk *walk)
 // The kernel tells only the pc and sp of a blocked thread. When a rule then asks for the frame pointer, the
 // frame ends at the first return address of a call that can have led here: one that names this function,
 // goes through a pointer, or goes to a stub on its way to another image.
-static bool step_by_search(struct walk *walk, struct sight_site site)
+static bool step_by_search(struct walk *walk, struct sight_code_site site)
 {
     if (site.rule.return_address.base != SIGHT_BASE_CFA)
         return false;
@@ -162,7 +162,7 @@ static bool step_by_search(struct walk *walk, struct sight_site site)
     return false;
 }
 
-static inline bool step(struct walk *walk, const struct sight_site *site)
+static inline bool step(struct walk *walk, const struct sight_code_site *site)
 {
     sight_addr cfa;
     if (site->rule.known && follow(walk, site->rule.cfa, 0, &cfa))
@@ -177,12 +177,12 @@ static inline bool step(struct walk *walk, const struct sight_site *site)
 
 static inline sight_id site_above(struct sight_code_map *map, sight_id callee, sight_addr address)
 {
-    sight_id id = callee ? sight_site_at(map, callee)->caller : 0;
-    if (id && sight_site_at(map, id)->address == address && sight_site_at(map, id)->valid)
+    sight_id id = callee ? sight_code_site_at(map, callee)->caller : 0;
+    if (id && sight_code_site_at(map, id)->address == address && sight_code_site_at(map, id)->valid)
         return id;
     id = sight_code_map_site(map, address);
     if (callee)
-        sight_site_at(map, callee)->caller = id;
+        sight_code_site_at(map, callee)->caller = id;
     return id;
 }
 
@@ -196,7 +196,7 @@ static bool walk_to_root(struct walk *walk, struct sight_trace *trace)
         id = site_above(walk->map, id, walk->now.pc - !walk->interrupted);
         if (!id || !SIGHT_PUSH(&trace->sites, id))
             return false;
-        const struct sight_site *site = sight_site_at(walk->map, id);
+        const struct sight_code_site *site = sight_code_site_at(walk->map, id);
         sight_addr function = site->function;
         bool in_vm = site->in_vm;
         if (site->rule.root)
