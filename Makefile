@@ -40,7 +40,7 @@ CORE_OBJECTS = $(call objects,$(filter-out src/cli/%,$(SOURCES)))
 # Rows of the tables are weak references, which pull nothing out of an archive: hence a list of objects.
 GEM_OBJECTS = $(filter-out $(BUILD)/src/bpf/% $(BUILD)/src/poll/%,$(CORE_OBJECTS))
 
-.PHONY: all extension c-tests static clean
+.PHONY: all extension c-tests static clean FORCE
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/rbsight
@@ -51,6 +51,12 @@ $(BUILD)/rbsight: $(CLI_OBJECTS) $(CORE_OBJECTS)
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c -o $@ $<
+
+# Rewritten only when the set changes, which then links everything anew.
+$(BUILD)/generated/libraries.h: FORCE
+	@mkdir -p $(@D)
+	@line='$(HASH)define SIGHT_LIBRARIES "$(strip $(WITH))"'; echo "$$line" | cmp -s - $@ || echo "$$line" > $@
+$(BUILD)/src/cli/doctor.o: $(BUILD)/generated/libraries.h
 
 # Files that C embeds: "viewer/app.js.inc" holds the bytes of viewer/app.js as an initializer list.
 EMBED = mkdir -p $(@D) && od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' > $@
@@ -77,9 +83,9 @@ RUBY_CONFIG := $(shell RUBYOPT= "$(RUBY)" --disable-gems -rrbconfig -e \
 EXTENSION = $(BUILD)/ruby-$(word 1,$(RUBY_CONFIG))
 EXTENSION_OBJECTS = $(patsubst ext/rbsight/%.c,$(EXTENSION)/%.o,$(filter-out $(LEFT_OUT),$(wildcard ext/rbsight/*.c)))
 extension: $(BUILD)/rbsight $(EXTENSION)/rbsight/rbsight.so
-$(EXTENSION)/rbsight/rbsight.so: $(EXTENSION_OBJECTS) $(GEM_OBJECTS)
+$(EXTENSION)/rbsight/rbsight.so: $(EXTENSION_OBJECTS) $(GEM_OBJECTS) $(BUILD)/generated/libraries.h
 	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,--as-needed -o $@ $^ $(LIBS)
+	$(LINK) -shared -Wl,--as-needed -o $@ $(filter %.o,$^) $(LIBS)
 $(EXTENSION)/%.o: ext/rbsight/%.c
 	@mkdir -p $(@D)
 	$(COMPILE) $(wordlist 2,$(words $(RUBY_CONFIG)),$(RUBY_CONFIG)) -MMD -MP -c -o $@ $<

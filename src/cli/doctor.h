@@ -1,12 +1,9 @@
-// What `rbsight doctor` asks of the commands that a build may lack.
+// What `rbsight doctor` asks of the parts that a build may lack.
 #pragma once
-
-#include <sys/types.h>
 
 #include "base/buffer.h"
 #include "base/error.h"
 
-// Whether the process can be read from outside. If so, appends one line about it to `facts`.
-bool sight_doctor_check_process(pid_t pid, struct sight_buffer *facts, struct sight_error *err);
-// Whether the kernel sampler can be used here, in the same way.
+// Whether it can be used here. If so they append a few words to `facts`; if not, `err` has cause and advice.
 bool sight_doctor_check_bpf(struct sight_buffer *facts, struct sight_error *err);
+bool sight_doctor_check_push(struct sight_buffer *facts, struct sight_error *err);

@@ -10,11 +10,6 @@
 #include "cli/launch.h"
 #include "formats/format.h"
 
-#pragma weak sight_format_pick
-#pragma weak sight_profile_load
-#pragma weak sight_view_init
-#pragma weak sight_view_deinit
-
 #define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.+-"
 
 static void name_by_default(struct sight_output *output, const char *command, pid_t pid)
@@ -79,8 +74,6 @@ void sight_output_discard(const struct sight_output *output)
 
 static bool summarize(const struct sight_output *output, struct sight_buffer *text, struct sight_error *err)
 {
-    if (!sight_format_pick || !sight_profile_load || !sight_view_init)
-        return sight_fail(err, SIGHT_UNSUPPORTED, "this build has no reports");
     const char *no_color = getenv("NO_COLOR");
     struct sight_view_options options = { .color = isatty(STDERR_FILENO) && !(no_color && *no_color) };
     struct sight_profile profile = { 0 };

@@ -1,0 +1,27 @@
+// The command table, written out for people and for shells.
+#pragma once
+
+#include "base/buffer.h"
+#include "cli/command.h"
+
+#define SIGHT_TAGLINE "tells why a Ruby program is slow, stuck or growing"
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the first arguments are names being declared
+// The rows of the commands that this build has.
+#define SIGHT_EACH_COMMAND(row)                                                  \
+    for (const struct sight_command_row *row = sight_commands; row->name; row++) \
+        if (row->command)
+// A command's options, less the hidden ones.
+#define SIGHT_EACH_OPTION(option, command)                                                         \
+    for (const struct sight_option *option = (command)->options; option && option->name; option++) \
+        if (option->help)
+// NOLINTEND(bugprone-macro-parentheses)
+
+// Such as "-o, --out FILE" or "--alloc[=N]".
+void sight_manual_option(struct sight_buffer *out, const struct sight_option *option);
+
+void sight_manual_overview(struct sight_buffer *out);
+void sight_manual_command(struct sight_buffer *out, const struct sight_command *command);
+void sight_manual_roff(struct sight_buffer *out);
+void sight_completion_bash(struct sight_buffer *out);
+void sight_completion_zsh(struct sight_buffer *out);
