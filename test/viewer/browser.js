@@ -1,0 +1,77 @@
+// Headless Chromium on a viewer page. Any error, dialog or request that the page makes is noted.
+
+import { existsSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { chromium } from "playwright-core";
+
+/** @typedef {import("playwright-core").Page} Page */
+
+export const FLAME_ROW = 21;
+
+export function launch() {
+  const onPath = (process.env.PATH ?? "").split(delimiter).map((directory) => join(directory, "chromium"));
+  return chromium.launch({
+    executablePath: onPath.find(existsSync),
+    args: ["--disable-gpu", "--disable-quic"],
+  });
+}
+
+/**
+ * @param {import("playwright-core").Browser} browser
+ * @param {string} url
+ * @param {import("playwright-core").BrowserContextOptions} options
+ */
+export async function visit(browser, url, options = {}) {
+  const page = await browser.newPage({ viewport: { width: 1280, height: 1400 }, ...options });
+  /** @type {string[]} */
+  const troubles = [];
+  page.setDefaultTimeout(90_000);
+  page.on("pageerror", (error) => troubles.push(String(error)));
+  page.on("dialog", (dialog) => troubles.push(`dialog: ${dialog.message()}`));
+  page.on("console", (message) => {
+    // A server says 503 until its command has written a sample.
+    if (!message.text().includes("status of 503")) troubles.push(`console: ${message.text()}`);
+  });
+  page.on("request", (request) => {
+    if (![url, "data:", "blob:"].some((start) => request.url().startsWith(start)))
+      troubles.push(`request: ${request.url()}`);
+  });
+  await page.goto(url);
+  await page.locator("#page:visible, #message:has-text('could not')").first().waitFor();
+  return { page, troubles };
+}
+
+/**
+ * Drags across the timeline, between two fractions of its width.
+ * @param {Page} page
+ * @param {number} from
+ * @param {number} to
+ */
+export async function drag(page, from, to) {
+  await page.locator("#ruler").scrollIntoViewIfNeeded();
+  const box = await page.locator("#ruler").evaluate((node) => node.getBoundingClientRect().toJSON());
+  await page.mouse.move(box.x + from * box.width, box.y + 30);
+  await page.mouse.down();
+  await page.mouse.move(box.x + to * box.width, box.y + 40, { steps: 2 });
+  await page.mouse.up();
+}
+
+/**
+ * A point of a canvas, for clicking or hovering.
+ * @param {import("playwright-core").Locator} canvas
+ * @param {number} fraction of its width
+ * @param {number} y
+ */
+export async function at(canvas, fraction, y) {
+  return { position: { x: fraction * (await canvas.evaluate((node) => node.clientWidth)), y } };
+}
+
+/**
+ * @param {Page} page
+ * @param {number} fraction
+ * @param {number} depth
+ */
+export async function clickFlame(page, fraction, depth) {
+  const canvas = page.locator("#flame-canvas");
+  await canvas.click(await at(canvas, fraction, (depth + 0.5) * FLAME_ROW));
+}
