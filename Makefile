@@ -4,9 +4,9 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 RUBY ?= ruby
-WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
-COMPILE = $(CC) -std=gnu11 -D_GNU_SOURCE -pthread -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections \
-	-Isrc -I$(BUILD)/generated $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
+WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(WERROR)
+LANGUAGE = -std=gnu11 -D_GNU_SOURCE -pthread -Isrc -I$(BUILD)/generated
+COMPILE = $(CC) $(LANGUAGE) -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) -pthread -Wl,--gc-sections $(CFLAGS) $(LDFLAGS)
 
 # An optional library switches whole files on. WITHOUT="elfutils libbpf libcurl jansson" switches them off.
@@ -40,7 +40,7 @@ CORE_OBJECTS = $(call objects,$(filter-out src/cli/%,$(SOURCES)))
 # Rows of the tables are weak references, which pull nothing out of an archive: hence a list of objects.
 GEM_OBJECTS = $(filter-out $(BUILD)/src/bpf/% $(BUILD)/src/poll/%,$(CORE_OBJECTS))
 
-.PHONY: all extension c-tests static clean FORCE
+.PHONY: all extension c-tests test-programs check-signal-code tidy static clean FORCE
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/rbsight
@@ -64,6 +64,9 @@ VIEWER_FILES = $(wildcard viewer/*.html viewer/*.css viewer/*.js)
 $(BUILD)/generated/viewer/%.inc: viewer/%
 	@$(EMBED)
 $(call objects,$(wildcard src/formats/html*.c)): $(VIEWER_FILES:%=$(BUILD)/generated/%.inc)
+$(BUILD)/generated/formats/%.inc: src/formats/%
+	@$(EMBED)
+$(BUILD)/src/formats/flamegraph.o: $(patsubst src/%,$(BUILD)/generated/%.inc,$(wildcard src/formats/*.js src/formats/*.css))
 
 MACHINE = $(shell $(CC) -dumpmachine)
 $(BUILD)/%.bpf.o: %.bpf.c
@@ -77,18 +80,32 @@ BPF_PROGRAMS = $(wildcard src/bpf/*.bpf.c)
 $(call objects,$(filter src/bpf/%,$(SOURCES))): $(BPF_PROGRAMS:src/%.c=$(BUILD)/generated/%.o.inc)
 
 # The extension, one per Ruby: `make extension RUBY=/path/to/ruby`.
-ifneq ($(filter extension,$(MAKECMDGOALS)),)
+ifneq ($(filter extension check-signal-code tidy,$(MAKECMDGOALS)),)
 RUBY_CONFIG := $(shell RUBYOPT= "$(RUBY)" --disable-gems -rrbconfig -e \
 	'puts RUBY_VERSION, %w[rubyhdrdir rubyarchhdrdir].map { |key| %(-isystem "$(HASH){RbConfig::CONFIG[key]}") }')
 EXTENSION = $(BUILD)/ruby-$(word 1,$(RUBY_CONFIG))
-EXTENSION_OBJECTS = $(patsubst ext/rbsight/%.c,$(EXTENSION)/%.o,$(filter-out $(LEFT_OUT),$(wildcard ext/rbsight/*.c)))
+RUBY_INCLUDES = $(wordlist 2,$(words $(RUBY_CONFIG)),$(RUBY_CONFIG))
+EXTENSION_SOURCES = $(filter-out $(LEFT_OUT),$(wildcard ext/rbsight/*.c))
+EXTENSION_OBJECTS = $(EXTENSION_SOURCES:ext/rbsight/%.c=$(EXTENSION)/%.o)
 extension: $(BUILD)/rbsight $(EXTENSION)/rbsight/rbsight.so
 $(EXTENSION)/rbsight/rbsight.so: $(EXTENSION_OBJECTS) $(GEM_OBJECTS) $(BUILD)/generated/libraries.h
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,--as-needed -o $@ $(filter %.o,$^) $(LIBS)
 $(EXTENSION)/%.o: ext/rbsight/%.c
 	@mkdir -p $(@D)
-	$(COMPILE) $(wordlist 2,$(words $(RUBY_CONFIG)),$(RUBY_CONFIG)) -MMD -MP -c -o $@ $<
+	$(COMPILE) $(RUBY_INCLUDES) -MMD -MP -c -o $@ $<
+
+check-signal-code: $(EXTENSION_OBJECTS) $(GEM_OBJECTS)
+	"$(RUBY)" tools/check_signal_code.rb $^
+
+# A file is checked again when its object has changed.
+TIDY = clang-tidy --quiet $< -- $(LANGUAGE) $(RUBY_INCLUDES) $(CPPFLAGS) > $@.log 2>&1 && mv $@.log $@ || \
+	{ cat $@.log; false; }
+tidy: $(patsubst %.o,%.tidy,$(CLI_OBJECTS) $(CORE_OBJECTS) $(EXTENSION_OBJECTS))
+$(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
+	$(TIDY)
+$(EXTENSION)/%.tidy: ext/rbsight/%.c $(EXTENSION)/%.o .clang-tidy
+	$(TIDY)
 endif
 
 # Each test/c/*_test.c is a program. Those named after a missing library's files are left out with them.
@@ -99,7 +116,9 @@ $(C_TESTS): %: %.o $(CORE_OBJECTS)
 	$(LINK) -o $@ $^ $(LIBS)
 
 # Programs that tests and benchmarks call: build/test/programs/NAME from test/programs/NAME.c, and so for bench/.
-$(patsubst %.c,$(BUILD)/%,$(wildcard test/programs/*.c bench/*.c)): %: %.o $(CORE_OBJECTS)
+PROGRAMS = $(patsubst %.c,$(BUILD)/%,$(wildcard test/programs/*.c bench/*.c))
+test-programs: $(PROGRAMS)
+$(PROGRAMS): %: %.o $(CORE_OBJECTS)
 	$(LINK) -o $@ $^ $(LIBS)
 
 static:
