@@ -18,16 +18,12 @@ struct sight_vm_self {
     sight_addr rb_sym_immortal_count; // 0 when this Ruby does not export it
     sight_addr rb_id2name;            // or just any address in the VM's own image
     sight_addr data_start, data_end;  // the writable segments of that image
+    sight_addr rb_gc_count;           // may be 0; only sight_vm_read_gc needs it
 };
 
 // Picks the layout, calibrates it, and checks it. `memory` must outlive the result. NULL on failure.
 struct sight_vm *sight_vm_open_self(struct sight_memory *memory, const struct sight_vm_self *self,
                                     struct sight_error *err);
-
-enum sight_vm_machine {
-    SIGHT_VM_X86_64,
-    SIGHT_VM_AARCH64,
-};
 
 struct sight_vm_segment {
     sight_addr start, end; // as loaded, .bss included
@@ -137,7 +133,8 @@ struct sight_named_stack {
 // keeps its root and its leaf, with SIGHT_MARKER_GAP between.
 struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_catalog *catalog,
                                              const struct sight_raw_stack *raw, size_t max_depth);
-// The qualified name of a class or module, as a string of `catalog`; 0 when it cannot be read.
+// The qualified name of a class or module, as a string of `catalog`; 0 when it has none, or cannot be
+// read.
 sight_id sight_vm_name_class(struct sight_vm *vm, struct sight_catalog *catalog, sight_addr klass);
 // Drops all that is remembered by address: for when objects may have moved or died, or the catalog changes.
 void sight_vm_forget(struct sight_vm *vm);
@@ -156,11 +153,13 @@ struct sight_vm_thread {
     uint32_t tid;             // in the target's pid namespace; 0 when unknown, or parked under M:N
     uint32_t ractor_id;       // 0 for the main Ractor
     bool main, ended;
-    bool released; // by its own word it is asleep or in a blocking region
+    bool released;     // by its own word it is asleep or in a blocking region
+    sight_addr native; // changes when it moves to another native thread
 };
 
 struct sight_vm_threads {
     SIGHT_ARRAY(struct sight_vm_thread) threads;
+    uint32_t ractor_count;
 };
 
 struct sight_vm_gvl {

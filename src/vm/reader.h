@@ -1,0 +1,215 @@
+// What the files of src/vm share. Nothing outside includes it.
+#pragma once
+
+#include <string.h>
+
+#include "base/buffer.h"
+#include "vm/vm.h"
+
+enum {
+    SIGHT_WORD = 8,
+    SIGHT_SLOT = 40,         // the least that an object takes
+    SIGHT_STRUCT_MAX = 2048, // no offset of a checked layout is higher
+    SIGHT_LIST_MAX = 1 << 17,
+};
+
+// Bytes that a remembered name rests on. The name holds for as long as they read the same.
+struct sight_witness {
+    sight_addr address;
+    uint64_t hash;
+    size_t size;
+};
+
+// An env that a stack's read has yet to fetch.
+struct sight_pending_env {
+    sight_addr ep;
+    uint64_t words[3]; // ep[-2] to ep[0]
+    size_t frame;
+};
+
+enum sight_class_ivar {
+    SIGHT_IVAR_PATH,
+    SIGHT_IVAR_ID,
+    SIGHT_IVAR_ATTACHED,
+    SIGHT_IVARS,
+};
+
+struct sight_vm {
+    struct sight_memory *memory;
+    struct sight_layout layout;
+    char version[32];
+
+    sight_addr address, main_ractor, ec_global;
+    sight_addr symbol_table;     // 0 when its shape is unknown
+    sight_addr shapes;           // only where class names need them
+    sight_offset fiber_ec;       // where a fiber embeds its execution context
+    sight_offset pthread_tid;    // in the C library's thread
+    uint64_t ivars[SIGHT_IVARS]; // their IDs, once seen
+
+    struct {
+        sight_addr flags_address, count_address; // 0 when unknown
+        unsigned during_bit;
+        uint32_t flags;
+        uint64_t count;
+        bool watched;
+    } gc;
+    // Goes up whenever an address may have come to mean another object.
+    uint64_t epoch;
+
+    struct sight_table symbols, classes, methods, functions, frames;
+    struct sight_buffer texts; // NUL-terminated, for `symbols` and `classes`
+    SIGHT_ARRAY(struct sight_witness) witnesses;
+    bool witnessing;
+
+    const char *(*find_library)(void *context, sight_addr function);
+    void *library_context;
+
+    // Room that calls reuse, and leave nothing in.
+    struct sight_buffer bytes, name;
+    SIGHT_ARRAY(struct sight_read) reads;
+    SIGHT_ARRAY(struct sight_pending_env) envs;
+    SIGHT_ARRAY(struct sight_frame_env {
+        uint64_t flags;
+        sight_addr method;
+    })
+    frame_envs;
+    SIGHT_ARRAY(sight_id) ids;
+};
+
+static inline uint64_t sight_word_at(const uint8_t *bytes, sight_offset offset)
+{
+    uint64_t word = 0;
+    if (offset != SIGHT_ABSENT)
+        memcpy(&word, bytes + offset, sizeof word);
+    return word;
+}
+
+static inline uint32_t sight_int_at(const uint8_t *bytes, sight_offset offset)
+{
+    uint32_t value = 0;
+    if (offset != SIGHT_ABSENT)
+        memcpy(&value, bytes + offset, sizeof value);
+    return value;
+}
+
+// Rules out Ruby's immediate values too.
+static inline bool sight_is_pointer(uint64_t word)
+{
+    return word >= 4096 && word % SIGHT_WORD == 0 && !(word >> 56);
+}
+
+// ---- objects.c
+
+bool sight_vm_read(struct sight_vm *vm, sight_addr address, void *into, size_t size);
+// 0 when it is absent or cannot be read.
+uint64_t sight_vm_word(struct sight_vm *vm, sight_addr base, sight_offset offset);
+// Does all of `vm->reads` and empties it. Those that fail read as zeros.
+void sight_vm_read_batch(struct sight_vm *vm);
+// `vm->bytes`, with room for `size`. NULL when out of memory.
+uint8_t *sight_vm_scratch(struct sight_vm *vm, size_t size);
+// Notes bytes just read, while a name is being made for a caller who watches the GC.
+void sight_vm_witness(struct sight_vm *vm, sight_addr address, const void *bytes, size_t size);
+// Reads an object's first SIGHT_SLOT bytes. False unless it has that type.
+bool sight_vm_read_object(struct sight_vm *vm, sight_addr object, int32_t type, uint8_t *slot);
+// The kind of an internal object that has been read.
+int32_t sight_vm_imemo_kind(const struct sight_vm *vm, const uint8_t *slot);
+bool sight_vm_append_string(struct sight_vm *vm, sight_addr string, struct sight_buffer *out);
+// Cut to fit, between characters; empty when it is no String.
+void sight_vm_copy_string(struct sight_vm *vm, sight_addr string, char *out, size_t size);
+// 0 when there is none.
+sight_addr sight_vm_array_item(struct sight_vm *vm, sight_addr array, uint64_t index);
+// The struct that a typed data object wraps, or 0.
+sight_addr sight_vm_data(struct sight_vm *vm, sight_addr object);
+// The name of an ID, valid until the next symbol or class is read. NULL when it has none.
+const char *sight_vm_symbol(struct sight_vm *vm, uint64_t id);
+// Whether the global symbol table starts there.
+bool sight_vm_is_symbol_table(struct sight_vm *vm, sight_addr address);
+
+struct sight_symbol_row {
+    uint64_t id;
+    size_t text;
+};
+
+// ---- classes.c
+
+struct sight_class_row {
+    sight_addr address;
+    uint64_t epoch;
+    size_t text; // "Name#" or, for a singleton class, "Name."
+    size_t first_witness, witness_count;
+};
+
+// Appends what stands before the names of the methods of `owner`. False, with nothing appended, when that is
+// nothing.
+bool sight_vm_append_owner(struct sight_vm *vm, sight_addr owner, struct sight_buffer *out);
+
+// ---- iseq.c
+
+struct sight_iseq {
+    sight_addr address, encoded, path, label, parent, local, line_entries, line_ranks;
+    uint32_t size, line_count, first_line;
+    int32_t type;
+};
+
+bool sight_vm_read_iseq(struct sight_vm *vm, sight_addr address, struct sight_iseq *iseq);
+// The String of its file.
+sight_addr sight_vm_iseq_path(struct sight_vm *vm, const struct sight_iseq *iseq);
+bool sight_iseq_holds(const struct sight_iseq *iseq, sight_addr pc);
+// The line that a frame with that pc is at, 0 when it has none. False when the table cannot be read.
+bool sight_vm_iseq_line(struct sight_vm *vm, const struct sight_iseq *iseq, sight_addr pc, uint32_t *line);
+
+// ---- functions.c
+
+struct sight_method_row {
+    sight_addr address; // a raw frame's `method`
+    uint64_t epoch;
+    sight_addr entry;
+    bool applies_labels;
+};
+
+// What is known of a raw frame's `method`, from memory if it was read in this epoch.
+struct sight_method_row sight_vm_method(struct sight_vm *vm, sight_addr method);
+
+struct sight_vm_function {
+    enum sight_naming naming;
+    bool mismatched;  // the iseq and the method entry are sound, but of different methods
+    bool provisional; // its class has no name yet
+    sight_id id;
+    struct sight_iseq iseq;
+};
+
+struct sight_vm_function sight_vm_read_function(struct sight_vm *vm, struct sight_catalog *catalog,
+                                                sight_addr iseq, sight_addr entry);
+
+// ---- names.c
+
+void sight_vm_init_caches(struct sight_vm *vm);
+void sight_vm_deinit_caches(struct sight_vm *vm);
+// Forgets everything once too much is remembered.
+void sight_vm_bound_caches(struct sight_vm *vm);
+
+// ---- stack.c
+
+// Whether the stack was read while its thread might run.
+bool sight_stack_was_moving(const struct sight_raw_stack *stack);
+
+// ---- threads.c
+
+bool sight_vm_is_thread(struct sight_vm *vm, sight_addr address);
+
+// ---- locate.c
+
+// These fill in what they find.
+bool sight_vm_locate_version(struct sight_vm *vm, const struct sight_vm_image *image);
+bool sight_vm_locate(struct sight_vm *vm, const struct sight_vm_image *image);
+void sight_vm_locate_gc(struct sight_vm *vm, const struct sight_vm_image *image);
+bool sight_vm_locate_symbols(struct sight_vm *vm, const struct sight_vm_image *image);
+
+// ---- calibrate.c
+
+// These give NULL, or the name of the part that does not fit.
+const char *sight_layout_check(const struct sight_layout *layout);
+// Corrects the offsets that move between builds, and checks the rest against the VM's own pointers.
+const char *sight_vm_calibrate(struct sight_vm *vm);
+// Whether the VM has yet to run any Ruby code, or has run its last.
+bool sight_vm_is_dormant(struct sight_vm *vm);

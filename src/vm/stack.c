@@ -1,0 +1,355 @@
+// Reads control frames. One allocation holds a VM stack: values grow up from its start, and control frames
+// grow down from its end.
+#include "vm/reader.h"
+
+enum {
+    STACK_BYTES_MAX = 1 << 30,
+    FRAMES_MAX = 1 << 20,
+    VALUE_BYTES_MAX = 1 << 20, // envs beyond are fetched one by one, as those on the heap are
+    SPARE_FRAMES = 16,
+    SPARE_VALUE_BYTES = 1024,
+    ATTEMPTS = 4,
+    ENV_DEPTH_MAX = 1024,
+    STACKS_PER_BATCH = 64,
+    HEADER_MAX = 64, // holds the three fields of an execution context that are read here
+    ENV_TAG_MASK = 3,
+};
+
+struct extent {
+    sight_addr start, end, cfp;
+};
+
+struct sight_stack_trail {
+    sight_addr ec; // 0 when the last read failed
+    struct extent extent;
+    size_t value_bytes;
+    SIGHT_ARRAY(uint8_t) frames; // from extent.cfp to extent.end
+    bool moving;
+};
+
+// One read's copies. Frames are numbered from the root, so from the end of their copies.
+struct capture {
+    struct extent extent;
+    const uint8_t *frames_end, *again_end, *values;
+    size_t value_bytes, depth;
+    bool torn;
+};
+
+static size_t header_size(const struct sight_layout *layout)
+{
+    return (size_t)SIGHT_MAX(SIGHT_MAX(layout->ec.vm_stack, layout->ec.vm_stack_size), layout->ec.cfp) +
+           SIGHT_WORD;
+}
+
+// A thread that has not started, or has ended, has an empty extent.
+static bool parse_extent(const struct sight_layout *layout, const uint8_t *header, struct extent *extent)
+{
+    sight_addr start = sight_word_at(header, layout->ec.vm_stack);
+    uint64_t words = sight_word_at(header, layout->ec.vm_stack_size);
+    sight_addr cfp = sight_word_at(header, layout->ec.cfp);
+    *extent = (struct extent){ 0 };
+    if (!start || !cfp)
+        return true;
+    sight_addr end = start + words * SIGHT_WORD;
+    if (words > STACK_BYTES_MAX / SIGHT_WORD || cfp < start || cfp > end ||
+        (end - cfp) % layout->frame.size || (end - cfp) / layout->frame.size > FRAMES_MAX)
+        return false;
+    *extent = (struct extent){ start, end, cfp };
+    return true;
+}
+
+static const uint8_t *frame_at(const struct sight_layout *layout, const uint8_t *end, size_t index)
+{
+    return end - (index + 1) * layout->frame.size;
+}
+
+static bool same_word(const uint8_t *a, const uint8_t *b, sight_offset offset)
+{
+    return sight_word_at(a, offset) == sight_word_at(b, offset);
+}
+
+// A frame whose pc alone has moved is still there, but what stood on it is not.
+static size_t steady_depth(const struct sight_layout *layout, const struct capture *capture, size_t depth)
+{
+    for (size_t i = 0; i < depth; i++) {
+        const uint8_t *first = frame_at(layout, capture->frames_end, i);
+        const uint8_t *second = frame_at(layout, capture->again_end, i);
+        if (!same_word(first, second, layout->frame.iseq) || !same_word(first, second, layout->frame.ep) ||
+            !same_word(first, second, layout->frame.self))
+            return i;
+        if (!same_word(first, second, layout->frame.pc))
+            return i + 1;
+    }
+    return depth;
+}
+
+enum outcome {
+    CAPTURED,
+    OUTGROWN, // the trail now knows better
+    FAILED,
+};
+
+// Reads as much as the trail suggests, and a little more, in one system call.
+static enum outcome capture_once(struct sight_vm *vm, sight_addr ec, struct sight_stack_trail *trail,
+                                 size_t spare, struct capture *capture)
+{
+    const struct sight_layout *layout = &vm->layout;
+    struct extent guess = trail->extent;
+    size_t room = guess.end - guess.start;
+    size_t frame_bytes = SIGHT_MIN(guess.end - guess.cfp + spare * SPARE_FRAMES * layout->frame.size, room);
+    size_t value_bytes =
+        SIGHT_MIN(SIGHT_MIN(trail->value_bytes + spare * SPARE_VALUE_BYTES, room), (size_t)VALUE_BYTES_MAX);
+    uint8_t *bytes = sight_vm_scratch(vm, 2 * frame_bytes + value_bytes);
+    if (!bytes)
+        return FAILED;
+    uint8_t before[HEADER_MAX];
+    uint8_t after[HEADER_MAX];
+    const struct sight_read reads[] = {
+        { ec, before, header_size(layout) },
+        { guess.end - frame_bytes, bytes, frame_bytes },
+        { guess.start, bytes + 2 * frame_bytes, value_bytes },
+        { guess.end - frame_bytes, bytes + frame_bytes, frame_bytes },
+        { ec, after, header_size(layout) },
+    };
+    size_t wanted = !room ? 1 : trail->moving ? SIGHT_COUNT(reads) : 3;
+    size_t done = vm->memory->read_many(vm->memory, reads, wanted);
+    if (!done || !parse_extent(layout, before, &trail->extent))
+        return FAILED;
+
+    struct extent now = trail->extent;
+    *capture = (struct capture){ .extent = now };
+    if (!now.start)
+        return CAPTURED;
+    if (now.start != guess.start || now.end != guess.end || now.end - now.cfp > frame_bytes) {
+        trail->value_bytes = SIGHT_MAX(trail->value_bytes, now.end - now.cfp);
+        return OUTGROWN;
+    }
+    if (done < wanted)
+        return FAILED;
+    capture->frames_end = bytes + frame_bytes;
+    capture->values = capture->again_end = bytes + 2 * frame_bytes;
+    capture->value_bytes = value_bytes;
+    capture->depth = (now.end - now.cfp) / layout->frame.size;
+    if (!trail->moving)
+        return CAPTURED;
+
+    struct extent later;
+    if (!parse_extent(layout, after, &later) || later.end != now.end)
+        return OUTGROWN;
+    size_t steady = steady_depth(layout, capture,
+                                 SIGHT_MIN(capture->depth, (later.end - later.cfp) / layout->frame.size));
+    capture->torn = steady < capture->depth;
+    capture->depth = steady;
+    return CAPTURED;
+}
+
+// vm_insnhelper.c, rb_vm_frame_method_entry. Takes in the env just read, and follows its parents for as long
+// as they are in the copy. True when the frame is done; otherwise `env->ep` has to be fetched.
+static bool follow_env(struct sight_vm *vm, const struct capture *capture, struct sight_pending_env *env,
+                       bool fetched)
+{
+    struct sight_frame_env *frame = &vm->frame_envs.items[env->frame];
+    for (int steps = 0; steps < ENV_DEPTH_MAX; steps++, fetched = false) {
+        if (!fetched) {
+            if (!sight_is_pointer(env->ep))
+                return true;
+            uint64_t offset = env->ep - 2ULL * SIGHT_WORD - capture->extent.start;
+            if (offset >= capture->value_bytes || offset + sizeof env->words > capture->value_bytes)
+                return false;
+            memcpy(env->words, capture->values + offset, sizeof env->words);
+        }
+        uint64_t flags = env->words[2];
+        // The flags look like a Fixnum. An env that has moved to the heap leaves a pointer in their place.
+        if (!(flags & 1))
+            return true;
+        if (!frame->flags)
+            frame->flags = flags;
+        if (flags & (vm->layout.flag.local | vm->layout.flag.bmethod)) {
+            frame->method = env->words[0];
+            return true;
+        }
+        env->ep = env->words[1] & ~(uint64_t)ENV_TAG_MASK;
+    }
+    return true;
+}
+
+// Fills `vm->frame_envs`, with one batch of reads for each level of envs on the heap.
+static bool read_envs(struct sight_vm *vm, const struct capture *capture)
+{
+    if (!SIGHT_RESERVE(&vm->frame_envs, capture->depth) || !SIGHT_RESERVE(&vm->envs, capture->depth) ||
+        !SIGHT_RESERVE(&vm->reads, capture->depth))
+        return false;
+    struct sight_pending_env *envs = vm->envs.items;
+    size_t count = 0;
+    for (size_t i = 0; i < capture->depth; i++) {
+        const uint8_t *frame = frame_at(&vm->layout, capture->frames_end, i);
+        vm->frame_envs.items[i] = (struct sight_frame_env){ 0 };
+        envs[count] =
+            (struct sight_pending_env){ .ep = sight_word_at(frame, vm->layout.frame.ep), .frame = i };
+        count += !follow_env(vm, capture, &envs[count], false);
+    }
+    size_t budget = 4 * capture->depth + (size_t)16 * ENV_DEPTH_MAX;
+    while (count && count <= budget) {
+        budget -= count;
+        for (size_t i = 0; i < count; i++)
+            vm->reads.items[i] =
+                (struct sight_read){ envs[i].ep - 2ULL * SIGHT_WORD, envs[i].words, sizeof envs[i].words };
+        vm->reads.count = count;
+        sight_vm_read_batch(vm);
+        size_t left = 0;
+        for (size_t i = 0; i < count; i++) {
+            if (!follow_env(vm, capture, &envs[i], true))
+                envs[left++] = envs[i];
+        }
+        count = left;
+    }
+    return true;
+}
+
+static bool copy_frames(struct sight_vm *vm, const struct capture *capture, struct sight_raw_stack *stack)
+{
+    const struct sight_layout *layout = &vm->layout;
+    if (!SIGHT_RESERVE(&stack->frames, capture->depth) || !SIGHT_RESERVE(&stack->finishes, capture->depth))
+        return false;
+    unsigned finishes = 0;
+    for (size_t i = 0; i < capture->depth; i++) {
+        const uint8_t *frame = frame_at(layout, capture->frames_end, i);
+        struct sight_frame_env env = vm->frame_envs.items[i];
+        struct sight_raw_frame raw = { sight_word_at(frame, layout->frame.iseq),
+                                       sight_word_at(frame, layout->frame.pc), env.method };
+        bool c_method = (env.flags & layout->flag.magic_mask) == layout->flag.magic_cfunc;
+        bool in_jit = !c_method && i + 1 == capture->depth && sight_word_at(frame, layout->frame.jit_return);
+        // The env was not this frame's at the moment of its read.
+        if (stack->trail->moving &&
+            (!env.flags || (c_method && raw.iseq) || (!(env.flags & layout->flag.cframe) && !raw.iseq))) {
+            stack->torn = true;
+            break;
+        }
+        finishes += env.flags & layout->flag.finish && !(env.flags & layout->flag.cframe);
+        if (c_method) {
+            raw.iseq = raw.pc = 0;
+            if (sight_vm_method(vm, raw.method).applies_labels &&
+                !SIGHT_PUSH(&stack->labels, sight_word_at(frame, layout->frame.self)))
+                return false;
+        } else if (env.flags & layout->flag.cframe || !raw.iseq || (!raw.pc && !in_jit)) {
+            continue;
+        }
+        stack->top_in_jit = in_jit;
+        stack->frames.items[stack->frames.count++] = raw;
+        stack->finishes.items[stack->finishes.count++] = (uint8_t)SIGHT_MIN(finishes, (unsigned)UINT8_MAX);
+        finishes = 0;
+    }
+    return true;
+}
+
+static bool leave_trail(const struct sight_layout *layout, const struct capture *capture,
+                        struct sight_stack_trail *trail)
+{
+    size_t size = capture->extent.end - capture->extent.cfp;
+    if (!SIGHT_RESERVE(&trail->frames, size))
+        return false;
+    trail->frames.count = size;
+    if (size) {
+        memcpy(trail->frames.items, capture->frames_end - size, size);
+        sight_addr sp = sight_word_at(trail->frames.items, layout->frame.sp);
+        trail->value_bytes = SIGHT_MIN(sp - capture->extent.start, (uint64_t)VALUE_BYTES_MAX);
+    }
+    return true;
+}
+
+static bool read_stack(struct sight_vm *vm, sight_addr ec, struct sight_raw_stack *stack, bool moving)
+{
+    stack->frames.count = stack->labels.count = stack->finishes.count = 0;
+    stack->top_in_jit = stack->torn = false;
+    if (!stack->trail && !(stack->trail = calloc(1, sizeof *stack->trail)))
+        return false;
+    struct sight_stack_trail *trail = stack->trail;
+    if (trail->ec != ec)
+        *trail = (struct sight_stack_trail){ .frames = trail->frames };
+    trail->ec = 0;
+    trail->moving = moving;
+    sight_vm_bound_caches(vm);
+
+    struct capture capture;
+    enum outcome outcome = OUTGROWN;
+    for (size_t attempt = 0; outcome == OUTGROWN && attempt < ATTEMPTS; attempt++)
+        outcome = capture_once(vm, ec, trail, attempt < 2 ? 1 : (size_t)8 << attempt, &capture);
+    if (outcome != CAPTURED || !read_envs(vm, &capture) || !leave_trail(&vm->layout, &capture, trail))
+        return false;
+    stack->torn = capture.torn;
+    if (!copy_frames(vm, &capture, stack))
+        return false;
+    trail->ec = ec;
+    return true;
+}
+
+bool sight_vm_read_stack(struct sight_vm *vm, sight_addr ec, struct sight_raw_stack *stack)
+{
+    return read_stack(vm, ec, stack, false);
+}
+
+bool sight_vm_sample_stack(struct sight_vm *vm, sight_addr ec, struct sight_raw_stack *stack)
+{
+    return read_stack(vm, ec, stack, true);
+}
+
+bool sight_stack_was_moving(const struct sight_raw_stack *stack)
+{
+    return stack->trail && stack->trail->moving;
+}
+
+static const struct sight_stack_trail *whole_trail(const struct sight_raw_stack *stack)
+{
+    return stack->trail && stack->trail->ec && stack->trail->frames.count && !stack->torn ? stack->trail
+                                                                                          : NULL;
+}
+
+static void compare_stacks(struct sight_vm *vm, struct sight_raw_stack *const *stacks, size_t count,
+                           bool *changed)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++) {
+        changed[i] = true;
+        size += whole_trail(stacks[i]) ? HEADER_MAX + stacks[i]->trail->frames.count : 0;
+    }
+    uint8_t *bytes = sight_vm_scratch(vm, size);
+    if (!bytes || !SIGHT_RESERVE(&vm->reads, 2 * count))
+        return;
+    uint8_t *at = bytes;
+    for (size_t i = 0; i < count; i++) {
+        const struct sight_stack_trail *trail = whole_trail(stacks[i]);
+        if (!trail)
+            continue;
+        vm->reads.items[vm->reads.count++] = (struct sight_read){ trail->ec, at, header_size(&vm->layout) };
+        vm->reads.items[vm->reads.count++] =
+            (struct sight_read){ trail->extent.cfp, at + HEADER_MAX, trail->frames.count };
+        at += HEADER_MAX + trail->frames.count;
+    }
+    sight_vm_read_batch(vm);
+    for (size_t i = 0; i < count; i++) {
+        const struct sight_stack_trail *trail = whole_trail(stacks[i]);
+        if (!trail)
+            continue;
+        changed[i] = sight_word_at(bytes, vm->layout.ec.cfp) != trail->extent.cfp ||
+                     memcmp(bytes + HEADER_MAX, trail->frames.items, trail->frames.count) != 0;
+        bytes += HEADER_MAX + trail->frames.count;
+    }
+}
+
+void sight_vm_stacks_changed(struct sight_vm *vm, struct sight_raw_stack *const *stacks, size_t count,
+                             bool *changed)
+{
+    for (size_t done = 0; done < count; done += STACKS_PER_BATCH)
+        compare_stacks(vm, stacks + done, SIGHT_MIN(count - done, (size_t)STACKS_PER_BATCH), changed + done);
+}
+
+void sight_raw_stack_deinit(struct sight_raw_stack *stack)
+{
+    if (stack->trail)
+        SIGHT_FREE(&stack->trail->frames);
+    free(stack->trail);
+    SIGHT_FREE(&stack->frames);
+    SIGHT_FREE(&stack->labels);
+    SIGHT_FREE(&stack->finishes);
+    *stack = (struct sight_raw_stack){ 0 };
+}

@@ -1,0 +1,202 @@
+// Opens and closes a VM, and watches its collector.
+#include <stdio.h>
+
+#include "vm/reader.h"
+
+#define OLDEST sight_layout_versions[0]
+#define NEWEST sight_layout_versions[sight_layout_version_count - 1]
+
+static struct sight_vm *create(struct sight_memory *memory, struct sight_error *err)
+{
+    struct sight_vm *vm = calloc(1, sizeof *vm);
+    if (!vm) {
+        sight_fail_memory(err);
+        return NULL;
+    }
+    vm->memory = memory;
+    sight_vm_init_caches(vm);
+    return vm;
+}
+
+void sight_vm_destroy(struct sight_vm *vm)
+{
+    if (!vm)
+        return;
+    sight_vm_deinit_caches(vm);
+    sight_buffer_deinit(&vm->bytes);
+    SIGHT_FREE(&vm->reads);
+    SIGHT_FREE(&vm->envs);
+    SIGHT_FREE(&vm->frame_envs);
+    SIGHT_FREE(&vm->ids);
+    free(vm);
+}
+
+static bool advise_forcing(struct sight_error *err)
+{
+    return sight_advise(
+        err, "Upgrade rbsight, or name a Ruby from %s to %s that it resembles with --force-version.", OLDEST,
+        NEWEST);
+}
+
+static bool choose_layout(struct sight_vm *vm, const struct sight_vm_image *image, bool *described,
+                          struct sight_error *err)
+{
+    bool has_version = sight_vm_locate_version(vm, image);
+    if (image->forced_version) {
+        if (!has_version)
+            snprintf(vm->version, sizeof vm->version, "%s", image->forced_version);
+        return sight_layout_find(image->forced_version, image->machine, &vm->layout) ||
+               sight_fail(err, SIGHT_USAGE,
+                          "--force-version takes a Ruby version from %s to %s, such as 3.4.1", OLDEST,
+                          NEWEST);
+    }
+    if (!has_version) {
+        sight_fail(err, SIGHT_UNSUPPORTED, "cannot tell which version of Ruby this is");
+        return sight_advise(err, "Name it with --force-version.");
+    }
+    if (sight_layout_find(vm->version, image->machine, &vm->layout))
+        return true;
+    if (strverscmp(vm->version, OLDEST) < 0) {
+        sight_fail(err, SIGHT_UNSUPPORTED, "Ruby %s is too old", vm->version);
+        return sight_advise(err, "rbsight reads Ruby %s and later.", OLDEST);
+    }
+    *described = image->describe && image->describe(image->context, &vm->layout);
+    if (*described)
+        return true;
+    sight_fail(err, SIGHT_UNSUPPORTED, "Ruby %s is unknown to this rbsight, and has no debug information",
+               vm->version);
+    return advise_forcing(err);
+}
+
+// A newer Ruby may keep its symbols in another way. Its C methods then go unnamed, and the rest is right.
+static const char *fit(struct sight_vm *vm, const struct sight_vm_image *image, bool described)
+{
+    bool has_symbols = sight_vm_locate_symbols(vm, image);
+    const char *misfit = sight_vm_calibrate(vm);
+    sight_vm_locate_gc(vm, image);
+    return misfit || has_symbols || described ? misfit : "symbols";
+}
+
+static bool attach(struct sight_vm *vm, const struct sight_vm_image *image, struct sight_error *err)
+{
+    bool described = false;
+    if (!choose_layout(vm, image, &described, err))
+        return false;
+    const char *misfit = sight_layout_check(&vm->layout);
+    if (!misfit) {
+        // Asked before and after, because the boot may end, or the exit begin, in between.
+        bool found = sight_vm_locate(vm, image);
+        bool dormant = !found || sight_vm_is_dormant(vm);
+        if (found && !(misfit = fit(vm, image, described)))
+            return true;
+        if (dormant || sight_vm_is_dormant(vm))
+            return sight_fail(err, SIGHT_NOT_FOUND, "Ruby's VM has not started yet, or has ended");
+    }
+    if (image->forced_version) {
+        sight_fail(err, SIGHT_UNSUPPORTED, "the %s of this Ruby %s are not laid out as in Ruby %.20s", misfit,
+                   vm->version, image->forced_version);
+        return sight_advise(err, "Try another --force-version, or none.");
+    }
+    sight_fail(err, SIGHT_UNSUPPORTED, "the %s of this Ruby %s are not laid out as expected", misfit,
+               vm->version);
+    return advise_forcing(err);
+}
+
+struct sight_vm *sight_vm_open(struct sight_memory *memory, const struct sight_vm_image *image,
+                               struct sight_error *err)
+{
+    struct sight_vm *vm = create(memory, err);
+    if (vm && attach(vm, image, err))
+        return vm;
+    sight_vm_destroy(vm);
+    return NULL;
+}
+
+static sight_addr own_symbol(void *context, const char *name)
+{
+    const struct sight_vm_self *self = context;
+    if (strcmp(name, "rb_during_gc") == 0)
+        return self->rb_during_gc;
+    if (strcmp(name, "rb_gc_count") == 0)
+        return self->rb_gc_count;
+    return strcmp(name, "rb_sym_immortal_count") == 0 ? self->rb_sym_immortal_count : 0;
+}
+
+static bool attach_self(struct sight_vm *vm, struct sight_vm_self self, struct sight_error *err)
+{
+    const struct sight_vm_image image = {
+#ifdef __aarch64__
+        .machine = SIGHT_VM_AARCH64,
+#endif
+        .segments =
+            &(struct sight_vm_segment){ .start = self.data_start, .end = self.data_end, .writable = true },
+        .segment_count = 1,
+        .symbol = own_symbol,
+        .context = &self,
+    };
+    snprintf(vm->version, sizeof vm->version, "%s", self.version);
+    if (!sight_layout_find(self.version, image.machine, &vm->layout))
+        return sight_fail(err, SIGHT_UNSUPPORTED, "Ruby %s is unknown to this rbsight", vm->version);
+    if (!sight_vm_read(vm, self.current_thread + vm->layout.thread.vm, &vm->address, sizeof vm->address))
+        return sight_fail(err, SIGHT_DENIED,
+                          "this process may not read its own memory with process_vm_readv");
+    const char *misfit = fit(vm, &image, false);
+    if (misfit)
+        return sight_fail(err, SIGHT_UNSUPPORTED, "the %s of this Ruby %s are not laid out as expected",
+                          misfit, vm->version);
+    return true;
+}
+
+struct sight_vm *sight_vm_open_self(struct sight_memory *memory, const struct sight_vm_self *self,
+                                    struct sight_error *err)
+{
+    struct sight_vm *vm = create(memory, err);
+    if (vm && attach_self(vm, *self, err))
+        return vm;
+    sight_vm_destroy(vm);
+    return NULL;
+}
+
+const struct sight_layout *sight_vm_layout(const struct sight_vm *vm)
+{
+    return &vm->layout;
+}
+
+const char *sight_vm_version(const struct sight_vm *vm)
+{
+    return vm->version;
+}
+
+sight_addr sight_vm_ec_global(const struct sight_vm *vm)
+{
+    return vm->ec_global;
+}
+
+void sight_vm_on_library(struct sight_vm *vm, const char *(*find)(void *context, sight_addr function),
+                         void *context)
+{
+    vm->find_library = find;
+    vm->library_context = context;
+    sight_vm_forget(vm);
+}
+
+bool sight_vm_read_gc(struct sight_vm *vm, struct sight_vm_gc *gc)
+{
+    uint32_t flags = 0;
+    *gc = (struct sight_vm_gc){ 0 };
+    const struct sight_read reads[] = {
+        { vm->gc.flags_address, &flags, sizeof flags },
+        { vm->gc.count_address, &gc->count, sizeof gc->count },
+    };
+    size_t wanted = (vm->gc.flags_address != 0) + (vm->gc.count_address != 0);
+    bool read = vm->memory->read_many(vm->memory, reads, wanted) == wanted;
+    gc->during = flags >> vm->gc.during_bit & 1;
+    // The flags hold the phase. An object seen on a stack during incremental marking may still die in that
+    // cycle.
+    if (!read || !vm->gc.count_address || gc->during || gc->count != vm->gc.count || flags != vm->gc.flags)
+        vm->epoch++;
+    vm->gc.flags = flags;
+    vm->gc.count = gc->count;
+    vm->gc.watched = true;
+    return read;
+}
