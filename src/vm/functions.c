@@ -104,6 +104,7 @@ static void name_c_method(struct sight_vm *vm, struct sight_catalog *catalog, co
             function.library =
                 sight_intern_string(catalog, vm->find_library(vm->library_context, method->function));
         out->id = sight_intern_function(catalog, function);
+        out->c_function = method->function;
         out->naming = SIGHT_NAMED;
     }
 }

@@ -26,7 +26,7 @@ struct sight_layout {
         int32_t runnable, killed;
     } thread;
     struct {
-        sight_offset vm_stack, vm_stack_size, cfp, fiber, thread;
+        sight_offset vm_stack, vm_stack_size, cfp, fiber, thread, machine_stack_start;
     } ec;
     struct {
         int32_t size;
@@ -34,7 +34,7 @@ struct sight_layout {
     } frame;
     // Bits of ep[0].
     struct {
-        uint32_t magic_mask, magic_cfunc, cframe, finish, local, bmethod;
+        uint32_t magic_mask, magic_cfunc, cframe, finish, local, bmethod, magic_dummy;
     } flag;
     struct {
         sight_offset pthread, tid;

@@ -2,7 +2,7 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#include "vm/code.h"
+#include "vm/instruction.h"
 #include "vm/reader.h"
 
 enum {
@@ -98,8 +98,8 @@ bool sight_vm_locate(struct sight_vm *vm, const struct sight_vm_image *image)
     vm->ec_global = symbol(image, "ruby_current_execution_context_ptr");
     // rb_during_gc reads the VM's pointer, the VM's pointer to the heap, and the heap's flags. It goes before
     // the symbol, which is not the one in use when an executable has its own copy.
-    struct sight_code_trace trace;
-    if (sight_code_trace(vm->memory, image->machine, symbol(image, "rb_during_gc"), &trace) &&
+    struct sight_loads trace;
+    if (sight_loads_trace(vm->memory, image->machine, symbol(image, "rb_during_gc"), &trace) &&
         trace.count >= 3) {
         vm->address = trace.loads[trace.count - 3].value;
         return true;
@@ -115,16 +115,16 @@ bool sight_vm_locate(struct sight_vm *vm, const struct sight_vm_image *image)
 
 void sight_vm_locate_gc(struct sight_vm *vm, const struct sight_vm_image *image)
 {
-    struct sight_code_trace trace;
-    if (!sight_code_trace(vm->memory, image->machine, symbol(image, "rb_during_gc"), &trace) ||
+    struct sight_loads trace;
+    if (!sight_loads_trace(vm->memory, image->machine, symbol(image, "rb_during_gc"), &trace) ||
         trace.count < 3 || trace.loads[trace.count - 3].value != vm->address || !trace.shift ||
         trace.shift >= 32)
         return;
-    sight_addr heap = trace.loads[trace.count - 2].value;
+    vm->gc.objspace = trace.loads[trace.count - 2].value;
     vm->gc.flags_address = trace.loads[trace.count - 1].address;
     vm->gc.during_bit = trace.shift;
-    if (sight_code_trace(vm->memory, image->machine, symbol(image, "rb_gc_count"), &trace) &&
-        trace.count >= 2 && trace.loads[trace.count - 2].value == heap)
+    if (sight_loads_trace(vm->memory, image->machine, symbol(image, "rb_gc_count"), &trace) &&
+        trace.count >= 2 && trace.loads[trace.count - 2].value == vm->gc.objspace)
         vm->gc.count_address = trace.loads[trace.count - 1].address;
 }
 
@@ -146,8 +146,8 @@ static bool is_symbol_table(struct sight_vm *vm, sight_addr address, const uint8
 
 bool sight_vm_locate_symbols(struct sight_vm *vm, const struct sight_vm_image *image)
 {
-    struct sight_code_trace trace;
-    if (sight_code_trace(vm->memory, image->machine, symbol(image, "rb_sym_immortal_count"), &trace) &&
+    struct sight_loads trace;
+    if (sight_loads_trace(vm->memory, image->machine, symbol(image, "rb_sym_immortal_count"), &trace) &&
         take_symbols(vm, trace.loads[trace.count - 1].address))
         return true;
     return take_symbols(vm, symbol(image, "ruby_global_symbols")) ||

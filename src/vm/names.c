@@ -138,7 +138,7 @@ static sight_id find_function(struct sight_vm *vm, struct sight_catalog *catalog
         return id;
 
     row->first_witness = (uint32_t)vm->witnesses.count;
-    vm->witnessing = vm->gc.watched;
+    vm->witnessing = vm->gc_watched;
     row->function = sight_vm_read_function(vm, catalog, iseq, entry);
     bool checkable = vm->witnessing && !row->function.provisional;
     vm->witnessing = false;
@@ -157,6 +157,7 @@ static bool is_dummy(const struct sight_vm *vm, const struct sight_iseq *iseq, s
 struct named_frame {
     enum sight_naming naming;
     sight_id frame;
+    sight_addr c_function;
     bool mismatched;
 };
 
@@ -169,7 +170,8 @@ static bool recall_frame(struct sight_vm *vm, struct sight_raw_frame raw, struct
     const struct function_row *known = function_row(vm, row->function_row);
     bool dummy = is_dummy(vm, &known->function.iseq, raw.pc);
     *out = (struct named_frame){ .naming = dummy ? SIGHT_NAMED_HIDDEN : known->function.naming,
-                                 .frame = row->frame };
+                                 .frame = row->frame,
+                                 .c_function = known->function.c_function };
     return known->epoch == vm->epoch && known->generation == row->generation;
 }
 
@@ -188,7 +190,9 @@ static struct named_frame name_frame(struct sight_vm *vm, struct sight_catalog *
 
     const struct function_row *known = function_row(vm, id);
     const struct sight_vm_function *function = &known->function;
-    out = (struct named_frame){ .naming = function->naming, .mismatched = function->mismatched };
+    out = (struct named_frame){ .naming = function->naming,
+                                .c_function = function->c_function,
+                                .mismatched = function->mismatched };
     if (out.naming == SIGHT_NAMED_NOTHING)
         return out;
     uint32_t line = 0;
@@ -229,42 +233,41 @@ sight_id sight_vm_read_labels(struct sight_vm *vm, struct sight_catalog *catalog
     return labels;
 }
 
-static sight_id intern_frames(struct sight_catalog *catalog, const sight_id *frames, size_t count,
-                              size_t max_depth)
+// The leaf gets the larger share: that is where the time goes.
+static void omit_middle(struct sight_catalog *catalog, struct sight_landmarks *named, size_t max_depth)
 {
-    // The leaf gets the larger share: that is where the time goes.
-    bool cut = max_depth && count > max_depth;
-    size_t root_count = cut ? max_depth / 4 : count;
-    sight_id stack = 0;
-    for (size_t i = 0; i < root_count; i++)
-        stack = sight_intern_stack(catalog, stack, frames[i]);
-    if (!cut)
-        return stack;
-    stack = sight_intern_stack(catalog, stack, sight_intern_marker(catalog, SIGHT_MARKER_GAP));
-    for (size_t i = count - (max_depth - root_count - 1); i < count; i++)
-        stack = sight_intern_stack(catalog, stack, frames[i]);
-    return stack;
+    struct sight_landmark *frames = named->frames.items;
+    size_t gap = max_depth / 4;
+    size_t leaf_count = max_depth - gap - 1;
+    size_t resumed = named->frames.count - leaf_count;
+    struct sight_landmark marker = { .frame = sight_intern_marker(catalog, SIGHT_MARKER_GAP) };
+    for (size_t i = gap; i < resumed; i++)
+        marker.entries += frames[i].entries;
+    frames[gap] = marker;
+    memmove(frames + gap + 1, frames + resumed, leaf_count * sizeof *frames);
+    named->frames.count = max_depth;
 }
 
 // A handler sits on its own method's frame: the VM has unwound the rest.
-static void fold(const struct sight_catalog *catalog, sight_id *frames, size_t *count, sight_id handler)
+static void fold(const struct sight_catalog *catalog, struct sight_landmarks *named,
+                 struct sight_landmark *handler)
 {
-    if (*count &&
-        sight_frame_at(catalog, frames[*count - 1]).function == sight_frame_at(catalog, handler).function)
-        --*count;
-    frames[(*count)++] = handler;
+    if (!named->frames.count)
+        return;
+    const struct sight_landmark *below = &named->frames.items[named->frames.count - 1];
+    if (sight_frame_at(catalog, below->frame).function == sight_frame_at(catalog, handler->frame).function) {
+        handler->entries += below->entries;
+        named->frames.count--;
+    }
 }
 
-struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_catalog *catalog,
-                                             const struct sight_raw_stack *raw, size_t max_depth)
+// Fills `vm->landmarks`, which has room, and gives the number of frames that have no name.
+static uint32_t name_frames(struct sight_vm *vm, struct sight_catalog *catalog,
+                            const struct sight_raw_stack *raw)
 {
-    struct sight_named_stack out = { 0 };
-    sight_vm_bound_caches(vm);
-    if (vm->gc.watched)
-        revalidate_stack(vm, raw);
-    if (!SIGHT_RESERVE(&vm->ids, raw->frames.count))
-        return out;
-    size_t count = 0;
+    struct sight_landmarks *out = &vm->landmarks;
+    uint32_t unknown = 0;
+    uint32_t entries = 0;
     for (size_t i = 0; i < raw->frames.count; i++) {
         struct sight_raw_frame frame = raw->frames.items[i];
         if (raw->top_in_jit && i + 1 == raw->frames.count)
@@ -273,17 +276,45 @@ struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_c
         // A frame that was replaced twice under the read, and so seemed to stand still.
         if (named.mismatched && sight_stack_was_moving(raw))
             break;
-        if (named.naming == SIGHT_NAMED) {
-            vm->ids.items[count++] = named.frame;
-        } else if (named.naming == SIGHT_NAMED_FOLDED) {
-            fold(catalog, vm->ids.items, &count, named.frame);
-        } else if (named.naming == SIGHT_NAMED_NOTHING) {
-            vm->ids.items[count++] = sight_intern_marker(catalog, SIGHT_MARKER_UNKNOWN);
-            out.unknown_frames++;
+        entries += i < raw->finishes.count ? raw->finishes.items[i] : 0;
+        if (named.naming == SIGHT_NAMED_HIDDEN || named.naming == SIGHT_NAMED_LABELS)
+            continue;
+        struct sight_landmark landmark = { named.frame, entries, named.c_function };
+        entries = 0;
+        if (named.naming == SIGHT_NAMED_FOLDED)
+            fold(catalog, out, &landmark);
+        if (named.naming == SIGHT_NAMED_NOTHING) {
+            landmark.frame = sight_intern_marker(catalog, SIGHT_MARKER_UNKNOWN);
+            unknown++;
+        } else if (!out->bytecode) {
+            out->bytecode = frame.pc;
         }
+        out->frames.items[out->frames.count++] = landmark;
     }
-    out.stack = intern_frames(catalog, vm->ids.items, count, max_depth);
+    return unknown;
+}
+
+struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_catalog *catalog,
+                                             const struct sight_raw_stack *raw, size_t max_depth)
+{
+    struct sight_named_stack out = { 0 };
+    vm->landmarks.frames.count = vm->landmarks.bytecode = 0;
+    if (!SIGHT_RESERVE(&vm->landmarks.frames, raw->frames.count))
+        return out;
+    sight_vm_bound_caches(vm);
+    if (vm->gc_watched)
+        revalidate_stack(vm, raw);
+    out.unknown_frames = name_frames(vm, catalog, raw);
+    if (max_depth && vm->landmarks.frames.count > max_depth)
+        omit_middle(catalog, &vm->landmarks, max_depth);
+    SIGHT_EACH (landmark, &vm->landmarks.frames)
+        out.stack = sight_intern_stack(catalog, out.stack, landmark->frame);
     SIGHT_EACH (string, &raw->labels)
         out.labels = sight_vm_read_labels(vm, catalog, *string, out.labels);
     return out;
+}
+
+const struct sight_landmarks *sight_vm_landmarks(const struct sight_vm *vm)
+{
+    return &vm->landmarks;
 }

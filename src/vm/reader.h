@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "native/landmarks.h"
 #include "vm/vm.h"
 
 enum {
@@ -27,6 +28,11 @@ struct sight_pending_env {
     size_t frame;
 };
 
+struct sight_frame_env {
+    uint64_t flags; // of its own env; 0 when that cannot be read
+    sight_addr method;
+};
+
 enum sight_class_ivar {
     SIGHT_IVAR_PATH,
     SIGHT_IVAR_ID,
@@ -36,6 +42,8 @@ enum sight_class_ivar {
 
 struct sight_vm {
     struct sight_memory *memory;
+
+    // From here to `epoch` is what attaching found out, which sight_vm_open_copy takes over.
     struct sight_layout layout;
     char version[32];
 
@@ -47,14 +55,14 @@ struct sight_vm {
     uint64_t ivars[SIGHT_IVARS]; // their IDs, once seen
 
     struct {
-        sight_addr flags_address, count_address; // 0 when unknown
+        sight_addr objspace, flags_address, count_address; // 0 when unknown
         unsigned during_bit;
         uint32_t flags;
         uint64_t count;
-        bool watched;
     } gc;
     // Goes up whenever an address may have come to mean another object.
     uint64_t epoch;
+    bool gc_watched;
 
     struct sight_table symbols, classes, methods, functions, frames;
     struct sight_buffer texts; // NUL-terminated, for `symbols` and `classes`
@@ -64,15 +72,13 @@ struct sight_vm {
     const char *(*find_library)(void *context, sight_addr function);
     void *library_context;
 
+    struct sight_landmarks landmarks;
+
     // Room that calls reuse, and leave nothing in.
     struct sight_buffer bytes, name;
     SIGHT_ARRAY(struct sight_read) reads;
     SIGHT_ARRAY(struct sight_pending_env) envs;
-    SIGHT_ARRAY(struct sight_frame_env {
-        uint64_t flags;
-        sight_addr method;
-    })
-    frame_envs;
+    SIGHT_ARRAY(struct sight_frame_env) frame_envs;
     SIGHT_ARRAY(sight_id) ids;
 };
 
@@ -175,6 +181,7 @@ struct sight_vm_function {
     bool mismatched;  // the iseq and the method entry are sound, but of different methods
     bool provisional; // its class has no name yet
     sight_id id;
+    sight_addr c_function;
     struct sight_iseq iseq;
 };
 

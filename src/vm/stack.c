@@ -206,6 +206,12 @@ static bool read_envs(struct sight_vm *vm, const struct capture *capture)
     return true;
 }
 
+static bool enters_interpreter(const struct sight_layout *layout, uint64_t flags)
+{
+    return flags & layout->flag.finish && !(flags & layout->flag.cframe) &&
+           (flags & layout->flag.magic_mask) != layout->flag.magic_dummy;
+}
+
 static bool copy_frames(struct sight_vm *vm, const struct capture *capture, struct sight_raw_stack *stack)
 {
     const struct sight_layout *layout = &vm->layout;
@@ -225,7 +231,7 @@ static bool copy_frames(struct sight_vm *vm, const struct capture *capture, stru
             stack->torn = true;
             break;
         }
-        finishes += env.flags & layout->flag.finish && !(env.flags & layout->flag.cframe);
+        finishes += enters_interpreter(layout, env.flags) && (raw.pc || in_jit);
         if (c_method) {
             raw.iseq = raw.pc = 0;
             if (sight_vm_method(vm, raw.method).applies_labels &&

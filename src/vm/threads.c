@@ -274,6 +274,11 @@ bool sight_vm_read_gvl(struct sight_vm *vm, sight_addr ractor, struct sight_vm_g
     return false;
 }
 
+sight_addr sight_vm_gvl_holder_address(const struct sight_vm *vm, sight_addr ractor)
+{
+    return ractor + vm->layout.ractor.holder;
+}
+
 // thread_sync.c keeps rb_mutex_t to itself. Its first word is 0 while it is free, and otherwise the owning
 // thread (2.x), the owning fiber (3.x), or a serial number with the thread after it (4.0).
 sight_addr sight_vm_mutex_owner(struct sight_vm *vm, sight_addr mutex)

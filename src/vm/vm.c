@@ -28,6 +28,7 @@ void sight_vm_destroy(struct sight_vm *vm)
     SIGHT_FREE(&vm->envs);
     SIGHT_FREE(&vm->frame_envs);
     SIGHT_FREE(&vm->ids);
+    SIGHT_FREE(&vm->landmarks.frames);
     free(vm);
 }
 
@@ -157,6 +158,28 @@ struct sight_vm *sight_vm_open_self(struct sight_memory *memory, const struct si
     return NULL;
 }
 
+struct sight_vm *sight_vm_open_copy(struct sight_memory *memory, sight_addr original, struct sight_error *err)
+{
+    struct sight_vm *vm = create(memory, err);
+    if (!vm)
+        return NULL;
+    if (!sight_vm_read(vm, original + offsetof(struct sight_vm, layout), &vm->layout,
+                       offsetof(struct sight_vm, epoch) - offsetof(struct sight_vm, layout)) ||
+        sight_layout_check(&vm->layout)) {
+        sight_fail(err, SIGHT_INVALID, "the profiler's description of the VM has been overwritten");
+        sight_vm_destroy(vm);
+        return NULL;
+    }
+    vm->version[sizeof vm->version - 1] = '\0';
+    vm->gc.during_bit %= 32;
+    return vm;
+}
+
+sight_addr sight_vm_objspace(const struct sight_vm *vm)
+{
+    return vm->gc.objspace;
+}
+
 const struct sight_layout *sight_vm_layout(const struct sight_vm *vm)
 {
     return &vm->layout;
@@ -197,6 +220,6 @@ bool sight_vm_read_gc(struct sight_vm *vm, struct sight_vm_gc *gc)
         vm->epoch++;
     vm->gc.flags = flags;
     vm->gc.count = gc->count;
-    vm->gc.watched = true;
+    vm->gc_watched = true;
     return read;
 }

@@ -9,6 +9,7 @@
 #include "vm/layout.h"
 
 struct sight_vm;
+struct sight_landmarks;
 
 // What a caller inside the process knows for certain, with no need of symbols.
 struct sight_vm_self {
@@ -50,6 +51,9 @@ struct sight_vm_image {
 // `memory` must serve the image's code and constants too.
 struct sight_vm *sight_vm_open(struct sight_memory *memory, const struct sight_vm_image *image,
                                struct sight_error *err);
+// A second reader of a VM, through other memory. `original` is the address there of a sight_vm of this build.
+struct sight_vm *sight_vm_open_copy(struct sight_memory *memory, sight_addr original,
+                                    struct sight_error *err);
 // Accepts NULL.
 void sight_vm_destroy(struct sight_vm *vm);
 const struct sight_layout *sight_vm_layout(const struct sight_vm *vm);
@@ -57,6 +61,8 @@ const struct sight_layout *sight_vm_layout(const struct sight_vm *vm);
 const char *sight_vm_version(const struct sight_vm *vm);
 // The address of the global that holds the running EC before Ruby 3.0; 0 when that is thread-local.
 sight_addr sight_vm_ec_global(const struct sight_vm *vm);
+// The collector's rb_objspace_t; 0 when this build hides it.
+sight_addr sight_vm_objspace(const struct sight_vm *vm);
 // Lets C methods carry the library that defines them. `find` gives a path, valid until its next call, or
 // NULL.
 void sight_vm_on_library(struct sight_vm *vm, const char *(*find)(void *context, sight_addr function),
@@ -108,6 +114,7 @@ void sight_vm_stacks_changed(struct sight_vm *vm, struct sight_raw_stack *const 
 void sight_raw_stack_deinit(struct sight_raw_stack *stack);
 
 // The method entry behind a raw frame's `method`: itself, what an svar holds, or 0 when there is none.
+// It remembers nothing.
 sight_addr sight_vm_method_entry(struct sight_vm *vm, sight_addr method);
 
 enum sight_naming {
@@ -133,6 +140,8 @@ struct sight_named_stack {
 // keeps its root and its leaf, with SIGHT_MARKER_GAP between.
 struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_catalog *catalog,
                                              const struct sight_raw_stack *raw, size_t max_depth);
+// The frames of the stack that was named last, for native/landmarks.h.
+const struct sight_landmarks *sight_vm_landmarks(const struct sight_vm *vm);
 // The qualified name of a class or module, as a string of `catalog`; 0 when it has none, or cannot be
 // read.
 sight_id sight_vm_name_class(struct sight_vm *vm, struct sight_catalog *catalog, sight_addr klass);
@@ -180,5 +189,7 @@ bool sight_vm_thread_origin(struct sight_vm *vm, const struct sight_vm_thread *t
 void sight_vm_thread_name(struct sight_vm *vm, const struct sight_vm_thread *thread, char *name, size_t size);
 void sight_vm_ractor_name(struct sight_vm *vm, sight_addr ractor, char *name, size_t size);
 bool sight_vm_read_gvl(struct sight_vm *vm, sight_addr ractor, struct sight_vm_gvl *gvl);
+// The address of the word that holds `holder`.
+sight_addr sight_vm_gvl_holder_address(const struct sight_vm *vm, sight_addr ractor);
 // The rb_thread_t that holds a Mutex; 0 when it is free or cannot be read.
 sight_addr sight_vm_mutex_owner(struct sight_vm *vm, sight_addr mutex);

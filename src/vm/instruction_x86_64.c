@@ -1,4 +1,4 @@
-#include "vm/code.h"
+#include "vm/instruction.h"
 
 enum {
     REX_B = 1,
@@ -199,7 +199,7 @@ static bool decode(struct decoder *d, unsigned opcode)
     }
 }
 
-bool sight_code_decode_x86_64(const uint8_t *code, sight_addr address, struct sight_instruction *out)
+bool sight_instruction_decode_x86_64(const uint8_t *code, sight_addr address, struct sight_instruction *out)
 {
     *out = (struct sight_instruction){ .source = SIGHT_NO_REGISTER };
     struct decoder d = { .code = code, .out = out };

@@ -1,4 +1,4 @@
-#include "vm/code.h"
+#include "vm/instruction.h"
 
 #include "base/array.h"
 
@@ -8,26 +8,26 @@ enum {
 
 struct tracer {
     struct sight_memory *memory;
-    struct sight_code_trace *trace;
+    struct sight_loads *trace;
     uint64_t registers[SIGHT_REGISTERS + 1];
     uint64_t tested;
     sight_addr next, returns[4];
     size_t depth;
 };
 
-bool sight_code_read(struct sight_memory *memory, enum sight_vm_machine machine, sight_addr address,
-                     struct sight_instruction *out)
+bool sight_instruction_read(struct sight_memory *memory, enum sight_vm_machine machine, sight_addr address,
+                            struct sight_instruction *out)
 {
     uint8_t code[SIGHT_INSTRUCTION_MAX];
     if (!sight_memory_read(memory, address, code, sizeof code))
         return false;
-    return machine == SIGHT_VM_AARCH64 ? sight_code_decode_aarch64(code, address, out)
-                                       : sight_code_decode_x86_64(code, address, out);
+    return machine == SIGHT_VM_AARCH64 ? sight_instruction_decode_aarch64(code, address, out)
+                                       : sight_instruction_decode_x86_64(code, address, out);
 }
 
 static bool load(struct tracer *tracer, const struct sight_instruction *step, sight_addr address)
 {
-    struct sight_code_trace *trace = tracer->trace;
+    struct sight_loads *trace = tracer->trace;
     uint64_t value = 0;
     if (step->thread_relative || trace->count == SIGHT_COUNT(trace->loads) ||
         !sight_memory_read(tracer->memory, address, &value, step->width))
@@ -85,13 +85,14 @@ static bool perform(struct tracer *tracer, const struct sight_instruction *step)
     }
 }
 
-bool sight_code_trace(struct sight_memory *memory, enum sight_vm_machine machine, sight_addr function,
-                      struct sight_code_trace *trace)
+bool sight_loads_trace(struct sight_memory *memory, enum sight_vm_machine machine, sight_addr function,
+                       struct sight_loads *trace)
 {
-    *trace = (struct sight_code_trace){ 0 };
+    *trace = (struct sight_loads){ 0 };
     struct tracer tracer = { .memory = memory, .trace = trace, .next = function };
     struct sight_instruction step;
-    for (int steps = 0; function && steps < STEPS_MAX && sight_code_read(memory, machine, tracer.next, &step);
+    for (int steps = 0;
+         function && steps < STEPS_MAX && sight_instruction_read(memory, machine, tracer.next, &step);
          steps++) {
         if (step.operation == SIGHT_OP_RETURN && !tracer.depth)
             return trace->count > 0;

@@ -35,13 +35,13 @@ struct sight_instruction {
 };
 
 // `code` holds SIGHT_INSTRUCTION_MAX bytes. False for an instruction that is not among the few.
-bool sight_code_decode_x86_64(const uint8_t *code, sight_addr address, struct sight_instruction *out);
-bool sight_code_decode_aarch64(const uint8_t *code, sight_addr address, struct sight_instruction *out);
-bool sight_code_read(struct sight_memory *memory, enum sight_vm_machine machine, sight_addr address,
-                     struct sight_instruction *out);
+bool sight_instruction_decode_x86_64(const uint8_t *code, sight_addr address, struct sight_instruction *out);
+bool sight_instruction_decode_aarch64(const uint8_t *code, sight_addr address, struct sight_instruction *out);
+bool sight_instruction_read(struct sight_memory *memory, enum sight_vm_machine machine, sight_addr address,
+                            struct sight_instruction *out);
 
 // What a function without arguments reads on its way to its result.
-struct sight_code_trace {
+struct sight_loads {
     struct {
         sight_addr address;
         uint64_t value;
@@ -52,5 +52,5 @@ struct sight_code_trace {
 
 // Steps through the function on paper, following calls. False unless it loads something and returns; the
 // loads up to there are in `trace` even so.
-bool sight_code_trace(struct sight_memory *memory, enum sight_vm_machine machine, sight_addr function,
-                      struct sight_code_trace *trace);
+bool sight_loads_trace(struct sight_memory *memory, enum sight_vm_machine machine, sight_addr function,
+                       struct sight_loads *trace);

@@ -1,4 +1,4 @@
-#include "vm/code.h"
+#include "vm/instruction.h"
 
 #include <string.h>
 
@@ -57,7 +57,7 @@ static bool decode_data(uint32_t word, sight_addr address, struct sight_instruct
     return false;
 }
 
-bool sight_code_decode_aarch64(const uint8_t *code, sight_addr address, struct sight_instruction *out)
+bool sight_instruction_decode_aarch64(const uint8_t *code, sight_addr address, struct sight_instruction *out)
 {
     uint32_t word;
     memcpy(&word, code, sizeof word);
