@@ -22,6 +22,8 @@ struct sight_mappings {
 
 // Replaces the list with a live process's, which may be this one. A zombie's is empty.
 bool sight_mappings_read(struct sight_mappings *mappings, pid_t pid, struct sight_error *err);
+// Appends the lines of a /proc/PID/maps. False when out of memory.
+bool sight_mappings_parse(struct sight_mappings *mappings, const char *text);
 // Appends, with a copy of the `size` bytes of `path` as the kernel spells it. False when out of memory.
 bool sight_mappings_add(struct sight_mappings *mappings, struct sight_mapping mapping, const char *path,
                         size_t size);

@@ -33,21 +33,32 @@ bool sight_mappings_add(struct sight_mappings *mappings, struct sight_mapping ma
 }
 
 // "start-end rwxp offset major:minor inode   path"
-static bool add_line(struct sight_mappings *mappings, const char *line)
+static bool add_line(struct sight_mappings *mappings, const char *line, const char *end)
 {
     struct sight_mapping mapping = { 0 };
     char *at;
     mapping.start = strtoull(line, &at, 16);
     mapping.end = strtoull(at + 1, &at, 16);
+    if (end - at < (ptrdiff_t)sizeof " rwxp 0 0:0")
+        return true;
     mapping.readable = at[1] == 'r';
     mapping.writable = at[2] == 'w';
     mapping.executable = at[3] == 'x';
     mapping.offset = strtoull(at + 5, &at, 16);
     unsigned major_number = (unsigned)strtoul(at, &at, 16);
-    mapping.device = makedev(major_number, (unsigned)strtoul(at + 1, &at, 16));
+    mapping.device = makedev(major_number, (unsigned)strtoul(at + (*at == ':'), &at, 16));
     mapping.inode = strtoull(at, &at, 10);
     at += strspn(at, " ");
     return sight_mappings_add(mappings, mapping, at, strcspn(at, "\n"));
+}
+
+bool sight_mappings_parse(struct sight_mappings *mappings, const char *text)
+{
+    for (const char *end; (end = strchr(text, '\n')); text = end + 1) {
+        if (!add_line(mappings, text, end))
+            return false;
+    }
+    return true;
 }
 
 bool sight_mappings_read(struct sight_mappings *mappings, pid_t pid, struct sight_error *err)
@@ -57,9 +68,7 @@ bool sight_mappings_read(struct sight_mappings *mappings, pid_t pid, struct sigh
     struct sight_buffer text = { 0 };
     int fd = pid == getpid() ? sight_procfs_open("self/maps") : sight_procfs_open("%d/maps", pid);
     bool ok = sight_procfs_take(fd, &text) || sight_fail_errno(err, "cannot read /proc/%d/maps", pid);
-    const char *line = sight_buffer_string(&text);
-    for (const char *end; ok && (end = strchr(line, '\n')); line = end + 1)
-        ok = add_line(mappings, line) || sight_fail_memory(err);
+    ok = ok && (sight_mappings_parse(mappings, sight_buffer_string(&text)) || sight_fail_memory(err));
     sight_buffer_deinit(&text);
     return ok;
 }

@@ -1,0 +1,133 @@
+#include "cli/record_target.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+enum {
+    DEFAULT_RATE_HZ = 99,
+    RATE_MAX_HZ = 10000,
+};
+
+static volatile sig_atomic_t interrupted;
+
+bool sight_read_pid(const struct sight_arguments *arguments, pid_t *pid, struct sight_error *err)
+{
+    uint64_t number = 0;
+    if (arguments->operands.count) {
+        const char *word = arguments->operands.items[0];
+        sight_fail(err, SIGHT_USAGE, "unexpected argument \"%s\"", word);
+        return word[strspn(word, "0123456789")] ? false : sight_advise(err, "Give a process as -p %s.", word);
+    }
+    bool ok = sight_option_integer(arguments, "pid", 1, INT32_MAX, &number, err);
+    *pid = (pid_t)number;
+    return ok;
+}
+
+bool sight_read_capture_options(const struct sight_arguments *arguments,
+                                struct sight_capture_options *options, struct sight_error *err)
+{
+    const char *frames = sight_option_text(arguments, "native");
+    *options = (struct sight_capture_options){ .pause = sight_option_given(arguments, "pause"),
+                                               .native = sight_option_given(arguments, "native"),
+                                               .all_frames = frames != NULL };
+    if (frames && strcmp(frames, "all") != 0)
+        return sight_fail(err, SIGHT_USAGE, "--native takes no value or \"all\", not \"%s\"", frames);
+    if (sight_option_given(arguments, "nonblocking") && (options->pause || options->native))
+        return sight_fail(err, SIGHT_USAGE, "--%s pauses the process, which --nonblocking forbids",
+                          options->pause ? "pause" : "native");
+    return true;
+}
+
+static bool pick_engine(const char *name, const struct sight_engine **engine, struct sight_error *err)
+{
+    *engine = &sight_engine_poll;
+    if (!name || strcmp(name, "poll") == 0)
+        return true;
+    if (strcmp(name, "bpf") != 0)
+        return sight_fail(err, SIGHT_USAGE, "--engine takes poll or bpf, not \"%s\"", name);
+    *engine = &sight_engine_bpf;
+    if (*engine)
+        return true;
+    sight_fail(err, SIGHT_UNSUPPORTED, "this rbsight was built without the library that --engine bpf needs");
+    return sight_advise(err, "Install libbpf-dev and clang (Debian's names), then install rbsight again.");
+}
+
+bool sight_read_recorder_options(const struct sight_arguments *arguments,
+                                 struct sight_recorder_options *options, uint64_t *duration_ns,
+                                 struct sight_error *err)
+{
+    uint64_t rate_hz = DEFAULT_RATE_HZ;
+    double seconds = 0;
+    *options =
+        (struct sight_recorder_options){ .sampling.on_cpu = sight_option_given(arguments, "on-cpu"),
+                                         .forced_version = sight_option_text(arguments, "force-version"),
+                                         .children = sight_option_given(arguments, "subprocesses") };
+    if (!sight_option_integer(arguments, "rate", 1, RATE_MAX_HZ, &rate_hz, err) ||
+        !sight_option_number(arguments, "duration", 0.001, 1e9, &seconds, err) ||
+        !sight_read_capture_options(arguments, &options->sampling.capture, err))
+        return false;
+    options->sampling.rate_hz = (uint32_t)rate_hz;
+    *duration_ns = (uint64_t)(seconds * (double)SIGHT_SECOND);
+    return pick_engine(sight_option_text(arguments, "engine"), &options->engine, err);
+}
+
+void sight_raise_file_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+struct sight_recorder *sight_record_process(const struct sight_recorder_options *options, pid_t pid,
+                                            struct sight_error *err)
+{
+    sight_raise_file_limit();
+    struct sight_target *target =
+        (options->children ? sight_target_attach : sight_target_await)(pid, options->forced_version, err);
+    struct sight_process_facts facts;
+    if (!target && !(options->children && err->code == SIGHT_NOT_FOUND && sight_process_facts(pid, &facts) &&
+                     !facts.ended))
+        return NULL;
+    struct sight_recorder *recorder = sight_recorder_create(options, err);
+    if (!recorder)
+        sight_target_destroy(target);
+    else if (target ? sight_recorder_adopt(recorder, target, err) : sight_recorder_follow(recorder, pid, err))
+        return recorder;
+    sight_recorder_destroy(recorder);
+    return NULL;
+}
+
+// Context: signal.
+static void note_interrupt(int number)
+{
+    interrupted = number;
+}
+
+void sight_catch_interrupts(void)
+{
+    struct sigaction action = { .sa_handler = note_interrupt, .sa_flags = SA_RESTART };
+    struct sigaction on_hangup;
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    // Under nohup, the recording is meant to outlive the terminal.
+    if (sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN)
+        sigaction(SIGHUP, &action, NULL);
+    (void)signal(SIGPIPE, SIG_IGN);
+}
+
+bool sight_interrupted(void)
+{
+    return interrupted;
+}
+
+bool sight_wants_color(int fd)
+{
+    const char *no_color = getenv("NO_COLOR");
+    return isatty(fd) && !(no_color && *no_color);
+}

@@ -1,0 +1,41 @@
+// What the commands that read a process from outside have in common.
+#pragma once
+
+#include "cli/command.h"
+#include "poll/recorder.h"
+
+// clang-format off
+#define SIGHT_OPTION_PID { .name = "pid", .letter = 'p', .value = "PID", .help = "The process to look into" }
+#define SIGHT_OPTION_FORCE_VERSION \
+    { .name = "force-version", .value = "VERSION", .help = "Read it as this version of Ruby, such as 4.0.6" }
+#define SIGHT_CAPTURE_OPTIONS                                                                           \
+    { .name = "pause", .help = "Stop a running thread while its stack is read, so that it is exact" }, \
+    { .name = "native", .value = "all", .value_optional = true,                                        \
+      .help = "Show C frames too, which implies --pause; with all, the interpreter's own as well" },   \
+    { .name = "nonblocking" }
+#define SIGHT_RECORDER_OPTIONS                                                                          \
+    { .name = "rate", .letter = 'r', .value = "HZ", .help = "Samples a second, up to 10000 (default: 99)" }, \
+    { .name = "duration", .letter = 'd', .value = "SECONDS", .help = "Stop after this long" },         \
+    { .name = "subprocesses", .letter = 's', .help = "Follow its children too, present and future" }
+// clang-format on
+
+// Each reads whichever of the rows above the command has. `pid` stays 0 when none was given.
+bool sight_read_pid(const struct sight_arguments *arguments, pid_t *pid, struct sight_error *err);
+bool sight_read_capture_options(const struct sight_arguments *arguments,
+                                struct sight_capture_options *options, struct sight_error *err);
+// `duration_ns` is 0 for no limit.
+bool sight_read_recorder_options(const struct sight_arguments *arguments,
+                                 struct sight_recorder_options *options, uint64_t *duration_ns,
+                                 struct sight_error *err);
+
+// Starts a recorder on a running process, which must be a readable Ruby unless its children are followed.
+struct sight_recorder *sight_record_process(const struct sight_recorder_options *options, pid_t pid,
+                                            struct sight_error *err);
+// Lets a recorder keep a file open for each thread.
+void sight_raise_file_limit(void);
+
+// From now on SIGINT, SIGTERM and SIGHUP only set what sight_interrupted returns.
+void sight_catch_interrupts(void);
+bool sight_interrupted(void);
+// Whether text for `fd` may have colours.
+bool sight_wants_color(int fd);

@@ -1,0 +1,17 @@
+// Turns the looks at one process into its events.
+#pragma once
+
+#include "poll/engine.h"
+
+struct sight_sampler;
+
+// Borrows the stream. NULL on failure.
+struct sight_sampler *sight_sampler_create(struct sight_stream *stream,
+                                           const struct sight_engine_options *options,
+                                           struct sight_error *err);
+// Writes the last of what it holds.
+void sight_sampler_destroy(struct sight_sampler *sampler);
+// One sample of every thread, which stands for the time since the one before. `missed` ticks came between.
+// Fails only when sampling cannot go on.
+bool sight_sampler_tick(struct sight_sampler *sampler, uint64_t missed, struct sight_error *err);
+void sight_sampler_flush(struct sight_sampler *sampler);
