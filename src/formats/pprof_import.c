@@ -221,7 +221,7 @@ static bool ends_with(const char *text, const char *end)
     return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
 }
 
-// pprof has no kinds of frame. Ruby's have no address, and its C methods no file either.
+// pprof has no kinds of frame. Ruby's have no library, and its C methods no file either.
 static sight_id read_line(struct reader *reader, struct sight_cursor message, sight_id library,
                           bool addressed)
 {
@@ -240,11 +240,12 @@ static sight_id read_line(struct reader *reader, struct sight_cursor message, si
         .first_line = fields[PPROF_FUNCTION_FIRST_LINE] <= INT32_MAX ? fields[PPROF_FUNCTION_FIRST_LINE] : 0,
     };
     function.name = sight_intern_bytes(reader->catalog, name.at, name.left);
-    if (!library || (!addressed && function.file) ||
+    const char *library_name = sight_string(reader->catalog, library);
+    if (!library || (!addressed && strcmp(library_name, PPROF_RUBY_MAPPING_NAME) == 0) ||
         ends_with(sight_string(reader->catalog, function.file), ".rb")) {
         function.kind = function.file ? SIGHT_FRAME_RUBY : SIGHT_FRAME_C_METHOD;
     } else {
-        bool kernel = strncmp(sight_string(reader->catalog, library), "[kernel", strlen("[kernel")) == 0;
+        bool kernel = strncmp(library_name, "[kernel", strlen("[kernel")) == 0;
         function.kind = kernel ? SIGHT_FRAME_KERNEL : SIGHT_FRAME_NATIVE;
         function.library = library;
     }

@@ -45,3 +45,6 @@ enum {
     PPROF_FUNCTION_FILE = 4,
     PPROF_FUNCTION_FIRST_LINE = 5,
 };
+
+// The mapping that we give to Ruby frames and C methods.
+#define PPROF_RUBY_MAPPING_NAME "ruby"
