@@ -187,7 +187,7 @@ static void write_header(const struct writer *writer, const struct sight_view *v
     const char *event = sight_sample_type_name(view->options.metric);
     bool time = metric->unit == SIGHT_UNIT_NANOSECONDS;
     sight_buffer_text(out, "# callgrind format\nversion: 1\ncreator: rbsight " SIGHT_VERSION "\ncmd: ");
-    sight_text_printable(out, sight_process_title(view->profile, 1));
+    sight_text_printable(out, sight_process_caption(view->profile, 1));
     sight_buffer_printf(out, "\npositions: line\nevent: %s%s : %s (%s)\nevents: %s%s\nsummary: %" PRIu64 "\n",
                         event, time ? "_us" : "", metric->title,
                         time ? "microseconds" : sight_unit_name(metric->unit), event, time ? "_us" : "",

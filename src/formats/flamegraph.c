@@ -235,7 +235,7 @@ static void write_header(struct drawing *drawing)
                         HEADER_HEIGHT - 2, MARGIN, sight_metrics[drawing->view->options.metric].title,
                         differential ? ", before and after" : "");
     drawing->text.size = 0;
-    sight_text_printable(&drawing->text, sight_process_title(drawing->view->profile, 1));
+    sight_text_printable(&drawing->text, sight_process_caption(drawing->view->profile, 1));
     write_fitted(out, &drawing->text, WIDTH / 2.0);
     sight_buffer_printf(out, "</text><text id=\"details\" x=\"%d\" y=\"52\">", MARGIN);
     if (size_of(drawing->root)) {

@@ -159,7 +159,7 @@ static bool write_file(struct writer *writer)
     sight_json_string(json, "$schema", "https://www.speedscope.app/file-format-schema.json");
     sight_json_string(json, "exporter", "rbsight@" SIGHT_VERSION);
     sight_buffer_printf(&writer->name, "%s: %s", sight_metrics[view->options.metric].title,
-                        sight_process_title(view->profile, 1));
+                        sight_process_caption(view->profile, 1));
     sight_json_string(json, "name", sight_buffer_string(&writer->name));
     write_threads(writer);
     sight_json_object(json, "shared");

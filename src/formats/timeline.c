@@ -143,7 +143,7 @@ void sight_task_ids_deinit(struct sight_task_ids *ids)
     *ids = (struct sight_task_ids){ 0 };
 }
 
-const char *sight_process_title(const struct sight_profile *profile, sight_id process)
+const char *sight_process_caption(const struct sight_profile *profile, sight_id process)
 {
     bool known = process && process <= profile->processes.last;
     const char *title = known ? sight_process_property(profile, process, SIGHT_PROPERTY_TITLE) : "";

@@ -13,6 +13,12 @@ struct sight_timeline {
     size_t *starts; // by thread, and one more: where its slices begin
 };
 
+// The kinds of event that have a place on a time axis.
+enum {
+    SIGHT_KINDS_IN_TIME = 1 << SIGHT_EVENT_TIME | 1 << SIGHT_EVENT_SPELL | 1 << SIGHT_EVENT_SPAN |
+                          1 << SIGHT_EVENT_COUNTER | 1 << SIGHT_EVENT_FIBER_WAIT | 1 << SIGHT_EVENT_CRASH
+};
+
 // Those that add to the view's metric. Deinit is due either way.
 bool sight_timeline_init_values(struct sight_timeline *timeline, const struct sight_view *view);
 // Those of the event kinds whose bits are set. Deinit is due either way.
@@ -49,4 +55,4 @@ struct sight_task_ids {
 bool sight_task_ids_init(struct sight_task_ids *ids, const struct sight_profile *profile);
 void sight_task_ids_deinit(struct sight_task_ids *ids);
 // Its title, or "ruby".
-const char *sight_process_title(const struct sight_profile *profile, sight_id process);
+const char *sight_process_caption(const struct sight_profile *profile, sight_id process);
