@@ -19,9 +19,9 @@ FOUND += $(if $(and $(filter elfutils,$(filter-out $(WITHOUT),$(FOUND))),$(shell
 	$(call has_header,bpf/libbpf.h,libbpf))
 WITH := $(filter-out $(WITHOUT),$(FOUND))
 
-NEEDS_elfutils = src/native/% src/poll/% %_elf.c src/cli/record%.c src/cli/record.c src/cli/snapshot.c src/cli/top.c
-NEEDS_libbpf = src/bpf/% src/cli/agent.c
-NEEDS_libcurl = src/push/% src/cli/push.c %_curl.c
+NEEDS_elfutils = src/native/% src/poll/% %_elf.c %_elf_test.c src/cli/record%.c src/cli/record.c src/cli/snapshot.c src/cli/top.c
+NEEDS_libbpf = src/bpf/% %_bpf_test.c src/cli/agent.c
+NEEDS_libcurl = src/push/% src/cli/push.c %_curl.c %_curl_test.c
 NEEDS_jansson = %_jansson.c
 LIBS_elfutils = -ldw -lelf
 LIBS_libbpf = -lbpf
@@ -109,20 +109,20 @@ $(EXTENSION)/%.tidy: ext/rbsight/%.c $(EXTENSION)/%.o .clang-tidy
 endif
 
 # Each test/c/*_test.c is a program. Those named after a missing library's files are left out with them.
-C_TESTS = $(patsubst %.c,$(BUILD)/%,$(wildcard test/c/*_test.c))
+C_TESTS = $(patsubst %.c,$(BUILD)/%,$(filter-out $(LEFT_OUT),$(wildcard test/c/*_test.c)))
 c-tests: $(C_TESTS)
 	@set -e; for test in $^; do $$test; done
 $(C_TESTS): %: %.o $(CORE_OBJECTS)
 	$(LINK) -o $@ $^ $(LIBS)
 
 # Programs that tests and benchmarks call: build/test/programs/NAME from test/programs/NAME.c, and so for bench/.
-PROGRAMS = $(patsubst %.c,$(BUILD)/%,$(wildcard test/programs/*.c bench/*.c))
+PROGRAMS = $(patsubst %.c,$(BUILD)/%,$(filter-out $(LEFT_OUT),$(wildcard test/programs/*.c bench/*.c)))
 test-programs: $(PROGRAMS)
 $(PROGRAMS): %: %.o $(CORE_OBJECTS)
 	$(LINK) -o $@ $^ $(LIBS)
 
 static:
-	$(MAKE) BUILD=$(BUILD)/static WITHOUT=libcurl LDFLAGS='-static $(LDFLAGS)' \
+	$(MAKE) BUILD=$(BUILD)/static WITHOUT=libcurl LDFLAGS='-static -Wl,-Map=$(BUILD)/static/link.map $(LDFLAGS)' \
 		LDLIBS="$$($(PKG_CONFIG) --static --libs libdw libelf) $(LDLIBS)"
 
 clean:

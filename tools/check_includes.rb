@@ -20,12 +20,15 @@ MAY_INCLUDE = {
 # The extension's files that are no part of its sampler.
 BINDINGS = {"ext/rbsight/report.c" => %w[analysis formats]}.freeze
 
+# Types alone, through which the walker tells the unwinder where Ruby's frames lie.
+EXCEPTIONS = {"src/vm" => "native/landmarks.h"}.freeze
+
 def fault(file, header)
   directory = File.dirname(file)
   return "#{directory} is no known layer" unless MAY_INCLUDE.key?(directory)
   return "only the extension may include Ruby's headers" if header.match?(%r{\Aruby(\.h|/)}) && directory != "ext/rbsight"
   return "includes are named from src/, without .." if header.include?("..")
-  return unless File.file?("src/#{header}")
+  return if !File.file?("src/#{header}") || EXCEPTIONS[directory] == header
 
   layer = File.dirname(header)
   "#{directory} may not depend on #{layer}" unless [File.basename(directory), *MAY_INCLUDE[directory], *BINDINGS[file]].include?(layer)

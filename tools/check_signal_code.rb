@@ -7,7 +7,7 @@ require "open3"
 
 SAFE = %w[
   _GLOBAL_OFFSET_TABLE_ __errno_location __stack_chk_fail __stack_chk_guard
-  clock_gettime getpid gettid memcmp memcpy memmove memset process_vm_readv syscall
+  clock_gettime clone getpid gettid memcmp memcpy memmove memset process_vm_readv sigaction syscall
 ].freeze
 # What compilers turn atomics and fortified copies into.
 SAFE_PATTERN = /\A(__aarch64_(cas|swp|ld)|__mem(cpy|move|set)_chk\z)/

@@ -44,7 +44,7 @@ module Rbsight
       Sampler.report_crashes(directory, Extension.executable)
       nil
     rescue SystemCallError => error
-      raise Error, "cannot write crash reports in #{dir}: #{error.class.new.message}"
+      raise Error, "cannot write crash reports in #{dir}: #{error.message.split(/ [@-] /).first}"
     end
 
     private

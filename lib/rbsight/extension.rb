@@ -21,8 +21,8 @@ module Rbsight
         root = File.expand_path("../..", File.dirname(__FILE__))
         abi = RUBY_VERSION[/\A\d+\.\d+/]
         installed = ["#{root}/lib", ENV["RBSIGHT_ARCHDIR"], *$LOAD_PATH].compact.map { |directory| "#{directory}/rbsight/#{abi}" }
-        [["#{root}/build/ruby-#{RUBY_VERSION}/rbsight/rbsight.so", "#{root}/build/rbsight"]] +
-          installed.map { |directory| ["#{directory}/rbsight.so", "#{directory}/rbsight"] }
+        pairs = installed.map { |directory| ["#{directory}/rbsight.so", "#{directory}/rbsight"] } #: Array[[String, String]]
+        pairs.unshift(["#{root}/build/ruby-#{RUBY_VERSION}/rbsight/rbsight.so", "#{root}/build/rbsight"])
       end
 
       def platform_problem

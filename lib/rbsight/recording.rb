@@ -42,7 +42,7 @@ module Rbsight
     private
 
     def source
-      @file ? "/proc/self/fd/#{@file.fileno}" : @path
+      @path || "/proc/self/fd/#{@file&.fileno}"
     end
 
     def report_options(options)
@@ -52,8 +52,7 @@ module Rbsight
       labels = options[:label]
       options.merge(
         metric: options[:metric]&.to_s&.tr("_", "-"),
-        state: Array(options[:state]).map(&:to_s),
-        label: labels.is_a?(Hash) ? labels.map { |key, value| "#{key}=#{value}" } : Array(labels)
+        label: labels.is_a?(Hash) ? labels.map { |key, value| "#{key}=#{value}" } : labels
       )
     end
   end

@@ -19,7 +19,7 @@ module Rbsight
       # With `append`, what the file holds is kept, as it must be when other processes record to it too.
       def start(options, append: false, launched: false)
         Rbsight.report_crashes(dir: options.crash_report) if options.crash_report
-        Thread.handle_interrupt(Object => :never) do
+        Thread.handle_interrupt(Object => :never) do # steep:ignore UnexpectedBlockGiven
           new(options, append, launched).tap { |session| running << session }
         end
       end
@@ -31,7 +31,7 @@ module Rbsight
       @launched = launched
       @path = options.out
       @file = open_file(append)
-      @id = Sampler.subscribe(@file ? @file.fileno : -1, @path, options.sampling)
+      @id = Sampler.subscribe(@file&.fileno || -1, @path, options.sampling)
       @recording = Recording.new(@path, @file)
     ensure
       @file&.close unless @recording
@@ -50,7 +50,7 @@ module Rbsight
 
     # Returns the Recording, the same one each time.
     def stop
-      Thread.handle_interrupt(Object => :never) do
+      Thread.handle_interrupt(Object => :never) do # steep:ignore UnexpectedBlockGiven
         @recording.finish(Sampler.unsubscribe(@id)) if Session.running.delete(self)
       end
       @recording
@@ -61,20 +61,20 @@ module Rbsight
     # Ruby holds only a nameless file open. The sampler has a descriptor of its own.
     def open_file(append)
       return unless Rbsight.available?
-      return open_nameless_file unless @path
+      return open_nameless_file unless (path = @path)
 
-      empty_file unless append
+      empty_file(path) unless append
       nil
     rescue SystemCallError => error
-      raise Error, "cannot write #{@path || "a temporary file"}: #{error.class.new.message}"
+      raise Error, "cannot write #{@path || "a temporary file"}: #{error.message.split(/ [@-] /).first}"
     end
 
-    def empty_file
-      if File.file?(@path) && Session.running.dup.any? { |session| session.path && File.identical?(session.path, @path) }
-        raise Error, "a running session already records to #{@path}; give this one another file"
+    def empty_file(path)
+      if File.file?(path) && Session.running.map(&:path).compact.any? { |other| File.identical?(other, path) }
+        raise Error, "a running session already records to #{path}; give this one another file"
       end
 
-      File.open(@path, File::WRONLY | File::CREAT | File::TRUNC | File::NONBLOCK).close
+      File.open(path, File::WRONLY | File::CREAT | File::TRUNC | File::NONBLOCK).close
     end
 
     def open_nameless_file

@@ -7,7 +7,7 @@ module Rbsight
   class Error < StandardError
   end
 
-  def self.label(**)
+  def self.label(**_labels)
     yield
   end
 

@@ -15,7 +15,7 @@
 #include "formats/format.h"
 #include "libraries.h"
 #include "os/memory.h"
-bool sight_diagnose_process(pid_t pid, struct sight_buffer *out, struct sight_error *err);
+#include "poll/diagnose.h"
 
 #pragma weak sight_diagnose_process
 #pragma weak sight_doctor_check_bpf
