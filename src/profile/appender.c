@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -72,6 +73,15 @@ void sight_appender_close(struct sight_appender *appender)
     *appender = (struct sight_appender){ .fd = -1 };
 }
 
+// A write past the limit would kill the process with SIGXFSZ.
+static bool within_size_limit(const struct sight_appender *appender, size_t size)
+{
+    struct rlimit limit;
+    struct stat status;
+    return getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY ||
+           fstat(appender->fd, &status) != 0 || (rlim_t)status.st_size + size <= limit.rlim_cur;
+}
+
 bool sight_appender_write(struct sight_appender *appender, struct sight_buffer *chunks,
                           struct sight_error *err)
 {
@@ -83,6 +93,10 @@ bool sight_appender_write(struct sight_appender *appender, struct sight_buffer *
             return sight_fail(err, SIGHT_SYSTEM, "the program closed the recording's file descriptor");
         if (!open_path(appender, 0, err))
             return false;
+    }
+    if (!within_size_limit(appender, size)) {
+        errno = EFBIG;
+        return sight_fail_errno(err, "cannot write %s", name_of(appender));
     }
     // After a short write, the next one tells why.
     for (size_t done = 0; done < size;) {

@@ -1,0 +1,245 @@
+#include "ledger.h"
+
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "blame.h"
+#include "cpu.h"
+#include "feature.h"
+#include "gvl.h"
+#include "os/task.h"
+#include "sessions.h"
+#include "watch.h"
+
+static struct sight_usage usage;
+
+struct sight_usage sight_ledger_usage(void)
+{
+    return usage;
+}
+
+// What `total` has gained on `*written`, which catches up.
+static uint64_t take(uint64_t *written, uint64_t total)
+{
+    uint64_t gain = SIGHT_EXCESS(total, *written);
+    *written += gain;
+    return gain;
+}
+
+static struct sight_event time_event(enum sight_activity activity, uint64_t until_ns, uint64_t duration_ns,
+                                     struct sight_named_stack named)
+{
+    return (struct sight_event){
+        .kind = SIGHT_EVENT_TIME,
+        .activity = (uint8_t)activity,
+        .time_ns = until_ns - duration_ns,
+        .duration_ns = duration_ns,
+        .stack = named.stack,
+        .labels = named.labels,
+    };
+}
+
+static void write_sample(const struct sight_capture *capture, struct sight_event event)
+{
+    struct sight_tracked *thread = capture->thread;
+    const struct sight_cpu_body *body = sight_capture_body(capture);
+    size_t native_size = capture->body_size - sizeof *body;
+    bool native = native_size && sight_shared.features & SIGHT_FEATURE_NATIVE;
+    const struct sight_raw_stack *raw =
+        native && event.stack ? sight_stacks_raw(&thread->account->path, capture) : NULL;
+    sight_sessions_write(thread, &event, 0, raw ? SIGHT_FEATURE_NATIVE : 0);
+    if (!raw)
+        return;
+    event.stack = sight_feature_native.sample_stack(raw, event.stack, body + 1, native_size);
+    sight_sessions_write(thread, &event, SIGHT_FEATURE_NATIVE, 0);
+}
+
+void sight_ledger_sample(const struct sight_capture *capture, struct sight_named_stack named)
+{
+    struct sight_account *account = capture->thread->account;
+    const struct sight_cpu_body *body = sight_capture_body(capture);
+    bool holding = body->activity != SIGHT_ACTIVITY_NATIVE;
+    uint64_t cpu_ns = take(&account->cpu_ns, body->cpu_ns);
+    // Without the GVL, the wall time comes with the wait.
+    uint64_t wall_ns = holding ? take(&account->held_ns, body->held_ns) : 0;
+    if (body->slept && wall_ns > cpu_ns + SIGHT_MS && sight_watch_suspect_stalls(capture->time_ns)) {
+        account->unplaced_stall_ns += wall_ns - cpu_ns;
+        wall_ns = cpu_ns;
+    }
+    account->sampled_ns = capture->time_ns;
+    account->places[SIGHT_PLACE_RAN] = named;
+    account->ran_as = body->activity;
+    if (holding) {
+        account->places[SIGHT_PLACE_HELD] = named;
+        sight_blame_note_holder(capture->thread, capture->time_ns, named.stack);
+    }
+    usage.ticks++;
+    usage.tick_span_ns += cpu_ns;
+
+    struct sight_event event = time_event(body->activity, capture->time_ns, wall_ns, named);
+    event.weight = cpu_ns;
+    event.samples = 1;
+    write_sample(capture, event);
+}
+
+void sight_ledger_stall(struct sight_tracked *thread, uint64_t now_ns, uint64_t duration_ns,
+                        struct sight_named_stack named)
+{
+    struct sight_account *account = thread->account;
+    // This may run ahead of the thread's total; its next samples then get that much less.
+    account->held_ns += duration_ns;
+    struct sight_event event =
+        time_event(SIGHT_ACTIVITY_HOLDING, now_ns, duration_ns + account->unplaced_stall_ns, named);
+    account->unplaced_stall_ns = 0;
+    sight_blame_note_holder(thread, now_ns, named.stack);
+    sight_sessions_write(thread, &event, 0, 0);
+}
+
+void sight_ledger_spell(struct sight_tracked *thread, enum sight_activity activity, uint64_t until_ns,
+                        struct sight_named_stack named)
+{
+    uint64_t duration_ns = take(&thread->account->spells_until_ns, until_ns);
+    if (!duration_ns || !(sight_shared.features & SIGHT_FEATURE_TIMELINE))
+        return;
+    struct sight_event event = time_event(activity, until_ns, duration_ns, named);
+    event.kind = SIGHT_EVENT_SPELL;
+    event.tid = thread->account->info.tid;
+    sight_sessions_write(thread, &event, SIGHT_FEATURE_TIMELINE, 0);
+}
+
+static void write_spells(struct sight_tracked *thread, const struct sight_wait *wait, const uint64_t *amounts,
+                         struct sight_named_stack named)
+{
+    uint64_t ready_ns = wait->until_ns - amounts[SIGHT_TALLY_READY_NS];
+    bool native = amounts[SIGHT_TALLY_NATIVE_NS] > amounts[SIGHT_TALLY_BLOCKED_NS];
+    sight_ledger_spell(thread, SIGHT_ACTIVITY_HOLDING, wait->released_ns, (struct sight_named_stack){ 0 });
+    sight_ledger_spell(thread, native ? SIGHT_ACTIVITY_NATIVE : SIGHT_ACTIVITY_BLOCKED, ready_ns, named);
+    sight_ledger_spell(thread, SIGHT_ACTIVITY_READY, wait->until_ns, named);
+}
+
+static void write_amounts(struct sight_tracked *thread, const struct sight_wait *wait,
+                          const uint64_t *amounts, struct sight_named_stack named,
+                          struct sight_tracked *holder)
+{
+    struct sight_event ready =
+        time_event(SIGHT_ACTIVITY_READY, wait->until_ns, amounts[SIGHT_TALLY_READY_NS], named);
+    struct sight_event blocked =
+        time_event(SIGHT_ACTIVITY_BLOCKED, ready.time_ns, amounts[SIGHT_TALLY_BLOCKED_NS], named);
+    struct sight_event native =
+        time_event(SIGHT_ACTIVITY_NATIVE, blocked.time_ns, amounts[SIGHT_TALLY_NATIVE_NS], named);
+    blocked.count = (uint32_t)amounts[SIGHT_TALLY_BLOCKS];
+    ready.count = (uint32_t)amounts[SIGHT_TALLY_GVL_WAITS];
+    if (native.duration_ns)
+        sight_sessions_write(thread, &native, 0, 0);
+    if (blocked.duration_ns || blocked.count)
+        sight_blame_block(thread, blocked, wait->mutex);
+    if (ready.duration_ns || ready.count)
+        sight_blame_gvl_wait(thread, ready, SIGHT_MAX(wait->ready_ns, wait->from_ns), wait->until_ns, holder);
+}
+
+void sight_ledger_wait(const struct sight_capture *capture, struct sight_named_stack named)
+{
+    struct sight_tracked *thread = capture->thread;
+    struct sight_account *account = thread->account;
+    const struct sight_wait_body *body = sight_capture_body(capture);
+    uint64_t amounts[SIGHT_TALLIES];
+    sight_wait_amounts(&body->wait, amounts);
+    write_spells(thread, &body->wait, amounts, named);
+    account->info.tid = body->tid;
+
+    for (size_t i = 0; i < SIGHT_TALLIES && !body->whole; i++) {
+        amounts[i] = take(&account->tallies[i], body->tallies[i]);
+        if (body->tallies[i])
+            account->places[SIGHT_PLACE_TALLIED + i] = named;
+    }
+    write_amounts(thread, &body->wait, amounts, named, body->holder);
+}
+
+// A long call that has burnt CPU and never blocked is native from end to end, however often it was preempted.
+static enum sight_verdict verdict_so_far(struct sight_tracked *thread, uint64_t cpu_ns)
+{
+    struct sight_carrier *carrier = thread->carrier;
+    struct sight_task_status status;
+    if (!cpu_ns)
+        return SIGHT_VERDICT_BLOCKED;
+    bool ran = carrier && sight_task_status(getpid(), carrier->tid, &status) &&
+               status.blocks + 1 == thread->blocks_at_release;
+    return ran ? SIGHT_VERDICT_RAN : SIGHT_VERDICT_OPEN;
+}
+
+void sight_ledger_settle_wait(struct sight_tracked *thread, uint64_t now_ns)
+{
+    uint64_t from_ns = thread->open_ns;
+    int phase = thread->phase;
+    if (!from_ns || from_ns >= now_ns || phase == SIGHT_PHASE_HOLDING)
+        return;
+    struct sight_wait wait = {
+        .released_ns = thread->released_ns,
+        .from_ns = from_ns,
+        .ready_ns = phase == SIGHT_PHASE_READY ? thread->ready_ns : UINT64_MAX,
+        .until_ns = now_ns,
+        .mutex = thread->mutex,
+    };
+    struct sight_named_stack named = { 0 };
+    if (phase != SIGHT_PHASE_ENDED)
+        sight_waiting_stack(thread, &named);
+    // If the thread has resumed meanwhile, its own record has the rest.
+    if (!atomic_compare_exchange_strong(&thread->open_ns, &from_ns, now_ns))
+        return;
+    wait.cpu_ns = atomic_exchange(&thread->wait_cpu_ns, 0);
+    wait.verdict =
+        (uint8_t)(phase == SIGHT_PHASE_RELEASED ? (int)verdict_so_far(thread, wait.cpu_ns) : thread->verdict);
+    uint64_t amounts[SIGHT_TALLIES];
+    sight_wait_amounts(&wait, amounts);
+    write_spells(thread, &wait, amounts, named);
+    write_amounts(thread, &wait, amounts, named, *sight_holder_of(thread->ractor));
+}
+
+// These have no sample of their own. The last one is as likely a place as the next would have been.
+static void write_remainders(struct sight_tracked *thread, uint64_t now_ns)
+{
+    struct sight_account *account = thread->account;
+    struct sight_carrier *carrier = thread->carrier;
+    if (carrier && carrier->thread == thread && !(SIGHT_HAS_GVL_HOOKS && thread->phase == SIGHT_PHASE_ENDED))
+        sight_carrier_charge(carrier, thread, sight_carrier_cpu_ns(carrier));
+
+    struct sight_event events[] = {
+        time_event(account->ran_as ? account->ran_as : SIGHT_ACTIVITY_HOLDING, now_ns, 0,
+                   account->places[SIGHT_PLACE_RAN]),
+        time_event(SIGHT_ACTIVITY_HOLDING, now_ns, take(&account->held_ns, sight_held_ns(thread, now_ns)),
+                   account->places[SIGHT_PLACE_HELD]),
+        time_event(SIGHT_ACTIVITY_HOLDING, now_ns, account->unplaced_stall_ns,
+                   (struct sight_named_stack){ 0 }),
+    };
+    events[0].weight = take(&account->cpu_ns, thread->cpu_ns);
+    for (size_t i = 0; i < SIGHT_COUNT(events); i++) {
+        if (events[i].duration_ns || events[i].weight)
+            sight_sessions_write(thread, &events[i], 0, 0);
+    }
+    for (size_t i = 0; i < SIGHT_TALLIES; i++) {
+        uint64_t amounts[SIGHT_TALLIES] = { 0 };
+        amounts[i] = take(&account->tallies[i], thread->tallies[i]);
+        write_amounts(thread, &(struct sight_wait){ .from_ns = now_ns, .until_ns = now_ns }, amounts,
+                      account->places[SIGHT_PLACE_TALLIED + i], *sight_holder_of(thread->ractor));
+    }
+    // No session may get a stack from before its start.
+    memset(account->places, 0, (SIGHT_PLACE_RAN + 1) * sizeof *account->places);
+    account->ran_as = 0;
+    account->unplaced_stall_ns = 0;
+}
+
+void sight_ledger_settle(struct sight_tracked *thread, uint64_t now_ns, bool boundary)
+{
+    if (thread->phase == SIGHT_PHASE_ENDED)
+        now_ns = thread->ended_ns;
+    if (!SIGHT_HAS_GVL_HOOKS)
+        sight_gvl_poll_settle(thread, now_ns, boundary);
+    else
+        sight_ledger_settle_wait(thread, now_ns);
+    // A hold's end is known from the next wait's record, so only one that has outlasted the ring is cut here.
+    if (thread->phase == SIGHT_PHASE_HOLDING &&
+        (boundary || thread->released_ns <= thread->account->spells_until_ns))
+        sight_ledger_spell(thread, SIGHT_ACTIVITY_HOLDING, now_ns, (struct sight_named_stack){ 0 });
+    if (boundary)
+        write_remainders(thread, now_ns);
+}

@@ -1,0 +1,121 @@
+#include "probe.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <unistd.h>
+
+#include "labels.h"
+#include "os/library.h"
+#include "os/mapping.h"
+
+enum {
+    FRAMES_TO_CHECK = 4
+};
+
+static struct sight_vm *vm;
+static struct sight_error failure;
+static struct sight_mappings mappings;
+
+static int find_data_segments(struct dl_phdr_info *image, size_t size, void *data)
+{
+    (void)size;
+    struct sight_vm_self *self = data;
+    bool holds_vm = false;
+    self->data_start = self->data_end = 0;
+    for (size_t i = 0; i < image->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &image->dlpi_phdr[i];
+        sight_addr start = image->dlpi_addr + segment->p_vaddr;
+        if (segment->p_type != PT_LOAD)
+            continue;
+        holds_vm |= self->rb_id2name - start < segment->p_memsz;
+        if (segment->p_flags & PF_W) {
+            self->data_start = self->data_start ? self->data_start : start;
+            self->data_end = start + segment->p_memsz;
+        }
+    }
+    return holds_vm;
+}
+
+static bool lines_agree(const struct sight_raw_stack *raw, const int *lines, size_t count)
+{
+    struct sight_catalog catalog;
+    bool agree = sight_catalog_init(&catalog);
+    // The caller of a C method has always saved its pc, also under a JIT.
+    for (size_t i = 0; agree && i < count; i++) {
+        sight_id frame = 0;
+        enum sight_naming naming =
+            sight_vm_name_frame(vm, &catalog, raw->frames.items[raw->frames.count - 1 - i], &frame);
+        if (i == 0)
+            agree = naming == SIGHT_NAMED_LABELS;
+        else if (naming == SIGHT_NAMED && lines[i] > 0)
+            agree = sight_frame_at(&catalog, frame).line == (uint32_t)lines[i];
+        else
+            agree = naming != SIGHT_NAMED_NOTHING;
+    }
+    sight_vm_forget(vm);
+    sight_catalog_deinit(&catalog);
+    return agree;
+}
+
+// Runs inside Rbsight::Labels#apply, and so also learns that method's entry.
+static VALUE check_layout(RB_BLOCK_CALL_FUNC_ARGLIST(yielded, thread_address))
+{
+    (void)yielded, (void)argc, (void)argv, (void)blockarg;
+    VALUE frames[FRAMES_TO_CHECK];
+    int lines[FRAMES_TO_CHECK];
+    size_t count = (size_t)rb_profile_frames(0, FRAMES_TO_CHECK, frames, lines);
+    struct sight_raw_stack raw = { 0 };
+    sight_addr ec = 0;
+    bool agree =
+        count &&
+        sight_memory_read(&sight_shared.memory.memory,
+                          thread_address + (sight_addr)sight_vm_layout(vm)->thread.ec, &ec, sizeof ec) &&
+        sight_vm_read_stack(vm, ec, &raw) && raw.frames.count &&
+        raw.frames.items[raw.frames.count - 1].method == frames[0] &&
+        lines_agree(&raw, lines, SIGHT_MIN(count, raw.frames.count));
+    sight_raw_stack_deinit(&raw);
+    sight_shared.label_method = agree ? frames[0] : 0;
+    return Qnil;
+}
+
+static void open_vm(void)
+{
+    sight_probe_forked();
+    struct sight_vm_self self = {
+        .version = ruby_version,
+        .current_thread = (uintptr_t)RTYPEDDATA_DATA(rb_thread_current()),
+        .rb_during_gc = (uintptr_t)rb_during_gc,
+        .rb_sym_immortal_count = (uintptr_t)dlsym(RTLD_DEFAULT, "rb_sym_immortal_count"),
+        .rb_id2name = (uintptr_t)rb_id2name,
+    };
+    dl_iterate_phdr(find_data_segments, &self);
+    vm = sight_vm_open_self(&sight_shared.memory.memory, &self, &failure);
+    if (!vm)
+        return;
+    sight_labels_call_inside(check_layout, self.current_thread);
+    if (!sight_shared.label_method) {
+        sight_vm_destroy(vm);
+        vm = NULL;
+        sight_fail(&failure, SIGHT_UNSUPPORTED, "Ruby %s is not laid out as expected", ruby_version);
+        return;
+    }
+    sight_vm_on_library(vm, sight_library_of, &mappings);
+    sight_shared.layout = *sight_vm_layout(vm);
+    sight_addr ractor = sight_word_at(self.current_thread, sight_shared.layout.thread.ractor);
+    sight_shared.holder_offset = sight_vm_gvl_holder_address(vm, ractor) - ractor;
+}
+
+struct sight_vm *sight_probe_vm(struct sight_error *err)
+{
+    if (!vm && !failure.code)
+        open_vm();
+    if (!vm && err)
+        *err = failure;
+    return vm;
+}
+
+void sight_probe_forked(void)
+{
+    sight_process_memory_init(&sight_shared.memory, getpid());
+    mappings.pid = getpid();
+}

@@ -1,0 +1,51 @@
+// Rbsight::Sampler, on which lib/ builds the API.
+#include "labels.h"
+#include "lifecycle.h"
+#include "report.h"
+#include "sampler.h"
+
+static VALUE error_class;
+
+static VALUE subscribe(VALUE self, VALUE fd, VALUE path, VALUE hash)
+{
+    struct sight_options options = sight_options_read(hash);
+    VALUE threads = rb_hash_lookup(hash, ID2SYM(rb_intern("threads")));
+    if (!NIL_P(threads))
+        Check_Type(threads, T_ARRAY);
+    sight_lifecycle_hook(self);
+    struct sight_error err = { 0 };
+    if (!sight_sampler_prepare(&err))
+        rb_raise(error_class, "%s", err.message);
+
+    struct sight_session *session = sight_session_create(
+        NUM2INT(fd), NIL_P(path) ? NULL : StringValueCStr(path), &options, threads, &err);
+    if (!session || !sight_sampler_subscribe(session, &err))
+        rb_raise(error_class, "%s", err.message);
+    return ULL2NUM(session->id);
+}
+
+static VALUE unsubscribe(VALUE self, VALUE id)
+{
+    (void)self;
+    struct sight_session *session = sight_session_find(NUM2ULL(id));
+    if (!session)
+        return Qnil;
+    sight_sampler_unsubscribe(session);
+    struct sight_error failure = session->failure;
+    sight_session_destroy(session);
+    return failure.code ? rb_utf8_str_new_cstr(failure.message) : Qnil;
+}
+
+RUBY_FUNC_EXPORTED void Init_rbsight(void);
+
+void Init_rbsight(void)
+{
+    VALUE rbsight = rb_define_module("Rbsight");
+    error_class = rb_define_class_under(rbsight, "Error", rb_eStandardError);
+    rb_gc_register_mark_object(error_class);
+    VALUE sampler = rb_define_module_under(rbsight, "Sampler");
+    rb_define_singleton_method(sampler, "subscribe", subscribe, 3);
+    rb_define_singleton_method(sampler, "unsubscribe", unsubscribe, 1);
+    sight_labels_define(rbsight);
+    sight_define_report(rbsight);
+}

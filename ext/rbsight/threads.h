@@ -1,0 +1,32 @@
+// The tables of Ruby threads and of the native threads that carry them.
+// Context: a VM hook, unless it says otherwise. Nothing here locks, calls malloc or calls Ruby.
+#pragma once
+
+#include "shared.h"
+
+// Context: gvl. Maps the tables, once.
+bool sight_threads_init(struct sight_error *err);
+// Under the collector's lock. Frees every slot; a forked child has no timers to stop.
+void sight_threads_clear(bool forked);
+
+// The thread starts out having released the GVL at `now_ns`. `object` may be 0. NULL when the table is full.
+struct sight_tracked *sight_thread_add(VALUE object, uint64_t now_ns);
+// Says which Thread it is. The first to say so wins.
+void sight_thread_identify(struct sight_tracked *thread, VALUE object);
+struct sight_tracked *sight_thread_find(VALUE object);
+void sight_thread_end(struct sight_tracked *thread, uint64_t now_ns);
+// Under the collector's lock.
+void sight_thread_remove(struct sight_tracked *thread);
+
+// The calling native thread's carrier, if it has one yet.
+struct sight_carrier *sight_carrier_current(void);
+// The same, added with its timer if need be. NULL when the table is full.
+struct sight_carrier *sight_carrier_own(void);
+// Under the collector's lock. The carrier of any native thread, added if need be.
+struct sight_carrier *sight_carrier_of(pid_t tid);
+// Under the collector's lock. Frees the carriers whose threads have gone without having looked them up.
+void sight_carriers_sweep(void);
+// From now on the carrier's CPU time and signals are the thread's.
+void sight_carrier_bind(struct sight_carrier *carrier, struct sight_tracked *thread);
+// The Ruby thread that the caller is, if it is tracked.
+struct sight_tracked *sight_thread_current(void);

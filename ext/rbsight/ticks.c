@@ -1,0 +1,68 @@
+#include "ticks.h"
+
+#include "cpu.h"
+#include "job.h"
+#include "threads.h"
+
+// A safepoint comes only after a C method has returned or a GC has ended, so the collector notes those when
+// it asks. It writes this while no job is pending, and the job reads it.
+static struct {
+    uintptr_t thread_address;
+    struct sight_capture_request request;
+} asked;
+static _Atomic bool pending;
+static uintptr_t main_ractor;
+
+static void take_sample(void *unused)
+{
+    (void)unused;
+    struct sight_tracked *thread = sight_thread_current();
+    if (pending && thread && thread->address == asked.thread_address)
+        sight_cpu_sample(thread->carrier, NULL, asked.request);
+    pending = false;
+}
+
+static struct sight_job job = { .run = take_sample };
+
+void sight_ticks_start(void)
+{
+    const struct sight_tracked *thread = sight_thread_current();
+    main_ractor = thread ? thread->ractor : 0;
+    pending = false;
+    sight_job_prepare(&job);
+}
+
+static sight_addr peek(sight_addr base, intptr_t offset)
+{
+    sight_addr word = 0;
+    sight_memory_read(&sight_shared.memory.memory, base + (sight_addr)offset, &word, sizeof word);
+    return word;
+}
+
+static void note_leaf(struct sight_capture_request *request, uintptr_t thread_address)
+{
+    const struct sight_layout *layout = &sight_shared.layout;
+    sight_addr cfp = peek(sight_word_at(thread_address, layout->thread.ec), layout->ec.cfp);
+    sight_addr env[3]; // ep[-2] to ep[0]
+    if (sight_memory_read(&sight_shared.memory.memory, peek(cfp, layout->frame.ep) - 2 * sizeof *env, env,
+                          sizeof env) &&
+        (env[2] & layout->flag.magic_mask) == layout->flag.magic_cfunc) {
+        request->leaf_cfp = cfp;
+        request->leaf_method = env[0];
+    }
+}
+
+void sight_ticks_trigger(void)
+{
+    const struct sight_tracked *holder = *sight_holder_of(main_ractor);
+    if (!holder || holder->use != SIGHT_SLOT_LIVE || holder->phase != SIGHT_PHASE_HOLDING || !holder->object)
+        return;
+    // A job that is still pending may have been left with a thread that has since blocked.
+    if (!pending) {
+        asked.thread_address = holder->address;
+        asked.request = (struct sight_capture_request){ .in_gc = rb_during_gc() };
+        note_leaf(&asked.request, holder->address);
+        pending = true;
+    }
+    sight_job_trigger(&job);
+}
