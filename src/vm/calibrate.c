@@ -126,9 +126,10 @@ static bool fit_thread(struct sight_vm *vm, sight_addr thread)
     return false;
 }
 
-static void fit_pthread(struct sight_vm *vm, sight_addr thread)
+bool sight_vm_fit_glibc(struct sight_vm *vm)
 {
     const struct sight_layout *layout = &vm->layout;
+    sight_addr thread = sight_vm_word(vm, vm->address, layout->vm.main_thread);
     sight_addr pthread =
         layout->thread.native == SIGHT_ABSENT
             ? sight_vm_word(vm, thread, layout->thread.pthread)
@@ -136,13 +137,14 @@ static void fit_pthread(struct sight_vm *vm, sight_addr thread)
     uint64_t words[128];
     vm->pthread_tid = SIGHT_ABSENT;
     if (!sight_vm_read(vm, pthread, words, sizeof words))
-        return;
+        return false;
     for (size_t i = TID_BEFORE_ROBUST_LIST / SIGHT_WORD; i + 1 < SIGHT_COUNT(words); i++) {
         if (words[i] == pthread + i * SIGHT_WORD && (int64_t)words[i + 1] == ROBUST_FUTEX_OFFSET) {
             vm->pthread_tid = (sight_offset)(i * SIGHT_WORD - TID_BEFORE_ROBUST_LIST);
-            return;
+            return true;
         }
     }
+    return false;
 }
 
 // The head of the list of threads is the one node of the ring that is in no thread.
@@ -154,17 +156,13 @@ static bool fit_thread_list(struct sight_vm *vm, sight_addr thread)
         node = sight_vm_word(vm, node, SIGHT_WORD);
     if (node - vm->main_ractor >= SIGHT_STRUCT_MAX)
         return false;
-    int32_t drift = (int32_t)(node - vm->main_ractor) - layout->ractor.threads;
-    move(&layout->ractor.threads, drift);
-    move(&layout->ractor.thread_count, drift);
-    if (layout->vm.ractors != SIGHT_ABSENT)
-        move(&layout->ractor.holder, drift);
+    layout->ractor.threads = (sight_offset)(node - vm->main_ractor);
     return true;
 }
 
 // The main Ractor is first in the VM's list. What follows its scheduler lies at a fixed distance from that
 // node.
-static bool fit_ractor(struct sight_vm *vm, sight_addr thread)
+static bool fit_ractor(struct sight_vm *vm, sight_addr thread, int32_t list_drift)
 {
     struct sight_layout *layout = &vm->layout;
     if (layout->vm.ractors == SIGHT_ABSENT)
@@ -173,6 +171,10 @@ static bool fit_ractor(struct sight_vm *vm, sight_addr thread)
     if (node - vm->main_ractor >= SIGHT_STRUCT_MAX)
         return false;
     int32_t drift = (int32_t)(node - vm->main_ractor) - layout->ractor.node;
+    // thread_pthread.h: a checking build has one more word before the holder. Releases have added pairs after
+    // it.
+    bool lock_comes_first = layout->ractor.yielding == SIGHT_ABSENT;
+    move(&layout->ractor.holder, list_drift + (lock_comes_first ? (drift - list_drift) & SIGHT_WORD : 0));
     move(&layout->ractor.node, drift);
     move(&layout->ractor.name, drift);
     move(&layout->ractor.main_thread, drift);
@@ -204,19 +206,32 @@ static bool is_string_class(struct sight_vm *vm, sight_addr klass)
            strcmp(sight_buffer_string(&vm->name), "String#String.") == 0;
 }
 
-// The landmark for shapes is the list's address twice over: the root shape is its first.
-static bool fit_classes(struct sight_vm *vm, sight_addr string)
+// The landmark is the list's address twice over: the root shape is its first.
+static bool fit_shapes(struct sight_vm *vm, sight_addr string_class)
 {
-    sight_addr klass = sight_vm_word(vm, string, SIGHT_WORD);
-    if (vm->layout.vm.shapes == SIGHT_ABSENT)
-        return is_string_class(vm, klass);
     for (int32_t drift = 0; drift <= DRIFT_MAX; drift = next_drift(drift)) {
         vm->shapes = sight_vm_word(vm, vm->address + drift, vm->layout.vm.shapes);
         if (sight_is_pointer(vm->shapes) &&
             vm->shapes == sight_vm_word(vm, vm->address + drift, vm->layout.vm.shapes + SIGHT_WORD) &&
-            is_string_class(vm, klass))
+            is_string_class(vm, string_class))
             return true;
     }
+    return false;
+}
+
+// The landmark is the name of String, and its singleton class's way back to it.
+static bool fit_classes(struct sight_vm *vm, sight_addr string)
+{
+    sight_addr string_class = sight_vm_word(vm, string, SIGHT_WORD);
+    if (vm->layout.vm.shapes != SIGHT_ABSENT)
+        return fit_shapes(vm, string_class);
+    int32_t size = vm->layout.klass.size;
+    for (int32_t drift = 0; drift <= DRIFT_MAX / 16; drift = next_drift(drift)) {
+        vm->layout.klass.size = size + drift;
+        if (is_string_class(vm, string_class))
+            return true;
+    }
+    vm->layout.klass.size = size;
     return false;
 }
 
@@ -261,11 +276,12 @@ const char *sight_vm_calibrate(struct sight_vm *vm)
         sight_vm_word(vm, sight_vm_word(vm, thread, layout->thread.ec), layout->ec.thread) != thread ||
         !fit_thread(vm, thread))
         return "threads";
-    fit_pthread(vm, thread);
+    sight_vm_fit_glibc(vm);
     vm->main_ractor = layout->thread.ractor == SIGHT_ABSENT
                           ? vm->address
                           : sight_vm_word(vm, thread, layout->thread.ractor);
-    if (!fit_thread_list(vm, thread) || !fit_ractor(vm, thread))
+    sight_offset expected_list = layout->ractor.threads;
+    if (!fit_thread_list(vm, thread) || !fit_ractor(vm, thread, layout->ractor.threads - expected_list))
         return "Ractors";
     const char *misfit = sight_layout_check(layout);
     if (misfit)

@@ -44,7 +44,7 @@ struct sight_layout {
     } vm;
     // Before Ractors, the VM itself holds the threads and the GVL, and these are offsets into it.
     struct {
-        sight_offset id, threads, thread_count, main_thread, name, node;
+        sight_offset id, threads, main_thread, name, node;
         sight_offset holder, held, ready, ready_count, yielding;
     } ractor;
     struct {

@@ -64,8 +64,6 @@ const struct sight_layout_row sight_layout_rows[] = {
     ALL(ractor.id,                   NO,   NO,   NO,    8,    8,    8,    8,    8,    8),
     ALL(ractor.threads,             320,  312,  312,  304,  304,  304,  256,  256,  184),
     ARM(ractor.threads,             336,  328,  328,  312,  312,  312,  264,  264,  192),
-    ALL(ractor.thread_count,        336,  336,  336,  320,  320,  320,  272,  272,  200),
-    ARM(ractor.thread_count,        352,  352,  352,  328,  328,  328,  280,  280,  208),
     ALL(ractor.main_thread,         280,  192,  192,  528,  528,  528,  392,  392,  328),
     ARM(ractor.main_thread,         296,  200,  200,  544,  544,  544,  408,  408,  344),
     ALL(ractor.name,                 NO,   NO,   NO,  544,  544,  544,  408,  408,  344),

@@ -159,7 +159,20 @@ struct named_frame {
     sight_id frame;
     sight_addr c_function;
     bool mismatched;
+    bool stray; // its pc is not in its iseq
 };
+
+static struct named_frame describe(const struct sight_vm *vm, const struct sight_vm_function *function,
+                                   sight_addr pc)
+{
+    if (function->naming == SIGHT_NAMED_NOTHING)
+        return (struct named_frame){ .naming = SIGHT_NAMED_NOTHING, .mismatched = function->mismatched };
+    return (struct named_frame){
+        .naming = is_dummy(vm, &function->iseq, pc) ? SIGHT_NAMED_HIDDEN : function->naming,
+        .c_function = function->c_function,
+        .stray = pc && !sight_iseq_holds(&function->iseq, pc),
+    };
+}
 
 static bool recall_frame(struct sight_vm *vm, struct sight_raw_frame raw, struct named_frame *out)
 {
@@ -168,10 +181,8 @@ static bool recall_frame(struct sight_vm *vm, struct sight_raw_frame raw, struct
         return false;
     const struct frame_row *row = sight_table_row(&vm->frames, id);
     const struct function_row *known = function_row(vm, row->function_row);
-    bool dummy = is_dummy(vm, &known->function.iseq, raw.pc);
-    *out = (struct named_frame){ .naming = dummy ? SIGHT_NAMED_HIDDEN : known->function.naming,
-                                 .frame = row->frame,
-                                 .c_function = known->function.c_function };
+    *out = describe(vm, &known->function, raw.pc);
+    out->frame = row->frame;
     return known->epoch == vm->epoch && known->generation == row->generation;
 }
 
@@ -190,16 +201,12 @@ static struct named_frame name_frame(struct sight_vm *vm, struct sight_catalog *
 
     const struct function_row *known = function_row(vm, id);
     const struct sight_vm_function *function = &known->function;
-    out = (struct named_frame){ .naming = function->naming,
-                                .c_function = function->c_function,
-                                .mismatched = function->mismatched };
+    out = describe(vm, function, raw.pc);
     if (out.naming == SIGHT_NAMED_NOTHING)
         return out;
     uint32_t line = 0;
     bool sure = sight_vm_iseq_line(vm, &function->iseq, raw.pc, &line);
-    if (is_dummy(vm, &function->iseq, raw.pc))
-        out.naming = SIGHT_NAMED_HIDDEN;
-    else if (function->id)
+    if (out.naming != SIGHT_NAMED_HIDDEN && function->id)
         out.frame = sight_intern_frame(catalog, function->id, line);
     struct frame_row *row = sure ? sight_table_upsert(&vm->frames, &raw) : NULL;
     if (row)
@@ -270,12 +277,16 @@ static uint32_t name_frames(struct sight_vm *vm, struct sight_catalog *catalog,
     uint32_t entries = 0;
     for (size_t i = 0; i < raw->frames.count; i++) {
         struct sight_raw_frame frame = raw->frames.items[i];
-        if (raw->top_in_jit && i + 1 == raw->frames.count)
+        bool top = i + 1 == raw->frames.count;
+        if (raw->top_in_jit && top)
             frame.pc = 0;
         struct named_frame named = name_frame(vm, catalog, frame);
         // A frame that was replaced twice under the read, and so seemed to stand still.
         if (named.mismatched && sight_stack_was_moving(raw))
             break;
+        // Even a JIT saves the pc before it calls, so this address has come to mean another iseq.
+        if (named.stray && !top && vm->gc_watched)
+            named = (struct named_frame){ .naming = SIGHT_NAMED_NOTHING };
         entries += i < raw->finishes.count ? raw->finishes.items[i] : 0;
         if (named.naming == SIGHT_NAMED_HIDDEN || named.naming == SIGHT_NAMED_LABELS)
             continue;

@@ -218,5 +218,7 @@ bool sight_vm_locate_symbols(struct sight_vm *vm, const struct sight_vm_image *i
 const char *sight_layout_check(const struct sight_layout *layout);
 // Corrects the offsets that move between builds, and checks the rest against the VM's own pointers.
 const char *sight_vm_calibrate(struct sight_vm *vm);
+// Finds where glibc keeps a thread's tid. False when the main thread is not one of glibc's.
+bool sight_vm_fit_glibc(struct sight_vm *vm);
 // Whether the VM has yet to run any Ruby code, or has run its last.
 bool sight_vm_is_dormant(struct sight_vm *vm);

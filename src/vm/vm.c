@@ -69,13 +69,25 @@ static bool choose_layout(struct sight_vm *vm, const struct sight_vm_image *imag
     return advise_forcing(err);
 }
 
-// A newer Ruby may keep its symbols in another way. Its C methods then go unnamed, and the rest is right.
 static const char *fit(struct sight_vm *vm, const struct sight_vm_image *image, bool described)
 {
+    // The rows for aarch64 differ only by the size of glibc's mutex. musl's has the same size everywhere.
+    if (image->machine == SIGHT_VM_AARCH64 && !described && !sight_vm_fit_glibc(vm))
+        sight_layout_find(image->forced_version ? image->forced_version : vm->version, SIGHT_VM_X86_64,
+                          &vm->layout);
     bool has_symbols = sight_vm_locate_symbols(vm, image);
     const char *misfit = sight_vm_calibrate(vm);
     sight_vm_locate_gc(vm, image);
+    // A newer Ruby may keep its symbols in another way. Its C methods then go unnamed, and the rest is right.
     return misfit || has_symbols || described ? misfit : "symbols";
+}
+
+// For a known version that was built with options that move more than calibration can follow.
+static bool fit_as_described(struct sight_vm *vm, const struct sight_vm_image *image)
+{
+    sight_layout_find(vm->version, image->machine, &vm->layout);
+    return !image->forced_version && image->describe && image->describe(image->context, &vm->layout) &&
+           !sight_layout_check(&vm->layout) && sight_vm_locate(vm, image) && !fit(vm, image, true);
 }
 
 static bool attach(struct sight_vm *vm, const struct sight_vm_image *image, struct sight_error *err)
@@ -92,6 +104,8 @@ static bool attach(struct sight_vm *vm, const struct sight_vm_image *image, stru
             return true;
         if (dormant || sight_vm_is_dormant(vm))
             return sight_fail(err, SIGHT_NOT_FOUND, "Ruby's VM has not started yet, or has ended");
+        if (!described && fit_as_described(vm, image))
+            return true;
     }
     if (image->forced_version) {
         sight_fail(err, SIGHT_UNSUPPORTED, "the %s of this Ruby %s are not laid out as in Ruby %.20s", misfit,

@@ -39,8 +39,8 @@ struct sight_vm_image {
     size_t segment_count;
     // A defined symbol, exported or local; 0 when absent. Asked about ten times.
     sight_addr (*symbol)(void *context, const char *name);
-    // May be NULL. Asked only about a minor version that the table lacks: it corrects `layout`, a copy of the
-    // newest row, and is false when it cannot. See sight_ruby_layout_from_dwarf.
+    // May be NULL. Asked only when the table has no layout that fits: it corrects `layout`, which is the
+    // nearest one, and is false when it cannot. See sight_ruby_layout_from_dwarf.
     bool (*describe)(void *context, struct sight_layout *layout);
     void *context;
     const char *forced_version; // --force-version, or NULL

@@ -1,7 +1,8 @@
-// Prints, as JSON, what src/vm sees in a process. The caller chooses what it may know:
-//   vm_dump PID [aarch64=1] [force=VERSION] [samples=N] [depth=N] [rw=START-END] [ro=START-END]
-//   [SYMBOL=ADDRESS]
-// With samples=N it prints N stacks of the running main thread instead, a line each.
+// vm_dump PID [KEY=VALUE]... prints, as JSON, what src/vm sees in a process. It knows only what it is told:
+//   rw=START-END ro=START-END SYMBOL=ADDRESS aarch64=1 force=VERSION   the image
+//   depth=N     limits stacks
+//   samples=N   prints stacks of the running main thread instead, a line each
+//   faulty=N    reads everything N times through memory that lies, and prints counts
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -123,19 +124,76 @@ static void print_vm(struct sight_vm *vm, struct sight_vm_threads *list, size_t 
     sight_buffer_text(&out, "]}\n");
 }
 
+// Leaves out the samples during which the collector began or was at work, since their objects may be gone.
 static void print_samples(struct sight_vm *vm, sight_addr ec, uint64_t count)
 {
     struct sight_raw_stack raw = { 0 };
     for (; count; count--) {
-        struct sight_vm_gc gc;
-        if (sight_vm_sample_stack(vm, ec, &raw) && sight_vm_read_gc(vm, &gc)) {
-            sight_buffer_printf(&out, "{\"during_gc\":%d,\"frames\":", gc.during);
-            print_frames(sight_vm_name_stack(vm, &catalog, &raw, 0).stack);
-            sight_buffer_text(&out, "}\n");
-        }
         usleep(200);
+        struct sight_vm_gc before;
+        struct sight_vm_gc after;
+        if (!sight_vm_read_gc(vm, &before) || before.during || !sight_vm_sample_stack(vm, ec, &raw))
+            continue;
+        sight_id stack = sight_vm_name_stack(vm, &catalog, &raw, 0).stack;
+        if (sight_vm_read_gc(vm, &after) && !after.during && after.count == before.count) {
+            print_frames(stack);
+            sight_buffer_byte(&out, '\n');
+        }
     }
     sight_raw_stack_deinit(&raw);
+}
+
+// Memory in which about one read in `rarity` has a word that is wrong.
+struct faulty_memory {
+    struct sight_memory memory;
+    struct sight_memory *real;
+    uint64_t rarity, draws, faults, earlier_word;
+};
+
+static uint64_t draw(struct faulty_memory *faulty)
+{
+    faulty->draws++;
+    return sight_hash(&faulty->draws, sizeof faulty->draws) >> 8;
+}
+
+static size_t read_faulty(struct sight_memory *memory, const struct sight_read *reads, size_t count)
+{
+    struct faulty_memory *faulty = (struct faulty_memory *)memory;
+    size_t done = faulty->real->read_many(faulty->real, reads, count);
+    for (size_t i = 0; i < done; i++) {
+        uint64_t word;
+        if (reads[i].size < sizeof word || draw(faulty) % faulty->rarity)
+            continue;
+        uint8_t *place =
+            (uint8_t *)reads[i].into + draw(faulty) % (reads[i].size / sizeof word) * sizeof word;
+        memcpy(&word, place, sizeof word);
+        const uint64_t wrong[] = { 0, UINT64_MAX, word ^ 1ULL << draw(faulty) % 64, reads[i].address,
+                                   faulty->earlier_word };
+        memcpy(place, &wrong[draw(faulty) % SIGHT_COUNT(wrong)], sizeof word);
+        faulty->earlier_word = word;
+        faulty->faults++;
+    }
+    return done;
+}
+
+static void print_survival(struct sight_memory *real, char **arguments, uint64_t rounds)
+{
+    struct faulty_memory faulty = { .memory.read_many = read_faulty, .real = real };
+    struct sight_vm_threads list = { 0 };
+    unsigned listed = 0;
+    for (uint64_t round = 0; round < rounds; round++) {
+        faulty.rarity = 50;
+        struct sight_vm *vm = open_vm(&faulty.memory, arguments, NULL);
+        if (vm && sight_vm_list_threads(vm, &list)) {
+            faulty.rarity = 2 + round % 16;
+            print_vm(vm, &list, 0);
+            listed++;
+        }
+        out.size = 0;
+        sight_vm_destroy(vm);
+    }
+    sight_buffer_printf(&out, "{\"listed\":%u,\"faults\":%" PRIu64 "}\n", listed, faulty.faults);
+    SIGHT_FREE(&list.threads);
 }
 
 int main(int argc, char **argv)
@@ -150,6 +208,8 @@ int main(int argc, char **argv)
     bool listed = vm && sight_vm_list_threads(vm, &list) && list.threads.count;
     if (!listed)
         fprintf(stderr, "%s\n%s\n", err.message, err.advice);
+    else if (number(argv, "faulty"))
+        print_survival(&memory.memory, argv, number(argv, "faulty"));
     else if (number(argv, "samples"))
         print_samples(vm, list.threads.items[0].ec, number(argv, "samples"));
     else

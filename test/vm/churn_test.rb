@@ -1,0 +1,32 @@
+# frozen_string_literal: true
+
+require_relative "vm_helper"
+
+# Names that are remembered by address must not outlive their objects.
+class VmChurnTest < VmTest
+  {"2.5.7" => [], "system" => ["compact"], "3.2.2" => ["compact"], "3.4.8" => ["compact"], "4.0.6" => ["compact"]}.each do |build, options|
+    define_method(:"test_names_under_eval_and_gc_on_#{build}") do
+      with_fixture(build, "churn.rb", *options) do |target|
+        rounds = []
+        wait_until("forty rounds") do
+          seen = dump_lines(target, "samples=1500").filter_map { round_of(_1) }
+          assert_equal seen.sort, seen, "a name from an earlier round came back"
+          (rounds |= seen).size >= 40
+        end
+      end
+    end
+  end
+
+  private
+
+  def round_of(frames)
+    refute_includes frames.map { _1["function"] }, "(unknown)"
+    inside = frames.select { _1["file"].start_with?("round") }
+    return if inside.size < 3
+
+    n = inside.last["line"]
+    expected = ["Round#{n}#same", "Round#{n}#step#{n}", "<main>"].map { {"function" => _1, "file" => "round#{n}.rb", "line" => n} }
+    assert_equal expected, inside
+    n
+  end
+end
