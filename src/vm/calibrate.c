@@ -171,10 +171,7 @@ static bool fit_ractor(struct sight_vm *vm, sight_addr thread, int32_t list_drif
     if (node - vm->main_ractor >= SIGHT_STRUCT_MAX)
         return false;
     int32_t drift = (int32_t)(node - vm->main_ractor) - layout->ractor.node;
-    // thread_pthread.h: a checking build has one more word before the holder. Releases have added pairs after
-    // it.
-    bool lock_comes_first = layout->ractor.yielding == SIGHT_ABSENT;
-    move(&layout->ractor.holder, list_drift + (lock_comes_first ? (drift - list_drift) & SIGHT_WORD : 0));
+    move(&layout->ractor.holder, list_drift);
     move(&layout->ractor.node, drift);
     move(&layout->ractor.name, drift);
     move(&layout->ractor.main_thread, drift);
