@@ -147,10 +147,11 @@ static struct sight_stack_facts describe_stack(const struct sight_code_index *in
 
     const struct sight_wait *wait = &sight_waits[leaf->wait];
     bool same_wait = wait->reason == SIGHT_REASON_CONDVAR && facts.reason == SIGHT_REASON_CONDVAR;
-    if (row.kind == SIGHT_FRAME_MARKER) {
+    bool marker = row.kind == SIGHT_FRAME_MARKER;
+    if (marker && strcmp(sight_string(catalog, row.name), SIGHT_MARKER_GAP) != 0) {
         facts.state = SIGHT_STATE_UNKNOWN;
         facts.reason = SIGHT_REASON_NONE;
-    } else if (leaf->owner != SIGHT_OWNER_NATIVE && !same_wait) {
+    } else if (!marker && leaf->owner != SIGHT_OWNER_NATIVE && !same_wait) {
         describe_wait(&facts, wait, called_by_application);
     }
     return facts;

@@ -1,6 +1,10 @@
 #include "analysis/findings.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
+
+#include "base/text.h"
 
 #pragma weak sight_find_deadlock
 #pragma weak sight_find_gvl_contention
@@ -24,6 +28,27 @@ struct sight_finding *sight_findings_add(struct sight_findings *findings, const 
         return &findings->list.items[findings->list.count - 1];
     findings->failed = true;
     return NULL;
+}
+
+void sight_finding_add_evidence(struct sight_finding *finding, const char *format, ...)
+{
+    char line[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    sight_text_printable(&finding->evidence, line);
+    sight_buffer_byte(&finding->evidence, '\n');
+}
+
+bool sight_findings_mention(const struct sight_findings *findings, const char *kind, const char *function)
+{
+    SIGHT_EACH (finding, &findings->list) {
+        if (strcmp(finding->kind, kind) == 0 && *function &&
+            strstr(sight_buffer_string(&finding->message), function))
+            return true;
+    }
+    return false;
 }
 
 // A deadlock never ends, so it comes first. Growth costs no time yet, so it comes last.

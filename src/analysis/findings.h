@@ -33,6 +33,11 @@ void sight_findings_deinit(struct sight_findings *findings);
 // For rules. The finding is valid until the next is added; NULL when out of memory.
 struct sight_finding *sight_findings_add(struct sight_findings *findings, const char *kind,
                                          const char *suggestion);
+// Adds a line.
+__attribute__((format(printf, 2, 3))) void sight_finding_add_evidence(struct sight_finding *finding,
+                                                                      const char *format, ...);
+// Whether the message of a finding of that kind names the function.
+bool sight_findings_mention(const struct sight_findings *findings, const char *kind, const char *function);
 // A rule adds what it finds, and returns false when out of memory.
 typedef bool sight_rule(const struct sight_view *view, struct sight_findings *findings);
 sight_rule sight_find_deadlock, sight_find_gvl_contention, sight_find_lock_contention,

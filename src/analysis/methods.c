@@ -81,3 +81,17 @@ void sight_methods_deinit(struct sight_methods *methods)
     free(methods->items);
     *methods = (struct sight_methods){ 0 };
 }
+
+bool sight_method_is_application(const struct sight_view *view, const struct sight_method *method)
+{
+    return view->code.functions[method->function].owner == SIGHT_OWNER_APPLICATION;
+}
+
+uint64_t sight_method_value(const struct sight_view *view, const struct sight_method *method,
+                            uint64_t *samples)
+{
+    bool application = sight_method_is_application(view, method);
+    if (samples)
+        *samples = application ? method->own_samples : method->self_samples;
+    return application ? method->own : method->self;
+}

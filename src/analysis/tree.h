@@ -59,3 +59,8 @@ struct sight_methods {
 bool sight_methods_init(struct sight_methods *methods, const struct sight_view *view,
                         const struct sight_totals *totals, bool fold_blocks, struct sight_error *err);
 void sight_methods_deinit(struct sight_methods *methods);
+
+// What reports rank a method by. The application's answer for the gems and C methods that they call.
+uint64_t sight_method_value(const struct sight_view *view, const struct sight_method *method,
+                            uint64_t *samples);
+bool sight_method_is_application(const struct sight_view *view, const struct sight_method *method);

@@ -3,58 +3,9 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "base/buffer.h"
+#include "analysis/thread_names.h"
 
 static const uint64_t NO_CENSUS = UINT64_MAX;
-
-// After the gem, the method or the line that the thread started in.
-static void invent_name(const struct sight_view *view, const struct sight_thread *thread, sight_id origin,
-                        struct sight_buffer *name)
-{
-    const struct sight_catalog *catalog = &view->profile->catalog;
-    const struct sight_function_facts *facts = &view->code.functions[origin];
-    struct sight_function function = sight_function_at(catalog, origin);
-    const char *file = sight_base_name(sight_string(catalog, function.file));
-    if (thread->main)
-        sight_buffer_text(name, "main");
-    else if (!origin)
-        sight_buffer_printf(name, "thread-%u", thread->serial);
-    else if (facts->gem)
-        sight_buffer_text(name, sight_string(catalog, facts->gem));
-    else if (!facts->script)
-        sight_buffer_text(name, sight_string(catalog, facts->method));
-    else if (function.first_line)
-        sight_buffer_printf(name, "%s:%u", file, function.first_line);
-    else
-        sight_buffer_text(name, file);
-}
-
-static bool name_threads(struct sight_view *view, struct sight_profile *profile)
-{
-    sight_id *roots = calloc((size_t)profile->threads.last + 1, sizeof *roots);
-    if (!roots)
-        return false;
-    SIGHT_EACH (event, &profile->events) {
-        if (!roots[event->thread] && event->kind == SIGHT_EVENT_TIME)
-            roots[event->thread] = view->code.stacks[event->stack].root;
-    }
-    struct sight_buffer invented = { 0 };
-    view->threads[0].name = SIGHT_MARKER_UNKNOWN;
-    for (sight_id id = 1; id <= profile->threads.last; id++) {
-        const struct sight_thread *thread = sight_thread_at(profile, id);
-        sight_id name = thread->name;
-        if (!name) {
-            invented.size = 0;
-            invent_name(view, thread, thread->origin ? thread->origin : roots[id], &invented);
-            name = sight_intern_string(&profile->catalog, sight_buffer_string(&invented));
-        }
-        view->threads[id].name = name ? sight_string(&profile->catalog, name) : SIGHT_MARKER_UNKNOWN;
-    }
-    bool named = !invented.failed;
-    sight_buffer_deinit(&invented);
-    free(roots);
-    return named;
-}
 
 static void select_threads(struct sight_view *view)
 {
@@ -98,11 +49,12 @@ static uint64_t window_end_ns(const struct sight_view *view)
     return view->to_ns < view->profile->duration_ns ? view->to_ns : UINT64_MAX;
 }
 
-static void find_censuses(struct sight_view *view)
+static void survey_events(struct sight_view *view)
 {
     for (sight_id id = 0; id <= view->profile->processes.last; id++)
         view->census_ns[id] = NO_CENSUS;
     SIGHT_EACH (event, &view->profile->events) {
+        view->kind_counts[event->kind]++;
         uint64_t *last = &view->census_ns[event->process];
         if (event->kind == SIGHT_EVENT_HEAP && event->time_ns < window_end_ns(view) &&
             (*last == NO_CENSUS || event->time_ns > *last))
@@ -126,12 +78,14 @@ bool sight_view_init(struct sight_view *view, struct sight_profile *profile,
         .census_ns = calloc((size_t)profile->processes.last + 1, sizeof *view->census_ns),
     };
     if (!view->threads || !view->selected_labels || !view->census_ns ||
-        !sight_code_index_init(&view->code, catalog) || !name_threads(view, profile) ||
+        !sight_code_index_init(&view->code, catalog) || !sight_name_threads(view, profile) ||
         sight_catalog_failed(catalog))
         return sight_fail_memory(err);
     select_threads(view);
     select_labels(view);
-    find_censuses(view);
+    survey_events(view);
+    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_TIME, &slice);)
+        sight_times_add_slice(&view->threads[slice.thread].times, &slice);
     return true;
 }
 
@@ -148,6 +102,14 @@ bool sight_view_has_process(const struct sight_view *view, sight_id process)
 {
     return !view->options.pid ||
            (process && sight_process_at(view->profile, process)->pid == view->options.pid);
+}
+
+uint64_t sight_view_process_ns(const struct sight_view *view, sight_id process)
+{
+    const struct sight_process *row = sight_process_at(view->profile, process);
+    uint64_t from_ns = SIGHT_MAX(row->started_ns, view->from_ns);
+    uint64_t to_ns = SIGHT_MIN(row->ended_ns, view->to_ns);
+    return SIGHT_EXCESS(to_ns, from_ns);
 }
 
 bool sight_view_is_filtered(const struct sight_view *view)
@@ -220,6 +182,16 @@ bool sight_view_next(const struct sight_view *view, struct sight_slice *slice)
     while (slice->next < view->profile->events.count) {
         const struct sight_event *event = &view->profile->events.items[slice->next++];
         if (cut(view, event, event->thread, event->stack, slice))
+            return true;
+    }
+    return false;
+}
+
+bool sight_view_next_of(const struct sight_view *view, enum sight_event_kind kind, struct sight_slice *slice)
+{
+    while (view->kind_counts[kind] && slice->next < view->profile->events.count) {
+        const struct sight_event *event = &view->profile->events.items[slice->next++];
+        if (event->kind == kind && cut(view, event, event->thread, event->stack, slice))
             return true;
     }
     return false;

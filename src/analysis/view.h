@@ -23,9 +23,22 @@ struct sight_view_options {
     bool color;             // text may use a terminal's escapes
 };
 
+// Where some threads' time went.
+struct sight_times {
+    uint64_t cpu_ns, states_ns[SIGHT_STATES];
+    uint64_t waits, gvl_waits, samples;
+};
+
+void sight_times_add(struct sight_times *sum, const struct sight_times *more);
+uint64_t sight_times_wall_ns(const struct sight_times *times);
+// All but idle and unknown time.
+uint64_t sight_times_busy_ns(const struct sight_times *times);
+
 struct sight_view_thread {
-    const char *name; // never empty: its own, "main", or after the code or gem that made it
-    bool selected;    // by --pid and --thread
+    const char *name;         // never empty: its own, "main", or after the code or gem that made it
+    sight_id family;          // a string: its name with "*" for numbers, which the threads of a pool share
+    bool selected;            // by --pid and --thread
+    struct sight_times times; // that pass the filters
 };
 
 struct sight_view {
@@ -34,9 +47,10 @@ struct sight_view {
     uint64_t from_ns, to_ns; // the window, within the recording
     sight_id unsampled;      // the stack that stands in for stack 0
     struct sight_code_index code;
-    struct sight_view_thread *threads; // by id; thread 0 is called "(unknown)"
-    bool *selected_labels;             // by label set
-    uint64_t *census_ns;               // by process: when its last census in the window was taken
+    struct sight_view_thread *threads;     // by id; thread 0 is called "(unknown)"
+    bool *selected_labels;                 // by label set
+    uint64_t *census_ns;                   // by process: when its last census in the window was taken
+    size_t kind_counts[SIGHT_EVENT_KINDS]; // of the profile's events, filtered or not
 };
 
 // Borrows the profile and the options' strings. Adds the unsampled stack and the names that reports make up
@@ -46,6 +60,8 @@ bool sight_view_init(struct sight_view *view, struct sight_profile *profile,
                      const struct sight_view_options *options, struct sight_error *err);
 void sight_view_deinit(struct sight_view *view);
 bool sight_view_has_process(const struct sight_view *view, sight_id process);
+// How long the process was recorded for, within the window.
+uint64_t sight_view_process_ns(const struct sight_view *view, sight_id process);
 // Whether any filter is set.
 bool sight_view_is_filtered(const struct sight_view *view);
 
@@ -62,10 +78,12 @@ struct sight_slice {
     size_t next;     // the iteration's place
 };
 
-// Both go through the events that pass the filters, in the recording's order:
+// These go through the events that pass the filters, in the recording's order:
 //     for (struct sight_slice slice = { 0 }; sight_view_next(view, &slice);)
 // This one gives every kind of event, under its own thread and stack.
 bool sight_view_next(const struct sight_view *view, struct sight_slice *slice);
+// This one gives those of one kind.
+bool sight_view_next_of(const struct sight_view *view, enum sight_event_kind kind, struct sight_slice *slice);
 // This one gives those that add to `metric`, with the value and the thread and stack that it is charged to.
 // For gvl-caused these are the holder's, and --thread selects the holder.
 bool sight_view_next_value(const struct sight_view *view, enum sight_metric metric,
@@ -73,6 +91,8 @@ bool sight_view_next_value(const struct sight_view *view, enum sight_metric metr
 // What a slice adds to `metric`. For gvl-caused it belongs to the event's cause, not to the slice's stack.
 uint64_t sight_slice_value(const struct sight_view *view, const struct sight_slice *slice,
                            enum sight_metric metric);
+// Adds a slice of a TIME event.
+void sight_times_add_slice(struct sight_times *times, const struct sight_slice *slice);
 
 // A metric by the stack that it is charged to.
 struct sight_totals {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/findings.h"
+#include "base/json.h"
 
 // Numbered paragraphs, each followed by a blank line; at most `limit`, then how many more there are.
 void sight_findings_write_text(const struct sight_view *view, const struct sight_findings *findings,
@@ -9,3 +10,11 @@ void sight_findings_write_text(const struct sight_view *view, const struct sight
 // An array.
 void sight_findings_write_json(const struct sight_view *view, const struct sight_findings *findings,
                                struct sight_buffer *out);
+
+// For the JSON reports: the keys function, file and line, each null when unknown.
+void sight_site_write_json(struct sight_site site, struct sight_json *json);
+// An array of the lines in `lines`.
+void sight_lines_write_json(const char *key, const struct sight_buffer *lines, struct sight_json *json);
+// What sight_findings_write_json writes, within a document.
+void sight_findings_add_json(const struct sight_view *view, const struct sight_findings *findings,
+                             const char *key, struct sight_json *json);

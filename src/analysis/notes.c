@@ -1,0 +1,137 @@
+#include "analysis/notes.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "analysis/phrases.h"
+#include "base/text.h"
+
+enum {
+    MOST_LISTED = 8
+};
+
+static void note_unfinished(const struct sight_view *view, struct sight_buffer *out)
+{
+    size_t count = 0;
+    uint64_t pid = 0;
+    for (sight_id id = 1; id <= view->profile->processes.last; id++) {
+        const struct sight_process *process = sight_process_at(view->profile, id);
+        bool imported =
+            strcmp(sight_process_property(view->profile, id, SIGHT_PROPERTY_ENGINE), "import") == 0;
+        if (!process->finished && !imported && sight_view_has_process(view, id) && !count++)
+            pid = process->pid;
+    }
+    if (!count)
+        return;
+    sight_buffer_printf(out, "The recording of process %" PRIu64, pid);
+    if (count > 1)
+        sight_buffer_printf(out, " and %s", sight_phrase_count(count - 1, "other", "others").text);
+    sight_buffer_text(out, " has no end (killed, or still running), so its last second may be missing.\n");
+}
+
+void sight_write_notes(const struct sight_view *view, struct sight_buffer *out)
+{
+    const struct sight_profile *profile = view->profile;
+    for (sight_id id = 1; id <= profile->losses.last; id++) {
+        const struct sight_loss *loss = sight_table_row(&profile->losses, id);
+        if (!loss->samples)
+            continue;
+        sight_buffer_printf(out, "Lost %s: ", sight_phrase_count(loss->samples, "sample", "samples").text);
+        sight_text_printable(out, sight_string(&profile->catalog, loss->reason));
+        sight_buffer_text(out, ".\n");
+    }
+    if (profile->damaged_bytes)
+        sight_buffer_printf(out, "Skipped %s of the recording, cut or damaged.\n",
+                            sight_phrase_count(profile->damaged_bytes, "byte", "bytes").text);
+    note_unfinished(view, out);
+    for (sight_id id = 1; id <= profile->notes.last; id++) {
+        sight_text_printable(
+            out, sight_string(&profile->catalog, *(sight_id *)sight_table_row(&profile->notes, id)));
+        sight_buffer_byte(out, '\n');
+    }
+}
+
+static bool explain_pid(const struct sight_view *view, struct sight_buffer *out)
+{
+    sight_id last = view->profile->processes.last;
+    for (sight_id id = 1; id <= last; id++) {
+        if (sight_view_has_process(view, id))
+            return false;
+    }
+    sight_buffer_printf(out, "No process has pid %" PRIu64 ". The recording has", view->options.pid);
+    for (sight_id id = 1; id <= last && id <= MOST_LISTED; id++)
+        sight_buffer_printf(out, "%s %" PRIu64, id > 1 ? "," : "", sight_process_at(view->profile, id)->pid);
+    sight_buffer_text(out, last > MOST_LISTED ? " and more.\n" : ".\n");
+    return true;
+}
+
+static bool explain_thread(const struct sight_view *view, struct sight_buffer *out)
+{
+    sight_id families[MOST_LISTED];
+    size_t count = 0;
+    for (sight_id id = 1; id <= view->profile->threads.last; id++) {
+        if (view->threads[id].selected)
+            return false;
+        size_t at = 0;
+        while (at < count && families[at] != view->threads[id].family)
+            at++;
+        if (at == count && count < MOST_LISTED)
+            families[count++] = view->threads[id].family;
+    }
+    sight_buffer_text(out, "No thread matches \"");
+    sight_text_printable(out, view->options.thread_glob);
+    sight_buffer_text(out, "\". Try");
+    for (size_t i = 0; i < count; i++) {
+        sight_buffer_text(out, i ? ", \"" : " \"");
+        sight_text_printable(out, sight_string(&view->profile->catalog, families[i]));
+        sight_buffer_byte(out, '"');
+    }
+    sight_buffer_text(out, ".\n");
+    return true;
+}
+
+static bool explain_flag(const struct sight_view *view, struct sight_buffer *out)
+{
+    enum sight_metric metric = view->options.metric;
+    enum sight_event_kind kind = metric == SIGHT_METRIC_FIBER_WAIT     ? SIGHT_EVENT_FIBER_WAIT
+                                 : metric >= SIGHT_METRIC_HEAP_OBJECTS ? SIGHT_EVENT_HEAP
+                                                                       : SIGHT_EVENT_ALLOCATION;
+    if (!sight_metrics[metric].flag || view->kind_counts[kind])
+        return false;
+    sight_buffer_printf(out, "The recording has no %s, which only `rbsight run %s` records.\n",
+                        sight_metrics[metric].title, sight_metrics[metric].flag);
+    return true;
+}
+
+static const char *metric_with_values(const struct sight_view *view)
+{
+    for (enum sight_metric metric = 0; metric < SIGHT_METRICS; metric++) {
+        if (sight_view_next_value(view, metric, &(struct sight_slice){ 0 }))
+            return sight_metrics[metric].name;
+    }
+    return NULL;
+}
+
+void sight_explain_emptiness(const struct sight_view *view, struct sight_buffer *out)
+{
+    const struct sight_view_options *options = &view->options;
+    const struct sight_profile *profile = view->profile;
+    if (!profile->threads.last || profile->events.count == view->kind_counts[SIGHT_EVENT_COUNTER]) {
+        sight_buffer_text(
+            out, "Nothing was recorded: the program ended before the first sample, or ran no Ruby.\n");
+        return;
+    }
+    if ((options->pid && explain_pid(view, out)) || (options->thread_glob && explain_thread(view, out)) ||
+        explain_flag(view, out))
+        return;
+    const char *other = metric_with_values(view);
+    if (options->from_ns && options->from_ns >= profile->duration_ns)
+        sight_buffer_printf(out, "--from is past the end of the recording, which lasts %s.\n",
+                            sight_amount_ns((double)profile->duration_ns).text);
+    else if (!other && sight_view_is_filtered(view))
+        sight_buffer_text(out, "Nothing matches the filters. A report without them shows what there is.\n");
+    else
+        sight_buffer_printf(out, "No %s %s.%s%s%s\n", sight_metrics[options->metric].title,
+                            sight_view_is_filtered(view) ? "found with these filters" : "recorded",
+                            other ? " Try --metric " : "", other ? other : "", other ? "." : "");
+}

@@ -1,0 +1,60 @@
+#include "analysis/phrases.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+__attribute__((format(printf, 1, 2))) static struct sight_phrase phrase(const char *format, ...)
+{
+    struct sight_phrase result;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(result.text, sizeof result.text, format, arguments);
+    va_end(arguments);
+    return result;
+}
+
+static const char *short_path(const struct sight_view *view, const char *file)
+{
+    const struct sight_profile *profile = view->profile;
+    const char *directory =
+        profile->processes.last ? sight_process_property(profile, 1, SIGHT_PROPERTY_DIRECTORY) : "";
+    size_t size = strlen(directory);
+    const char *path =
+        size && strncmp(file, directory, size) == 0 && file[size] == '/' ? file + size + 1 : file;
+    bool handy = *path != '/' && !strstr(path, "gems/") && strlen(path) <= 60;
+    return handy || *path == '(' || *path == '<' ? path : sight_base_name(path);
+}
+
+struct sight_phrase sight_phrase_line(const struct sight_view *view, const char *file, uint32_t line)
+{
+    const char *path = short_path(view, file);
+    return line && *path ? phrase("%.180s:%u", path, line) : phrase("%.180s", path);
+}
+
+struct sight_phrase sight_phrase_site(const struct sight_view *view, struct sight_site site)
+{
+    return phrase("%.200s%s%s", site.function, *site.file ? "  " : "",
+                  sight_phrase_line(view, site.file, site.line).text);
+}
+
+struct sight_phrase sight_phrase_threads(const struct sight_view *view, sight_id thread, size_t count)
+{
+    if (count <= 1)
+        return phrase("\"%.100s\"", view->threads[thread].name);
+    return phrase("%.100s (%zu threads)", sight_string(&view->profile->catalog, view->threads[thread].family),
+                  count);
+}
+
+struct sight_phrase sight_phrase_count(uint64_t count, const char *one, const char *several)
+{
+    return phrase("%s %s", sight_amount_count((double)count).text, count == 1 ? one : several);
+}
+
+struct sight_phrase sight_phrase_ractor(const struct sight_view *view, sight_id thread)
+{
+    const struct sight_thread *row = sight_thread_at(view->profile, thread);
+    if (row->ractor && !row->ractor_name)
+        return phrase("#%u", row->ractor);
+    return phrase("%s", sight_string(&view->profile->catalog, row->ractor_name));
+}

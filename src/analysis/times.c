@@ -1,0 +1,36 @@
+#include "analysis/view.h"
+
+void sight_times_add(struct sight_times *sum, const struct sight_times *more)
+{
+    sum->cpu_ns += more->cpu_ns;
+    sum->waits += more->waits;
+    sum->gvl_waits += more->gvl_waits;
+    sum->samples += more->samples;
+    for (size_t state = 0; state < SIGHT_STATES; state++)
+        sum->states_ns[state] += more->states_ns[state];
+}
+
+void sight_times_add_slice(struct sight_times *times, const struct sight_slice *slice)
+{
+    times->cpu_ns += slice->weight;
+    times->states_ns[slice->state] += slice->duration_ns;
+    times->samples += slice->samples;
+    if (slice->event->activity == SIGHT_ACTIVITY_BLOCKED)
+        times->waits += slice->count;
+    else if (slice->event->activity == SIGHT_ACTIVITY_READY)
+        times->gvl_waits += slice->count;
+}
+
+uint64_t sight_times_wall_ns(const struct sight_times *times)
+{
+    uint64_t sum = 0;
+    for (size_t state = 0; state < SIGHT_STATES; state++)
+        sum += times->states_ns[state];
+    return sum;
+}
+
+uint64_t sight_times_busy_ns(const struct sight_times *times)
+{
+    return sight_times_wall_ns(times) - times->states_ns[SIGHT_STATE_IDLE] -
+           times->states_ns[SIGHT_STATE_UNKNOWN];
+}

@@ -1,0 +1,124 @@
+#include "cli/reporting.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+static const double MOST_SECONDS = 1e9;
+
+static bool is_stdout(const char *output)
+{
+    return !output || strcmp(output, "-") == 0;
+}
+
+bool sight_is_terminal(const char *output)
+{
+    return is_stdout(output) && isatty(STDOUT_FILENO);
+}
+
+// Takes several between commas too.
+static bool add_states(struct sight_view_options *options, const char *names, struct sight_error *err)
+{
+    for (;; names++) {
+        size_t size = strcspn(names, ",");
+        char *name = strndup(names, size);
+        enum sight_state state = SIGHT_STATE_UNKNOWN;
+        bool known = name ? sight_state_parse(name, &state, err) : sight_fail_memory(err);
+        free(name);
+        if (!known)
+            return false;
+        options->states |= 1U << state;
+        names += size;
+        if (!*names)
+            return true;
+    }
+}
+
+static bool parse_lists(struct sight_view_options *options, const struct sight_arguments *arguments,
+                        struct sight_error *err)
+{
+    const char **labels = calloc(arguments->options.count + 1, sizeof(const char *));
+    options->labels = labels;
+    if (!labels)
+        return sight_fail_memory(err);
+    SIGHT_EACH (given, &arguments->options) {
+        if (strcmp(given->option->name, "state") == 0 && !add_states(options, given->value, err))
+            return false;
+        if (strcmp(given->option->name, "label") != 0)
+            continue;
+        if (!strchr(given->value, '=') || given->value[0] == '=')
+            return sight_fail(err, SIGHT_USAGE, "--label takes KEY=VALUE, not \"%s\"", given->value);
+        labels[options->label_count++] = given->value;
+    }
+    return true;
+}
+
+static bool parse_window(struct sight_view_options *options, const struct sight_arguments *arguments,
+                         struct sight_error *err)
+{
+    double from = 0;
+    double to = 0;
+    if (!sight_option_number(arguments, "from", 0, MOST_SECONDS, &from, err) ||
+        !sight_option_number(arguments, "to", 0, MOST_SECONDS, &to, err))
+        return false;
+    options->from_ns = (uint64_t)(from * (double)SIGHT_SECOND + 0.5);
+    options->to_ns = (uint64_t)(to * (double)SIGHT_SECOND + 0.5);
+    if (sight_option_given(arguments, "to") && options->to_ns <= options->from_ns)
+        return sight_fail(err, SIGHT_USAGE, "--to must be later than %s", options->from_ns ? "--from" : "0");
+    return true;
+}
+
+bool sight_view_options_parse(struct sight_view_options *options, const struct sight_arguments *arguments,
+                              const char *output, struct sight_error *err)
+{
+    const char *no_color = getenv("NO_COLOR");
+    const char *terminal = getenv("TERM");
+    const char *metric = sight_option_text(arguments, "metric");
+    *options = (struct sight_view_options){
+        .lines = sight_option_given(arguments, "lines"),
+        .method = sight_option_text(arguments, "method"),
+        .thread_glob = sight_option_text(arguments, "thread"),
+        .color = sight_is_terminal(output) && !(no_color && *no_color) &&
+                 !(terminal && strcmp(terminal, "dumb") == 0),
+    };
+    return (!metric || sight_metric_parse(metric, &options->metric, err)) &&
+           sight_option_integer(arguments, "pid", 1, UINT32_MAX, &options->pid, err) &&
+           sight_option_number(arguments, "flame-min-width", 0, 100, &options->flame_min_width, err) &&
+           parse_window(options, arguments, err) && parse_lists(options, arguments, err);
+}
+
+void sight_view_options_deinit(struct sight_view_options *options)
+{
+    free((void *)options->labels);
+    options->labels = NULL;
+}
+
+bool sight_check_output(const char *output, char *const *inputs, size_t count, struct sight_error *err)
+{
+    struct stat target;
+    if (is_stdout(output) || stat(output, &target) != 0 || !S_ISREG(target.st_mode))
+        return true;
+    for (size_t i = 0; i < count; i++) {
+        struct stat source;
+        if (stat(inputs[i], &source) == 0 && source.st_dev == target.st_dev &&
+            source.st_ino == target.st_ino) {
+            sight_fail(err, SIGHT_USAGE, "writing %s would destroy the input", output);
+            return sight_advise(err, "Give -o another file.");
+        }
+    }
+    return true;
+}
+
+bool sight_load_with_warning(struct sight_profile *profile, char *const *paths, size_t count,
+                             struct sight_error *err)
+{
+    if (!sight_profile_load(profile, paths, count, err))
+        return false;
+    if (profile->damaged_bytes)
+        sight_warn("warning: %s is cut or damaged; skipped %s bytes and read the rest",
+                   count == 1 ? paths[0] : "the input",
+                   sight_amount_count((double)profile->damaged_bytes).text);
+    return true;
+}

@@ -1,0 +1,127 @@
+// The answer first, on one screen.
+#include "formats/summary.h"
+
+#include "analysis/phrases.h"
+#include "formats/findings.h"
+#include "formats/format.h"
+#include "formats/terminal.h"
+
+enum {
+    MOST_FINDINGS = 4
+};
+
+static const double NOTABLE_GC_SHARE = 0.02;
+
+static void write_headline(const struct sight_overview *overview, struct sight_buffer *out)
+{
+    const struct sight_view *view = overview->view;
+    const struct sight_times *times = &overview->times;
+    double span_ns = (double)(view->to_ns - view->from_ns);
+    if (span_ns > 0)
+        sight_buffer_printf(out, "%s, ", sight_amount_ns(span_ns).text);
+    sight_buffer_printf(out, "%s, %s, ",
+                        sight_phrase_count(overview->processes.count, "process", "processes").text,
+                        sight_phrase_count(overview->thread_count, "thread", "threads").text);
+    if (span_ns > 0)
+        sight_buffer_printf(
+            out, "CPU %s, GC %s, ", sight_amount_percent((double)times->cpu_ns, span_ns, false).text,
+            sight_amount_percent((double)times->states_ns[SIGHT_STATE_GC], span_ns, false).text);
+    sight_buffer_printf(
+        out, "%s, %s lost%s\n\n", sight_phrase_count(times->samples, "sample", "samples").text,
+        overview->lost_samples ? sight_amount_count((double)overview->lost_samples).text : "none",
+        sight_view_is_filtered(view) ? " (filtered)" : "");
+}
+
+// With no finding, says where the CPU time went, or that there was little.
+static void write_verdict(const struct sight_overview *overview, struct sight_buffer *out)
+{
+    const struct sight_view *view = overview->view;
+    const struct sight_times *times = &overview->times;
+    uint64_t span_ns = view->to_ns - view->from_ns;
+    if (sight_times_wall_ns(times) == times->states_ns[SIGHT_STATE_UNKNOWN])
+        return;
+    const struct sight_process_row *busiest = overview->processes.items;
+    sight_put_style(view, SIGHT_STYLE_GOOD, out);
+    sight_buffer_text(out, "Nothing stands out");
+    sight_put_style(view, SIGHT_STYLE_PLAIN, out);
+    sight_buffer_text(out, " in the GVL, locks, repeated waits or GC.");
+    if (overview->fiber_waits.value > span_ns) {
+        sight_buffer_text(out, " Fibers wait most in ");
+        sight_put_text(sight_site_of(&view->code, overview->fiber_waits.methods.items->stack).function, 100,
+                       out);
+        sight_buffer_byte(out, '.');
+    } else if (busiest->where && busiest->times.cpu_ns > span_ns / 4) {
+        sight_buffer_text(out, " The hottest code is ");
+        sight_put_text(sight_site_of(&view->code, busiest->where).function, 100, out);
+        sight_buffer_byte(out, '.');
+    } else if (times->states_ns[SIGHT_STATE_IDLE] > 3 * sight_times_busy_ns(times)) {
+        sight_buffer_text(out, " Threads are mostly idle.");
+    }
+    sight_buffer_text(out, "\n\n");
+}
+
+static void write_gc(const struct sight_overview *overview, struct sight_buffer *out)
+{
+    const struct sight_gc *gc = &overview->gc;
+    const struct sight_view *view = overview->view;
+    if (!gc->runs || (view->options.metric != SIGHT_METRIC_GC &&
+                      (double)gc->ns < NOTABLE_GC_SHARE * (double)(view->to_ns - view->from_ns)))
+        return;
+    sight_buffer_printf(out, "GC: %s (%s major), mark %s, sweep %s, longest pause %s",
+                        sight_phrase_count(gc->runs, "run", "runs").text,
+                        sight_amount_count((double)gc->major_runs).text,
+                        sight_amount_ns((double)gc->mark_ns).text, sight_amount_ns((double)gc->sweep_ns).text,
+                        sight_amount_ns((double)gc->longest_pause_ns).text);
+    if (gc->main_cause) {
+        sight_buffer_text(out, ", mostly set off by ");
+        sight_put_text(sight_string(&view->profile->catalog, gc->main_cause), 30, out);
+    }
+    sight_buffer_byte(out, '\n');
+}
+
+static void write_footer(const struct sight_overview *overview, struct sight_buffer *out)
+{
+    write_gc(overview, out);
+    const struct sight_usage *usage = &overview->usage;
+    if (usage->ticks && usage->overhead_cpu_ns)
+        sight_put_line(overview->view, SIGHT_STYLE_FAINT, out, "Sampled at %s Hz, which took %s of CPU time.",
+                       sight_amount_count(sight_actual_rate(usage)).text,
+                       sight_amount_ns((double)usage->overhead_cpu_ns).text);
+    sight_put_lines(&overview->notes, "Note: ", out);
+}
+
+static void write_overview(const struct sight_overview *overview, struct sight_buffer *out)
+{
+    write_headline(overview, out);
+    if (overview->findings.list.count)
+        sight_findings_write_text(overview->view, &overview->findings, MOST_FINDINGS, out);
+    else
+        write_verdict(overview, out);
+    sight_summary_fibers(overview, out);
+    sight_summary_processes(overview, out);
+    sight_summary_labels(overview, out);
+    sight_summary_threads(overview, out);
+    sight_summary_waits(overview, out);
+    sight_summary_methods(overview, out);
+    sight_summary_memory(overview, out);
+    write_footer(overview, out);
+    if (!out->failed && out->bytes[out->size - 2] == '\n')
+        out->size--;
+}
+
+static bool write_summary(const struct sight_view *view, struct sight_buffer *out, struct sight_error *err)
+{
+    struct sight_overview overview;
+    bool made = sight_overview_init(&overview, view, err);
+    if (made)
+        write_overview(&overview, out);
+    sight_overview_deinit(&overview);
+    return made && (!out->failed || sight_fail_memory(err));
+}
+
+const struct sight_format sight_format_summary = {
+    .name = "summary",
+    .suffixes = { ".txt" },
+    .media_type = "text/plain; charset=utf-8",
+    .write = write_summary,
+};
