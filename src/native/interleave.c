@@ -98,11 +98,9 @@ static size_t c_methods_in_place(const struct merge *merge, const struct sight_l
 
 // How many calls of vm_exec lie beyond the start of the trace. At the leaf the counts can differ by one,
 // since a FINISH frame is pushed before the call and popped before the return: C methods then decide.
-static size_t count_missing_entries(const struct merge *merge, const struct sight_landmarks *ruby)
+static size_t count_missing_entries(const struct merge *merge, const struct sight_landmarks *ruby,
+                                    size_t entries)
 {
-    size_t entries = 0;
-    SIGHT_EACH (landmark, &ruby->frames)
-        entries += landmark->entries;
     size_t even = SIGHT_EXCESS(entries, merge->interleaver->entries.count);
     if (merge->trace->whole && even <= 1)
         return 0;
@@ -199,6 +197,14 @@ static void add_sites_under_c_method(struct merge *merge, sight_addr function, s
     merge->claimed = place + 1;
 }
 
+// As when the FINISH frame that began that stretch has been overwritten.
+static bool is_in_next_stretch(const struct merge *merge, size_t stretch, sight_addr function)
+{
+    size_t end = stretch_start(merge, stretch + 2);
+    size_t place = find_function(merge, SIGHT_MAX(merge->next, merge->claimed), end, function);
+    return place < end && place >= stretch_start(merge, stretch + 1);
+}
+
 // Adds all that lies under the stretch, and the frames that begin it.
 static void enter_stretch(struct merge *merge, size_t stretch)
 {
@@ -217,7 +223,11 @@ sight_id sight_interleave(struct sight_interleaver *interleaver, struct sight_co
         find_interpreter(&merge, ruby->bytecode);
     find_entry_function(&merge);
     list_entries(&merge);
-    size_t missing = count_missing_entries(&merge, ruby);
+    size_t all_entries = 0;
+    SIGHT_EACH (landmark, &ruby->frames)
+        all_entries += landmark->entries;
+    size_t missing = count_missing_entries(&merge, ruby, all_entries);
+    size_t unmatched = SIGHT_EXCESS(interleaver->entries.count, all_entries);
     merge.gap_due = !trace->whole || missing;
 
     size_t entries = 0;
@@ -225,6 +235,11 @@ sight_id sight_interleave(struct sight_interleaver *interleaver, struct sight_co
         entries += landmark->entries;
         if (landmark->entries && entries > missing)
             enter_stretch(&merge, entries - missing);
+        if (landmark->c_function && unmatched && entries >= missing &&
+            is_in_next_stretch(&merge, entries - missing, landmark->c_function)) {
+            entries++;
+            unmatched--;
+        }
         if (landmark->c_function && entries >= missing)
             add_sites_under_c_method(&merge, landmark->c_function,
                                      stretch_start(&merge, entries - missing + 1));

@@ -43,6 +43,11 @@ void sight_native_forget(struct sight_native *native)
     native->interleaver.last.count = 0;
 }
 
+void sight_native_follow_fork(struct sight_native *native, pid_t child)
+{
+    native->map.mappings.pid = child;
+}
+
 struct sight_native_counts sight_native_counts(const struct sight_native *native)
 {
     struct sight_native_counts counts = native->counts;

@@ -37,6 +37,8 @@ struct sight_native *sight_native_create(struct sight_memory *memory, const stru
 void sight_native_destroy(struct sight_native *native);
 // For when the catalog has been emptied.
 void sight_native_forget(struct sight_native *native);
+// For when `memory` has become that of a forked child, which keeps all that was learned of its parent.
+void sight_native_follow_fork(struct sight_native *native, pid_t child);
 struct sight_native_counts sight_native_counts(const struct sight_native *native);
 
 // Copies the stack of a thread that stands still into `storage`, and does nothing slow besides.

@@ -295,14 +295,19 @@ static void look_into_damaged_copy(const struct sight_buffer *program, int round
     extern const char etext[];
     for (int i = 0; i < 100; i++) {
         leaf_at(mapping.start + random_word() % ((uintptr_t)etext - getauxval(AT_PHDR)));
-        const char *names = names_of(sight_native_stack(native, &self.machine, NULL));
-        CHECK_THAT(strchr(names, ';')[1] || strstr(names, "_start"), "no frame in \"%s\"", names);
+        sight_id leaf = sight_stack_at(&self.catalog, sight_native_stack(native, &self.machine, NULL)).frame;
+        sight_id library =
+            sight_function_at(&self.catalog, sight_frame_at(&self.catalog, leaf).function).library;
+        CHECK_TEXT(path, sight_string(&self.catalog, library));
     }
     sight_native_destroy(native);
     sight_mappings_deinit(&mappings);
     munmap(copy, program->size);
     close(fd);
 }
+
+// libelf loses a few bytes over some damaged sections.
+__attribute__((weak)) void __lsan_disable(void), __lsan_enable(void); // NOLINT(bugprone-reserved-identifier)
 
 TEST(a_damaged_file_still_gives_a_frame)
 {
@@ -311,8 +316,12 @@ TEST(a_damaged_file_still_gives_a_frame)
     struct sight_buffer program = { 0 };
     CHECK(sight_procfs_take(sight_procfs_open("self/exe"), &program));
     const char *rounds = getenv("RBSIGHT_FUZZ_ROUNDS");
+    if (__lsan_disable)
+        __lsan_disable();
     for (int round = 0; round < (rounds ? atoi(rounds) : 30); round++)
         look_into_damaged_copy(&program, round % 200);
+    if (__lsan_enable)
+        __lsan_enable();
     sight_buffer_deinit(&program);
 }
 
