@@ -4,6 +4,8 @@
 #include "capture.h"
 #include "options.h"
 
+struct sight_path;
+
 // Any function may be NULL.
 struct sight_feature {
     unsigned bits; // it runs while a session asks for one of these; 0: whenever the sampler does
@@ -35,9 +37,8 @@ struct sight_feature {
     // For native frames. Context signal: how many bytes to add to a CPU sample, and their copy.
     size_t (*sample_size)(struct sight_tracked *thread, void *context);
     void (*sample_copy)(struct sight_tracked *thread, void *context, void *bytes, size_t size);
-    // Under the collector's lock: the sample's stack with its native frames. `raw`'s frames are pinned.
-    sight_id (*sample_stack)(const struct sight_raw_stack *raw, sight_id ruby_stack, const void *bytes,
-                             size_t size);
+    // Under the collector's lock: the stack that has just been named into `path`, with its native frames.
+    sight_id (*sample_stack)(const struct sight_path *path, const void *bytes, size_t size);
 };
 
 // Weak, because a feature's files are left out of a build that lacks its library.

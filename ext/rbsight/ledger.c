@@ -44,13 +44,11 @@ static void write_sample(const struct sight_capture *capture, struct sight_event
     struct sight_tracked *thread = capture->thread;
     const struct sight_cpu_body *body = sight_capture_body(capture);
     size_t native_size = capture->body_size - sizeof *body;
-    bool native = native_size && sight_shared.features & SIGHT_FEATURE_NATIVE;
-    const struct sight_raw_stack *raw =
-        native && event.stack ? sight_stacks_raw(&thread->account->path, capture) : NULL;
-    sight_sessions_write(thread, &event, 0, raw ? SIGHT_FEATURE_NATIVE : 0);
-    if (!raw)
+    bool native = native_size && event.stack && sight_shared.features & SIGHT_FEATURE_NATIVE;
+    sight_sessions_write(thread, &event, 0, native ? SIGHT_FEATURE_NATIVE : 0);
+    if (!native)
         return;
-    event.stack = sight_feature_native.sample_stack(raw, event.stack, body + 1, native_size);
+    event.stack = sight_feature_native.sample_stack(&thread->account->path, body + 1, native_size);
     sight_sessions_write(thread, &event, SIGHT_FEATURE_NATIVE, 0);
 }
 

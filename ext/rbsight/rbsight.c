@@ -1,4 +1,5 @@
 // Rbsight::Sampler, on which lib/ builds the API.
+#include "crash.h"
 #include "labels.h"
 #include "lifecycle.h"
 #include "report.h"
@@ -46,6 +47,7 @@ void Init_rbsight(void)
     VALUE sampler = rb_define_module_under(rbsight, "Sampler");
     rb_define_singleton_method(sampler, "subscribe", subscribe, 3);
     rb_define_singleton_method(sampler, "unsubscribe", unsubscribe, 1);
+    sight_crash_define(sampler);
     sight_labels_define(rbsight);
     sight_define_report(rbsight);
 }

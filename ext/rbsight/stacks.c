@@ -164,23 +164,6 @@ struct sight_named_stack sight_stacks_name(struct sight_path *path, const struct
                                            read_labels(sight_capture_labels(capture), capture->labels) };
 }
 
-const struct sight_raw_stack *sight_stacks_raw(const struct sight_path *path,
-                                               const struct sight_capture *capture)
-{
-    static struct sight_raw_stack raw;
-    size_t depth = path->frames.count;
-    if (capture->generation != sight_shared.generation || !SIGHT_RESERVE(&raw.frames, depth) ||
-        !SIGHT_RESERVE(&raw.finishes, depth))
-        return NULL;
-    for (size_t i = 0; i < depth; i++) {
-        raw.frames.items[i] = path->frames.items[i];
-        raw.frames.items[i].iseq &= ~(sight_addr)SIGHT_FINISHES_MASK;
-        raw.finishes.items[i] = path->frames.items[i].iseq & SIGHT_FINISHES_MASK;
-    }
-    raw.frames.count = raw.finishes.count = depth;
-    return &raw;
-}
-
 void sight_path_deinit(struct sight_path *path)
 {
     SIGHT_FREE(&path->frames);

@@ -18,9 +18,6 @@ struct sight_vm *sight_stacks_vm(void);
 
 // Every capture that has a stack must come here, in order. The stack is 0 when it cannot be trusted.
 struct sight_named_stack sight_stacks_name(struct sight_path *path, const struct sight_capture *capture);
-// The stack that sight_stacks_name has just named, in src/vm's terms. Valid until the next call.
-const struct sight_raw_stack *sight_stacks_raw(const struct sight_path *path,
-                                               const struct sight_capture *capture);
 void sight_path_deinit(struct sight_path *path);
 
 // Reads the stack of a thread that should stand still, and then asks `stood_still` whether it has.

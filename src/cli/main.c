@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/command.h"
+#include "cli/crash.h"
 
 static void print_line(const char *prefix, const char *text)
 {
@@ -67,6 +68,8 @@ int main(int argc, char **argv)
         sight_advise(&err, "Try `rbsight run -- ruby app.rb`; `rbsight --help` lists the commands.");
     } else if (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "-V") == 0) {
         status = puts("rbsight " SIGHT_VERSION) < 0;
+    } else if (strcmp(argv[1], SIGHT_CRASH_ARGUMENT) == 0) {
+        status = sight_crash_report(&err) ? 0 : -1;
     } else {
         bool help = strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0;
         status = run_command(help ? "help" : argv[1], argv + 2, &err);
