@@ -134,6 +134,15 @@ const struct sight_charge *sight_blame_culprit(const struct sight_blame *blame, 
     return top;
 }
 
+uint64_t sight_blame_sum(const struct sight_blame *blame, sight_id group)
+{
+    uint64_t sum = 0;
+    const struct sight_charge *at = sight_blame_top(blame, group);
+    for (; at && at < blame->methods.items + blame->methods.count && at->group == group; at++)
+        sum += at->value;
+    return sum;
+}
+
 void sight_blame_rank(struct sight_blame *blame)
 {
     if (blame->methods.count)

@@ -28,7 +28,8 @@ void sight_blame_deinit(struct sight_blame *blame);
 const struct sight_charge *sight_blame_top(const struct sight_blame *blame, sight_id group);
 // The same, but an application method wins unless other code has more than twice as much.
 const struct sight_charge *sight_blame_culprit(const struct sight_blame *blame, sight_id group);
-// Orders the charges by falling value alone, after which the two above are of no use.
+uint64_t sight_blame_sum(const struct sight_blame *blame, sight_id group);
+// Orders the charges by falling value alone, after which the three above are of no use.
 void sight_blame_rank(struct sight_blame *blame);
 
 // A string id that is the same for all stacks whose site is in one method.

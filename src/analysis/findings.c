@@ -7,12 +7,6 @@
 #include "base/text.h"
 
 #pragma weak sight_find_deadlock
-#pragma weak sight_find_gvl_contention
-#pragma weak sight_find_lock_contention
-#pragma weak sight_find_repeated_queries
-#pragma weak sight_find_repeated_waits
-#pragma weak sight_find_gc_pressure
-#pragma weak sight_find_heap_growth
 
 // A rule sees what those before it found, and does not repeat it.
 static sight_rule *const rules[] = {
@@ -28,6 +22,14 @@ struct sight_finding *sight_findings_add(struct sight_findings *findings, const 
         return &findings->list.items[findings->list.count - 1];
     findings->failed = true;
     return NULL;
+}
+
+void sight_finding_blame(struct sight_finding *finding, const struct sight_view *view, sight_id thread,
+                         sight_id stack)
+{
+    finding->thread = thread;
+    finding->stack = stack;
+    finding->culprit = sight_site_of(&view->code, stack);
 }
 
 void sight_finding_add_evidence(struct sight_finding *finding, const char *format, ...)

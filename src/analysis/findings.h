@@ -33,6 +33,9 @@ void sight_findings_deinit(struct sight_findings *findings);
 // For rules. The finding is valid until the next is added; NULL when out of memory.
 struct sight_finding *sight_findings_add(struct sight_findings *findings, const char *kind,
                                          const char *suggestion);
+// Makes the site of `stack` the culprit.
+void sight_finding_blame(struct sight_finding *finding, const struct sight_view *view, sight_id thread,
+                         sight_id stack);
 // Adds a line.
 __attribute__((format(printf, 2, 3))) void sight_finding_add_evidence(struct sight_finding *finding,
                                                                       const char *format, ...);

@@ -58,3 +58,23 @@ struct sight_phrase sight_phrase_ractor(const struct sight_view *view, sight_id 
         return phrase("#%u", row->ractor);
     return phrase("%s", sight_string(&view->profile->catalog, row->ractor_name));
 }
+
+struct sight_phrase sight_phrase_waits(uint64_t count, uint64_t ns)
+{
+    return phrase("%s, mean %s", sight_phrase_count(count, "wait", "waits").text,
+                  sight_amount_ns((double)ns / (double)SIGHT_MAX(count, 1)).text);
+}
+
+void sight_crowd_add(struct sight_crowd *crowd, const struct sight_view *view, sight_id thread)
+{
+    if (!crowd->count++)
+        crowd->thread = thread;
+    crowd->mixed |= view->threads[thread].family != view->threads[crowd->thread].family;
+    crowd->busy_ns += sight_times_busy_ns(&view->threads[thread].times);
+}
+
+struct sight_phrase sight_phrase_crowd(const struct sight_view *view, const struct sight_crowd *crowd)
+{
+    return crowd->mixed ? sight_phrase_count(crowd->count, "thread", "threads")
+                        : sight_phrase_threads(view, crowd->thread, crowd->count);
+}

@@ -18,3 +18,16 @@ struct sight_phrase sight_phrase_threads(const struct sight_view *view, sight_id
 struct sight_phrase sight_phrase_count(uint64_t count, const char *one, const char *several);
 // Its name, or "#ID"; empty for the main Ractor.
 struct sight_phrase sight_phrase_ractor(const struct sight_view *view, sight_id thread);
+// "72 waits, mean 100 ms"
+struct sight_phrase sight_phrase_waits(uint64_t count, uint64_t ns);
+
+// The threads that a finding is about. All zeros is none.
+struct sight_crowd {
+    sight_id thread; // the first
+    size_t count;
+    bool mixed; // of several families
+    uint64_t busy_ns;
+};
+
+void sight_crowd_add(struct sight_crowd *crowd, const struct sight_view *view, sight_id thread);
+struct sight_phrase sight_phrase_crowd(const struct sight_view *view, const struct sight_crowd *crowd);

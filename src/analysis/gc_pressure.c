@@ -1,0 +1,134 @@
+// The collector takes a large share of a busy program's time.
+#include "analysis/blame.h"
+#include "analysis/findings.h"
+#include "analysis/gc.h"
+#include "analysis/phrases.h"
+#include "base/clock.h"
+
+static const uint64_t LEAST_GC_NS = 100 * SIGHT_MS;
+static const double LEAST_SHARE_OF_RUNNING = 0.15, LEAST_SHARE_OF_WINDOW = 0.1;
+
+static void name_allocator(const struct sight_blame *classes, const struct sight_blame *methods,
+                           struct sight_finding *finding)
+{
+    const struct sight_view *view = methods->view;
+    const struct sight_charge *top = sight_blame_culprit(methods, 0);
+    sight_finding_blame(finding, view, top->thread, top->stack);
+    finding->metric = SIGHT_METRIC_ALLOC_BYTES;
+    finding->bytes = top->value;
+    const struct sight_charge *class = NULL;
+    SIGHT_EACH (charge, &classes->methods) {
+        if (sight_site_method(view, charge->stack) == sight_site_method(view, top->stack) &&
+            (!class || charge->value > class->value))
+            class = charge;
+    }
+    bool named = class && class->group;
+    sight_finding_add_evidence(finding, "%s of the %s allocated%s%s%s come from %s",
+                               sight_amount_percent((double)top->value, (double)methods->value, false).text,
+                               sight_amount_bytes((double)methods->value).text, named ? ", mostly " : "",
+                               named ? sight_string(&view->profile->catalog, class->group) : "",
+                               named ? "," : "", sight_phrase_site(view, finding->culprit).text);
+    SIGHT_EACH (charge, &methods->methods) {
+        if (charge != top && charge->count > methods->count / 2)
+            sight_finding_add_evidence(
+                finding, "%s of the objects come from %s",
+                sight_amount_percent((double)charge->count, (double)methods->count, false).text,
+                sight_phrase_site(view, sight_site_of(&view->code, charge->stack)).text);
+    }
+}
+
+// Without allocations to go by: collections start where the memory is asked for.
+static bool name_trigger(const struct sight_view *view, struct sight_finding *finding)
+{
+    struct sight_blame triggers = sight_blame_start(view);
+    for (struct sight_slice slice = { 0 }; sight_view_next_value(view, SIGHT_METRIC_GC, &slice);) {
+        if (slice.event->stack)
+            sight_blame_add(&triggers,
+                            (struct sight_charge){ 0, slice.stack, slice.thread, slice.value, 0, 0 });
+    }
+    bool whole = sight_blame_finish(&triggers);
+    const struct sight_charge *top = sight_blame_culprit(&triggers, 0);
+    if (top) {
+        sight_finding_blame(finding, view, top->thread, top->stack);
+        sight_finding_add_evidence(
+            finding, "%s of it ran in %s",
+            sight_amount_percent((double)top->value, (double)triggers.value, false).text,
+            sight_phrase_site(view, finding->culprit).text);
+    }
+    finding->suggestion = "allocate less here; `rbsight run --alloc` shows what is allocated where";
+    sight_blame_deinit(&triggers);
+    return whole;
+}
+
+static bool name_culprit(const struct sight_view *view, struct sight_finding *finding)
+{
+    struct sight_blame classes = sight_blame_start(view);
+    struct sight_blame methods = sight_blame_start(view);
+    sight_blame_memory(&classes, SIGHT_EVENT_ALLOCATION);
+    bool whole = sight_blame_finish(&classes);
+    SIGHT_EACH (charge, &classes.methods)
+        sight_blame_add(&methods, (struct sight_charge){ 0, charge->stack, charge->thread, charge->value,
+                                                         charge->count, charge->samples });
+    whole = whole && sight_blame_finish(&methods);
+    if (whole && methods.value)
+        name_allocator(&classes, &methods, finding);
+    else if (whole)
+        whole = name_trigger(view, finding);
+    sight_blame_deinit(&classes);
+    sight_blame_deinit(&methods);
+    return whole;
+}
+
+// Adds up the processes that are under pressure, so that calm ones do not hide them.
+static bool measure(const struct sight_view *view, uint64_t *gc_ns, uint64_t *running_ns)
+{
+    const struct sight_profile *profile = view->profile;
+    struct sight_times *processes = calloc((size_t)profile->processes.last + 1, sizeof *processes);
+    if (!processes)
+        return false;
+    for (sight_id id = 1; id <= profile->threads.last; id++)
+        sight_times_add(&processes[sight_thread_at(profile, id)->process], &view->threads[id].times);
+    for (sight_id id = 1; id <= profile->processes.last; id++) {
+        const uint64_t *states = processes[id].states_ns;
+        uint64_t running = states[SIGHT_STATE_RUBY] + states[SIGHT_STATE_GC];
+        if ((double)states[SIGHT_STATE_GC] >= LEAST_SHARE_OF_RUNNING * (double)running) {
+            *gc_ns += states[SIGHT_STATE_GC];
+            *running_ns += running;
+        }
+    }
+    free(processes);
+    return true;
+}
+
+bool sight_find_gc_pressure(const struct sight_view *view, struct sight_findings *findings)
+{
+    uint64_t gc_ns = 0;
+    uint64_t running_ns = 0;
+    if (!measure(view, &gc_ns, &running_ns))
+        return false;
+    // --state may have left out the time to compare with.
+    if (gc_ns < LEAST_GC_NS ||
+        (double)gc_ns < LEAST_SHARE_OF_WINDOW * (double)(view->to_ns - view->from_ns) || view->options.states)
+        return true;
+    struct sight_gc gc;
+    struct sight_finding *finding =
+        sight_gc_init(&gc, view)
+            ? sight_findings_add(findings, "gc_pressure",
+                                 "allocate less here: change objects in place, or reuse them")
+            : NULL;
+    if (finding) {
+        finding->lost_ns = gc_ns;
+        finding->count = gc.runs;
+        finding->metric = SIGHT_METRIC_GC;
+        sight_buffer_printf(&finding->message, "GC took %s of the time that Ruby ran: %s",
+                            sight_amount_percent((double)gc_ns, (double)running_ns, false).text,
+                            sight_amount_ns((double)gc_ns).text);
+        if (gc.runs)
+            sight_buffer_printf(&finding->message, " in %s", sight_phrase_count(gc.runs, "run", "runs").text);
+        if (gc.main_cause)
+            sight_buffer_printf(&finding->message, ", mostly triggered by %s",
+                                sight_string(&view->profile->catalog, gc.main_cause));
+    }
+    sight_gc_deinit(&gc);
+    return finding && name_culprit(view, finding);
+}

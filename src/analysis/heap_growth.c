@@ -1,0 +1,191 @@
+// The live bytes from one method keep rising to the end of the recording.
+#include "analysis/blame.h"
+#include "analysis/findings.h"
+#include "analysis/phrases.h"
+#include "base/clock.h"
+
+enum {
+    LEAST_CENSUSES = 4,
+    LEAST_RISES = 3,
+    LEAST_SAMPLES = 5,
+    LEAST_GROWTH_BYTES = 1000000,
+    CENSUSES_FOR_A_LATE_START = 12,
+};
+
+static const uint64_t LEAST_SPAN_NS = 2 * SIGHT_SECOND;
+
+// What one method had alive at one census.
+struct level {
+    uint64_t time_ns;
+    sight_id process, method;
+    uint64_t bytes, objects, samples;
+    uint64_t largest;
+    sight_id stack, thread, class;
+};
+
+struct growth {
+    sight_id method;
+    struct level last; // summed over the processes in which it grows
+    double bytes_per_second;
+    size_t processes;
+};
+
+static int compare_levels(const void *left, const void *right)
+{
+    const struct level *a = left;
+    const struct level *b = right;
+    if (a->process != b->process)
+        return a->process < b->process ? -1 : 1;
+    if (a->method != b->method)
+        return a->method < b->method ? -1 : 1;
+    return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
+}
+
+// Method 0 has a level at each census of a process, and sorts first.
+static void gather(const struct sight_view *view, struct sight_table *levels)
+{
+    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_HEAP, &slice);) {
+        struct level key = { .time_ns = slice.time_ns, .process = slice.event->process };
+        sight_table_intern(levels, &key);
+        key.method = sight_site_method(view, slice.stack);
+        struct level *level = key.method ? sight_table_upsert(levels, &key) : NULL;
+        if (!level)
+            continue;
+        level->bytes += slice.weight;
+        level->objects += slice.count;
+        level->samples += slice.samples;
+        if (slice.weight >= level->largest) {
+            level->largest = slice.weight;
+            level->stack = slice.stack;
+            level->thread = slice.thread;
+            level->class = slice.event->name;
+        }
+    }
+}
+
+// The floor at a census is the least that is alive from then on: it ignores garbage that awaits collection.
+static void find_floors(const struct level *censuses, size_t count, const struct level *first,
+                        const struct level *end, double *floors)
+{
+    for (size_t i = count; i--;) {
+        bool present = end > first && end[-1].time_ns == censuses[i].time_ns;
+        double bytes = present ? (double)(--end)->bytes : 0;
+        floors[i] = i + 1 < count ? SIGHT_MIN(bytes, floors[i + 1]) : bytes;
+    }
+}
+
+static double slope(const struct level *censuses, const double *floors, size_t from, size_t to)
+{
+    return to > from ? (floors[to] - floors[from]) * (double)SIGHT_SECOND /
+                           (double)(censuses[to].time_ns - censuses[from].time_ns)
+                     : 0;
+}
+
+// In bytes a second; 0 unless it rises in each of the last three quarters, and has not slowed much at the
+// end. The first quarter may be the program's boot.
+static double steady_rate(const struct level *censuses, const double *floors, size_t count)
+{
+    size_t last = count - 1;
+    size_t quarter = last / 4;
+    size_t half = last / 2;
+    size_t three_quarters = last * 3 / 4;
+    bool late = slope(censuses, floors, quarter, half) <= 0;
+    size_t from = late ? half : quarter;
+    size_t rises = 0;
+    for (size_t i = from; i < last; i++)
+        rises += floors[i + 1] > floors[i];
+    double rate = slope(censuses, floors, from, last);
+    double growth = floors[last] - floors[from];
+    bool steady = (!late || count >= CENSUSES_FOR_A_LATE_START) && rises >= LEAST_RISES &&
+                  slope(censuses, floors, half, three_quarters) > rate / 10 &&
+                  slope(censuses, floors, three_quarters, last) > rate / 2.5;
+    return steady && growth >= LEAST_GROWTH_BYTES && growth >= floors[last] / 20 ? rate : 0;
+}
+
+static void add_growth(struct sight_table *growths, const struct level *last, double rate)
+{
+    struct growth *growth = sight_table_upsert(growths, &last->method);
+    if (!growth)
+        return;
+    if (!growth->processes++) {
+        growth->last = *last;
+    } else {
+        growth->last.bytes += last->bytes;
+        growth->last.objects += last->objects;
+        growth->last.samples += last->samples;
+    }
+    growth->bytes_per_second += rate;
+}
+
+static void search(const struct level *levels, size_t level_count, double *floors,
+                   struct sight_table *growths)
+{
+    const struct level *censuses = levels;
+    size_t count = 0;
+    for (const struct level *first = levels, *end = levels; first < levels + level_count; first = end) {
+        while (end < levels + level_count && end->process == first->process && end->method == first->method)
+            end++;
+        if (!first->method) {
+            censuses = first;
+            count = (size_t)(end - first);
+            continue;
+        }
+        const struct level *last = end - 1;
+        if (count < LEAST_CENSUSES || last->time_ns != censuses[count - 1].time_ns ||
+            last->time_ns - censuses[0].time_ns < LEAST_SPAN_NS || last->bytes < LEAST_GROWTH_BYTES ||
+            (last->samples && last->samples < LEAST_SAMPLES))
+            continue;
+        find_floors(censuses, count, first, end, floors);
+        double rate = steady_rate(censuses, floors, count);
+        if (rate > 0)
+            add_growth(growths, last, rate);
+    }
+}
+
+static bool report(const struct sight_view *view, const struct growth *growth,
+                   struct sight_findings *findings)
+{
+    struct sight_finding *finding =
+        sight_findings_add(findings, "heap_growth", "find what keeps these objects, and give it a limit");
+    if (!finding)
+        return false;
+    const struct level *last = &growth->last;
+    finding->count = last->objects;
+    finding->bytes = last->bytes;
+    finding->bytes_per_second = (uint64_t)SIGHT_MIN(growth->bytes_per_second, 0x1p63);
+    finding->metric = SIGHT_METRIC_HEAP_BYTES;
+    sight_finding_blame(finding, view, last->thread, last->stack);
+    sight_buffer_printf(&finding->message, "The live heap grows by %s/s from %s",
+                        sight_amount_bytes(growth->bytes_per_second).text, finding->culprit.function);
+    if (growth->processes > 1)
+        sight_buffer_printf(&finding->message, ", over %zu processes", growth->processes);
+    sight_finding_add_evidence(
+        finding, "%s in %s%s%s, allocated in %s", sight_amount_bytes((double)last->bytes).text,
+        sight_phrase_count(last->objects, "object", "objects").text, last->class ? ", mostly " : "",
+        sight_string(&view->profile->catalog, last->class), sight_phrase_site(view, finding->culprit).text);
+    if (sight_margin(last->samples) > 0.1)
+        sight_finding_add_evidence(finding, "An estimate from %s: ±%s",
+                                   sight_phrase_count(last->samples, "sample", "samples").text,
+                                   sight_amount_percent(sight_margin(last->samples), 1, false).text);
+    return true;
+}
+
+bool sight_find_heap_growth(const struct sight_view *view, struct sight_findings *findings)
+{
+    struct sight_table levels = SIGHT_TABLE(struct level, offsetof(struct level, bytes));
+    struct sight_table growths = SIGHT_TABLE(struct growth, sizeof(sight_id));
+    gather(view, &levels);
+    double *floors = calloc((size_t)levels.last + 1, sizeof *floors);
+    if (floors && levels.last) {
+        // No more is looked up in the table, so its rows may move.
+        qsort(sight_table_row(&levels, 1), levels.last, sizeof(struct level), compare_levels);
+        search(sight_table_row(&levels, 1), levels.last, floors, &growths);
+    }
+    bool whole = floors && !levels.failed && !growths.failed;
+    for (sight_id id = 1; whole && id <= growths.last; id++)
+        whole = report(view, sight_table_row(&growths, id), findings);
+    free(floors);
+    sight_table_deinit(&levels);
+    sight_table_deinit(&growths);
+    return whole;
+}

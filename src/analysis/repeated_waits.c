@@ -1,0 +1,252 @@
+// One method makes many I/O waits, one after another, for each unit of work: an N+1.
+#include "analysis/blame.h"
+#include "analysis/findings.h"
+#include "analysis/labels.h"
+#include "analysis/loops.h"
+#include "analysis/phrases.h"
+#include "base/clock.h"
+
+enum {
+    LEAST_WAITS = 20,
+    LEAST_PER_UNIT = 5,
+    // Without an iterator: the waits of one line against those of another line of the same method.
+    LEAST_RATIO = 10,
+    LEAST_SIBLING_WAITS = 3,
+    MOST_SUSPECTS = 3,
+};
+
+static const uint64_t LONGEST_MEAN_NS = 250 * SIGHT_MS;
+static const double LEAST_SHARE_OF_WINDOW = 0.05, LEAST_SHARE_OF_BUSY = 0.1;
+
+// The I/O waits of one thread at one stack.
+struct spot {
+    sight_id thread, stack;
+    uint64_t ns, count;
+};
+
+struct units {
+    uint64_t idle_waits, requests, single_waits;
+};
+
+struct repeat {
+    sight_id method;
+    struct spot largest;
+    sight_id loop;
+    uint64_t ns, count, units;
+    struct sight_crowd crowd;
+    sight_id last_thread;
+};
+
+struct search {
+    const struct sight_view *view;
+    SIGHT_ARRAY(struct spot) spots; // by thread
+    struct units *units;            // by thread
+    sight_id *loops;                // by stack
+};
+
+static int by_thread(const void *left, const void *right)
+{
+    const struct spot *a = left;
+    const struct spot *b = right;
+    return a->thread != b->thread ? (a->thread > b->thread) - (a->thread < b->thread)
+                                  : (a->stack > b->stack) - (a->stack < b->stack);
+}
+
+static bool gather(struct search *search)
+{
+    const struct sight_view *view = search->view;
+    struct sight_table spots = SIGHT_TABLE(struct spot, offsetof(struct spot, ns));
+    for (struct sight_slice slice = { 0 }; sight_view_next(view, &slice);) {
+        if (sight_is_span(view, &slice, SIGHT_SPAN_REQUEST))
+            search->units[slice.thread].requests += slice.count;
+        if (slice.event->kind != SIGHT_EVENT_TIME)
+            continue;
+        if (slice.state == SIGHT_STATE_IDLE)
+            search->units[slice.thread].idle_waits += slice.count;
+        if (slice.state != SIGHT_STATE_IO || slice.reason != SIGHT_REASON_IO)
+            continue;
+        struct spot *spot = sight_table_upsert(&spots, (sight_id[]){ slice.thread, slice.stack });
+        if (spot) {
+            spot->ns += slice.duration_ns;
+            spot->count += slice.count;
+        }
+    }
+    bool whole = !spots.failed;
+    for (sight_id id = 1; whole && id <= spots.last; id++)
+        whole = SIGHT_PUSH(&search->spots, *(struct spot *)sight_table_row(&spots, id));
+    sight_table_deinit(&spots);
+    if (search->spots.count)
+        qsort(search->spots.items, search->spots.count, sizeof *search->spots.items, by_thread);
+    return whole;
+}
+
+static sight_id caller_of(const struct sight_view *view, sight_id site)
+{
+    const struct sight_stack_facts *facts =
+        &view->code.stacks[sight_stack_at(&view->profile->catalog, site).parent];
+    return facts->in_application ? facts->site : 0;
+}
+
+static bool is_in_method_loop(const struct search *search, sight_id stack)
+{
+    return search->loops[stack] && !sight_is_script(search->view, search->loops[stack]);
+}
+
+// The most waits that any other line of the method at `fork` leads to, through the same call as `stack`.
+static uint64_t sibling_waits(const struct search *search, sight_id stack, sight_id fork, uint64_t *by_stack)
+{
+    const struct sight_view *view = search->view;
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    uint64_t most = 0;
+    SIGHT_EACH (spot, &search->spots) {
+        if (sight_site_method(view, spot->stack) != sight_site_method(view, stack))
+            continue;
+        sight_id at = view->code.stacks[spot->stack].site;
+        for (size_t depth = 0;
+             at && depth < 16 && sight_site_method(view, at) != sight_site_method(view, fork); depth++)
+            at = caller_of(view, at);
+        if (at && sight_site_method(view, at) == sight_site_method(view, fork) &&
+            sight_stack_at(catalog, at).frame != sight_stack_at(catalog, fork).frame)
+            most = SIGHT_MAX(most, by_stack[spot->stack]);
+    }
+    return most;
+}
+
+// A `while` loop leaves no frame. It shows in that one line of a method waits far more often than another.
+static sight_id find_hidden_loop(const struct search *search, sight_id stack, uint64_t *by_stack)
+{
+    const struct sight_view *view = search->view;
+    sight_id site = view->code.stacks[stack].site;
+    sight_id callee = site;
+    for (size_t depth = 0; depth < 4; depth++) {
+        sight_id fork = caller_of(view, callee);
+        if (!fork)
+            break;
+        uint64_t siblings = sibling_waits(search, stack, fork, by_stack);
+        if (siblings >= LEAST_SIBLING_WAITS)
+            return by_stack[stack] < LEAST_RATIO * siblings ? 0 : callee == site ? fork : callee;
+        callee = fork;
+    }
+    return 0;
+}
+
+static bool mark_hidden_loops(struct search *search)
+{
+    const struct sight_view *view = search->view;
+    uint64_t *by_stack = calloc((size_t)view->profile->catalog.stacks.last + 1, sizeof *by_stack);
+    if (!by_stack)
+        return false;
+    SIGHT_EACH (spot, &search->spots)
+        by_stack[spot->stack] += spot->count;
+    uint64_t ceiling = UINT64_MAX;
+    for (size_t i = 0; i < MOST_SUSPECTS; i++) {
+        sight_id suspect = 0;
+        SIGHT_EACH (spot, &search->spots) {
+            if (view->code.stacks[spot->stack].in_application && !is_in_method_loop(search, spot->stack) &&
+                by_stack[spot->stack] < ceiling && by_stack[spot->stack] > by_stack[suspect])
+                suspect = spot->stack;
+        }
+        ceiling = by_stack[suspect];
+        sight_id loop = ceiling >= LEAST_WAITS ? find_hidden_loop(search, suspect, by_stack) : 0;
+        if (loop)
+            search->loops[suspect] = loop;
+    }
+    free(by_stack);
+    return true;
+}
+
+// A script's loop counts only on the main thread, and when it makes the calls itself or through one method.
+static sight_id loop_of(const struct search *search, const struct spot *spot)
+{
+    const struct sight_view *view = search->view;
+    sight_id loop = search->loops[spot->stack];
+    if (!loop || is_in_method_loop(search, spot->stack))
+        return loop;
+    sight_id site = view->code.stacks[spot->stack].site;
+    bool direct = sight_is_script(view, site) || sight_is_script(view, caller_of(view, site));
+    return direct && sight_thread_at(view->profile, spot->thread)->main ? loop : 0;
+}
+
+static bool add_up(struct search *search, struct sight_table *repeats)
+{
+    SIGHT_EACH (spot, &search->spots) {
+        struct units *units = &search->units[spot->thread];
+        if (!loop_of(search, spot))
+            units->single_waits = SIGHT_MAX(units->single_waits, spot->count);
+    }
+    SIGHT_EACH (spot, &search->spots) {
+        sight_id loop = loop_of(search, spot);
+        sight_id method = sight_site_method(search->view, loop);
+        struct repeat *repeat = loop ? sight_table_upsert(repeats, &method) : NULL;
+        if (!repeat)
+            continue;
+        repeat->ns += spot->ns;
+        repeat->count += spot->count;
+        if (spot->count >= repeat->largest.count) {
+            repeat->largest = *spot;
+            repeat->loop = loop;
+        }
+        if (repeat->last_thread != spot->thread) {
+            const struct units *units = &search->units[spot->thread];
+            repeat->last_thread = spot->thread;
+            repeat->units +=
+                units->requests ? units->requests : SIGHT_MAX(units->idle_waits, units->single_waits);
+            sight_crowd_add(&repeat->crowd, search->view, spot->thread);
+        }
+    }
+    return !repeats->failed;
+}
+
+static bool stands_out(const struct sight_view *view, const struct repeat *repeat)
+{
+    return repeat->count >= LEAST_WAITS && repeat->count >= LEAST_PER_UNIT * repeat->units &&
+           repeat->ns / repeat->count <= LONGEST_MEAN_NS &&
+           (double)repeat->ns >= LEAST_SHARE_OF_WINDOW * (double)(view->to_ns - view->from_ns) &&
+           (double)repeat->ns >= LEAST_SHARE_OF_BUSY * (double)repeat->crowd.busy_ns;
+}
+
+static bool report(const struct sight_view *view, const struct repeat *repeat,
+                   struct sight_findings *findings)
+{
+    struct sight_site loop = sight_site_at(&view->code, repeat->loop);
+    if (!stands_out(view, repeat) || sight_findings_mention(findings, "repeated_queries", loop.function))
+        return true;
+    struct sight_finding *finding =
+        sight_findings_add(findings, "repeated_waits", "fetch them in one batch, or at the same time");
+    if (!finding)
+        return false;
+    finding->lost_ns = repeat->ns;
+    finding->count = repeat->count;
+    finding->metric = SIGHT_METRIC_WAITS;
+    sight_finding_blame(finding, view, repeat->largest.thread, repeat->loop);
+    finding->victim = sight_site_of(&view->code, repeat->largest.stack);
+    sight_buffer_printf(&finding->message, "%s waits for I/O in a loop: %s", loop.function,
+                        sight_phrase_waits(repeat->count, repeat->ns).text);
+    sight_finding_add_evidence(
+        finding, "The loop is in %s, and takes %s of the busy time of %s", sight_phrase_site(view, loop).text,
+        sight_amount_percent((double)repeat->ns, (double)repeat->crowd.busy_ns, false).text,
+        sight_phrase_crowd(view, &repeat->crowd).text);
+    if (finding->victim.function != loop.function)
+        sight_finding_add_evidence(finding, "Each wait is in %s",
+                                   sight_phrase_site(view, finding->victim).text);
+    return true;
+}
+
+bool sight_find_repeated_waits(const struct sight_view *view, struct sight_findings *findings)
+{
+    struct search search = {
+        .view = view,
+        .units = calloc((size_t)view->profile->threads.last + 1, sizeof *search.units),
+        .loops = sight_find_loops(view),
+    };
+    struct sight_table repeats = SIGHT_TABLE(struct repeat, sizeof(sight_id));
+    bool whole = search.units && search.loops && gather(&search) && mark_hidden_loops(&search) &&
+                 add_up(&search, &repeats);
+    for (sight_id id = 1; whole && id <= repeats.last; id++)
+        whole = report(view, sight_table_row(&repeats, id), findings);
+    sight_table_deinit(&repeats);
+    SIGHT_FREE(&search.spots);
+    free(search.units);
+    free(search.loops);
+    return whole;
+}
