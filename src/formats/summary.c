@@ -2,8 +2,10 @@
 #include "formats/summary.h"
 
 #include "analysis/phrases.h"
+#include "formats/crash.h"
 #include "formats/findings.h"
 #include "formats/format.h"
+#include "formats/libraries.h"
 #include "formats/terminal.h"
 
 enum {
@@ -92,6 +94,13 @@ static void write_footer(const struct sight_overview *overview, struct sight_buf
 
 static void write_overview(const struct sight_overview *overview, struct sight_buffer *out)
 {
+    if (sight_crashes_text(overview->view, out)) {
+        if (!overview->times.samples) {
+            sight_put_lines(&overview->notes, "Note: ", out);
+            return;
+        }
+        sight_buffer_byte(out, '\n');
+    }
     write_headline(overview, out);
     if (overview->findings.list.count)
         sight_findings_write_text(overview->view, &overview->findings, MOST_FINDINGS, out);
@@ -104,6 +113,7 @@ static void write_overview(const struct sight_overview *overview, struct sight_b
     sight_summary_waits(overview, out);
     sight_summary_methods(overview, out);
     sight_summary_memory(overview, out);
+    sight_libraries_text(overview->view, out);
     write_footer(overview, out);
     if (!out->failed && out->bytes[out->size - 2] == '\n')
         out->size--;

@@ -1,8 +1,10 @@
 // All that the summary shows, for scripts.
 #include "analysis/overview.h"
 #include "analysis/phrases.h"
+#include "formats/crash.h"
 #include "formats/findings.h"
 #include "formats/format.h"
+#include "formats/libraries.h"
 #include "formats/values.h"
 
 enum {
@@ -227,6 +229,8 @@ static void write_overview(const struct sight_overview *overview, struct sight_j
     write_memory("allocations", &overview->allocations, json);
     write_memory("heap", &overview->heap, json);
     write_gc(overview, json);
+    sight_libraries_json(view, json);
+    sight_crashes_json(view, json);
     write_caveats(overview, json);
     sight_json_end_object(json);
     sight_buffer_byte(json->out, '\n');
