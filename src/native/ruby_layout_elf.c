@@ -39,6 +39,7 @@ const struct sight_layout_source sight_layout_sources[] = {
     BIT(thread.status_bit, THREAD "status"),
     OFFSET(thread.interrupts, THREAD "pending_interrupt_queue"),
     OFFSET(thread.proc, THREAD "invoke_arg.proc.proc" THREAD "first_proc"),
+    OFFSET(thread.root_fiber, THREAD "root_fiber"),
     OFFSET(thread.jmpbuf, THREAD "root_jmpbuf"),
     OFFSET(thread.name, THREAD "name"),
     VALUE(thread.runnable, "THREAD_RUNNABLE"),

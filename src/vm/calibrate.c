@@ -112,6 +112,7 @@ static bool fit_thread(struct sight_vm *vm, sight_addr thread)
     move(&layout->thread.interrupts, drift);
     move(&layout->thread.locking_mutex, drift);
     move(&layout->thread.proc, drift);
+    move(&layout->thread.root_fiber, drift);
     move(&layout->thread.jmpbuf, drift);
     move(&layout->thread.name, drift);
     if (layout->thread.jmpbuf == SIGHT_ABSENT)
@@ -251,9 +252,13 @@ static bool check_iseq(struct sight_vm *vm, struct sight_raw_frame frame, bool t
 static const char *check_frames(struct sight_vm *vm, sight_addr thread, struct sight_raw_stack *stack)
 {
     sight_addr ec = sight_vm_word(vm, thread, vm->layout.thread.ec);
+    vm->fiber_ec = (sight_offset)((ec - sight_vm_word(vm, ec, vm->layout.ec.fiber)) % SIGHT_STRUCT_MAX);
+    // An Enumerator's fiber may have no Ruby frame at all.
+    sight_addr root_ec = sight_vm_word(vm, thread, vm->layout.thread.root_fiber) + vm->fiber_ec;
+    if (sight_vm_word(vm, root_ec, vm->layout.ec.thread) == thread)
+        ec = root_ec;
     if (!sight_vm_sample_stack(vm, ec, stack) || !stack->frames.count)
         return "control frames";
-    vm->fiber_ec = (sight_offset)((ec - sight_vm_word(vm, ec, vm->layout.ec.fiber)) % SIGHT_STRUCT_MAX);
     sight_addr label = 0;
     for (size_t i = 0; i < SIGHT_MIN(stack->frames.count, (size_t)CHECKED_FRAMES); i++) {
         struct sight_raw_frame frame = stack->frames.items[i];

@@ -21,8 +21,8 @@ enum sight_vm_machine {
 struct sight_layout {
     struct {
         sight_offset ec, ractor, locking_mutex;
-        sight_offset node, self, vm, native, pthread, tid, ready_node, status_bit, interrupts, proc, jmpbuf,
-            name;
+        sight_offset node, self, vm, native, pthread, tid, ready_node, status_bit, interrupts, proc,
+            root_fiber, jmpbuf, name;
         int32_t runnable, killed;
     } thread;
     struct {

@@ -27,6 +27,8 @@ const struct sight_layout_row sight_layout_rows[] = {
     ALL(thread.interrupts,          192,  176,  176,  184,  192,  144,  272,  272,  288),
     ALL(thread.proc,                296,  272,  272,  280,  288,  240,  368,  384,  400),
     ARM(thread.proc,                304,  280,  280,  288,  296,  248,  376,  392,  408),
+    ALL(thread.root_fiber,          328,  304,  312,  320,  328,  280,  408,  424,  432),
+    ARM(thread.root_fiber,          336,  312,  320,  328,  336,  288,  416,  432,  440),
     ALL(thread.jmpbuf,              336,  312,  320,  328,   NO,   NO,   NO,   NO,   NO),
     ARM(thread.jmpbuf,              344,  320,  328,  336,   NO,   NO,   NO,   NO,   NO),
     ALL(thread.name,                560,  512,  360,  384,  352,  304,  432,  448,  456),

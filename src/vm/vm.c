@@ -1,7 +1,13 @@
 // Opens and closes a VM, and watches its collector.
 #include <stdio.h>
+#include <time.h>
 
+#include "base/clock.h"
 #include "vm/reader.h"
+
+enum {
+    PATIENCE_MS = 2000,
+};
 
 #define OLDEST sight_layout_versions[0]
 #define NEWEST sight_layout_versions[sight_layout_version_count - 1]
@@ -77,9 +83,27 @@ static const char *fit(struct sight_vm *vm, const struct sight_vm_image *image, 
                           &vm->layout);
     bool has_symbols = sight_vm_locate_symbols(vm, image);
     const char *misfit = sight_vm_calibrate(vm);
-    sight_vm_locate_gc(vm, image);
     // A newer Ruby may keep its symbols in another way. Its C methods then go unnamed, and the rest is right.
     return misfit || has_symbols || described ? misfit : "symbols";
+}
+
+// Compaction leaves pointers stale until it ends, so a misfit counts only if the collector was at rest.
+static const char *fit_between_collections(struct sight_vm *vm, const struct sight_vm_image *image,
+                                           bool described)
+{
+    const struct sight_layout layout = vm->layout;
+    uint64_t deadline = sight_now_ns() + PATIENCE_MS * SIGHT_MS;
+    sight_vm_locate_gc(vm, image);
+    for (;; vm->layout = layout) {
+        struct sight_vm_gc before;
+        struct sight_vm_gc after;
+        sight_vm_read_gc(vm, &before);
+        const char *misfit = fit(vm, image, described);
+        if (!misfit || !sight_vm_read_gc(vm, &after) || (!before.during && before.count == after.count) ||
+            sight_now_ns() > deadline)
+            return misfit;
+        nanosleep(&(struct timespec){ .tv_nsec = SIGHT_MS }, NULL);
+    }
 }
 
 // For a known version that was built with options that move more than calibration can follow.
@@ -87,7 +111,8 @@ static bool fit_as_described(struct sight_vm *vm, const struct sight_vm_image *i
 {
     sight_layout_find(vm->version, image->machine, &vm->layout);
     return !image->forced_version && image->describe && image->describe(image->context, &vm->layout) &&
-           !sight_layout_check(&vm->layout) && sight_vm_locate(vm, image) && !fit(vm, image, true);
+           !sight_layout_check(&vm->layout) && sight_vm_locate(vm, image) &&
+           !fit_between_collections(vm, image, true);
 }
 
 static bool attach(struct sight_vm *vm, const struct sight_vm_image *image, struct sight_error *err)
@@ -100,7 +125,7 @@ static bool attach(struct sight_vm *vm, const struct sight_vm_image *image, stru
         // Asked before and after, because the boot may end, or the exit begin, in between.
         bool found = sight_vm_locate(vm, image);
         bool dormant = !found || sight_vm_is_dormant(vm);
-        if (found && !(misfit = fit(vm, image, described)))
+        if (found && !(misfit = fit_between_collections(vm, image, described)))
             return true;
         if (dormant || sight_vm_is_dormant(vm))
             return sight_fail(err, SIGHT_NOT_FOUND, "Ruby's VM has not started yet, or has ended");
@@ -155,6 +180,7 @@ static bool attach_self(struct sight_vm *vm, struct sight_vm_self self, struct s
     if (!sight_vm_read(vm, self.current_thread + vm->layout.thread.vm, &vm->address, sizeof vm->address))
         return sight_fail(err, SIGHT_DENIED,
                           "this process may not read its own memory with process_vm_readv");
+    sight_vm_locate_gc(vm, &image);
     const char *misfit = fit(vm, &image, false);
     if (misfit)
         return sight_fail(err, SIGHT_UNSUPPORTED, "the %s of this Ruby %s are not laid out as expected",

@@ -45,6 +45,23 @@ class VmThreadsTest < VmTest
     end
   end
 
+  %w[2.5.7 system 3.3.6 4.0.2 4.0.6].each do |build|
+    define_method(:"test_a_main_thread_with_only_c_frames_on_#{build}") do
+      with_target(ruby_for(build), "-r", fixture("report.rb"), "-e", "announce({}); $stdin.each_line.next") do |target|
+        wait_until("the fiber") { dump(target)["threads"][0]["frames"].map { _1["function"] } == %w[IO#each_line Enumerator#each] }
+      end
+    end
+  end
+
+  %w[system 3.3.6 4.0.6].each do |build|
+    define_method(:"test_attaching_during_compaction_on_#{build}") do
+      script = "announce({}); loop { GC.compact; sleep 0.01 }"
+      with_target(ruby_for(build), "-r", fixture("report.rb"), "-e", script) do |target|
+        10.times { assert_equal 1, dump(target)["threads"].size }
+      end
+    end
+  end
+
   def test_a_version_that_is_none_cannot_be_forced
     with_fixture("system", "threads.rb") do |target|
       %w[3.10 2.4.9 new].each { assert_match(/--force-version takes/, run_dump(target, "force=#{_1}").err) }

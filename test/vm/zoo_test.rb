@@ -53,7 +53,7 @@ class ZooTest < VmTest
   {"3.1.2" => "yjit", "3.3.6" => "yjit", "3.4.8" => "yjit", "4.0.2" => "yjit", "4.0.6" => "zjit"}.each do |version, jit|
     define_method(:"test_#{jit}_on_#{version}") do
       command = [other_ruby(version), "--disable-gems", "--#{jit}", "--#{jit}-call-threshold=1", fixture("zoo.rb")]
-      with_target(*command) { assert_zoo(_1, snapshot(_1)) }
+      with_target(*command, env: {"RUBY_THREAD_MACHINE_STACK_SIZE" => (8 << 20).to_s}) { assert_zoo(_1, snapshot(_1)) }
     end
   end
 
