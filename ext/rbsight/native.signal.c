@@ -6,9 +6,7 @@
 #include "os/context.h"
 
 enum {
-    COPY_BYTES_MAX = 128 << 10,
-    // Ruby takes a thread's stack to start at a local of its first function, under which lie libc's.
-    ROOT_BYTES = 1024,
+    COPY_BYTES_MAX = 128 << 10
 };
 
 size_t sight_native_sample_size(struct sight_tracked *thread, void *context)
@@ -24,7 +22,7 @@ size_t sight_native_sample_size(struct sight_tracked *thread, void *context)
     uintptr_t start = ec && layout->ec.machine_stack_start != SIGHT_ABSENT
                           ? sight_word_at(ec, layout->ec.machine_stack_start)
                           : 0;
-    uint64_t size = start + ROOT_BYTES - registers.sp + SIGHT_RED_ZONE_BYTES;
+    uint64_t size = start + SIGHT_ROOT_BYTES - registers.sp + SIGHT_RED_ZONE_BYTES;
     return sizeof(struct sight_native_sample) + SIGHT_MIN(size & ~UINT64_C(7), (uint64_t)COPY_BYTES_MAX);
 }
 

@@ -73,12 +73,14 @@ static bool copy_pages(struct sight_memory *memory, sight_addr start, sight_addr
 
 struct sight_machine_stack sight_native_capture(struct sight_native *native,
                                                 const struct sight_task_registers *registers,
-                                                struct sight_buffer *storage)
+                                                sight_addr stack_start, struct sight_buffer *storage)
 {
     const struct sight_mapping *stack = sight_mappings_find(&native->map.mappings, registers->sp);
     sight_addr start = registers->sp - SIGHT_RED_ZONE_BYTES;
     sight_addr end = start + CAPTURE_BYTES_MAX;
-    if (stack && stack->writable)
+    if (stack_start > registers->sp && stack_start < end)
+        end = stack_start + SIGHT_ROOT_BYTES;
+    else if (stack && stack->writable)
         end = SIGHT_MIN(end, stack->end);
     else
         native->map.mappings_stale = true;

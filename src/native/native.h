@@ -10,7 +10,9 @@
 
 enum {
     // Code may keep this much below its stack pointer, so a copy begins there.
-    SIGHT_RED_ZONE_BYTES = 128
+    SIGHT_RED_ZONE_BYTES = 128,
+    // Ruby takes a thread's stack to start at a local of its first function. This much more holds libc's.
+    SIGHT_ROOT_BYTES = 1024,
 };
 
 // A thread's registers and the young end of its stack, at one instant. Only pc and sp must be known.
@@ -42,9 +44,10 @@ void sight_native_follow_fork(struct sight_native *native, pid_t child);
 struct sight_native_counts sight_native_counts(const struct sight_native *native);
 
 // Copies the stack of a thread that stands still into `storage`, and does nothing slow besides.
+// `stack_start` is where Ruby says that the stack starts, or 0; it only keeps the copy small.
 struct sight_machine_stack sight_native_capture(struct sight_native *native,
                                                 const struct sight_task_registers *registers,
-                                                struct sight_buffer *storage);
+                                                sight_addr stack_start, struct sight_buffer *storage);
 
 // All frames of `ruby`, which may be NULL, with the native ones in their places. SIGHT_MARKER_GAP stands
 // where the machine stack could not be followed any further. 0 when out of memory.

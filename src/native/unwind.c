@@ -9,6 +9,7 @@ enum {
     GENERATED_FRAME_WORDS = 24,
     SEARCH_WORDS = 512,
     LINKED_FRAME_BYTES_MAX = 64 << 10,
+    VM_STACK_BYTES_MIN = 8 << 10,
 };
 
 struct walk {
@@ -186,12 +187,9 @@ static inline sight_id site_above(struct sight_code_map *map, sight_id callee, s
     return id;
 }
 
+// Goes on from the current frame. When false, that is the one that could not be left.
 static bool walk_to_root(struct walk *walk, struct sight_trace *trace)
 {
-    // A call through a wild pointer has still left its return address.
-    if (!sight_code_map_site(walk->map, walk->now.pc) &&
-        (walk->map->mappings.pid || !step_without_frame(walk)))
-        return false;
     for (sight_id id = 0; trace->sites.count < FRAMES_MAX;) {
         id = site_above(walk->map, id, walk->now.pc - !walk->interrupted);
         if (!id || !SIGHT_PUSH(&trace->sites, id))
@@ -211,12 +209,37 @@ static bool walk_to_root(struct walk *walk, struct sight_trace *trace)
     return false;
 }
 
+// Before Ruby 3.3 a thread's VM stack, a megabyte, is an alloca in thread_start_func_2. The few frames under
+// it never change, so they can be read now. Any other frames may have: those do not count.
+static bool walk_under_vm_stack(struct walk walk, struct sight_trace *trace)
+{
+    size_t count = trace->sites.count;
+    const struct sight_code_site *site =
+        count ? sight_code_site_at(walk.map, trace->sites.items[count - 1]) : NULL;
+    sight_addr cfa;
+    if (!site || !site->in_vm || site->address != walk.now.pc - !walk.interrupted ||
+        !follow(&walk, site->rule.cfa, 0, &cfa) || cfa < walk.now.sp + VM_STACK_BYTES_MIN)
+        return false;
+    uint8_t bytes[SIGHT_ROOT_BYTES];
+    walk.machine = &(struct sight_machine_stack){ .address = cfa - sizeof bytes / 4,
+                                                  .bytes = bytes,
+                                                  .size = sizeof bytes };
+    if (sight_memory_read(walk.map->memory, walk.machine->address, bytes, sizeof bytes) &&
+        step(&walk, site) && walk_to_root(&walk, trace))
+        return true;
+    trace->sites.count = count;
+    return false;
+}
+
 void sight_unwind(struct sight_code_map *map, const struct sight_machine_stack *machine,
                   struct sight_trace *trace)
 {
     struct walk walk = { .map = map, .machine = machine, .now = machine->registers, .interrupted = true };
     trace->sites.count = 0;
-    trace->whole = walk_to_root(&walk, trace);
+    // A call through a wild pointer has still left its return address.
+    if (!map->mappings.pid && !sight_code_map_site(map, walk.now.pc))
+        step_without_frame(&walk);
+    trace->whole = walk_to_root(&walk, trace) || walk_under_vm_stack(walk, trace);
     for (size_t low = 0, high = trace->sites.count; low + 1 < high; low++) {
         sight_id site = trace->sites.items[low];
         trace->sites.items[low] = trace->sites.items[--high];

@@ -38,7 +38,12 @@ void sight_capture_deinit(struct sight_capture *capture)
 static void copy_machine_stack(struct sight_capturer *capturer, struct sight_capture *capture,
                                const struct sight_task_registers *registers)
 {
-    capture->machine = sight_native_capture(capturer->native, registers, &capture->machine_bytes);
+    sight_offset offset = sight_vm_layout(capturer->target->vm)->ec.machine_stack_start;
+    sight_addr start;
+    if (offset == SIGHT_ABSENT ||
+        !sight_memory_read(capturer->target->memory, capture->ec + (sight_addr)offset, &start, sizeof start))
+        start = 0;
+    capture->machine = sight_native_capture(capturer->native, registers, start, &capture->machine_bytes);
 }
 
 static bool read_from_core(struct sight_capturer *capturer, struct sight_capture *capture,

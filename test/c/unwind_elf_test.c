@@ -60,7 +60,7 @@ static void capture_signal(int number, siginfo_t *info, void *context)
     struct sight_task_registers registers;
     sight_context_registers(context, &registers);
     if (!self.captured)
-        self.machine = sight_native_capture(self.native, &registers, &self.bytes);
+        self.machine = sight_native_capture(self.native, &registers, 0, &self.bytes);
     self.captured = true;
 }
 
@@ -386,7 +386,7 @@ FRAME void note_pc_and_sp(void)
     struct sight_task_registers registers;
     sight_task_registers_init(&registers, (uintptr_t)__builtin_return_address(0),
                               (uintptr_t)__builtin_dwarf_cfa());
-    self.machine = sight_native_capture(self.native, &registers, &self.bytes);
+    self.machine = sight_native_capture(self.native, &registers, 0, &self.bytes);
 }
 
 TEST(a_missing_frame_pointer_is_worked_out)
