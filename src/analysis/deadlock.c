@@ -1,6 +1,7 @@
 // Threads that wait in a circle, each for a lock that the next one holds.
 #include "analysis/findings.h"
 
+#include "analysis/phrases.h"
 #include "base/clock.h"
 
 enum {
@@ -56,11 +57,9 @@ static void describe_thread(const struct sight_view *view, const struct wait *wa
     struct sight_site site = sight_site_of(&view->code, waits[thread].event->stack);
     sight_buffer_printf(&finding->message, "%s%s (%s)", finding->count ? " <-> " : "Deadlock: ", name,
                         site.function);
-    sight_buffer_printf(&finding->evidence, "\"%s\" waits at %s", name, sight_base_name(site.file));
-    if (site.line)
-        sight_buffer_printf(&finding->evidence, ":%u", site.line);
-    sight_buffer_printf(&finding->evidence, " for a lock that \"%s\" holds\n",
-                        view->threads[next_thread(waits, thread)].name);
+    sight_finding_add_evidence(finding, "\"%s\" waits at %s for a lock that \"%s\" holds", name,
+                               sight_phrase_line(view, site.file, site.line).text,
+                               view->threads[next_thread(waits, thread)].name);
 }
 
 static bool add_cycle(const struct sight_view *view, const struct wait *waits, sight_id first,
@@ -75,9 +74,7 @@ static bool add_cycle(const struct sight_view *view, const struct wait *waits, s
     if (!finding)
         return false;
     finding->metric = SIGHT_METRIC_WALL;
-    finding->thread = first;
-    finding->stack = waits[first].event->stack;
-    finding->culprit = sight_site_of(&view->code, finding->stack);
+    sight_finding_blame(finding, view, first, waits[first].event->stack);
     sight_id thread = first;
     do {
         if (finding->count < NAMED_MAX)

@@ -6,6 +6,7 @@
 #include "analysis/tree.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "formats/terminal.h"
 
 enum {
     NAME_COLUMNS = 22,
@@ -79,31 +80,6 @@ static double percent(uint64_t part, uint64_t whole)
     return whole ? 100.0 * (double)part / (double)whole : 0;
 }
 
-static void write_column(struct sight_buffer *out, const char *text, size_t columns)
-{
-    struct sight_buffer printable = { 0 };
-    sight_text_printable(&printable, text);
-    const char *at = sight_buffer_string(&printable);
-    uint32_t code_point;
-    for (size_t size; columns && (size = sight_text_decode(at, &code_point)); at += size, columns--)
-        sight_buffer_append(out, at, size);
-    sight_buffer_printf(out, "%*s", (int)columns, "");
-    sight_buffer_deinit(&printable);
-}
-
-static void write_place(struct sight_buffer *out, const char *function, const char *file, uint32_t line)
-{
-    sight_buffer_text(out, "  ");
-    sight_text_printable(out, function);
-    if (file[0]) {
-        sight_buffer_text(out, "  ");
-        sight_text_printable(out, sight_base_name(file));
-        if (line)
-            sight_buffer_printf(out, ":%u", line);
-    }
-    sight_buffer_byte(out, '\n');
-}
-
 static void write_title(const struct sight_view *view, const struct tally *tally, struct sight_buffer *out)
 {
     const struct sight_profile *profile = view->profile;
@@ -144,7 +120,7 @@ static void write_thread(const struct sight_view *view, const struct row *row, s
     if (thread->ractor_name)
         sight_buffer_printf(&name, "%s/", sight_string(&profile->catalog, thread->ractor_name));
     sight_buffer_text(&name, view->threads[row->thread].name);
-    write_column(out, sight_buffer_string(&name), NAME_COLUMNS);
+    sight_put_cell(sight_buffer_string(&name), NAME_COLUMNS, out);
     sight_buffer_deinit(&name);
     sight_buffer_printf(out, " %-7s %3.0f%%", sight_state_name(row->state),
                         percent(row->cpu_ns, row->wall_ns));
@@ -154,16 +130,17 @@ static void write_thread(const struct sight_view *view, const struct row *row, s
         else
             sight_buffer_text(out, "    -");
     }
-    struct sight_site site = sight_site_of(&view->code, row->stack);
-    write_place(out, site.function, site.file, site.line);
+    sight_buffer_text(out, "  ");
+    sight_put_site(view, sight_site_of(&view->code, row->stack), out);
+    sight_buffer_byte(out, '\n');
 }
 
 static void write_threads(const struct sight_view *view, const struct tally *tally, size_t limit,
                           struct sight_buffer *out)
 {
-    sight_buffer_printf(out, "\n%s%-*s STATE    CPU  gvl lock   io idle  WHERE%s\n",
-                        view->options.color ? "\033[1m" : "", NAME_COLUMNS, "THREAD",
-                        view->options.color ? "\033[0m" : "");
+    sight_buffer_byte(out, '\n');
+    sight_put_line(view, SIGHT_STYLE_STRONG, out, "%-*s STATE    CPU  gvl lock   io idle  WHERE",
+                   NAME_COLUMNS, "THREAD");
     size_t shown = tally->count > limit ? limit - 1 : tally->count;
     for (size_t i = 0; i < shown; i++)
         write_thread(view, &tally->rows[i], out);
@@ -179,14 +156,15 @@ static bool write_methods(const struct sight_view *view, size_t limit, struct si
     struct sight_methods methods = { 0 };
     bool ok = sight_totals_init(&totals, view, view->options.metric, err) &&
               sight_methods_init(&methods, view, &totals, false, err);
-    sight_buffer_printf(out, "\n%s   SELF   TOTAL  %s%s\n", view->options.color ? "\033[1m" : "",
-                        sight_metrics[view->options.metric].title, view->options.color ? "\033[0m" : "");
+    sight_buffer_byte(out, '\n');
+    sight_put_line(view, SIGHT_STYLE_STRONG, out, "   SELF   TOTAL  %s",
+                   sight_metrics[view->options.metric].title);
     for (size_t i = 0; ok && i < SIGHT_MIN(methods.count, limit); i++) {
         const struct sight_method *method = &methods.items[i];
-        sight_buffer_printf(out, "%6.1f%% %6.1f%%", percent(method->self, totals.sum),
+        sight_buffer_printf(out, "%6.1f%% %6.1f%%  ", percent(method->self, totals.sum),
                             percent(method->total, totals.sum));
-        write_place(out, sight_string(catalog, method->name),
-                    sight_string(catalog, sight_function_at(catalog, method->function).file), method->line);
+        sight_put_function(view, sight_string(catalog, method->name), method->function, method->line, out);
+        sight_buffer_byte(out, '\n');
     }
     sight_methods_deinit(&methods);
     sight_totals_deinit(&totals);

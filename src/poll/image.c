@@ -24,8 +24,19 @@ static sight_addr find_symbol(void *module, const char *wanted)
     return 0;
 }
 
+// A separate debug file can take a tenth of a second to open, so it is looked for only once `user` is set.
+// Looking by build id stays on this machine; the standard search would ask debuginfod servers.
+static int find_debug_file(Dwfl_Module *module, void **user, const char *name, Dwarf_Addr base,
+                           const char *file, const char *link, GElf_Word checksum, char **found)
+{
+    return *user ? dwfl_build_id_find_debuginfo(module, user, name, base, file, link, checksum, found) : -1;
+}
+
 static bool describe(void *module, struct sight_layout *layout)
 {
+    void **user;
+    dwfl_module_info(module, &user, NULL, NULL, NULL, NULL, NULL, NULL);
+    *user = module;
     Dwarf_Addr bias;
     return sight_ruby_layout_from_dwarf(dwfl_module_getdwarf(module, &bias), layout);
 }
@@ -66,8 +77,7 @@ static struct sight_vm *open_vm(Dwfl_Module *module, struct sight_memory *memory
 static bool try_image(struct sight_target *target, const struct sight_mapping *base,
                       const char *forced_version, struct sight_error *err)
 {
-    // Looking by build id stays on this machine; the standard search would ask debuginfod servers.
-    static const Dwfl_Callbacks callbacks = { .find_debuginfo = dwfl_build_id_find_debuginfo };
+    static const Dwfl_Callbacks callbacks = { .find_debuginfo = find_debug_file };
     int fd = sight_mapping_open(target->mappings, base, target->memory);
     if (fd < 0)
         return false;

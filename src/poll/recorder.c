@@ -16,9 +16,9 @@ enum {
 struct member {
     struct sight_program program;
     struct sight_stream *stream; // NULL while it is no Ruby
-    pid_t parent;
-    uint64_t since_ns; // when its program was first seen
-    uint64_t retry_ns; // UINT64_MAX once it is known to be unreadable
+    pid_t parent;                // 0 once it is known not to share its memory
+    uint64_t since_ns;           // when its program was first seen
+    uint64_t retry_ns;           // UINT64_MAX once it is known to be unreadable
     struct sight_error refusal;
 };
 
@@ -158,12 +158,19 @@ static void try_attach(struct sight_recorder *recorder, struct member *member, u
     struct sight_error err = { .code = SIGHT_NOT_FOUND };
     // Between vfork and exec, a child would pass for its parent.
     if (!member->parent || !sight_process_shares_memory(pid, member->parent)) {
+        if (member->parent) {
+            // Until now, its program may have been the parent's.
+            sight_program_deinit(&member->program);
+            sight_program_init(&member->program, pid);
+            member->parent = 0;
+        }
         struct sight_target *target = sight_target_attach(pid, recorder->options.forced_version, &err);
         if (target && attach(recorder, member, target, &err))
             return;
     }
     uint64_t waited_ns = now_ns - member->since_ns;
-    member->refusal = err;
+    if (err.code != SIGHT_NOT_FOUND)
+        member->refusal = err;
     member->retry_ns =
         now_ns + SIGHT_MIN(SIGHT_MAX(waited_ns / 2, RETRY_MIN_MS * SIGHT_MS), RETRY_MAX_MS * SIGHT_MS);
     if (err.code != SIGHT_NOT_FOUND && waited_ns > REFUSAL_PATIENCE_MS * SIGHT_MS) {
@@ -190,7 +197,7 @@ static bool check_member(struct sight_recorder *recorder, struct member *member,
         sight_program_deinit(&member->program);
         if (fate == SIGHT_FATE_ENDED)
             return false;
-        *member = (struct member){ .parent = member->parent, .since_ns = now_ns };
+        *member = (struct member){ .since_ns = now_ns };
         sight_program_init(&member->program, pid);
     }
     if (!member->stream && now_ns >= member->retry_ns)

@@ -1,0 +1,132 @@
+# frozen_string_literal: true
+
+require "io/wait"
+require_relative "../test_helper"
+
+# Starts Rubies that know nothing of rbsight, and ends them after the test.
+class OutsideTest < RbsightTest
+  NOBODY = 65_534
+
+  # Kept to the syntax of Ruby 2.5. A program calls `ready` once it is worth looking at.
+  PRELUDE = <<~RUBY
+    $stdout.sync = true
+    def ready; puts "ready"; end
+    def now; Process.clock_gettime(Process::CLOCK_MONOTONIC); end
+    def cpu; Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID); end
+    def burn(seconds); stop = cpu + seconds; (i = 0; i += 1 while i < 5000) while cpu < stop; end
+    def named(name); Thread.new { Thread.current.name = name; yield }; end
+    def settle; Thread.pass until (Thread.list - [Thread.current]).all?(&:stop?); end
+  RUBY
+
+  PARKED = <<~RUBY
+    class Shop
+      def wait_for_customers; sleep; end
+    end
+    named("clerk") { Shop.new.wait_for_customers }
+    settle
+    ready
+    $stdin.gets
+  RUBY
+
+  BUSY = "def work; burn(0.01); end; ready; loop { work }"
+
+  Child = Struct.new(:pid, :input, :output, :waiter)
+
+  def before_setup
+    super
+    @children = []
+  end
+
+  def before_teardown
+    @children.each do |child|
+      Process.kill("KILL", -child.pid)
+    rescue Errno::ESRCH
+      next
+    ensure
+      child.waiter.join
+      [child.input, child.output].each(&:close)
+    end
+    super
+  end
+
+  def start(*command, env: {}, **options)
+    input, output, waiter = Open3.popen2e(CLEAN_ENV.merge(env), *command, chdir: dir, pgroup: true, **options)
+    Child.new(waiter.pid, input, output, waiter).tap { @children << _1 }
+  end
+
+  def script(code, name = "program#{@children.size}.rb") = write_file(name, PRELUDE + code)
+
+  def start_ruby(code, ruby: RUBY, prefix: [], **options)
+    start(*prefix, ruby, "--disable-gems", "-W0", script(code), **options).tap { assert_equal "ready", read_line(_1) }
+  end
+
+  def read_line(child)
+    flunk "process #{child.pid} says nothing" unless child.output.wait_readable(60)
+    child.output.gets&.chomp
+  end
+
+  def finish(child)
+    flunk "process #{child.pid} does not end" unless child.waiter.join(60)
+    Result.new("", child.output.read, child.waiter.value)
+  end
+
+  # Returns once the recording has begun.
+  def start_recording(pid, *options)
+    start(RBSIGHT, "record", "-p", pid.to_s, "-o", "out.rbsight", *options).tap do |recorder|
+      wait_until("the recording") { File.exist?(path("out.rbsight")) || !recorder.waiter.alive? }
+    end
+  end
+
+  def record(pid, *options)
+    rbsight!("record", "-q", "-p", pid.to_s, "-o", "out.rbsight", *options)
+    "out.rbsight"
+  end
+
+  def record_command(*command, options: [], **capturing)
+    rbsight!("record", "-q", "-o", "out.rbsight", *options, "--", *command, **capturing)
+    "out.rbsight"
+  end
+
+  def snapshot(pid, *options) = JSON.parse(rbsight!("snapshot", "-p", pid.to_s, "-f", "json", *options).out)
+
+  def thread_named(report, name) = report["threads"].find { _1["name"] == name } || flunk("no thread #{name} in #{report}")
+
+  def functions(thread) = thread["frames"].map { _1["function"] }
+
+  def assert_clerk(report)
+    assert_equal ["Kernel#sleep", "Shop#wait_for_customers"], functions(thread_named(report, "clerk")).first(2)
+  end
+
+  def assert_fails(pattern, result, status: 1)
+    assert_match pattern, result.err
+    assert_equal status, result.status.exitstatus
+  end
+
+  def process_state(pid) = File.read("/proc/#{pid}/stat")[/.*\) (.)/m, 1]
+
+  def installed!(program)
+    ENV["PATH"].split(":").map { File.join(_1, program) }.find { File.executable?(_1) } || skip("#{program} is not installed")
+  end
+
+  def root! = Process.euid.zero? || skip("only root can run this")
+
+  # What to put before a command so that it has no privileges, and can still use the scratch directory.
+  def unprivileged
+    return [] unless Process.euid.zero?
+
+    File.chmod(0o777, dir)
+    prefix = [installed!("setpriv"), "--reuid=#{NOBODY}", "--regid=#{NOBODY}", "--clear-groups"]
+    capture(*prefix, RUBY, "--disable-gems", "-e", "").status.success? ? prefix : skip("others cannot run #{RUBY}")
+  end
+
+  def public_rbsight = path("rbsight").tap { FileUtils.cp(RBSIGHT, _1) unless File.exist?(_1) }
+
+  # Copies the Ruby's library for a test to spoil. Returns the copy, and the environment that makes it load.
+  def copy_libruby(ruby = RUBY)
+    maps = capture!(ruby, "--disable-gems", "-e", "print File.read('/proc/self/maps')").out
+    library = maps[%r{/\S*libruby\S*}] || skip("#{ruby} has no shared library")
+    copy = path(File.basename(library))
+    FileUtils.cp(library, copy)
+    [copy, {"LD_PRELOAD" => copy}]
+  end
+end

@@ -1,0 +1,176 @@
+# frozen_string_literal: true
+
+require_relative "outside_helper"
+
+# The numbers of a recording, against what the program measured itself.
+class RecordTest < OutsideTest
+  def record_between_lines(target, *options)
+    recorder = start_recording(target.pid, "-q", *options)
+    target.input.puts
+    truth = JSON.parse(read_line(target))
+    Process.kill("INT", recorder.pid)
+    assert_predicate finish(recorder).status, :success?
+    truth
+  end
+
+  def seconds_under(name, *options) = total_under(collapsed("out.rbsight", *options), name) / 1e6
+
+  def test_cpu_and_wall_time_of_every_thread_on_old_and_new_rubies
+    %w[2.5.7 4.0.6].each do |version|
+      FileUtils.rm_f(path("out.rbsight"))
+      target = start_ruby(<<~RUBY, ruby: other_ruby(version))
+        def heavy; burn(0.45); end
+        def light; burn(0.15); end
+        def nap; sleep 0.4; end
+        def timed; start = now; yield; now - start; end
+        ready
+        $stdin.gets
+        napper = named("napper") { timed { nap } }
+        worker = named("worker") { timed { light } }
+        p [timed { heavy }, worker.value, napper.value]
+        sleep
+      RUBY
+      heavy, light, nap = record_between_lines(target, "-r", "500")
+
+      assert_in_delta 0.45, seconds_under("Object#heavy"), 0.06
+      assert_in_delta 0.15, seconds_under("Object#light", "--thread", "worker"), 0.06
+      assert_operator seconds_under("Object#nap"), :<, 0.02
+      {"heavy" => heavy, "light" => light, "nap" => nap}.each do |name, truth|
+        assert_in_delta truth, seconds_under("Object##{name}", "--metric", "wall"), 0.1 + truth * 0.1, name
+      end
+      report = report_json("out.rbsight")
+      assert_in_delta report["processes"][0]["cpu_seconds"], report["threads"].sum { _1["cpu_seconds"] }, 0.03
+    end
+  end
+
+  def test_states_add_up_and_the_gvl_is_charged_to_its_holder
+    report = report_json(record_command(RUBY, "--disable-gems", example("gvl_hog.rb"), env: {"DURATION" => "1.5"}))
+
+    assert_in_delta report["seconds"], thread_named(report, "main")["states"].values.sum, 0.1 + report["seconds"] * 0.05
+    caused = collapsed("out.rbsight", "--metric", "gvl-caused")
+    assert_operator total_under(caused, "ReportExporter#render_rows"), :>, caused.values.sum * 0.7
+    assert_equal "gvl", thread_named(report, "web-0")["states"].max_by(&:last).first
+  end
+
+  def test_cpu_without_the_gvl_is_native
+    report = report_json(record_command(RUBY, "--disable-gems", example("native_nogvl.rb"), env: {"DURATION" => "0.8"}))
+
+    assert_equal "native", thread_named(report, "archiver")["states"].max_by(&:last).first
+    assert_equal "idle", thread_named(report, "poller")["states"].max_by(&:last).first
+    stacks = collapsed("out.rbsight", "--thread", "archiver")
+    assert_operator total_under(stacks, "Zlib.deflate"), :>, stacks.values.sum * 0.9
+  end
+
+  def test_gc_time
+    target = start_ruby(<<~RUBY)
+      $kept = Array.new(200_000) { Object.new }
+      def collect; GC.start; end
+      ready
+      $stdin.gets
+      start = now
+      collect while now < start + 0.5
+      p [now - start]
+      sleep
+    RUBY
+    seconds, = record_between_lines(target, "-r", "500")
+
+    assert_operator thread_named(report_json("out.rbsight"), "main")["states"]["gc"], :>, seconds * 0.7
+    assert_operator seconds_under("Object#collect", "--metric", "gc"), :>, 0
+  end
+
+  def test_waits_too_short_to_be_sampled_are_counted
+    target = start_ruby("def query; IO.select(nil, nil, nil, 0.001); end; ready; $stdin.gets; 400.times { query }; p []; sleep")
+    record_between_lines(target)
+
+    assert_in_delta 400, total_under(collapsed("out.rbsight", "--metric", "waits"), "Object#query"), 60
+  end
+
+  def test_a_lock_wait_names_the_owner
+    target = start_ruby(<<~RUBY)
+      LOCK = Mutex.new
+      def hoard; LOCK.synchronize { sleep }; end
+      def serve; LOCK.synchronize {}; end
+      named("hoarder") { hoard }
+      settle
+      3.times { |i| named("web-\#{i}") { serve } }
+      settle
+      ready
+      $stdin.gets
+    RUBY
+    report = report_json(record(target.pid, "-d", "0.5"))
+
+    assert_equal ["lock"], thread_named(report, "web-1")["states"].keys
+    finding = report["findings"].find { _1["kind"] == "lock_contention" }
+    assert_equal %w[hoarder Object#hoard], finding["culprit"].values_at("thread", "function")
+  end
+
+  def test_threads_too_short_for_a_tick_keep_their_cpu_time
+    target = start_ruby("def job; burn(0.002); end; ready; $stdin.gets; 250.times { Thread.new { job }.join }; p []; sleep")
+    record_between_lines(target)
+
+    assert_in_delta 0.5, seconds_under("Object#job"), 0.25
+  end
+
+  def test_ractors_with_and_without_shared_native_threads
+    [%w[3.1.2 0], %w[4.0.6 0], %w[4.0.6 1]].each do |version, shared|
+      env = {"DURATION" => "0.7", "RUBY_MN_THREADS" => shared}
+      report = report_json(record_command(other_ruby(version), "--disable-gems", example("ractors.rb"), env:))
+      heavy, light = %w[heavy light].map { |name| report["threads"].find { _1["ractor"] == name } }
+
+      assert_operator heavy["cpu_seconds"], :>, report["processes"][0]["cpu_seconds"] * 0.7
+      assert_equal "ruby", heavy["states"].max_by(&:last).first
+      assert_operator light["states"].fetch("idle"), :>, light["states"].fetch("gc", 0)
+      assert_operator seconds_under("Pricing.simulate"), :>, heavy["cpu_seconds"] * 0.8
+      assert_operator seconds_under("Pricing.lookup", "--metric", "wall"), :>, light["states"].values.sum * 0.8
+    end
+  end
+
+  def test_prefork_workers_get_a_row_each
+    report = report_json(record_command(RUBY, "--disable-gems", example("prefork.rb"), options: ["-s"], env: {"DURATION" => "1.2"}))
+    busiest = report["processes"].max_by { _1["cpu_seconds"] }
+
+    assert_equal ["app: worker 0", "app: worker 1", "app: worker 2"], report["processes"].map { _1["title"] }.grep(/\Aapp/).sort
+    assert_equal "app: worker 1", busiest["title"]
+    assert_operator seconds_under("Router#match_slow", "--pid", busiest["pid"].to_s), :>, busiest["cpu_seconds"] * 0.7
+  end
+
+  def test_children_that_exist_already_are_followed_only_when_asked
+    target = start_ruby("def child; sleep; end; fork { fork { ready; child }; child }; sleep")
+
+    assert_equal 1, report_json(record(target.pid, "-d", "0.2"))["processes"].size
+    assert_equal 3, report_json(record(target.pid, "-d", "0.6", "-s"))["processes"].size
+  end
+
+  def test_blocked_threads_are_not_read_again
+    strace = installed!("strace")
+    target = start_ruby("200.times { Thread.new { sleep } }; settle; #{BUSY}")
+    capture!(strace, "-o", "calls", RBSIGHT, "record", "-q", "-p", target.pid.to_s, "-d", "1.2", "-o", "out.rbsight")
+    ticks = File.read(path("calls")).split(/^clock_nanosleep/).drop(2).map { _1.lines.size }
+
+    assert_equal 201, report_json("out.rbsight")["threads"].size
+    assert_operator ticks.min, :<, 20
+  end
+
+  def test_a_growing_catalog_starts_a_new_stream_and_loses_nothing
+    target = start_ruby(<<~RUBY)
+      def left(depth); depth.zero? ? burn(0.001) : send(rand(2).zero? ? :left : :right, depth - 1); end
+      def right(depth); depth.zero? ? burn(0.001) : send(rand(2).zero? ? :left : :right, depth - 1); end
+      named("clerk") { sleep }
+      ready
+      loop { left(4000) }
+    RUBY
+    recorder = start_recording(target.pid, "-q", "-r", "400")
+    wait_until("a second stream") { streams(File.binread(path("out.rbsight"))) > 1 }
+    Process.kill("INT", recorder.pid)
+    finish(recorder)
+    report = report_json("out.rbsight")
+
+    assert_equal %w[clerk main], report["threads"].map { _1["name"] }.sort
+    assert_in_delta(*report["threads"].map { _1["states"].values.sum }, 0.01)
+  end
+
+  private
+
+  # A chunk begins with the marker, 8 bytes of version, encoding and sequence, and its stream.
+  def streams(recording) = recording.scan(/\x89RBSIGHT.{8}(.{8})/mn).uniq.size
+end
