@@ -18,10 +18,13 @@ import { CallTree, pathTo } from "#tree";
 
 const ROW = 21;
 const FEWEST_ROWS = 5;
-const MOST_ROWS = 24;
+const ROWS_ABOVE = 3;
 const THINNEST = 0.5;
 // An inverted row can cost as much as the whole profile, so those are laid out as the reader scrolls.
 const ROWS_AHEAD = 40;
+
+// As many as fit the window, beside the bars above and below.
+const mostRows = () => Math.max(Math.floor((innerHeight - 200) / ROW), 12);
 
 export class FlameGraph {
   scroller = byId("flame");
@@ -35,7 +38,8 @@ export class FlameGraph {
     this.tree = this.#plant();
     this.zoomed = this.cursor = this.tree.root;
     store.on(["weights", "inverted", "folded"], () => this.#replant());
-    store.on(["search", "method", "dark"], () => this.#draw());
+    store.on(["search", "method"], () => this.#reveal());
+    store.on(["dark"], () => this.#draw());
     onWidthChange(this.canvas, () => this.#layOut());
     this.scroller.addEventListener("scroll", () => (this.tree.inverted ? this.#layOut() : this.#draw()));
     this.scroller.addEventListener("keydown", (event) => this.#press(event));
@@ -71,7 +75,7 @@ export class FlameGraph {
 
   #layOut() {
     const { tree, zoomed } = this;
-    const lastInView = Math.max(this.scroller.scrollTop / ROW + MOST_ROWS, this.cursor.depth);
+    const lastInView = Math.max(this.scroller.scrollTop / ROW + mostRows(), this.cursor.depth);
     const deepest = tree.inverted ? lastInView + ROWS_AHEAD : Infinity;
     const least = (THINNEST * zoomed.total) / this.canvas.clientWidth;
     this.rows = pathTo(zoomed).map((node) => [node]);
@@ -82,6 +86,19 @@ export class FlameGraph {
     byId("flame-extent").style.height = `${Math.max(this.rows.length, FEWEST_ROWS) * ROW}px`;
     byId("flame-reset").hidden = zoomed === tree.root;
     byId("flame-empty").hidden = tree.root.total > 0;
+    this.#draw();
+  }
+
+  // Under a framework, what the reader looks for may be a hundred rows down.
+  #reveal() {
+    const { matches, method } = this.store.state;
+    /** @param {CallNode} node */
+    const wanted = (node) => node.parent && (method ? node.method === method : matches?.[node.method]);
+    const first = Math.ceil(this.scroller.scrollTop / ROW);
+    if (!this.rows.slice(first, first + mostRows()).some((row) => row.some(wanted))) {
+      const [heaviest] = this.rows.flatMap((row) => row.filter(wanted)).sort((a, b) => b.total - a.total);
+      if (heaviest) this.scroller.scrollTop = (heaviest.depth - ROWS_ABOVE) * ROW;
+    }
     this.#draw();
   }
 
@@ -99,7 +116,7 @@ export class FlameGraph {
   #draw() {
     const { profile, matches, method: chosen, dark } = this.store.state;
     const width = this.canvas.clientWidth;
-    const visibleRows = Math.min(Math.max(this.rows.length, FEWEST_ROWS), MOST_ROWS);
+    const visibleRows = Math.min(Math.max(this.rows.length, FEWEST_ROWS), mostRows());
     this.scroller.style.height = `${visibleRows * ROW}px`;
     const context = prepareCanvas(this.canvas, width, visibleRows * ROW);
     const { scrollTop } = this.scroller;

@@ -332,6 +332,8 @@ pageTest(
   "a stack of 5,000 frames can be read to its end",
   () => pageOf(save("deep.collapsed", `${DEEP} 9000\n`)),
   async (page) => {
+    await page.fill("#search", "frame2500");
+    assert.equal(await colorAt(page.locator("#flame-canvas"), 0.5, 70), await color(page, "match"));
     await page.focus("#flame");
     await press(page, "End", "Enter");
     assert.match(await text(page, "#flame-status"), /^frame4999 /);
