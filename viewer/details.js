@@ -56,9 +56,13 @@ function methodPanel(store) {
   /** @param {(stack: number) => number} keyOf */
   const within = (keyOf) =>
     stacks.totalsBy(weights, (stack) => (stacks.method[stack] === method && keyOf(stack)) || -1);
-  const callees = stacks.totalsBy(weights, (stack) =>
-    stacks.method[stacks.parent[stack]] === method ? stacks.method[stack] : -1,
+  /** @param {number} stack */
+  const caller = (stack) => stacks.method[stacks.parent[stack]];
+  // Whoever yields to its blocks does not call the method, unless the blocks are all there is, as in a thread.
+  const direct = within((stack) =>
+    profile.codeAt(stacks.frame[stack]).name === code.name ? caller(stack) : 0,
   );
+  const callees = stacks.totalsBy(weights, (stack) => (caller(stack) === method ? stacks.method[stack] : -1));
   /** @type {(key: number) => Entry} */
   const asMethod = (key) => ({
     text: methods[key].name,
@@ -81,12 +85,7 @@ function methodPanel(store) {
     ),
     element("p", "faint path", code.file || code.gem),
     list(store, "Lines", code.file ? within((stack) => stacks.frame[stack]) : [], asLine),
-    list(
-      store,
-      "Called by",
-      within((stack) => stacks.method[stacks.parent[stack]]),
-      asMethod,
-    ),
+    list(store, "Called by", direct.length ? direct : within(caller), asMethod),
     list(store, "Calls", callees, asMethod),
   ];
 }
@@ -156,7 +155,7 @@ function breakdownPanel(store) {
     byThread.length > 1 &&
       list(store, "By thread", byThread, (thread) => ({
         text: profile.threadName(thread),
-        choice: { thread },
+        choice: { thread, family: "" },
       })),
   ];
 }

@@ -6,6 +6,7 @@
  * @property {string} metric
  * @property {number} process 0 for all
  * @property {number} thread 0 for all
+ * @property {string} family of threads, such as "web-*"; empty for all
  * @property {string} label a key and a value as a JSON array; empty for all
  * @property {number} hiddenStates a bit for each
  * @property {[number, number] | null} range
@@ -27,6 +28,16 @@ export function labelSetsOf({ profile, label }) {
   return chosen;
 }
 
+/**
+ * For each thread, whether it is picked.
+ * @param {Filter} filter
+ */
+export function threadsOf({ profile: { header }, thread, family }) {
+  const chosen = new Uint8Array((header.threads.at(-1)?.id ?? 0) + 1).fill(+(!thread && !family));
+  for (const { id, family: own } of header.threads) chosen[id] ||= +(thread ? id === thread : own === family);
+  return chosen;
+}
+
 /** @param {Filter} filter */
 export function metricOf({ profile, metric }) {
   return profile.header.metrics.find(({ name }) => name === metric) ?? profile.header.metrics[0];
@@ -41,14 +52,10 @@ export function selectValues(filter) {
   const metric = metricOf(filter);
   const { start, duration, process, thread, labels, state, value } = profile.tables[metric.name];
   const [from, to] = (!metric.census && filter.range) || [-Infinity, Infinity];
-  const labelSets = labelSetsOf(filter);
+  const [labelSets, threads] = [labelSetsOf(filter), threadsOf(filter)];
   const values = new Float64Array(value.length);
   for (let row = 0; row < values.length; row++) {
-    if (
-      (filter.thread && thread[row] !== filter.thread) ||
-      (filter.process && process[row] !== filter.process)
-    )
-      continue;
+    if (!threads[thread[row]] || (filter.process && process[row] !== filter.process)) continue;
     const end = start[row] + duration[row];
     if (!labelSets[labels[row]] || (hiddenStates >> state[row]) & 1 || start[row] >= to || end < from)
       continue;

@@ -55,12 +55,7 @@ export class FlameGraph {
 
   #plant() {
     const { profile, weights, inverted, folded } = this.store.state;
-    return new CallTree(
-      profile.stacks,
-      weights,
-      folded ? profile.foldedStacks : profile.everyStack,
-      inverted,
-    );
+    return new CallTree(profile, weights, folded ? profile.foldedStacks : profile.everyStack, inverted);
   }
 
   #replant() {
@@ -165,7 +160,7 @@ export class FlameGraph {
     return [
       element("b", "", swatch(`of-${code.owner}`), code.name),
       element("span", "", store.share(node.total)),
-      !tree.inverted && self >= 0.5 && element("span", "", `self ${store.share(self)}`),
+      !tree.inverted && self >= 0.5 && element("span", "", `leaf ${store.share(self)}`),
       element("span", "faint", store.state.profile.where(code)),
     ];
   }

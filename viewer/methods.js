@@ -4,11 +4,11 @@ import { button, byId, element, fill, swatch, titled } from "#dom";
 import { sumBy } from "#filter";
 import { count, percent } from "#units";
 
-/** @typedef {{ method: number, name: string, self: number, own: number, total: number }} Row */
-/** @typedef {"name" | "self" | "own" | "total"} Column */
+/** @typedef {{ method: number, name: string, leaf: number, self: number, total: number }} Row */
+/** @typedef {"name" | "leaf" | "self" | "total"} Column */
 
 /** @type {Column[]} */
-const COLUMNS = ["self", "own", "total", "name"];
+const COLUMNS = ["leaf", "self", "total", "name"];
 const FIRST_ROWS = 20;
 const MORE_ROWS = 200;
 
@@ -17,8 +17,8 @@ const MORE_ROWS = 200;
  * @returns {Row[]}
  */
 function measure({ profile: { stacks, methods }, weights }) {
-  const self = sumBy(weights.self, stacks.method, methods.length);
-  const own = sumBy(
+  const leaf = sumBy(weights.self, stacks.method, methods.length);
+  const self = sumBy(
     weights.self,
     stacks.site.map((site) => stacks.method[site]),
     methods.length,
@@ -28,8 +28,8 @@ function measure({ profile: { stacks, methods }, weights }) {
     .map(({ key, total }) => ({
       method: key,
       name: methods[key].name,
+      leaf: leaf[key],
       self: self[key],
-      own: own[key],
       total,
     }));
 }
@@ -56,7 +56,7 @@ export class MethodTable {
   /** @type {Row[]} */
   rows = [];
   /** @type {Column} */
-  order = "own";
+  order = "self";
   reversed = false;
   limit = FIRST_ROWS;
 
@@ -92,7 +92,7 @@ export class MethodTable {
   #sort() {
     const { order, reversed } = this;
     if (order === "name") this.rows.sort((a, b) => (a.name < b.name ? -1 : 1));
-    else this.rows.sort((a, b) => b[order] - a[order] || b.self - a.self || b.total - a.total);
+    else this.rows.sort((a, b) => b[order] - a[order] || b.leaf - a.leaf || b.total - a.total);
     if (reversed) this.rows.reverse();
     const direction = (order === "name") === reversed ? "descending" : "ascending";
     for (const column of COLUMNS)
@@ -117,7 +117,7 @@ export class MethodTable {
    * @param {Row} row
    * @param {number} index
    */
-  #line({ method, name, self, own, total }, index) {
+  #line({ method, name, leaf, self, total }, index) {
     const { store } = this;
     const code = store.state.profile.methods[method];
     const chosen = method === store.state.method;
@@ -132,7 +132,7 @@ export class MethodTable {
       where,
     );
     link.tabIndex = chosen || !index ? 0 : -1;
-    const cells = [self, own, total].map((value) => valueCell(store, value));
+    const cells = [self, total, leaf].map((value) => valueCell(store, value));
     return element(
       "tr",
       chosen ? "chosen" : "",

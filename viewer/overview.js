@@ -100,11 +100,11 @@ function findingCard(store, finding, index) {
 export function mountOverview(store) {
   store.on(["profile"], () => {
     const { profile } = store.state;
-    const { findings, notes, losses } = profile.header.report;
+    const { findings, notes, why_empty: emptiness } = profile.header.report;
     showFacts(profile);
     fill(byId("findings"), ...findings.map((finding, index) => findingCard(store, finding, index)));
     byId("no-findings").hidden = findings.length > 0;
-    const lost = losses.map(({ reason, samples }) => `Lost ${count(samples)} of the samples: ${reason}.`);
-    fill(byId("notes"), ...[...lost, ...notes].map((note) => element("li", "", note)));
+
+    fill(byId("notes"), ...[...emptiness, ...notes].map((note) => element("li", "", note)));
   });
 }

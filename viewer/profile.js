@@ -22,7 +22,7 @@ import { Stacks } from "#stacks";
 
 /** @typedef {{ name: string, title: string, unit: import("#units").Unit, census: boolean }} Metric */
 /** @typedef {{ id: number, pid: number, title: string, ruby: string, directory: string }} Process */
-/** @typedef {{ id: number, process: number, name: string, ractor: number }} Thread */
+/** @typedef {{ id: number, process: number, name: string, family: string, ractor: number }} Thread */
 /** @typedef {{ name: string, file: string, line: number, owner: string, gem: string }} Code */
 /** @typedef {{ thread?: string, function?: string, file?: string, line?: number }} Site */
 
@@ -42,7 +42,7 @@ import { Stacks } from "#stacks";
  * @property {number} lost_samples
  * @property {Finding[]} findings
  * @property {string[]} notes
- * @property {{ reason: string, samples: number }[]} losses
+ * @property {string[]} why_empty
  */
 
 /** @type {Code} */
@@ -67,14 +67,15 @@ export class Profile {
       gem: header.strings[tables.functions.gem[id]],
     }));
 
-    /** @type {Code[]} A method is all the functions of one name, as in the other reports. */
+    /** @type {Code[]} A method is all the functions of one name and their blocks, as in the summary. */
     this.methods = earlier ? [...earlier.methods] : [NO_CODE];
     this.methodNamed = new Map(this.methods.map((code, method) => [code.name, method]));
-    const methodOf = this.functions.map((code) => {
-      if (!this.methodNamed.has(code.name)) this.methodNamed.set(code.name, this.methods.push(code) - 1);
-      return this.methodNamed.get(code.name) ?? 0;
+    this.methodOf = this.functions.map((code, id) => {
+      const name = header.strings[tables.functions.method[id]];
+      if (!this.methodNamed.has(name)) this.methodNamed.set(name, this.methods.push({ ...code, name }) - 1);
+      return this.methodNamed.get(name) ?? 0;
     });
-    this.stacks = new Stacks(tables.stacks, (frame) => methodOf[tables.frames.function[frame]]);
+    this.stacks = new Stacks(tables.stacks, (frame) => this.methodOf[tables.frames.function[frame]]);
     this.everyStack = this.stacks.nearestKept(() => true);
     this.foldedStacks = this.#foldLibraries();
 

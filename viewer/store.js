@@ -17,7 +17,7 @@ import { amount, percent } from "#units";
 
 /** @typedef {import("#filter").Filter & Display} State */
 
-export const UNFILTERED = { process: 0, thread: 0, label: "", hiddenStates: 0, range: null };
+export const UNFILTERED = { process: 0, thread: 0, family: "", label: "", hiddenStates: 0, range: null };
 
 /** @param {import("#filter").Filter} filter */
 function weigh(filter) {
@@ -30,10 +30,11 @@ function weigh(filter) {
 function match({ profile, search }) {
   const text = search.trim().toLowerCase();
   if (!text) return null;
-  return Uint8Array.from(
-    profile.methods,
-    (code) => +`${code.name}\n${profile.where(code)}`.toLowerCase().includes(text),
-  );
+  /** @param {import("#profile").Code} code */
+  const fits = (code) => `${code.name}\n${profile.where(code)}`.toLowerCase().includes(text);
+  const matches = Uint8Array.from(profile.methods, (code) => +fits(code));
+  profile.functions.forEach((code, id) => (matches[profile.methodOf[id]] ||= +fits(code)));
+  return matches;
 }
 
 export class Store {
@@ -65,7 +66,7 @@ export class Store {
     const state = (this.state = { ...before, ...changes });
     /** @param {(keyof State)[]} keys */
     const changed = (keys) => keys.some((key) => state[key] !== before[key]);
-    if (changed(["profile", "metric", "process", "thread", "label", "hiddenStates", "range"]))
+    if (changed(["profile", "metric", "process", "thread", "family", "label", "hiddenStates", "range"]))
       Object.assign(state, weigh(state));
     if (changed(["profile", "search"])) state.matches = match(state);
     for (const { keys, action } of this.#listeners) if (changed(keys)) action();

@@ -1,6 +1,7 @@
 // The timeline: a row for each track, and the time range that is selected across them.
 
 import { button, byId, element, fill, onWidthChange, prepareCanvas, pressed, titled } from "#dom";
+import { threadsOf } from "#filter";
 import { hideTooltip, showTooltip } from "#tooltip";
 import { buildTracks } from "#tracks";
 import { clamp, count, instant } from "#units";
@@ -30,7 +31,7 @@ export class Timeline {
     this.store = store;
     store.on(["profile", "process", "label", "hiddenStates"], () => this.#build());
     store.on(["dark"], () => this.#paint());
-    store.on(["thread"], () => this.#markThread());
+    store.on(["thread", "family"], () => this.#markThread());
     store.on(["range"], () => this.#markRange(store.state.range));
     onWidthChange(this.ruler, () => this.#paint());
     this.root.addEventListener("pointerdown", (event) => this.#grab(event));
@@ -87,7 +88,7 @@ export class Timeline {
     const canvas = element("canvas", "");
     canvas.style.height = `${track.height}px`;
     this.tracks.set(canvas, track);
-    const pick = () => store.set({ thread: store.state.thread === thread ? 0 : thread });
+    const pick = () => store.set({ thread: store.state.thread === thread ? 0 : thread, family: "" });
     const label = thread ? button("label", String(thread), pick, name) : element("span", "label faint", name);
     return element(
       "div",
@@ -120,12 +121,12 @@ export class Timeline {
   }
 
   #markThread() {
-    const chosen = this.store.state.thread;
+    const chosen = threadsOf(this.store.state);
     for (const [canvas, { thread }] of this.tracks) {
       const label = canvas.previousElementSibling;
       if (!thread || !(label instanceof HTMLElement)) continue;
-      pressed(label, thread === chosen);
-      canvas.classList.toggle("dimmed", chosen > 0 && thread !== chosen);
+      pressed(label, thread === this.store.state.thread);
+      canvas.classList.toggle("dimmed", !chosen[thread]);
     }
   }
 

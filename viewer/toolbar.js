@@ -8,6 +8,7 @@ import { duration, instant } from "#units";
 
 // Labels such as trace ids have a value for each request, which no menu can hold.
 const MOST_VALUES = 200;
+const FAMILY = "family ";
 
 /**
  * @param {string} title
@@ -46,13 +47,20 @@ function labelOptions(profile) {
 function threadOptions({ profile, process }) {
   /** @type {Map<number, HTMLOptGroupElement>} */
   const groups = new Map();
+  /** @type {Map<string, number>} */
+  const families = new Map();
   for (const thread of profile.header.threads) {
     if (process && thread.process !== process) continue;
     const group = groups.get(thread.process) ?? optionGroup(profile.processName(thread.process), []);
     group.append(new Option(profile.threadName(thread.id), String(thread.id)));
     groups.set(thread.process, group);
+    families.set(thread.family, (families.get(thread.family) ?? 0) + 1);
   }
-  return [...groups.values()];
+  const pools = [...families].filter(([, size]) => size > 1);
+  return [
+    ...pools.map(([name, size]) => new Option(`${name} (${size} threads)`, FAMILY + name)),
+    ...groups.values(),
+  ];
 }
 
 /**
@@ -75,8 +83,15 @@ function mountPickers(store) {
     typed(id, HTMLSelectElement),
   );
   metric.addEventListener("change", () => store.set({ metric: metric.value }));
-  process.addEventListener("change", () => store.set({ process: Number(process.value), thread: 0 }));
-  thread.addEventListener("change", () => store.set({ thread: Number(thread.value) }));
+  process.addEventListener("change", () =>
+    store.set({ process: Number(process.value), thread: 0, family: "" }),
+  );
+  thread.addEventListener("change", () =>
+    store.set({
+      thread: Number(thread.value) || 0,
+      family: thread.value.startsWith(FAMILY) ? thread.value.slice(FAMILY.length) : "",
+    }),
+  );
   label.addEventListener("change", () => store.set({ label: label.value }));
   byId("reset").addEventListener("click", () => store.set(UNFILTERED));
 
@@ -100,13 +115,14 @@ function mountPickers(store) {
     const { state } = store;
     metric.value = store.metric.name;
     process.value = String(state.process);
-    thread.value = String(state.thread);
+    thread.value = state.family ? FAMILY + state.family : String(state.thread);
     label.value = state.label;
     for (const picker of [process, thread, label])
       picker.classList.toggle("active", picker.selectedIndex !== 0);
     byId("reset").hidden = !(
       state.process ||
       state.thread ||
+      state.family ||
       state.label ||
       state.hiddenStates ||
       state.range

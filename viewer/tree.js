@@ -1,8 +1,9 @@
-// The call tree by method, from the root or inverted. A node's children are found only when they are drawn.
+// The call tree by name, from the root or inverted. A node's children are found only when they are drawn.
 
 /**
  * @typedef {object} CallNode
- * @property {number} method 0 at the root
+ * @property {string} name
+ * @property {number} method which a block shares with its method; 0 at the root
  * @property {number} frame the first of those merged here
  * @property {number} depth
  * @property {number} start the total of everything to its left
@@ -17,29 +18,31 @@
 
 /**
  * @param {CallNode | null} parent
+ * @param {string} name
  * @param {number} method
  * @param {number} frame
  * @returns {CallNode}
  */
-function emptyNode(parent, method, frame) {
+function emptyNode(parent, name, method, frame) {
   const depth = parent ? parent.depth + 1 : 0;
-  return { method, frame, depth, start: 0, total: 0, parent, stacks: [], shares: [], children: null };
+  return { name, method, frame, depth, start: 0, total: 0, parent, stacks: [], shares: [], children: null };
 }
 
 export class CallTree {
   /**
-   * @param {import("#stacks").Stacks} stacks
+   * @param {import("#profile").Profile} profile
    * @param {import("#stacks").Weights} weights
    * @param {Uint32Array} shown for each stack, the nearest whose top frame is not folded away
    * @param {boolean} inverted
    */
-  constructor(stacks, weights, shown, inverted) {
-    this.stacks = stacks;
+  constructor(profile, weights, shown, inverted) {
+    this.profile = profile;
+    this.stacks = profile.stacks;
     this.weights = weights;
     this.shown = shown;
     this.inverted = inverted;
     /** @type {CallNode} */
-    this.root = { ...emptyNode(null, 0, 0), total: weights.total[0], stacks: [0] };
+    this.root = { ...emptyNode(null, "", 0, 0), total: weights.total[0], stacks: [0] };
   }
 
   /**
@@ -48,14 +51,15 @@ export class CallTree {
    */
   children(node) {
     if (node.children) return node.children;
-    /** @type {Map<number, CallNode>} */
-    const byMethod = new Map();
+    /** @type {Map<string, CallNode>} */
+    const byName = new Map();
     /** @type {Visit} */
     const add = (stack, share) => {
       if (!stack || !share) return;
-      const method = this.stacks.method[stack];
-      let child = byMethod.get(method);
-      if (!child) byMethod.set(method, (child = emptyNode(node, method, this.stacks.frame[stack])));
+      const frame = this.stacks.frame[stack];
+      const { name } = this.profile.codeAt(frame);
+      let child = byName.get(name);
+      if (!child) byName.set(name, (child = emptyNode(node, name, this.stacks.method[stack], frame)));
       child.total += share;
       if (child.stacks.at(-1) === stack) child.shares[child.shares.length - 1] += share;
       else {
@@ -66,7 +70,7 @@ export class CallTree {
     if (this.inverted) this.#eachCaller(node, add);
     else this.#eachCallee(node, add);
 
-    node.children = [...byMethod.values()].sort((a, b) => b.total - a.total || a.method - b.method);
+    node.children = [...byName.values()].sort((a, b) => b.total - a.total || a.method - b.method);
     node.stacks = node.shares = [];
     let { start } = node;
     for (const child of node.children) {
@@ -102,13 +106,13 @@ export class CallTree {
   }
 
   /**
-   * The node of this tree with the same methods above it as `foreign`, or as many of them as there are.
+   * The node of this tree with the same names above it as `foreign`, or as many of them as there are.
    * @param {CallNode} foreign
    */
   counterpart(foreign) {
     let node = this.root;
-    for (const { method } of pathTo(foreign).slice(1)) {
-      const child = this.children(node).find((candidate) => candidate.method === method);
+    for (const { name } of pathTo(foreign).slice(1)) {
+      const child = this.children(node).find((candidate) => candidate.name === name);
       if (!child) break;
       node = child;
     }

@@ -6,8 +6,7 @@
 
 #include "base/text.h"
 #include "cli/browser.h"
-#include "cli/command.h"
-#include "formats/format.h"
+#include "cli/reporting.h"
 
 static bool render(const struct sight_arguments *arguments, struct sight_buffer *page,
                    struct sight_error *err)
@@ -15,9 +14,10 @@ static bool render(const struct sight_arguments *arguments, struct sight_buffer 
     struct sight_profile profile;
     struct sight_view view = { 0 };
     const struct sight_format *html = sight_format_pick("html", NULL, err);
-    bool rendered = sight_profile_load(&profile, arguments->operands.items, arguments->operands.count, err) &&
-                    sight_view_init(&view, &profile, &(struct sight_view_options){ 0 }, err) &&
-                    html->write(&view, page, err);
+    bool rendered =
+        sight_load_with_warning(&profile, arguments->operands.items, arguments->operands.count, err) &&
+        sight_view_init(&view, &profile, &(struct sight_view_options){ 0 }, err) &&
+        html->write(&view, page, err);
     sight_view_deinit(&view);
     sight_profile_deinit(&profile);
     return rendered;
@@ -27,15 +27,7 @@ static bool check_operands(const struct sight_arguments *arguments, const char *
 {
     if (!arguments->operands.count)
         return sight_fail(err, SIGHT_USAGE, "no recording to view");
-    struct stat output;
-    if (!out || stat(out, &output) != 0)
-        return true;
-    SIGHT_EACH (name, &arguments->operands) {
-        struct stat input;
-        if (stat(*name, &input) == 0 && input.st_dev == output.st_dev && input.st_ino == output.st_ino)
-            return sight_fail(err, SIGHT_USAGE, "the page would overwrite %s, which it is made from", *name);
-    }
-    return true;
+    return sight_check_output(out, arguments->operands.items, arguments->operands.count, err);
 }
 
 // Beside the recording if possible, because browsers in a Snap or Flatpak cannot see the temporary directory.

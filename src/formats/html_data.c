@@ -25,7 +25,7 @@ static const struct shape event_shape = {
 };
 static const struct shape stack_shape = { { "parent", "site", "frame" }, 3 };
 static const struct shape frame_shape = { { "function", "line" }, 0 };
-static const struct shape function_shape = { { "name", "file", "line", "owner", "gem" }, 0 };
+static const struct shape function_shape = { { "name", "method", "file", "line", "owner", "gem" }, 0 };
 static const struct shape label_shape = { { "parent", "key", "value" }, 0 };
 
 struct table {
@@ -182,6 +182,7 @@ static void write_code_tables(struct packer *packer)
         const struct sight_function_facts *facts = &packer->view->code.functions[shown];
         add_row(&table, (const uint64_t[COLUMNS_MAX]){
                             use(strings, function.name),
+                            use(strings, facts->method),
                             use(strings, function.file ? function.file : function.library),
                             function.first_line,
                             facts->owner,
@@ -290,6 +291,7 @@ static void write_threads(struct packer *packer)
         sight_json_uint(json, "id", id);
         sight_json_uint(json, "process", sight_thread_at(view->profile, id)->process);
         sight_json_string(json, "name", view->threads[id].name);
+        sight_json_string(json, "family", sight_string(packer->catalog, view->threads[id].family));
         sight_json_uint(json, "ractor", sight_thread_at(view->profile, id)->ractor);
         sight_json_end_object(json);
     }

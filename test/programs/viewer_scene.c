@@ -97,7 +97,7 @@ static void shop_step(uint64_t ms, const char *name)
     sight_id rack =
         call(server, "Rack::Head#call", "/usr/lib/ruby/gems/3.4.0/gems/rack-3.0.8/lib/rack/head.rb", 15);
     sight_id job = call(0, "Exporter#run", "/srv/shop/export.rb", 5);
-    sight_id rows = call(call(job, "Exporter#rows", "/srv/shop/export.rb", 14), "Exporter#rows",
+    sight_id rows = call(call(job, "Exporter#rows", "/srv/shop/export.rb", 14), "block in Exporter#rows",
                          "/srv/shop/export.rb", 16);
     bool late = ms >= SHOP_MS / 2;
     sight_id action = call(rack, late ? "Search#index" : "Posts#index", "/srv/shop/app.rb", late ? 31 : 12);

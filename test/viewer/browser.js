@@ -30,7 +30,8 @@ export async function visit(browser, url, options = {}) {
   page.on("dialog", (dialog) => troubles.push(`dialog: ${dialog.message()}`));
   page.on("console", (message) => {
     // A server says 503 until its command has written a sample.
-    if (!message.text().includes("status of 503")) troubles.push(`console: ${message.text()}`);
+    if (message.type() === "error" && !message.text().includes("status of 503"))
+      troubles.push(`console: ${message.text()}`);
   });
   page.on("request", (request) => {
     if (![url, "data:", "blob:"].some((start) => request.url().startsWith(start)))

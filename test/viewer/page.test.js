@@ -150,6 +150,8 @@ pageTest(
     await page.selectOption("#process", { label: "101 shop worker" });
     assert.deepEqual(await methods(page), ["Mailer#deliver"]);
     await page.click("#reset");
+    await page.selectOption("#thread", { label: "main (2 threads)" });
+    assert.equal(await text(page, "#total"), "1.00 s");
     await page.selectOption("#thread", { label: "web" });
     assert.equal(await text(page, "#total"), "3.00 s");
     await page.locator("#tracks").getByRole("button", { name: "exporter" }).click();
@@ -201,7 +203,7 @@ pageTest(
   () => pageOf(shop),
   async (page) => {
     await clickFlame(page, 0.7, 3);
-    assert.match(await text(page, "#flame-status"), /^Posts#index 3.00 s \(33.3%\) self 1.00 s/);
+    assert.match(await text(page, "#flame-status"), /^Posts#index 3.00 s \(33.3%\) leaf 1.00 s/);
     await clickFlame(page, 0.1, 4);
     assert.match(await text(page, "#flame-status"), /^String#gsub 2.00 s/);
     await page.click("#flame-reset");
@@ -227,17 +229,17 @@ pageTest(
 );
 
 pageTest(
-  "the table sorts, and counts recursion once",
+  "the table sorts, and counts a method and its block once",
   () => pageOf(shop),
   async (page) => {
     assert.deepEqual((await methods(page)).slice(0, 3), ["Exporter#rows", "Posts#index", "Mailer#deliver"]);
     assert.deepEqual((await text(page, "#methods tr")).match(/[\d.]+ s/g), ["5.00 s", "5.00 s", "5.00 s"]);
     assert.deepEqual((await text(page, "#methods tr:nth-child(2)")).match(/[\d.]+ s/g), [
+      "3.00 s",
+      "3.00 s",
       "1.00 s",
-      "3.00 s",
-      "3.00 s",
     ]);
-    await page.click("#sort-self");
+    await page.click("#sort-leaf");
     assert.equal((await methods(page))[1], "String#gsub");
     await page.click("#sort-name");
     const names = await methods(page);
@@ -262,7 +264,7 @@ pageTest(
     assert.match(await text(page, "#details"), /^Posts#index/);
     assert.ok(await page.isVisible("#flame-reset"));
     await press(page, "Escape", "i", "ArrowDown");
-    assert.match(await text(page, "#flame-status"), /^Exporter#rows/);
+    assert.match(await text(page, "#flame-status"), /^block in Exporter#rows/);
     await press(page, "Tab", "Tab", "Tab", "Tab", "Tab", "ArrowDown", "ArrowDown", "Enter");
     assert.match(await text(page, "#details"), /^Mailer#deliver/);
     await press(page, "m");
