@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 #include "cli/launch.h"
-#include "formats/format.h"
+#include "cli/reporting.h"
 
 #define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.+-"
 
@@ -72,14 +72,20 @@ void sight_output_discard(const struct sight_output *output)
         unlink(output->path);
 }
 
-static bool summarize(const struct sight_output *output, struct sight_buffer *text, struct sight_error *err)
+static bool wants_color(void)
 {
     const char *no_color = getenv("NO_COLOR");
-    struct sight_view_options options = { .color = isatty(STDERR_FILENO) && !(no_color && *no_color) };
+    const char *terminal = getenv("TERM");
+    return isatty(STDERR_FILENO) && !(no_color && *no_color) && !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+static bool summarize(const struct sight_output *output, struct sight_buffer *text, struct sight_error *err)
+{
+    struct sight_view_options options = { .color = wants_color() };
     struct sight_profile profile = { 0 };
     struct sight_view view = { 0 };
     const struct sight_format *summary = sight_format_pick("summary", NULL, err);
-    bool written = summary && sight_profile_load(&profile, (char *[]){ (char *)output->path }, 1, err) &&
+    bool written = summary && sight_load_with_warning(&profile, (char *[]){ (char *)output->path }, 1, err) &&
                    sight_view_init(&view, &profile, &options, err) && summary->write(&view, text, err);
     sight_view_deinit(&view);
     sight_profile_deinit(&profile);
