@@ -96,6 +96,8 @@ static struct sight_function_facts describe_function(struct sight_catalog *catal
         .script = *method == '<' ? sight_intern_string(catalog, sight_base_name(file)) : 0,
         .top_level = strcmp(name, "<main>") == 0 || strcmp(name, "<top (required)>") == 0,
     };
+    if (function.kind != SIGHT_FRAME_RUBY)
+        facts.gem = gem_of(catalog, sight_string(catalog, function.library));
     if (function.kind == SIGHT_FRAME_NATIVE || function.kind == SIGHT_FRAME_KERNEL) {
         facts.owner = SIGHT_OWNER_NATIVE;
         return facts;

@@ -47,7 +47,8 @@ struct sight_code_index {
 bool sight_code_index_init(struct sight_code_index *index, struct sight_catalog *catalog);
 void sight_code_index_deinit(struct sight_code_index *index);
 
-// The state of a TIME or SPELL event; only its activity, stack and lock are read. `reason` may be NULL.
+// The state of a TIME, SPELL or CRASH event; only its activity, stack and lock are read. `reason` may be
+// NULL.
 enum sight_state sight_state_of(const struct sight_code_index *index, const struct sight_event *event,
                                 enum sight_reason *reason);
 

@@ -6,8 +6,6 @@
 
 #include "base/text.h"
 
-#pragma weak sight_find_deadlock
-
 // A rule sees what those before it found, and does not repeat it.
 static sight_rule *const rules[] = {
     sight_find_deadlock,         sight_find_gvl_contention, sight_find_lock_contention,
@@ -73,7 +71,7 @@ bool sight_findings_init(struct sight_findings *findings, const struct sight_vie
 {
     *findings = (struct sight_findings){ 0 };
     for (size_t i = 0; i < SIGHT_COUNT(rules); i++)
-        findings->failed |= rules[i] && !rules[i](view, findings);
+        findings->failed |= !rules[i](view, findings);
     SIGHT_EACH (finding, &findings->list) {
         sight_buffer_string(&finding->message);
         sight_buffer_string(&finding->evidence);

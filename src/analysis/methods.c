@@ -4,7 +4,8 @@
 #include "analysis/tree.h"
 
 struct group {
-    sight_id name, script;
+    sight_id name, file;
+    uint32_t line;
     sight_id frame; // the one that stands for it
     uint64_t direct, total;
 };
@@ -21,14 +22,16 @@ static bool group_frames(const struct sight_view *view, const struct sight_total
         sight_id function = sight_frame_at(catalog, id).function;
         const struct sight_function_facts *facts = &view->code.functions[function];
         struct group key = { .name = fold_blocks ? facts->method : sight_function_at(catalog, function).name,
-                             .script = facts->script };
+                             .file = view->options.lines ? sight_function_at(catalog, function).file
+                                                         : facts->script,
+                             .line = view->options.lines ? sight_frame_at(catalog, id).line : 0 };
         groups[id] = sight_table_intern(table, &key);
         if (!groups[id])
             break;
         struct group *group = sight_table_row(table, groups[id]);
         uint64_t direct = SIGHT_MAX(frames[id].self, frames[id].own);
         if (direct > group->direct || (direct == group->direct && frames[id].total > group->total))
-            *group = (struct group){ key.name, key.script, id, direct, frames[id].total };
+            *group = (struct group){ key.name, key.file, key.line, id, direct, frames[id].total };
     }
     bool grouped = frames && !table->failed;
     free(frames);
@@ -58,7 +61,7 @@ bool sight_methods_init(struct sight_methods *methods, const struct sight_view *
     *methods = (struct sight_methods){
         .items = rollups ? calloc((size_t)table.last + 1, sizeof *methods->items) : NULL,
     };
-    for (sight_id id = 1; methods->items && id <= table.last; id++) {
+    for (sight_id id = 1; rollups && methods->items && id <= table.last; id++) {
         const struct group *group = sight_table_row(&table, id);
         struct sight_frame frame = sight_frame_at(catalog, group->frame);
         struct sight_rollup sums = rollups[id];

@@ -93,10 +93,7 @@ static bool explain_thread(const struct sight_view *view, struct sight_buffer *o
 static bool explain_flag(const struct sight_view *view, struct sight_buffer *out)
 {
     enum sight_metric metric = view->options.metric;
-    enum sight_event_kind kind = metric == SIGHT_METRIC_FIBER_WAIT     ? SIGHT_EVENT_FIBER_WAIT
-                                 : metric >= SIGHT_METRIC_HEAP_OBJECTS ? SIGHT_EVENT_HEAP
-                                                                       : SIGHT_EVENT_ALLOCATION;
-    if (!sight_metrics[metric].flag || view->kind_counts[kind])
+    if (!sight_metrics[metric].flag || sight_view_has_metric(view, metric))
         return false;
     sight_buffer_printf(out, "The recording has no %s, which only `rbsight run %s` records.\n",
                         sight_metrics[metric].title, sight_metrics[metric].flag);

@@ -23,8 +23,7 @@ struct places {
 bool sight_thread_is_shown(const struct sight_view *view, sight_id thread)
 {
     const struct sight_view_thread *row = &view->threads[thread];
-    return row->selected &&
-           (!sight_view_is_filtered(view) || row->times.cpu_ns || sight_times_wall_ns(&row->times));
+    return row->selected && (row->times.cpu_ns || sight_times_wall_ns(&row->times));
 }
 
 double sight_actual_rate(const struct sight_usage *usage)

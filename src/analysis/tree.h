@@ -54,8 +54,8 @@ struct sight_methods {
     size_t count;
 };
 
-// The methods that have a total, by falling `self`. With `fold_blocks`, blocks count as their method.
-// Deinit is due either way.
+// The methods that have a total, by falling `self`. With `fold_blocks`, blocks count as their method. With
+// the view's `options.lines`, each line is one. Deinit is due either way.
 bool sight_methods_init(struct sight_methods *methods, const struct sight_view *view,
                         const struct sight_totals *totals, bool fold_blocks, struct sight_error *err);
 void sight_methods_deinit(struct sight_methods *methods);

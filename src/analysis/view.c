@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "analysis/focus.h"
 #include "analysis/thread_names.h"
 
 static const uint64_t NO_CENSUS = UINT64_MAX;
@@ -81,6 +82,8 @@ bool sight_view_init(struct sight_view *view, struct sight_profile *profile,
         !sight_code_index_init(&view->code, catalog) || !sight_name_threads(view, profile) ||
         sight_catalog_failed(catalog))
         return sight_fail_memory(err);
+    if (options->method && !sight_select_method(view, err))
+        return false;
     select_threads(view);
     select_labels(view);
     survey_events(view);
@@ -95,6 +98,7 @@ void sight_view_deinit(struct sight_view *view)
     free(view->threads);
     free(view->selected_labels);
     free(view->census_ns);
+    free(view->under_method);
     *view = (struct sight_view){ 0 };
 }
 
@@ -112,11 +116,25 @@ uint64_t sight_view_process_ns(const struct sight_view *view, sight_id process)
     return SIGHT_EXCESS(to_ns, from_ns);
 }
 
+bool sight_view_has_metric(const struct sight_view *view, enum sight_metric metric)
+{
+    const char *flag = sight_metrics[metric].flag;
+    enum sight_event_kind kind = !flag                                 ? SIGHT_EVENT_TIME
+                                 : metric == SIGHT_METRIC_FIBER_WAIT   ? SIGHT_EVENT_FIBER_WAIT
+                                 : metric >= SIGHT_METRIC_HEAP_OBJECTS ? SIGHT_EVENT_HEAP
+                                                                       : SIGHT_EVENT_ALLOCATION;
+    for (sight_id id = 1; flag && id <= view->profile->processes.last; id++) {
+        if (strstr(sight_process_property(view->profile, id, SIGHT_PROPERTY_FEATURES), flag + strlen("--")))
+            return true;
+    }
+    return view->kind_counts[kind] > 0;
+}
+
 bool sight_view_is_filtered(const struct sight_view *view)
 {
     const struct sight_view_options *options = &view->options;
-    return options->thread_glob || options->pid || options->states || options->label_count ||
-           options->from_ns || options->to_ns;
+    return options->method || options->thread_glob || options->pid || options->states ||
+           options->label_count || options->from_ns || options->to_ns;
 }
 
 // Rounds at both edges, so that adjacent windows add up to the whole.
@@ -155,7 +173,8 @@ static bool cut(const struct sight_view *view, const struct sight_event *event, 
     if (!thread && !sight_view_has_process(view, event->process))
         return false;
     if (event->kind != SIGHT_EVENT_COUNTER &&
-        (!view->threads[thread].selected || !view->selected_labels[event->labels]))
+        (!view->threads[thread].selected || !view->selected_labels[event->labels] ||
+         (view->options.method && !view->under_method[stack])))
         return false;
     *slice = (struct sight_slice){
         .event = event,
@@ -169,7 +188,8 @@ static bool cut(const struct sight_view *view, const struct sight_event *event, 
         .stack = stack ? stack : view->unsampled,
         .next = slice->next,
     };
-    if (event->kind == SIGHT_EVENT_TIME || event->kind == SIGHT_EVENT_SPELL) {
+    if (event->kind == SIGHT_EVENT_TIME || event->kind == SIGHT_EVENT_SPELL ||
+        event->kind == SIGHT_EVENT_CRASH) {
         slice->state = sight_state_of(&view->code, event, &slice->reason);
         if (view->options.states && !(view->options.states & 1U << slice->state))
             return false;

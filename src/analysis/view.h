@@ -50,6 +50,8 @@ struct sight_view {
     struct sight_view_thread *threads;     // by id; thread 0 is called "(unknown)"
     bool *selected_labels;                 // by label set
     uint64_t *census_ns;                   // by process: when its last census in the window was taken
+    sight_id method;                       // a string: the one that --method names
+    bool *under_method;                    // by stack
     size_t kind_counts[SIGHT_EVENT_KINDS]; // of the profile's events, filtered or not
 };
 
@@ -62,6 +64,8 @@ void sight_view_deinit(struct sight_view *view);
 bool sight_view_has_process(const struct sight_view *view, sight_id process);
 // How long the process was recorded for, within the window.
 uint64_t sight_view_process_ns(const struct sight_view *view, sight_id process);
+// Whether the recording was made in a way that gives the metric, whatever the filters.
+bool sight_view_has_metric(const struct sight_view *view, enum sight_metric metric);
 // Whether any filter is set.
 bool sight_view_is_filtered(const struct sight_view *view);
 
@@ -70,7 +74,7 @@ struct sight_slice {
     const struct sight_event *event;
     uint64_t time_ns, duration_ns, weight;
     uint32_t count, samples;
-    enum sight_state state; // of TIME and SPELL events; unknown for the others
+    enum sight_state state; // of TIME, SPELL and CRASH events; unknown for the others
     enum sight_reason reason;
     sight_id thread; // may be 0: a counter, a census, an unknown holder
     sight_id stack;  // never 0

@@ -6,6 +6,7 @@
 #include "formats/findings.h"
 #include "formats/format.h"
 #include "formats/libraries.h"
+#include "formats/method_report.h"
 #include "formats/terminal.h"
 
 enum {
@@ -121,6 +122,8 @@ static void write_overview(const struct sight_overview *overview, struct sight_b
 
 static bool write_summary(const struct sight_view *view, struct sight_buffer *out, struct sight_error *err)
 {
+    if (view->options.method)
+        return sight_method_write_text(view, out, err);
     struct sight_overview overview;
     bool made = sight_overview_init(&overview, view, err);
     if (made)

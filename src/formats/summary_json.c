@@ -5,6 +5,7 @@
 #include "formats/findings.h"
 #include "formats/format.h"
 #include "formats/libraries.h"
+#include "formats/method_report.h"
 #include "formats/values.h"
 
 enum {
@@ -229,6 +230,8 @@ static void write_overview(const struct sight_overview *overview, struct sight_j
     write_memory("allocations", &overview->allocations, json);
     write_memory("heap", &overview->heap, json);
     write_gc(overview, json);
+    if (view->options.method)
+        sight_method_write_json(view, json);
     sight_libraries_json(view, json);
     sight_crashes_json(view, json);
     write_caveats(overview, json);

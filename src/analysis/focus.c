@@ -1,0 +1,239 @@
+#include "analysis/focus.h"
+
+#include <string.h>
+
+#include "base/buffer.h"
+
+enum {
+    MOST_SUGGESTED = 5
+};
+
+enum match {
+    MATCH_EXACT,
+    MATCH_ENDING, // "query" or "Api#query" for "V1::Api#query"
+    MATCH_PART,
+};
+
+static bool matches(const char *name, const char *wanted, enum match match)
+{
+    size_t size = strlen(name);
+    size_t wanted_size = strlen(wanted);
+    if (match == MATCH_EXACT)
+        return strcmp(name, wanted) == 0;
+    if (match == MATCH_PART)
+        return strcasestr(name, wanted) != NULL;
+    return size > wanted_size && strcmp(name + size - wanted_size, wanted) == 0 &&
+           strchr("#.:", name[size - wanted_size - 1]);
+}
+
+static size_t find_methods(const struct sight_view *view, enum match match, sight_id found[MOST_SUGGESTED])
+{
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    size_t count = 0;
+    for (sight_id id = 1; id <= catalog->functions.last && count < MOST_SUGGESTED; id++) {
+        sight_id method = view->code.functions[id].method;
+        size_t at = 0;
+        while (at < count && found[at] != method)
+            at++;
+        if (at == count && (matches(sight_string(catalog, method), view->options.method, match) ||
+                            matches(sight_string(catalog, sight_function_at(catalog, id).name),
+                                    view->options.method, match)))
+            found[count++] = method;
+    }
+    return count;
+}
+
+static bool resolve(struct sight_view *view, struct sight_error *err)
+{
+    sight_id found[MOST_SUGGESTED];
+    size_t count = 0;
+    enum match match = MATCH_EXACT;
+    while (!(count = find_methods(view, match, found)) && match < MATCH_PART)
+        match++;
+    if (count == 1 && match != MATCH_PART) {
+        view->method = found[0];
+        return true;
+    }
+    if (match == MATCH_PART)
+        sight_fail(err, SIGHT_NOT_FOUND, "no method \"%s\" was sampled", view->options.method);
+    else
+        sight_fail(err, SIGHT_USAGE, "several methods are called \"%s\"", view->options.method);
+    struct sight_buffer names = { 0 };
+    for (size_t i = 0; i < count; i++)
+        sight_buffer_printf(&names, "%s%s", i ? ", " : "", sight_string(&view->profile->catalog, found[i]));
+    if (count)
+        sight_advise(err, "Try %s.", sight_buffer_string(&names));
+    else
+        sight_advise(err, "`rbsight report -f summary-by-line --metric wall` lists those that were.");
+    sight_buffer_deinit(&names);
+    return false;
+}
+
+static bool ends_in_method(const struct sight_view *view, sight_id stack)
+{
+    return view->code.functions[sight_leaf_function(&view->profile->catalog, stack)].method == view->method;
+}
+
+bool sight_select_method(struct sight_view *view, struct sight_error *err)
+{
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    if (!resolve(view, err))
+        return false;
+    view->under_method = calloc((size_t)catalog->stacks.last + 1, sizeof *view->under_method);
+    if (!view->under_method)
+        return sight_fail_memory(err);
+    for (sight_id id = 1; id <= catalog->stacks.last; id++)
+        view->under_method[id] =
+            view->under_method[sight_stack_at(catalog, id).parent] || ends_in_method(view, id);
+    return true;
+}
+
+// The frames around the method on one stack.
+struct passage {
+    sight_id caller, inside, callee;
+};
+
+struct tally {
+    sight_id name;
+    uint32_t line;
+    struct sight_focus_row row;
+};
+
+enum list {
+    CALLERS,
+    CALLEES,
+    LINES,
+    LISTS
+};
+
+static void add(struct sight_table *table, sight_id name, struct sight_focus_row row)
+{
+    struct tally *tally = sight_table_upsert(table, (uint32_t[]){ name, row.line });
+    if (tally)
+        tally->row = (struct sight_focus_row){ row.function, row.line, tally->row.value + row.value,
+                                               tally->row.self + row.self };
+}
+
+static void trace(const struct sight_view *view, struct passage *passages)
+{
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    for (sight_id id = 1; id <= catalog->stacks.last; id++) {
+        struct sight_stack stack = sight_stack_at(catalog, id);
+        struct passage passage = passages[stack.parent];
+        if (ends_in_method(view, id))
+            passage = (struct passage){ passage.inside ? passage.caller
+                                                       : sight_stack_at(catalog, stack.parent).frame,
+                                        stack.frame, 0 };
+        else if (passage.inside && !passage.callee)
+            passage.callee = stack.frame;
+        passages[id] = passage;
+    }
+}
+
+// The function that is named as the method and starts first, in the file that has most of the value.
+static sight_id find_definition(const struct sight_view *view, const struct sight_totals *totals,
+                                const struct passage *passages)
+{
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    sight_id heaviest = 0;
+    for (sight_id id = 1; id < totals->count; id++)
+        heaviest = totals->values[id] > totals->values[heaviest] ? id : heaviest;
+    sight_id best = sight_frame_at(catalog, passages[heaviest].inside).function;
+    for (sight_id id = 1; id <= catalog->functions.last; id++) {
+        struct sight_function function = sight_function_at(catalog, id);
+        if (function.name == view->method &&
+            (!best || (sight_function_at(catalog, best).name != view->method &&
+                       function.file == sight_function_at(catalog, best).file)))
+            best = id;
+    }
+    return best;
+}
+
+static void tally_up(struct sight_focus *focus, const struct sight_view *view,
+                     const struct sight_totals *totals, const struct passage *passages,
+                     struct sight_table tables[LISTS])
+{
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    for (sight_id id = 1; id < totals->count; id++) {
+        uint64_t value = totals->values[id];
+        if (!value)
+            continue;
+        struct sight_frame caller = sight_frame_at(catalog, passages[id].caller);
+        struct sight_frame inside = sight_frame_at(catalog, passages[id].inside);
+        struct sight_frame callee = sight_frame_at(catalog, passages[id].callee);
+        uint64_t self = callee.function ? 0 : value;
+        bool same_file = sight_function_at(catalog, inside.function).file ==
+                         sight_function_at(catalog, focus->function).file;
+        focus->total += value;
+        focus->self += self;
+        add(&tables[CALLERS], sight_function_at(catalog, caller.function).name,
+            (struct sight_focus_row){ caller.function, caller.line, value, self });
+        add(&tables[LINES], 0,
+            (struct sight_focus_row){ inside.function, same_file ? inside.line : 0, value, self });
+        add(&tables[CALLEES], sight_function_at(catalog, callee.function).name,
+            (struct sight_focus_row){ callee.function, 0, value, self });
+    }
+}
+
+static int by_line(const void *left, const void *right)
+{
+    const struct sight_focus_row *a = left;
+    const struct sight_focus_row *b = right;
+    return a->line != b->line ? (a->line > b->line) - (a->line < b->line)
+                              : (a->function > b->function) - (a->function < b->function);
+}
+
+static int by_value(const void *left, const void *right)
+{
+    const struct sight_focus_row *a = left;
+    const struct sight_focus_row *b = right;
+    return a->value != b->value ? (a->value < b->value) - (a->value > b->value) : by_line(a, b);
+}
+
+static bool list_rows(sight_focus_rows *rows, const struct sight_table *table,
+                      int (*compare)(const void *, const void *))
+{
+    for (sight_id id = 1; id <= table->last; id++) {
+        if (!SIGHT_PUSH(rows, ((struct tally *)sight_table_row(table, id))->row))
+            return false;
+    }
+    if (rows->count)
+        qsort(rows->items, rows->count, sizeof *rows->items, compare);
+    return !table->failed;
+}
+
+bool sight_focus_init(struct sight_focus *focus, const struct sight_view *view, struct sight_error *err)
+{
+    *focus = (struct sight_focus){ 0 };
+    struct sight_view unfocused = *view;
+    unfocused.options.method = NULL;
+    for (struct sight_slice slice = { 0 }; sight_view_next_value(&unfocused, view->options.metric, &slice);)
+        focus->whole += slice.value;
+
+    struct sight_table empty = SIGHT_TABLE(struct tally, offsetof(struct tally, row));
+    struct sight_table tables[LISTS] = { empty, empty, empty };
+    struct sight_totals totals;
+    struct passage *passages = sight_totals_init(&totals, view, view->options.metric, err)
+                                   ? calloc(totals.count, sizeof *passages)
+                                   : NULL;
+    if (passages) {
+        trace(view, passages);
+        focus->function = find_definition(view, &totals, passages);
+        tally_up(focus, view, &totals, passages, tables);
+    }
+    bool whole = passages && list_rows(&focus->callers, &tables[CALLERS], by_value) &&
+                 list_rows(&focus->callees, &tables[CALLEES], by_value) &&
+                 list_rows(&focus->lines, &tables[LINES], by_line);
+    for (size_t i = 0; i < LISTS; i++)
+        sight_table_deinit(&tables[i]);
+    free(passages);
+    sight_totals_deinit(&totals);
+    return whole || sight_fail_memory(err);
+}
+
+void sight_focus_deinit(struct sight_focus *focus)
+{
+    SIGHT_FREE(&focus->callers);
+    SIGHT_FREE(&focus->callees);
+    SIGHT_FREE(&focus->lines);
+}
