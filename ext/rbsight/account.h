@@ -27,11 +27,12 @@ struct sight_account {
     struct sight_thread_info info;
     char name[256], ractor_name[128];
     bool described;  // the sessions have `info` as it is
+    
     uint32_t checks; // of its name, that were due
     uint32_t releases_at_check;
 
     // How much of the thread's totals has been written.
-    uint64_t cpu_ns, held_ns, tallies[SIGHT_TALLIES];
+    uint64_t cpu_ns, held_ns, gc_ns, tallies[SIGHT_TALLIES];
     uint64_t sampled_ns, spells_until_ns;
     uint8_t ran_as; // enum sight_activity, of SIGHT_PLACE_RAN
 

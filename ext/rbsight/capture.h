@@ -8,8 +8,10 @@ enum {
     SIGHT_NESTED_LABELS_MAX = 32,
     // The low bits of a captured `iseq` hold the frame's count for sight_raw_stack's `finishes`.
     SIGHT_FINISHES_MASK = 7,
-    // The `method` of a captured frame that stands for the middle of a deep stack.
+    // The `method` of a captured frame that stands for the middle of a deep stack,
     SIGHT_GAP_METHOD = 1,
+    // and of one from the public API, whose `pc` points to its sight_public_name.
+    SIGHT_PUBLIC_METHOD = 3,
 };
 
 enum sight_capture_kind {
@@ -30,14 +32,14 @@ struct sight_capture {
     uint32_t gc_count; // when the copy began
     uint32_t body_size;
     uint16_t kept, fresh; // the stack is `kept` frames of the thread's last one, and `fresh` more
-    uint8_t labels;
+    uint8_t labels; // words: each an Rbsight::Labels, or with `label_text` all of them its bytes
     uint8_t kind; // enum sight_capture_kind
-    bool has_stack;
+    bool has_stack, label_text;
     bool unpinned; // copied while another thread collected garbage, which may have moved its frames
 };
 
 struct sight_cpu_body {
-    uint64_t cpu_ns, held_ns; // the thread's totals
+    uint64_t cpu_ns, held_ns, gc_ns; // the thread's totals
     uint8_t activity;         // enum sight_activity
     bool slept;               // it has blocked without releasing the GVL since its last sample
     // What the native feature has copied follows.
@@ -46,7 +48,7 @@ struct sight_cpu_body {
 // A wait, or the part of it from `from_ns` on.
 struct sight_wait {
     uint64_t released_ns, from_ns, ready_ns, until_ns;
-    uint64_t cpu_ns;
+    uint64_t cpu_ns; // with signals, what their samples have found; without, what the clock says
     uintptr_t mutex;
     uint8_t verdict; // enum sight_verdict
 };
@@ -59,10 +61,25 @@ struct sight_wait_body {
     bool whole; // the wait counts by itself, and is in no tally
 };
 
+// What a thread's `frames` points into. It is mapped apart, since most of it is never touched.
+struct sight_thread_room {
+    struct sight_raw_frame frames[SIGHT_DEPTH_MAX];
+    struct sight_wait_body deferred_wait;
+};
+
+// A stack that Ruby's public API has given.
+struct sight_public_stack {
+    struct sight_raw_frame frames[SIGHT_DEPTH_MAX]; // root first
+    size_t depth;
+    sight_addr labels[UINT8_MAX]; // as an Rbsight::Labels holds them, and then NULs
+    size_t label_words;
+};
+
 struct sight_capture_request {
     enum sight_capture_kind kind;
     uint64_t time_ns;
     size_t body_size;
+    const struct sight_public_stack *given; // instead of a walk
     bool stackless;
     bool interrupted; // by a signal, so its top frame may be half built
     bool in_gc;       // the thread itself is running the GC, which pins its stack, or has just done so
@@ -75,6 +92,8 @@ struct sight_capture_request {
 struct sight_capture *sight_capture_begin(struct sight_tracked *thread,
                                           const struct sight_capture_request *request);
 void sight_capture_commit(struct sight_capture *capture);
+// Both at once, for a body that is ready.
+bool sight_capture_push(struct sight_tracked *thread, const struct sight_capture_request *request, const void *body);
 
 // Copies the stack of a thread that stands still, root first, into SIGHT_DEPTH_MAX frames. Gives its depth.
 size_t sight_capture_frames(uintptr_t thread_address, struct sight_raw_frame *frames);

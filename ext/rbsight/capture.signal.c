@@ -18,7 +18,7 @@ struct walk {
     size_t kept;
     unsigned finishes;
     size_t label_count;
-    sight_addr labels[SIGHT_NESTED_LABELS_MAX];
+    sight_addr *labels; // room for SIGHT_NESTED_LABELS_MAX
 };
 
 // ep[-2], ep[-1] and ep[0]: VM_ENV_DATA_INDEX_* in vm_core.h.
@@ -119,18 +119,57 @@ static bool copy_stack(struct walk *walk, uintptr_t thread_address,
     copy_frame(walk, top, true, request->interrupted);
     if (request->leaf_cfp == top - size && walk->depth < SIGHT_DEPTH_MAX)
         add_frame(walk, (struct sight_raw_frame){ .method = request->leaf_method });
-    walk->kept = SIGHT_MIN(walk->kept, walk->depth);
     return true;
 }
 
 size_t sight_capture_frames(uintptr_t thread_address, struct sight_raw_frame *frames)
 {
-    struct walk walk = { .frames = frames };
+    sight_addr labels[SIGHT_NESTED_LABELS_MAX];
+    struct walk walk = { .frames = frames, .labels = labels };
     return copy_stack(&walk, thread_address, &(struct sight_capture_request){ 0 }) ? walk.depth : 0;
 }
 
-struct sight_capture *sight_capture_begin(struct sight_tracked *thread,
-                                          const struct sight_capture_request *request)
+static void take_stack(struct sight_capture *header, struct walk *walk, const struct sight_capture_request *request)
+{
+    const struct sight_tracked *thread = header->thread;
+    walk->kept = thread->generation == header->generation ? thread->depth : 0;
+    if (request->given) {
+        for (size_t i = 0; i < request->given->depth; i++)
+            add_frame(walk, request->given->frames[i]);
+        walk->label_count = request->given->label_words;
+        header->label_text = true;
+    } else {
+        header->gc_count = (uint32_t)rb_gc_count();
+        header->unpinned = rb_during_gc();
+        if (!copy_stack(walk, thread->address, request))
+            return;
+    }
+    header->has_stack = true;
+    header->kept = (uint16_t)SIGHT_MIN(walk->kept, walk->depth);
+    header->fresh = (uint16_t)(walk->depth - header->kept);
+    header->labels = (uint8_t)walk->label_count;
+}
+
+static struct sight_capture *push(const struct sight_capture *header, const struct sight_raw_frame *frames,
+                                  const sight_addr *labels)
+{
+    size_t frames_size = header->fresh * sizeof *frames;
+    size_t labels_size = header->labels * sizeof *labels;
+    struct sight_capture *capture =
+        sight_ring_reserve(&sight_shared.ring, sizeof *header + frames_size + labels_size + header->body_size);
+    if (!capture) {
+        sight_shared.lost_to_full_ring++;
+        return NULL;
+    }
+    *capture = *header;
+    if (header->has_stack) {
+        memcpy(sight_capture_fresh(capture), frames + header->kept, frames_size);
+        memcpy(sight_capture_labels(capture), labels, labels_size);
+    }
+    return capture;
+}
+
+struct sight_capture *sight_capture_begin(struct sight_tracked *thread, const struct sight_capture_request *request)
 {
     struct sight_capture header = {
         .thread = thread,
@@ -140,40 +179,19 @@ struct sight_capture *sight_capture_begin(struct sight_tracked *thread,
         .body_size = (uint32_t)request->body_size,
         .kind = (uint8_t)request->kind,
     };
-    struct walk walk = { .frames = thread->frames };
-    // A signal may land in a hook that is itself capturing; the time goes to the next sample.
-    bool walks = !request->stackless && !sight_shared.public_api;
-    if (walks && atomic_exchange(&thread->capturing, true))
+    if (request->stackless || !(request->given || thread->address))
+        return push(&header, NULL, NULL);
+    // A signal may land in a hook that is itself capturing; its time goes to the next sample.
+    if (atomic_exchange(&thread->capturing, true))
         return NULL;
-    if (walks) {
-        header.gc_count = (uint32_t)rb_gc_count();
-        header.unpinned = rb_during_gc();
-        walk.kept = thread->generation == header.generation ? thread->depth : 0;
-        header.has_stack = copy_stack(&walk, thread->address, request);
-    }
-    if (header.has_stack) {
-        header.kept = (uint16_t)walk.kept;
-        header.fresh = (uint16_t)(walk.depth - walk.kept);
-        header.labels = (uint8_t)walk.label_count;
-    }
+    sight_addr labels[SIGHT_NESTED_LABELS_MAX];
+    struct walk walk = { .frames = thread->frames, .labels = labels };
+    take_stack(&header, &walk, request);
+    struct sight_capture *capture = push(&header, walk.frames, request->given ? request->given->labels : labels);
 
-    size_t frames_size = header.fresh * sizeof *walk.frames;
-    size_t labels_size = header.labels * sizeof *walk.labels;
-    struct sight_capture *capture = sight_ring_reserve(
-        &sight_shared.ring, sizeof header + frames_size + labels_size + request->body_size);
-    if (capture) {
-        *capture = header;
-        if (frames_size)
-            memcpy(sight_capture_fresh(capture), walk.frames + walk.kept, frames_size);
-        memcpy(sight_capture_labels(capture), walk.labels, labels_size);
-    } else {
-        sight_shared.lost_to_full_ring++;
-    }
-    if (!walks)
-        return capture;
     // A GC that begins after this check finds the frames in the ring, and pins them.
-    bool unpinned =
-        !request->in_gc && (header.unpinned || rb_during_gc() || (uint32_t)rb_gc_count() != header.gc_count);
+    bool unpinned = !request->given && !request->in_gc &&
+                    (header.unpinned || rb_during_gc() || (uint32_t)rb_gc_count() != header.gc_count);
     if (capture)
         capture->unpinned = unpinned;
     thread->depth = capture && header.has_stack && !unpinned ? (uint32_t)walk.depth : 0;
@@ -187,6 +205,16 @@ void sight_capture_commit(struct sight_capture *capture)
     sight_ring_commit(capture);
     if (sight_ring_used(&sight_shared.ring) > sight_shared.ring.capacity / 4)
         sight_wake_collector();
+}
+
+bool sight_capture_push(struct sight_tracked *thread, const struct sight_capture_request *request, const void *body)
+{
+    struct sight_capture *capture = sight_capture_begin(thread, request);
+    if (!capture)
+        return false;
+    memcpy(sight_capture_body(capture), body, request->body_size);
+    sight_capture_commit(capture);
+    return true;
 }
 
 void sight_wait_amounts(const struct sight_wait *wait, uint64_t amounts[SIGHT_TALLIES])

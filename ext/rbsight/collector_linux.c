@@ -64,21 +64,22 @@ uint64_t sight_collector_overhead_ns(void)
 
 static bool polls_gvl(void)
 {
-    return !SIGHT_HAS_GVL_HOOKS && !sight_shared.public_api && rate_hz;
+    return !SIGHT_HAS_GVL_HOOKS && sight_shared.knows_layout && rate_hz;
 }
 
 void sight_collector_configure(const struct sight_options *options)
 {
-    if (options->rate_hz == rate_hz && !(options->features & SIGHT_FEATURE_NATIVE && tick_interval_ns))
+    static unsigned features;
+    if (options->rate_hz == rate_hz && options->features == features)
         return;
+    features = options->features;
     rate_hz = options->rate_hz;
-    unsigned delivered_hz = sight_timers_set_rate(sight_shared.public_api ? 0 : rate_hz);
+    unsigned delivered_hz = sight_timers_set_rate(sight_shared.uses_signals ? rate_hz : 0);
     tick_interval_ns =
-        rate_hz > delivered_hz && !sight_shared.public_api ? SIGHT_SECOND / (rate_hz - delivered_hz) : 0;
+        rate_hz > delivered_hz ? SIGHT_SECOND / (rate_hz - delivered_hz) : 0;
     if (tick_interval_ns && options->features & SIGHT_FEATURE_NATIVE) {
-        tick_interval_ns = 0;
-        sight_sessions_note("Native frames need a signal, so the rate is that of the kernel's tick at most.",
-                            0);
+        tick_interval_ns = sight_shared.uses_signals ? 0 : tick_interval_ns;
+        sight_sessions_note("Only samples taken by a signal have native frames, which limits their rate to the kernel's tick.", SIGHT_FEATURE_NATIVE);
     }
     sight_drain_set_rate(rate_hz);
     next_tick_ns = sight_now_ns() + tick_interval_ns;
@@ -154,7 +155,7 @@ static uint64_t poll_once(uint64_t now_ns)
     } else if (rate_hz) {
         interval_ns = sight_watch_poll(now_ns, rate_hz);
     }
-    sight_roster_retire();
+    sight_roster_retire(false);
     return interval_ns && interval_ns < rare_poll_ns ? interval_ns : rare_poll_ns;
 }
 

@@ -7,6 +7,8 @@
 
 static bool holds_gvl(const struct sight_tracked *thread)
 {
+    if (!sight_shared.uses_signals)
+        return true;
     if (SIGHT_HAS_GVL_HOOKS)
         return thread->phase == SIGHT_PHASE_HOLDING;
     return sight_word_at(thread->ractor, (intptr_t)sight_shared.holder_offset) == thread->address;
@@ -34,7 +36,7 @@ static void sample(struct sight_carrier *carrier, struct sight_tracked *thread, 
     const struct sight_feature *native =
         context && sight_shared.features & SIGHT_FEATURE_NATIVE ? &sight_feature_native : NULL;
     size_t native_size = native ? native->sample_size(thread, context) : 0;
-    request->in_gc |= holding && rb_during_gc();
+    request->in_gc |= context && holding && rb_during_gc();
     request->interrupted = context != NULL;
     request->body_size = sizeof(struct sight_cpu_body) + native_size;
     struct sight_capture *capture = sight_capture_begin(thread, request);
@@ -43,6 +45,7 @@ static void sample(struct sight_carrier *carrier, struct sight_tracked *thread, 
     struct sight_cpu_body *body = sight_capture_body(capture);
     *body = (struct sight_cpu_body){
         .cpu_ns = thread->cpu_ns,
+        .gc_ns = sight_shared.uses_signals ? 0 : thread->gc_ns,
         .held_ns = sight_held_ns(thread, request->time_ns),
         .activity = request->in_gc ? SIGHT_ACTIVITY_GC
                     : holding      ? SIGHT_ACTIVITY_HOLDING

@@ -67,12 +67,11 @@ static void report(struct step done)
     struct sight_capture_request request = {
         .kind = SIGHT_CAPTURE_GC, .time_ns = done.start_ns, .body_size = sizeof done, .stackless = true
     };
-    struct sight_capture *capture = thread && done.duration_ns ? sight_capture_begin(thread, &request) : NULL;
     timed_ns += done.duration_ns;
-    if (!capture)
+    if (!thread || !done.duration_ns)
         return;
-    *(struct step *)sight_capture_body(capture) = done;
-    sight_capture_commit(capture);
+    thread->gc_ns += done.duration_ns;
+    sight_capture_push(thread, &request, &done);
 }
 
 static void on_gc_event(rb_event_flag_t event, VALUE data, VALUE self, ID method, VALUE klass)

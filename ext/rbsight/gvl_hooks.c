@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "cpu.h"
-#include "feature.h"
+#include "safepoints.h"
 #include "threads.h"
 
 #if !SIGHT_HAS_THREAD_SCHEDULER
@@ -48,6 +48,14 @@ static bool spend(int32_t price)
     return true;
 }
 
+static uint64_t charge_own_cpu(struct sight_tracked *thread)
+{
+    struct sight_carrier *carrier = sight_carrier_current();
+    if (!carrier || carrier != thread->carrier || carrier->thread != thread)
+        return 0;
+    return sight_carrier_charge(carrier, thread, sight_clock_ns(CLOCK_THREAD_CPUTIME_ID));
+}
+
 static void released(struct sight_tracked *thread, uint64_t now_ns, bool watched)
 {
     if (thread->phase != SIGHT_PHASE_HOLDING)
@@ -56,6 +64,8 @@ static void released(struct sight_tracked *thread, uint64_t now_ns, bool watched
     uintptr_t mutex =
         thread->address ? sight_word_at(thread->address, sight_shared.layout.thread.locking_mutex) : 0;
     uint64_t blocks = watched && spend(PRICE_OF_WATCHING) ? sight_own_blocks() : 0;
+    if (blocks && !sight_shared.uses_signals)
+        charge_own_cpu(thread);
     thread->releases++;
     thread->verdict = SIGHT_VERDICT_OPEN;
     atomic_store_explicit(&thread->mutex, mutex, memory_order_relaxed);
@@ -129,17 +139,16 @@ static void record_wait(struct sight_tracked *thread, struct sight_wait_body *bo
         // Only a block's stack tells a sleep from I/O; other spells need none.
         .stackless = !due && !amounts[SIGHT_TALLY_BLOCKED_NS],
     };
-    struct sight_capture *capture = sight_capture_begin(thread, &request);
-    if (capture) {
-        *(struct sight_wait_body *)sight_capture_body(capture) = *body;
-        sight_capture_commit(capture);
-    } else if (body->whole) {
+    if (!sight_shared.knows_layout)
+        sight_safepoints_defer_wait(thread, body);
+    else if (!sight_capture_push(thread, &request, body) && body->whole)
         tally(thread, amounts, body->tallies);
-    }
 }
 
 static void resumed(struct sight_tracked *thread, uint64_t now_ns)
 {
+    if (!sight_shared.uses_signals && thread->blocks_at_release)
+        thread->wait_cpu_ns += charge_own_cpu(thread);
     struct sight_carrier *carrier = sight_carrier_own();
     if (carrier)
         sight_carrier_bind(carrier, thread);
@@ -168,9 +177,7 @@ static void resumed(struct sight_tracked *thread, uint64_t now_ns)
 
 static void exited(struct sight_tracked *thread, uint64_t now_ns)
 {
-    struct sight_carrier *carrier = sight_carrier_current();
-    if (carrier && carrier->thread == thread)
-        sight_carrier_charge(carrier, thread, sight_clock_ns(CLOCK_THREAD_CPUTIME_ID));
+    charge_own_cpu(thread);
     sight_thread_end(thread, now_ns);
 }
 

@@ -70,6 +70,8 @@ static void place_time(struct sight_tracked *thread, int phase)
         account->unplaced_blocks = 0;
         sight_blame_block(thread, event, thread->mutex);
     } else {
+        if (!sight_shared.uses_signals)
+            event.weight = sight_ledger_take_unsampled_cpu(thread, event.duration_ns);
         sight_sessions_write(thread, &event, 0, 0);
     }
 }
@@ -223,8 +225,6 @@ static void inspect_in_turn(uint64_t now_ns, bool parked, int effort)
 
 void sight_gvl_poll(uint64_t now_ns)
 {
-    if (sight_shared.public_api)
-        return;
     gvl_ractor = 0;
     SIGHT_EACH_THREAD (thread) {
         if (thread->phase == SIGHT_PHASE_ENDED || !sight_account_of(thread))
@@ -242,8 +242,6 @@ void sight_gvl_poll(uint64_t now_ns)
 void sight_gvl_poll_settle(struct sight_tracked *thread, uint64_t now_ns, bool boundary)
 {
     struct sight_account *account = thread->account;
-    if (sight_shared.public_api)
-        return;
     advance(thread, now_ns);
     if (boundary && !account->placed && thread->phase < SIGHT_PHASE_HOLDING)
         inspect(thread, now_ns);

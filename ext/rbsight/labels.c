@@ -1,12 +1,32 @@
 #include "labels.h"
 
 static VALUE labels_class;
-static ID apply_id;
+static ID apply_id, fiber_key;
 
+static VALUE yield_nothing(VALUE unused)
+{
+    (void)unused;
+    return rb_yield_values(0);
+}
+
+static VALUE set_fiber_labels(VALUE labels)
+{
+    VALUE thread = rb_thread_current();
+    return RB_OBJ_FROZEN(thread) ? Qnil : rb_thread_local_aset(thread, fiber_key, labels);
+}
+
+VALUE sight_labels_of(VALUE thread)
+{
+    VALUE labels = rb_thread_local_aref(thread, fiber_key);
+    return RB_TYPE_P(labels, T_STRING) ? labels : Qnil;
+}
+
+// Ruby's public API does not give a frame's receiver, so for safepoints the fiber has a copy of all its labels.
 static VALUE apply(VALUE self)
 {
-    (void)self;
-    return rb_yield_values(0);
+    VALUE outer = sight_labels_of(rb_thread_current());
+    set_fiber_labels(NIL_P(outer) ? self : rb_str_plus(outer, self));
+    return rb_ensure(yield_nothing, Qnil, set_fiber_labels, outer);
 }
 
 // Each text ends in a NUL, so one inside it becomes a space.
@@ -50,6 +70,7 @@ void sight_labels_call_inside(rb_block_call_func_t block, VALUE data)
 void sight_labels_define(VALUE rbsight)
 {
     apply_id = rb_intern("apply");
+    fiber_key = rb_intern("__rbsight_labels__");
     labels_class = rb_define_class_under(rbsight, "Labels", rb_cString);
     rb_gc_register_mark_object(labels_class);
     rb_ext_ractor_safe(true);

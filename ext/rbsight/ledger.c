@@ -74,10 +74,25 @@ void sight_ledger_sample(const struct sight_capture *capture, struct sight_named
     usage.ticks++;
     usage.tick_span_ns += cpu_ns;
 
-    struct sight_event event = time_event(body->activity, capture->time_ns, wall_ns, named);
-    event.weight = cpu_ns;
+    // No safepoint lies inside a GC, so there its measured time is split off.
+    uint64_t gc_ns = take(&account->gc_ns, SIGHT_MIN(body->gc_ns, account->gc_ns + SIGHT_MIN(cpu_ns, wall_ns)));
+    struct sight_event gc = time_event(SIGHT_ACTIVITY_GC, capture->time_ns - wall_ns + gc_ns, gc_ns, named);
+    gc.weight = gc_ns;
+    if (gc_ns)
+        sight_sessions_write(capture->thread, &gc, 0, 0);
+
+    struct sight_event event = time_event(body->activity, capture->time_ns, wall_ns - gc_ns, named);
+    event.weight = cpu_ns - gc_ns;
     event.samples = 1;
     write_sample(capture, event);
+}
+
+uint64_t sight_ledger_take_unsampled_cpu(struct sight_tracked *thread, uint64_t most_ns)
+{
+    struct sight_carrier *carrier = thread->carrier;
+    if (!SIGHT_HAS_GVL_HOOKS && carrier)
+        sight_carrier_charge(carrier, thread, sight_carrier_cpu_ns(carrier));
+    return take(&thread->account->cpu_ns, SIGHT_MIN(thread->cpu_ns, thread->account->cpu_ns + most_ns));
 }
 
 void sight_ledger_stall(struct sight_tracked *thread, uint64_t now_ns, uint64_t duration_ns,
@@ -127,6 +142,8 @@ static void write_amounts(struct sight_tracked *thread, const struct sight_wait 
         time_event(SIGHT_ACTIVITY_NATIVE, blocked.time_ns, amounts[SIGHT_TALLY_NATIVE_NS], named);
     blocked.count = (uint32_t)amounts[SIGHT_TALLY_BLOCKS];
     ready.count = (uint32_t)amounts[SIGHT_TALLY_GVL_WAITS];
+    if (!sight_shared.uses_signals)
+        native.weight = sight_ledger_take_unsampled_cpu(thread, SIGHT_MIN(wait->cpu_ns, native.duration_ns));
     if (native.duration_ns)
         sight_sessions_write(thread, &native, 0, 0);
     if (blocked.duration_ns || blocked.count)
@@ -181,6 +198,9 @@ void sight_ledger_settle_wait(struct sight_tracked *thread, uint64_t now_ns)
     struct sight_named_stack named = { 0 };
     if (phase != SIGHT_PHASE_ENDED)
         sight_waiting_stack(thread, &named);
+    struct sight_carrier *carrier = thread->carrier;
+    if (!sight_shared.uses_signals && thread->blocks_at_release && carrier && carrier->thread == thread)
+        thread->wait_cpu_ns += sight_carrier_charge(carrier, thread, sight_carrier_cpu_ns(carrier));
     // If the thread has resumed meanwhile, its own record has the rest.
     if (!atomic_compare_exchange_strong(&thread->open_ns, &from_ns, now_ns))
         return;
@@ -226,18 +246,33 @@ static void write_remainders(struct sight_tracked *thread, uint64_t now_ns)
     account->unplaced_stall_ns = 0;
 }
 
+// With neither hooks nor a layout, nothing tells one state from another.
+static void write_unknown_time(struct sight_tracked *thread, uint64_t now_ns)
+{
+    struct sight_event event = time_event(SIGHT_ACTIVITY_UNKNOWN, now_ns, take(&thread->account->polled_ns, now_ns),
+                                          (struct sight_named_stack){ 0 });
+    sight_sessions_write(thread, &event, 0, 0);
+}
+
 void sight_ledger_settle(struct sight_tracked *thread, uint64_t now_ns, bool boundary)
 {
     if (thread->phase == SIGHT_PHASE_ENDED)
         now_ns = thread->ended_ns;
-    if (!SIGHT_HAS_GVL_HOOKS)
-        sight_gvl_poll_settle(thread, now_ns, boundary);
-    else
+    if (!SIGHT_HAS_GVL_HOOKS && !sight_shared.knows_layout)
+        write_unknown_time(thread, now_ns);
+    // On a Ruby of unknown layout, a wait's stack is known only when it ends, or from a survey.
+    if (SIGHT_HAS_GVL_HOOKS && (sight_shared.knows_layout || boundary))
         sight_ledger_settle_wait(thread, now_ns);
+    else if (sight_shared.knows_layout)
+        sight_gvl_poll_settle(thread, now_ns, boundary);
     // A hold's end is known from the next wait's record, so only one that has outlasted the ring is cut here.
     if (thread->phase == SIGHT_PHASE_HOLDING &&
         (boundary || thread->released_ns <= thread->account->spells_until_ns))
         sight_ledger_spell(thread, SIGHT_ACTIVITY_HOLDING, now_ns, (struct sight_named_stack){ 0 });
-    if (boundary)
+    // A thread that no sample reaches, as in another Ractor without signals, must not lose its time to a kill.
+    bool overdue = sight_held_ns(thread, now_ns) > thread->account->held_ns + SIGHT_SECOND;
+    if (overdue)
+        thread->account->places[SIGHT_PLACE_RAN] = thread->account->places[SIGHT_PLACE_HELD] = (struct sight_named_stack){ 0 };
+    if (boundary || overdue)
         write_remainders(thread, now_ns);
 }

@@ -19,5 +19,8 @@ void sight_ledger_settle_wait(struct sight_tracked *thread, uint64_t now_ns);
 // stops) that includes the remainders that would have gone with its next samples.
 void sight_ledger_settle(struct sight_tracked *thread, uint64_t now_ns, bool boundary);
 
+// Without signals, no sample sees a thread that runs without the GVL. Takes up to `most_ns` of its CPU time.
+uint64_t sight_ledger_take_unsampled_cpu(struct sight_tracked *thread, uint64_t most_ns);
+
 // All CPU samples so far, and the CPU time that they stand for.
 struct sight_usage sight_ledger_usage(void);

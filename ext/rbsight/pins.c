@@ -55,7 +55,7 @@ static void mark_ring(struct sight_ring *ring)
 static void mark_own_stack(void)
 {
     static struct sight_raw_frame frames[SIGHT_DEPTH_MAX];
-    if (!sight_shared.public_api && rb_during_gc())
+    if (sight_shared.knows_layout && rb_during_gc())
         mark_frames(frames, sight_capture_frames((uintptr_t)RTYPEDDATA_DATA(rb_thread_current()), frames));
 }
 
@@ -138,7 +138,7 @@ void sight_pins_forked(void)
 
 bool sight_pin(sight_addr object)
 {
-    if (!object || sight_table_find(&pins, &object))
+    if (!object)
         return true;
     pthread_mutex_lock(&lock);
     bool pinned = sight_table_intern(&pins, &object) != 0;

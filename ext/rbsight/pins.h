@@ -8,10 +8,10 @@
 void sight_pins_init(void);
 void sight_pins_forked(void);
 
-// The rest: under the collector's lock.
-
-// `object` may be any word. False when out of memory.
+// Context: any thread. `object` may be any word. False when out of memory.
 bool sight_pin(sight_addr object);
+
+// The rest: under the collector's lock.
 void sight_unpin_all(void);
 // While the sampler is stopped, a major GC lets the pinned objects go. Whether it has since sight_unpin_all.
 bool sight_pins_lapsed(void);

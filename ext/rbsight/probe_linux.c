@@ -9,7 +9,7 @@
 #include "os/mapping.h"
 
 enum {
-    FRAMES_TO_CHECK = 4
+    FRAMES_TO_CHECK = 8
 };
 
 static struct sight_vm *vm;
@@ -36,22 +36,22 @@ static int find_data_segments(struct dl_phdr_info *image, size_t size, void *dat
     return holds_vm;
 }
 
-static bool lines_agree(const struct sight_raw_stack *raw, const int *lines, size_t count)
+// The two lists differ in frames that have no line, so only the innermost line is compared.
+static bool names_agree(const struct sight_raw_stack *raw, const int *lines, size_t count)
 {
+    int expected = 0;
+    for (size_t i = 0; !expected && i < count; i++)
+        expected = lines[i];
     struct sight_catalog catalog;
-    bool agree = sight_catalog_init(&catalog);
-    // The caller of a C method has always saved its pc, also under a JIT.
-    for (size_t i = 0; agree && i < count; i++) {
-        sight_id frame = 0;
-        enum sight_naming naming =
-            sight_vm_name_frame(vm, &catalog, raw->frames.items[raw->frames.count - 1 - i], &frame);
-        if (i == 0)
-            agree = naming == SIGHT_NAMED_LABELS;
-        else if (naming == SIGHT_NAMED && lines[i] > 0)
-            agree = sight_frame_at(&catalog, frame).line == (uint32_t)lines[i];
-        else
-            agree = naming != SIGHT_NAMED_NOTHING;
-    }
+    sight_id frame = 0;
+    size_t i = raw->frames.count - 1;
+    bool agree = sight_catalog_init(&catalog) &&
+                 sight_vm_name_frame(vm, &catalog, raw->frames.items[i], &frame) == SIGHT_NAMED_LABELS;
+    while (i > 0 && !raw->frames.items[i].iseq)
+        i--;
+    if (agree && expected > 0)
+        agree = sight_vm_name_frame(vm, &catalog, raw->frames.items[i], &frame) <= SIGHT_NAMED_FOLDED &&
+                sight_frame_at(&catalog, frame).line == (uint32_t)expected;
     sight_vm_forget(vm);
     sight_catalog_deinit(&catalog);
     return agree;
@@ -72,7 +72,7 @@ static VALUE check_layout(RB_BLOCK_CALL_FUNC_ARGLIST(yielded, thread_address))
                           thread_address + (sight_addr)sight_vm_layout(vm)->thread.ec, &ec, sizeof ec) &&
         sight_vm_read_stack(vm, ec, &raw) && raw.frames.count &&
         raw.frames.items[raw.frames.count - 1].method == frames[0] &&
-        lines_agree(&raw, lines, SIGHT_MIN(count, raw.frames.count));
+        names_agree(&raw, lines, count);
     sight_raw_stack_deinit(&raw);
     sight_shared.label_method = agree ? frames[0] : 0;
     return Qnil;

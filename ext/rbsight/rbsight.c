@@ -4,6 +4,7 @@
 #include "lifecycle.h"
 #include "report.h"
 #include "sampler.h"
+#include "survey.h"
 
 static VALUE error_class;
 
@@ -22,12 +23,15 @@ static VALUE subscribe(VALUE self, VALUE fd, VALUE path, VALUE hash)
         NUM2INT(fd), NIL_P(path) ? NULL : StringValueCStr(path), &options, threads, &err);
     if (!session || !sight_sampler_subscribe(session, &err))
         rb_raise(error_class, "%s", err.message);
-    return ULL2NUM(session->id);
+    VALUE id = ULL2NUM(session->id);
+    sight_survey_threads();
+    return id;
 }
 
 static VALUE unsubscribe(VALUE self, VALUE id)
 {
     (void)self;
+    sight_survey_threads();
     struct sight_session *session = sight_session_find(NUM2ULL(id));
     if (!session)
         return Qnil;

@@ -134,10 +134,12 @@ void sight_roster_update(uint64_t now_ns)
 }
 #endif
 
-void sight_roster_retire(void)
+void sight_roster_retire(bool boundary)
 {
+    // Where only a survey can learn their names, some wait for it.
+    int patience = sight_shared.knows_layout || boundary ? 0 : 256;
     SIGHT_EACH_THREAD (thread) {
-        if (thread->phase != SIGHT_PHASE_ENDED)
+        if (thread->phase != SIGHT_PHASE_ENDED || patience-- > 0)
             continue;
         // Its last records must be read before its slot is given away.
         if (!sight_drain(0))
@@ -159,5 +161,5 @@ void sight_roster_settle(uint64_t now_ns, bool boundary)
         sight_account_describe(thread, boundary);
         sight_ledger_settle(thread, now_ns, boundary);
     }
-    sight_roster_retire();
+    sight_roster_retire(boundary);
 }

@@ -11,5 +11,5 @@ void sight_roster_clear(bool forked);
 // Finds the threads that Ruby 3.1 and 3.2 start in other Ractors.
 void sight_roster_update(uint64_t now_ns);
 // Writes the last of the threads that have ended, and lets them go.
-void sight_roster_retire(void);
+void sight_roster_retire(bool boundary);
 void sight_roster_settle(uint64_t now_ns, bool boundary);

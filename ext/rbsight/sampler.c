@@ -9,6 +9,7 @@
 #include "probe.h"
 #include "roster.h"
 #include "stacks.h"
+#include "survey.h"
 #include "threads.h"
 #include "ticks.h"
 
@@ -68,10 +69,13 @@ static void write_notes(const struct sight_error *unknown_layout)
     static char note[sizeof unknown_layout->message + 128];
     sight_sessions_forget_notes();
     if (unknown_layout->code) {
-        snprintf(note, sizeof note, "Sampled at safepoints, through Ruby's public API: %s.",
+        snprintf(note, sizeof note, "Sampled at safepoints, through Ruby's public API alone: %s.",
                  unknown_layout->message);
         sight_sessions_note(note, 0);
     }
+    if (!sight_shared.uses_signals)
+        sight_sessions_note("Without signals, a C method's CPU time is charged to its caller, and only the main Ractor "
+                            "has CPU samples.", 0);
     if (!SIGHT_HAS_GVL_HOOKS)
         sight_sessions_note(
             "Ruby 3.1 has no GVL hooks, so states are polled: wall time, GVL waits and counts of waits "
@@ -94,9 +98,10 @@ static void stop(void)
 static bool start(bool no_signals, struct sight_error *err)
 {
     struct sight_error unknown_layout = { 0 };
-    struct sight_vm *vm = no_signals ? NULL : sight_probe_vm(&unknown_layout);
-    sight_shared.public_api = !vm;
-    if (vm && !sight_timers_claim_signal(err))
+    struct sight_vm *vm = sight_probe_vm(&unknown_layout);
+    sight_shared.knows_layout = vm != NULL;
+    sight_shared.uses_signals = vm && !no_signals;
+    if (sight_shared.uses_signals && !sight_timers_claim_signal(err))
         return false;
     if (!sight_stacks_start(vm))
         return sight_fail_memory(err);
@@ -149,7 +154,7 @@ static bool may_subscribe(const struct sight_options *options, struct sight_erro
 {
     if (state == SHUT_DOWN)
         return sight_fail(err, SIGHT_UNSUPPORTED, "the profiler has shut down in this process");
-    if (state == RUNNING && options->no_signals && !sight_shared.public_api)
+    if (state == RUNNING && options->no_signals && sight_shared.uses_signals)
         return sight_fail(err, SIGHT_USAGE,
                           "another session is sampling with signals; stop it, or leave out no_signals");
     return state == RUNNING || start(options->no_signals, err);
@@ -201,12 +206,13 @@ void sight_sampler_unsubscribe(struct sight_session *session)
 
 void sight_sampler_save(void)
 {
+    sight_survey_threads();
     finish(NULL);
 }
 
 void sight_sampler_shut_down(void)
 {
-    finish(NULL);
+    sight_sampler_save();
     if (state == RUNNING)
         stop();
     state = SHUT_DOWN;
@@ -224,7 +230,7 @@ void sight_sampler_follow_fork(void)
             feature->forked();
     }
     stop();
-    if (!start(sight_shared.public_api, NULL))
+    if (!start(!sight_shared.uses_signals, NULL))
         return;
     configure(NULL);
     sight_collector_lock();

@@ -167,7 +167,7 @@ static void write_properties(struct sight_session *session)
     char text[4096];
     sight_writer_property(session->writer, SIGHT_PROPERTY_RUBY, ruby_version);
     sight_writer_property(session->writer, SIGHT_PROPERTY_ENGINE,
-                          sight_shared.public_api ? "safepoints" : "signals");
+                          sight_shared.uses_signals ? "signals" : "safepoints");
     snprintf(text, sizeof text, "%u", session->options.rate_hz);
     sight_writer_property(session->writer, SIGHT_PROPERTY_RATE, text);
     sight_options_describe(&session->options, text, sizeof text);

@@ -73,7 +73,7 @@ struct sight_tracked {
     struct sight_carrier *_Atomic carrier;
     uint64_t started_ns, ended_ns;
 
-    _Atomic uint64_t cpu_ns;
+    _Atomic uint64_t cpu_ns, gc_ns;
     _Atomic int64_t held; // see sight_held_ns
     uint32_t releases;
     uint32_t releases_at_sample;
@@ -86,6 +86,7 @@ struct sight_tracked {
     _Atomic uint64_t blocks_at_release; // 0 when the wait is not watched that closely
     _Atomic uintptr_t mutex;
     int verdict; // enum sight_verdict
+    bool owes_stack; // its last wait is not in the ring yet
 
     // Waits too short and many to record one by one: a total is reported each time it passes its mark.
     _Atomic uint64_t tallies[SIGHT_TALLIES];
@@ -115,7 +116,8 @@ struct sight_shared {
     struct sight_ring ring;
     _Atomic bool running;
     _Atomic unsigned features; // of all sessions together
-    bool public_api;           // stacks come from Ruby's public API, at safepoints
+    bool knows_layout;         // else the VM is only ever asked through its public API
+    bool uses_signals;         // else CPU samples are taken at safepoints, through that API
 
     struct sight_layout layout;
     sight_addr label_method;  // the method entry of Rbsight::Labels#apply

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "pins.h"
+#include "public_stack.h"
 
 enum {
     KNOWN_FRAMES_MAX = 50000,
@@ -31,10 +32,11 @@ static sight_id stacks_at_renewal, strings_at_renewal;
 
 static void forget_names(void)
 {
+    if (!vm)
+        return;
     names_during_gc = rb_during_gc();
     names_gc_count = (uint32_t)rb_gc_count();
-    if (vm)
-        sight_vm_forget(vm);
+    sight_vm_forget(vm);
 }
 
 static void forget_frames(void)
@@ -54,9 +56,8 @@ bool sight_stacks_start(struct sight_vm *started_vm)
         return false;
     if (first)
         known_frames = SIGHT_TABLE(struct known_frame, sizeof(struct sight_raw_frame));
-    bool same_vm = vm == started_vm;
     vm = started_vm;
-    if (first || !same_vm || sight_pins_lapsed())
+    if (first || sight_public_names_clear() || sight_pins_lapsed())
         forget_frames();
     return true;
 }
@@ -99,12 +100,30 @@ static void learn(struct known_frame *frame)
     frame->naming = SIGHT_NAMED_NOTHING;
 }
 
+static void intern_public(struct known_frame *frame)
+{
+    struct sight_catalog *catalog = &sight_stacks_catalog;
+    const struct sight_public_name *name = (const struct sight_public_name *)(uintptr_t)frame->raw.pc;
+    struct sight_function function = { .name = sight_intern_string(catalog, name->text),
+                                       .first_line = name->first_line,
+                                       .kind = name->kind };
+    function.file = sight_intern_string(catalog, name->path);
+    frame->frame = sight_intern_frame(catalog, sight_intern_function(catalog, function), name->line);
+    frame->naming = name->naming;
+    struct known_frame *row = sight_table_upsert(&known_frames, &frame->raw);
+    if (row)
+        *row = *frame;
+}
+
 // `raw->method` is replaced with its method entry: an svar is new in each call, and holds the program's data.
 static struct known_frame look_up(struct sight_raw_frame *raw)
 {
     struct known_frame frame = { .raw = *raw };
     frame.raw.iseq &= ~(sight_addr)SIGHT_FINISHES_MASK;
-    if (raw->method == SIGHT_GAP_METHOD) {
+    if (raw->method == SIGHT_PUBLIC_METHOD) {
+        if (!recall(&frame))
+            intern_public(&frame);
+    } else if (raw->method == SIGHT_GAP_METHOD) {
         frame.frame = sight_intern_marker(&sight_stacks_catalog, SIGHT_MARKER_GAP);
     } else if (!recall(&frame)) {
         raw->method = frame.raw.method = raw->method ? sight_vm_method_entry(vm, raw->method) : 0;
@@ -143,6 +162,29 @@ static sight_id read_labels(const sight_addr *strings, size_t count)
     return labels;
 }
 
+static sight_id read_label_text(const char *text, size_t size)
+{
+    sight_id labels = 0;
+    for (const char *end = text + size; text < end;) {
+        const char *value = text + strnlen(text, (size_t)(end - text)) + 1;
+        if (value >= end)
+            break;
+        size_t value_size = strnlen(value, (size_t)(end - value));
+        sight_id key = sight_intern_string(&sight_stacks_catalog, text);
+        if (key)
+            labels = sight_intern_label(&sight_stacks_catalog, labels, key, sight_intern_bytes(&sight_stacks_catalog, value, value_size));
+        text = value + value_size + 1;
+    }
+    return labels;
+}
+
+static sight_id labels_of(const struct sight_capture *capture)
+{
+    const sight_addr *words = sight_capture_labels(capture);
+    return capture->label_text ? read_label_text((const char *)words, capture->labels * sizeof *words)
+                               : read_labels(words, capture->labels);
+}
+
 struct sight_named_stack sight_stacks_name(struct sight_path *path, const struct sight_capture *capture)
 {
     size_t depth = (size_t)capture->kept + capture->fresh;
@@ -160,8 +202,7 @@ struct sight_named_stack sight_stacks_name(struct sight_path *path, const struct
     }
     path->frames.count = path->stacks.count = depth;
     return (struct sight_named_stack){ .stack = stack,
-                                       .labels =
-                                           read_labels(sight_capture_labels(capture), capture->labels) };
+                                       .labels = labels_of(capture) };
 }
 
 void sight_path_deinit(struct sight_path *path)
@@ -181,6 +222,16 @@ static sight_id name_whole(struct sight_raw_frame *frames, size_t depth)
         stack = push_frame(stack, &frames[i], i + 1 == depth);
     }
     return stack;
+}
+
+struct sight_named_stack sight_stacks_name_public(const struct sight_public_stack *stack)
+{
+    struct sight_named_stack named = {
+        .labels = read_label_text((const char *)stack->labels, stack->label_words * sizeof *stack->labels),
+    };
+    for (size_t i = 0; i < stack->depth; i++)
+        named.stack = push_frame(named.stack, &(struct sight_raw_frame){ .pc = stack->frames[i].pc, .method = stack->frames[i].method }, false);
+    return named;
 }
 
 bool sight_stacks_read(struct sight_tracked *thread,

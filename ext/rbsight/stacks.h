@@ -11,13 +11,14 @@ struct sight_path {
 
 extern struct sight_catalog sight_stacks_catalog;
 
-// `vm` is NULL when stacks come from the public API. What was named in an earlier run is kept if it can be.
+// `vm` is NULL on a Ruby of unknown layout. What was named in an earlier run is kept if it can be.
 bool sight_stacks_start(struct sight_vm *vm);
-// NULL when stacks come from the public API.
+// NULL on a Ruby of unknown layout.
 struct sight_vm *sight_stacks_vm(void);
 
 // Every capture that has a stack must come here, in order. The stack is 0 when it cannot be trusted.
 struct sight_named_stack sight_stacks_name(struct sight_path *path, const struct sight_capture *capture);
+struct sight_named_stack sight_stacks_name_public(const struct sight_public_stack *stack);
 void sight_path_deinit(struct sight_path *path);
 
 // Reads the stack of a thread that should stand still, and then asks `stood_still` whether it has.

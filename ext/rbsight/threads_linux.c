@@ -83,7 +83,7 @@ void sight_thread_identify(struct sight_tracked *thread, VALUE object)
 {
     if (thread->object)
         return;
-    if (!sight_shared.public_api) {
+    if (sight_shared.knows_layout) {
         uintptr_t address = (uintptr_t)RTYPEDDATA_DATA(object);
         thread->ractor = sight_word_at(address, sight_shared.layout.thread.ractor);
         thread->address = address;
@@ -100,7 +100,7 @@ struct sight_tracked *sight_thread_add(VALUE object, uint64_t now_ns)
     if (!thread)
         return NULL;
     struct sight_raw_frame *frames =
-        thread->frames ? thread->frames : map_zeros(SIGHT_DEPTH_MAX * sizeof *frames);
+        thread->frames ? thread->frames : map_zeros(sizeof(struct sight_thread_room));
     if (!frames) {
         sight_shared.lost_threads++;
         thread->use = SIGHT_SLOT_FREE;

@@ -2,6 +2,7 @@
 
 #include "cpu.h"
 #include "job.h"
+#include "safepoints.h"
 #include "threads.h"
 
 // A safepoint comes only after a C method has returned or a GC has ended, so the collector notes those when
@@ -30,6 +31,7 @@ void sight_ticks_start(void)
     main_ractor = thread ? thread->ractor : 0;
     pending = false;
     sight_job_prepare(&job);
+    sight_safepoints_start();
 }
 
 static sight_addr peek(sight_addr base, intptr_t offset)
@@ -55,10 +57,14 @@ static void note_leaf(struct sight_capture_request *request, uintptr_t thread_ad
 void sight_ticks_trigger(void)
 {
     const struct sight_tracked *holder = *sight_holder_of(main_ractor);
-    if (!holder || holder->use != SIGHT_SLOT_LIVE || holder->phase != SIGHT_PHASE_HOLDING || !holder->object)
+    if (!holder || holder->use != SIGHT_SLOT_LIVE || holder->phase != SIGHT_PHASE_HOLDING )
         return;
+    if (!sight_shared.uses_signals) {
+        sight_safepoints_ask();
+        return;
+    }
     // A job that is still pending may have been left with a thread that has since blocked.
-    if (!pending) {
+    if (!pending && holder->object) {
         asked.thread_address = holder->address;
         asked.request = (struct sight_capture_request){ .in_gc = rb_during_gc() };
         note_leaf(&asked.request, holder->address);

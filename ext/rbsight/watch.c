@@ -99,7 +99,7 @@ uint64_t sight_watch_poll(uint64_t now_ns, unsigned rate_hz)
 {
     uint64_t elapsed_ns = SIGHT_EXCESS(now_ns, polled_ns);
     polled_ns = now_ns;
-    if (sight_shared.public_api)
+    if (!sight_shared.knows_layout)
         return 0;
     SIGHT_EACH_THREAD (thread) {
         if (thread->phase == SIGHT_PHASE_HOLDING && sight_account_of(thread))
