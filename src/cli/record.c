@@ -19,8 +19,7 @@ struct session {
     struct sight_recorder_options options;
     struct sight_export export;
     struct sight_recorder *recorder;
-    struct sight_output *output;
-    struct sight_child *child; // NULL for a process that was running already
+    struct sight_child child; // its pid is 0 for a process that was running already; its output serves both
     pid_t pid;
     uint64_t duration_ns;
     bool quiet, shows_progress;
@@ -51,7 +50,7 @@ static void notify(void *context, pid_t pid, const struct sight_error *what)
     struct session *session = context;
     bool came_or_went = what->code == SIGHT_NOT_FOUND;
     session->refused |= !came_or_went;
-    if (came_or_went && (session->child || pid != session->pid))
+    if (came_or_went && (session->child.pid || pid != session->pid))
         return;
     clear_progress(session);
     sight_warn("%s", what->message);
@@ -60,10 +59,10 @@ static void notify(void *context, pid_t pid, const struct sight_error *what)
 }
 
 // Without -s, the recording of a process ends when it has become something else than a Ruby.
-static bool is_over(const struct session *session, uint64_t now_ns, uint64_t *attached_ns)
+static bool is_over(struct session *session, uint64_t now_ns, uint64_t *attached_ns)
 {
-    if (session->child)
-        return sight_child_poll(session->child);
+    if (session->child.pid)
+        return sight_child_poll(&session->child);
     struct sight_recorder_counts counts = sight_recorder_counts(session->recorder);
     if (counts.attached || session->options.children)
         *attached_ns = now_ns;
@@ -83,7 +82,7 @@ static bool save(const struct session *session, enum sight_flush flush, struct s
 static bool record(struct session *session, struct sight_error *err)
 {
     struct sight_appender appender;
-    if (!sight_appender_open(&appender, session->output->path, err))
+    if (!sight_appender_open(&appender, session->child.output.path, err))
         return false;
     (void)signal(SIGXFSZ, SIG_IGN);
     uint64_t start_ns = sight_now_ns();
@@ -121,22 +120,21 @@ static bool record_and_report(struct session *session, struct sight_error *err)
             sight_advise(err, "It may not be a Ruby, or have ended within milliseconds. For a program that "
                               "short, use `rbsight run`.");
     }
-    if (sight_output_is_empty(session->output)) {
-        sight_output_discard(session->output);
+    if (sight_output_is_empty(&session->child.output)) {
+        sight_output_discard(&session->child.output);
         return ok;
     }
     if (!ok && !err->advice[0])
-        sight_advise(err, "What was recorded until then is in %s.", session->output->name);
+        sight_advise(err, "What was recorded until then is in %s.", session->child.output.name);
     if (ok)
-        sight_output_announce(session->output, session->quiet);
-    return ok && sight_export_write(&session->export, session->output, session->quiet, err);
+        sight_output_announce(&session->child.output, session->quiet);
+    return ok && sight_export_write(&session->export, &session->child.output, session->quiet, err);
 }
 
 static int record_process(struct session *session, struct sight_error *err)
 {
-    struct sight_output output;
+    struct sight_output *output = &session->child.output;
     char title[PATH_MAX];
-    session->output = &output;
     session->shows_progress = !session->quiet && isatty(STDERR_FILENO);
     session->recorder = sight_record_process(&session->options, session->pid, err);
     if (!session->recorder)
@@ -144,39 +142,37 @@ static int record_process(struct session *session, struct sight_error *err)
     sight_catch_interrupts();
     sight_process_title(session->pid, title, sizeof title);
     title[strcspn(title, " :")] = '\0';
-    if (!sight_output_create(&output, session->export.recording, title, session->pid, err))
+    if (!sight_output_create(output, session->export.recording, title, session->pid, err))
         return -1;
-    if (output.created)
-        sight_sudo_give_to_caller(output.path);
+    if (output->created)
+        sight_sudo_give_to_caller(output->path);
     return record_and_report(session, err) ? 0 : -1;
 }
 
 static int record_command(struct session *session, const struct sight_arguments *arguments,
                           struct sight_error *err)
 {
-    struct sight_child child;
+    struct sight_child *child = &session->child;
     struct sight_child_options launch = { .program = arguments->program,
                                           .out = session->export.recording,
                                           .as_sudo_caller = !sight_option_given(arguments, "no-drop-root") };
     session->options.through_wrappers = true;
     session->recorder = sight_recorder_create(&session->options, err);
-    if (!session->recorder || !sight_child_start(&child, &launch, err))
+    if (!session->recorder || !sight_child_start(child, &launch, err))
         return -1;
     sight_raise_file_limit();
-    session->child = &child;
-    session->output = &child.output;
     // A line that is drawn again and again would run into the command's own output.
     session->shows_progress = !session->quiet && isatty(STDERR_FILENO) && !isatty(STDOUT_FILENO);
     if (!session->quiet && isatty(STDERR_FILENO) && !session->shows_progress)
-        sight_warn("recording process %d until it ends", child.pid);
-    bool ok = sight_recorder_follow(session->recorder, child.pid, err) && record_and_report(session, err);
+        sight_warn("recording process %d until it ends", child->pid);
+    bool ok = sight_recorder_follow(session->recorder, child->pid, err) && record_and_report(session, err);
     if (!ok) {
         sight_warn("%s", err->message);
         if (err->advice[0])
             sight_warn("%s", err->advice);
     }
-    sight_child_wait(&child);
-    int status = sight_child_pass_status(&child);
+    sight_child_wait(child);
+    int status = sight_child_pass_status(child);
     return status || ok ? status : SIGHT_EXIT_FAILURE;
 }
 

@@ -47,7 +47,7 @@ bool sight_process_facts(pid_t pid, struct sight_process_facts *facts)
     const char *text = sight_buffer_string(&buffer);
     char state = *sight_procfs_after(text, "\nState:\t");
     // An exiting process drops its memory well before it becomes a zombie. Kernel threads never had any.
-    bool exiting = !strstr(text, "\nVmSize:") && is_exiting(pid);
+    bool exiting = found && !strstr(text, "\nVmSize:") && is_exiting(pid);
     *facts = (struct sight_process_facts){
         .pid = (pid_t)number_after(text, "\nTgid:"),
         .inner_pid = pid,

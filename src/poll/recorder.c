@@ -95,6 +95,7 @@ static bool attach(struct sight_recorder *recorder, struct member *member, struc
         return false;
     }
     member->stream = stream;
+    member->refusal.code = SIGHT_OK;
     recorder->ever_attached++;
     return true;
 }
@@ -139,6 +140,9 @@ static struct member *add_member(struct sight_recorder *recorder, pid_t pid, pid
 
 bool sight_recorder_follow(struct sight_recorder *recorder, pid_t pid, struct sight_error *err)
 {
+    // A command that has just been started has no children from before it.
+    if (recorder->options.through_wrappers && !recorder->members.count)
+        recorder->births.from = recorder->births.to = pid;
     return add_member(recorder, pid, 0) || sight_fail_memory(err);
 }
 
@@ -168,7 +172,7 @@ static void try_attach(struct sight_recorder *recorder, struct member *member, u
         if (target && attach(recorder, member, target, &err))
             return;
     }
-    uint64_t waited_ns = now_ns - member->since_ns;
+    uint64_t waited_ns = SIGHT_EXCESS(now_ns, member->since_ns);
     if (err.code != SIGHT_NOT_FOUND)
         member->refusal = err;
     member->retry_ns =
@@ -178,6 +182,14 @@ static void try_attach(struct sight_recorder *recorder, struct member *member, u
         member->refusal.code = SIGHT_OK;
         notify(recorder, pid, &err);
     }
+}
+
+// A refusal that was held back, in case the VM was only booting, is final now.
+static void let_go(struct sight_recorder *recorder, struct member *member)
+{
+    if (member->refusal.code == SIGHT_UNSUPPORTED || member->refusal.code == SIGHT_USAGE)
+        notify(recorder, member->program.pid, &member->refusal);
+    sight_program_deinit(&member->program);
 }
 
 // False once the process has ended.
@@ -192,9 +204,7 @@ static bool check_member(struct sight_recorder *recorder, struct member *member,
         *member = (struct member){ .program = member->program, .since_ns = now_ns };
     }
     if (fate != SIGHT_FATE_RUNNING && !member->stream) {
-        if (member->refusal.code == SIGHT_UNSUPPORTED || member->refusal.code == SIGHT_USAGE)
-            notify(recorder, pid, &member->refusal);
-        sight_program_deinit(&member->program);
+        let_go(recorder, member);
         if (fate == SIGHT_FATE_ENDED)
             return false;
         *member = (struct member){ .since_ns = now_ns };
@@ -241,7 +251,7 @@ static void check_members(struct sight_recorder *recorder, uint64_t now_ns)
             *member = recorder->members.items[--recorder->members.count];
             continue;
         }
-        if (!member->stream && now_ns - member->since_ns < RETRY_MAX_MS * SIGHT_MS)
+        if (!member->stream && now_ns < member->since_ns + RETRY_MAX_MS * SIGHT_MS)
             interval_ms = SEARCH_INTERVAL_MS;
         i++;
     }
@@ -269,7 +279,7 @@ static void release_members(struct sight_recorder *recorder)
 {
     SIGHT_EACH (member, &recorder->members) {
         detach(recorder, member);
-        sight_program_deinit(&member->program);
+        let_go(recorder, member);
     }
     SIGHT_FREE(&recorder->members);
 }

@@ -9,7 +9,7 @@ struct sight_recorder_options {
     struct sight_engine_options sampling;
     const char *forced_version; // may be NULL
     bool children;              // follow all descendants
-    bool through_wrappers;      // follow the children of processes that are no Ruby
+    bool through_wrappers;      // for a command just started: follow the children of those that are no Ruby
     // A sentence for the user about one process: it has exited, exec'd, or cannot be read. May be NULL.
     void (*notify)(void *context, pid_t pid, const struct sight_error *what);
     void *context;

@@ -159,7 +159,7 @@ class AttachTest < OutsideTest
     pid = start_ruby(PARKED).pid.to_s
 
     assert_clerk JSON.parse(capture!(*chroot, "snapshot", "-p", pid, "-f", "json").out)
-    assert_match(/\[libc/, capture!(*chroot, "snapshot", "-p", pid, "--native").out)
+    assert_match(/rb_thread_sleep_forever/, capture!(*chroot, "snapshot", "-p", pid, "--native").out)
     assert_match(/clerk.*Saved out.rbsight/m, capture!(*chroot, "record", "-p", pid, "-d", "0.2", "-o", "out.rbsight").err)
     assert_match(/<svg.*wait_for_customers/m, capture!(*chroot, "report", "out.rbsight", "-f", "flamegraph", "--metric", "wall").out)
   end
