@@ -32,16 +32,16 @@ struct sight_capture {
     uint32_t gc_count; // when the copy began
     uint32_t body_size;
     uint16_t kept, fresh; // the stack is `kept` frames of the thread's last one, and `fresh` more
-    uint8_t labels; // words: each an Rbsight::Labels, or with `label_text` all of them its bytes
-    uint8_t kind; // enum sight_capture_kind
+    uint8_t labels;       // words: each an Rbsight::Labels, or with `label_text` all of them its bytes
+    uint8_t kind;         // enum sight_capture_kind
     bool has_stack, label_text;
     bool unpinned; // copied while another thread collected garbage, which may have moved its frames
 };
 
 struct sight_cpu_body {
     uint64_t cpu_ns, held_ns, gc_ns; // the thread's totals
-    uint8_t activity;         // enum sight_activity
-    bool slept;               // it has blocked without releasing the GVL since its last sample
+    uint8_t activity;                // enum sight_activity
+    bool slept;                      // it has blocked without releasing the GVL since its last sample
     // What the native feature has copied follows.
 };
 
@@ -93,7 +93,8 @@ struct sight_capture *sight_capture_begin(struct sight_tracked *thread,
                                           const struct sight_capture_request *request);
 void sight_capture_commit(struct sight_capture *capture);
 // Both at once, for a body that is ready.
-bool sight_capture_push(struct sight_tracked *thread, const struct sight_capture_request *request, const void *body);
+bool sight_capture_push(struct sight_tracked *thread, const struct sight_capture_request *request,
+                        const void *body);
 
 // Copies the stack of a thread that stands still, root first, into SIGHT_DEPTH_MAX frames. Gives its depth.
 size_t sight_capture_frames(uintptr_t thread_address, struct sight_raw_frame *frames);

@@ -129,7 +129,8 @@ size_t sight_capture_frames(uintptr_t thread_address, struct sight_raw_frame *fr
     return copy_stack(&walk, thread_address, &(struct sight_capture_request){ 0 }) ? walk.depth : 0;
 }
 
-static void take_stack(struct sight_capture *header, struct walk *walk, const struct sight_capture_request *request)
+static void take_stack(struct sight_capture *header, struct walk *walk,
+                       const struct sight_capture_request *request)
 {
     const struct sight_tracked *thread = header->thread;
     walk->kept = thread->generation == header->generation ? thread->depth : 0;
@@ -155,8 +156,8 @@ static struct sight_capture *push(const struct sight_capture *header, const stru
 {
     size_t frames_size = header->fresh * sizeof *frames;
     size_t labels_size = header->labels * sizeof *labels;
-    struct sight_capture *capture =
-        sight_ring_reserve(&sight_shared.ring, sizeof *header + frames_size + labels_size + header->body_size);
+    struct sight_capture *capture = sight_ring_reserve(
+        &sight_shared.ring, sizeof *header + frames_size + labels_size + header->body_size);
     if (!capture) {
         sight_shared.lost_to_full_ring++;
         return NULL;
@@ -169,7 +170,8 @@ static struct sight_capture *push(const struct sight_capture *header, const stru
     return capture;
 }
 
-struct sight_capture *sight_capture_begin(struct sight_tracked *thread, const struct sight_capture_request *request)
+struct sight_capture *sight_capture_begin(struct sight_tracked *thread,
+                                          const struct sight_capture_request *request)
 {
     struct sight_capture header = {
         .thread = thread,
@@ -187,7 +189,8 @@ struct sight_capture *sight_capture_begin(struct sight_tracked *thread, const st
     sight_addr labels[SIGHT_NESTED_LABELS_MAX];
     struct walk walk = { .frames = thread->frames, .labels = labels };
     take_stack(&header, &walk, request);
-    struct sight_capture *capture = push(&header, walk.frames, request->given ? request->given->labels : labels);
+    struct sight_capture *capture =
+        push(&header, walk.frames, request->given ? request->given->labels : labels);
 
     // A GC that begins after this check finds the frames in the ring, and pins them.
     bool unpinned = !request->given && !request->in_gc &&
@@ -207,7 +210,8 @@ void sight_capture_commit(struct sight_capture *capture)
         sight_wake_collector();
 }
 
-bool sight_capture_push(struct sight_tracked *thread, const struct sight_capture_request *request, const void *body)
+bool sight_capture_push(struct sight_tracked *thread, const struct sight_capture_request *request,
+                        const void *body)
 {
     struct sight_capture *capture = sight_capture_begin(thread, request);
     if (!capture)

@@ -75,11 +75,12 @@ void sight_collector_configure(const struct sight_options *options)
     features = options->features;
     rate_hz = options->rate_hz;
     unsigned delivered_hz = sight_timers_set_rate(sight_shared.uses_signals ? rate_hz : 0);
-    tick_interval_ns =
-        rate_hz > delivered_hz ? SIGHT_SECOND / (rate_hz - delivered_hz) : 0;
+    tick_interval_ns = rate_hz > delivered_hz ? SIGHT_SECOND / (rate_hz - delivered_hz) : 0;
     if (tick_interval_ns && options->features & SIGHT_FEATURE_NATIVE) {
         tick_interval_ns = sight_shared.uses_signals ? 0 : tick_interval_ns;
-        sight_sessions_note("Only samples taken by a signal have native frames, which limits their rate to the kernel's tick.", SIGHT_FEATURE_NATIVE);
+        sight_sessions_note("Only samples taken by a signal have native frames, which limits their rate to "
+                            "the kernel's tick.",
+                            SIGHT_FEATURE_NATIVE);
     }
     sight_drain_set_rate(rate_hz);
     next_tick_ns = sight_now_ns() + tick_interval_ns;

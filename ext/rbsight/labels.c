@@ -21,7 +21,8 @@ VALUE sight_labels_of(VALUE thread)
     return RB_TYPE_P(labels, T_STRING) ? labels : Qnil;
 }
 
-// Ruby's public API does not give a frame's receiver, so for safepoints the fiber has a copy of all its labels.
+// Ruby's public API does not give a frame's receiver, so for safepoints the fiber has a copy of all its
+// labels.
 static VALUE apply(VALUE self)
 {
     VALUE outer = sight_labels_of(rb_thread_current());

@@ -75,7 +75,8 @@ void sight_ledger_sample(const struct sight_capture *capture, struct sight_named
     usage.tick_span_ns += cpu_ns;
 
     // No safepoint lies inside a GC, so there its measured time is split off.
-    uint64_t gc_ns = take(&account->gc_ns, SIGHT_MIN(body->gc_ns, account->gc_ns + SIGHT_MIN(cpu_ns, wall_ns)));
+    uint64_t gc_ns =
+        take(&account->gc_ns, SIGHT_MIN(body->gc_ns, account->gc_ns + SIGHT_MIN(cpu_ns, wall_ns)));
     struct sight_event gc = time_event(SIGHT_ACTIVITY_GC, capture->time_ns - wall_ns + gc_ns, gc_ns, named);
     gc.weight = gc_ns;
     if (gc_ns)
@@ -249,8 +250,9 @@ static void write_remainders(struct sight_tracked *thread, uint64_t now_ns)
 // With neither hooks nor a layout, nothing tells one state from another.
 static void write_unknown_time(struct sight_tracked *thread, uint64_t now_ns)
 {
-    struct sight_event event = time_event(SIGHT_ACTIVITY_UNKNOWN, now_ns, take(&thread->account->polled_ns, now_ns),
-                                          (struct sight_named_stack){ 0 });
+    struct sight_event event =
+        time_event(SIGHT_ACTIVITY_UNKNOWN, now_ns, take(&thread->account->polled_ns, now_ns),
+                   (struct sight_named_stack){ 0 });
     sight_sessions_write(thread, &event, 0, 0);
 }
 
@@ -269,10 +271,12 @@ void sight_ledger_settle(struct sight_tracked *thread, uint64_t now_ns, bool bou
     if (thread->phase == SIGHT_PHASE_HOLDING &&
         (boundary || thread->released_ns <= thread->account->spells_until_ns))
         sight_ledger_spell(thread, SIGHT_ACTIVITY_HOLDING, now_ns, (struct sight_named_stack){ 0 });
-    // A thread that no sample reaches, as in another Ractor without signals, must not lose its time to a kill.
+    // A thread that no sample reaches, as in another Ractor without signals, must not lose its time to a
+    // kill.
     bool overdue = sight_held_ns(thread, now_ns) > thread->account->held_ns + SIGHT_SECOND;
     if (overdue)
-        thread->account->places[SIGHT_PLACE_RAN] = thread->account->places[SIGHT_PLACE_HELD] = (struct sight_named_stack){ 0 };
+        thread->account->places[SIGHT_PLACE_RAN] = thread->account->places[SIGHT_PLACE_HELD] =
+            (struct sight_named_stack){ 0 };
     if (boundary || overdue)
         write_remainders(thread, now_ns);
 }

@@ -66,15 +66,14 @@ static VALUE check_layout(RB_BLOCK_CALL_FUNC_ARGLIST(yielded, thread_address))
     size_t count = (size_t)rb_profile_frames(0, FRAMES_TO_CHECK, frames, lines);
     struct sight_raw_stack raw = { 0 };
     sight_addr ec = 0;
-    bool agree =
-        count &&
-        sight_memory_read(&sight_shared.memory.memory,
-                          thread_address + (sight_addr)sight_vm_layout(vm)->thread.ec, &ec, sizeof ec) &&
-        sight_vm_read_stack(vm, ec, &raw) && raw.frames.count &&
-        raw.frames.items[raw.frames.count - 1].method == frames[0] &&
-        names_agree(&raw, lines, count);
+    sight_addr ec_address = thread_address + (sight_addr)sight_vm_layout(vm)->thread.ec;
+    bool read = sight_memory_read(&sight_shared.memory.memory, ec_address, &ec, sizeof ec) &&
+                sight_vm_read_stack(vm, ec, &raw) && raw.frames.count;
+    sight_addr leaf = read ? raw.frames.items[raw.frames.count - 1].method : 0;
+    // Ruby may list this block as a frame of its own.
+    if (read && count >= 2 && (leaf == frames[0] || leaf == frames[1]) && names_agree(&raw, lines, count))
+        sight_shared.label_method = leaf;
     sight_raw_stack_deinit(&raw);
-    sight_shared.label_method = agree ? frames[0] : 0;
     return Qnil;
 }
 

@@ -27,7 +27,8 @@ static struct sight_public_stack stack;
 static VALUE frames[FRAMES_MAX + 1]; // leaf first
 static int lines[FRAMES_MAX + 1];
 static const struct sight_public_name *frame_names[FRAMES_MAX];
-static struct sight_table sites = { .key_size = offsetof(struct site, name), .row_size = sizeof(struct site) };
+static struct sight_table sites = { .key_size = offsetof(struct site, name),
+                                    .row_size = sizeof(struct site) };
 static struct sight_table names = { .key_size = sizeof(uint64_t), .row_size = sizeof(struct interned_name) };
 static uint32_t sites_generation; // the pins of an earlier one are gone
 
@@ -35,8 +36,9 @@ static const struct sight_public_name *intern_name(struct sight_public_name head
 {
     size_t text_size = (size_t)RSTRING_LEN(text);
     size_t path_size = NIL_P(path) ? 0 : (size_t)RSTRING_LEN(path);
-    uint64_t parts[] = { sight_hash(RSTRING_PTR(text), text_size), path_size ? sight_hash(RSTRING_PTR(path), path_size) : 0,
-                         head.line, head.first_line, head.naming };
+    uint64_t parts[] = { sight_hash(RSTRING_PTR(text), text_size),
+                         path_size ? sight_hash(RSTRING_PTR(path), path_size) : 0, head.line, head.first_line,
+                         head.naming };
     uint64_t hash = sight_hash(parts, sizeof parts);
     struct interned_name *row =
         names.last < NAMES_MAX || sight_table_find(&names, &hash) ? sight_table_upsert(&names, &hash) : NULL;
@@ -87,14 +89,16 @@ static bool strip_handlers(struct label *label)
 {
     size_t size = strlen("rescue in ");
     const char *start = label->text;
-    while (starts_with(label->text, label->size, "rescue in ") || starts_with(label->text, label->size, "ensure in "))
+    while (starts_with(label->text, label->size, "rescue in ") ||
+           starts_with(label->text, label->size, "ensure in "))
         *label = (struct label){ label->text + size, label->size - size };
     return label->text != start;
 }
 
 static VALUE block_prefix(struct label label)
 {
-    const char *end = starts_with(label.text, label.size, "block ") ? memmem(label.text, label.size, " in ", 4) : NULL;
+    const char *end =
+        starts_with(label.text, label.size, "block ") ? memmem(label.text, label.size, " in ", 4) : NULL;
     return rb_str_new(label.text, end ? end + 4 - label.text : 0);
 }
 
@@ -119,7 +123,8 @@ static void append_method(VALUE text, VALUE frame)
 
 static bool equals(VALUE string, const char *text)
 {
-    return (size_t)RSTRING_LEN(string) == strlen(text) && memcmp(RSTRING_PTR(string), text, strlen(text)) == 0;
+    return (size_t)RSTRING_LEN(string) == strlen(text) &&
+           memcmp(RSTRING_PTR(string), text, strlen(text)) == 0;
 }
 
 static const struct sight_public_name *name_frame(const struct site *site, VALUE backtrace, long *next)
@@ -141,7 +146,8 @@ static const struct sight_public_name *name_frame(const struct site *site, VALUE
 
     // What a backtrace lacks: the dummy at the root, a frame under its own rescue, and a block written in C.
     bool internal = !NIL_P(path) && starts_with(RSTRING_PTR(path), (size_t)RSTRING_LEN(path), "<internal:");
-    bool absent = NIL_P(path) ? false : !label.text && !internal && (site->callee_of_same_method || !site->caller);
+    bool absent =
+        NIL_P(path) ? false : !label.text && !internal && (site->callee_of_same_method || !site->caller);
     if (absent || equals(text, "Rbsight.label") || equals(text, "Rbsight::Labels#apply") ||
         (NIL_P(path) && site->callee_of_same_method))
         head.naming = SIGHT_NAMED_HIDDEN;
@@ -150,7 +156,8 @@ static const struct sight_public_name *name_frame(const struct site *site, VALUE
 
 static struct site site_at(size_t i)
 {
-    return (struct site){ frames[i], frames[i + 1], i && frames[i - 1] == frames[i], lines[i], lines[i + 1], NULL };
+    return (struct site){ frames[i], frames[i + 1], i && frames[i - 1] == frames[i],
+                          lines[i],  lines[i + 1],  NULL };
 }
 
 static bool recall_names(size_t count)
@@ -188,9 +195,10 @@ static void fill_frames(size_t count)
     stack.depth = 0;
     for (size_t i = count; i-- > 0;) {
         bool gap = stack.depth == SIGHT_DEPTH_MAX / 2 && i >= SIGHT_DEPTH_MAX / 2;
-        stack.frames[stack.depth++] = gap || !frame_names[i]
-                                          ? (struct sight_raw_frame){ .method = SIGHT_GAP_METHOD }
-                                          : (struct sight_raw_frame){ .pc = (uintptr_t)frame_names[i], .method = SIGHT_PUBLIC_METHOD };
+        stack.frames[stack.depth++] =
+            gap || !frame_names[i]
+                ? (struct sight_raw_frame){ .method = SIGHT_GAP_METHOD }
+                : (struct sight_raw_frame){ .pc = (uintptr_t)frame_names[i], .method = SIGHT_PUBLIC_METHOD };
         i = gap ? SIGHT_DEPTH_MAX / 2 - 1 : i;
     }
 }

@@ -85,7 +85,7 @@ struct sight_tracked {
     _Atomic uint64_t wait_cpu_ns;
     _Atomic uint64_t blocks_at_release; // 0 when the wait is not watched that closely
     _Atomic uintptr_t mutex;
-    int verdict; // enum sight_verdict
+    int verdict;     // enum sight_verdict
     bool owes_stack; // its last wait is not in the ring yet
 
     // Waits too short and many to record one by one: a total is reported each time it passes its mark.

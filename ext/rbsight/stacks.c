@@ -172,7 +172,8 @@ static sight_id read_label_text(const char *text, size_t size)
         size_t value_size = strnlen(value, (size_t)(end - value));
         sight_id key = sight_intern_string(&sight_stacks_catalog, text);
         if (key)
-            labels = sight_intern_label(&sight_stacks_catalog, labels, key, sight_intern_bytes(&sight_stacks_catalog, value, value_size));
+            labels = sight_intern_label(&sight_stacks_catalog, labels, key,
+                                        sight_intern_bytes(&sight_stacks_catalog, value, value_size));
         text = value + value_size + 1;
     }
     return labels;
@@ -201,8 +202,7 @@ struct sight_named_stack sight_stacks_name(struct sight_path *path, const struct
         path->stacks.items[i] = stack = push_frame(stack, &path->frames.items[i], i + 1 == depth);
     }
     path->frames.count = path->stacks.count = depth;
-    return (struct sight_named_stack){ .stack = stack,
-                                       .labels = labels_of(capture) };
+    return (struct sight_named_stack){ .stack = stack, .labels = labels_of(capture) };
 }
 
 void sight_path_deinit(struct sight_path *path)
@@ -230,7 +230,9 @@ struct sight_named_stack sight_stacks_name_public(const struct sight_public_stac
         .labels = read_label_text((const char *)stack->labels, stack->label_words * sizeof *stack->labels),
     };
     for (size_t i = 0; i < stack->depth; i++)
-        named.stack = push_frame(named.stack, &(struct sight_raw_frame){ .pc = stack->frames[i].pc, .method = stack->frames[i].method }, false);
+        named.stack = push_frame(
+            named.stack,
+            &(struct sight_raw_frame){ .pc = stack->frames[i].pc, .method = stack->frames[i].method }, false);
     return named;
 }
 

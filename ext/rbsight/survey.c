@@ -24,7 +24,8 @@ static void note_name(VALUE object, VALUE name)
 static void note_stack(VALUE object)
 {
     VALUE backtrace = rb_funcall(object, rb_intern("backtrace"), 0);
-    const struct sight_public_stack *stack = RB_TYPE_P(backtrace, T_ARRAY) ? sight_public_stack_take(object, backtrace) : NULL;
+    const struct sight_public_stack *stack =
+        RB_TYPE_P(backtrace, T_ARRAY) ? sight_public_stack_take(object, backtrace) : NULL;
     if (!stack)
         return;
     sight_collector_lock();
