@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 #include "base/array.h"
 
@@ -16,7 +17,8 @@ static char *(*cxa_demangle)(const char *symbol, char *into, size_t *size, int *
 // A process with C++ frames has this library already, as a rule, and no other needs it.
 static void load_demangler(void)
 {
-    void *library = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_LOCAL);
+    // A static executable cannot safely load another C library's libraries.
+    void *library = getauxval(AT_BASE) ? dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_LOCAL) : NULL;
     if (library)
         *(void **)&cxa_demangle = dlsym(library, "__cxa_demangle");
 }

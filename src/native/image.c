@@ -11,6 +11,8 @@ enum {
     DWARF_BYTES_MAX = 256 << 20, // it is held in the memory of the profiled program
     INDEX_HEADER_BYTES = 12,
     INDEX_ROW_BYTES = 8,
+    // Older C libraries give _start neither a size nor a rule. Its one call comes within so many bytes.
+    ENTRY_BYTES = 64,
 };
 
 struct sight_image {
@@ -26,6 +28,7 @@ struct sight_image {
     struct sight_spans symbols; // a value is a rank among aliases, above an index into `names`
     SIGHT_ARRAY(const char *) names;
     struct sight_source source;
+    uint64_t entry; // of a program; 0 for a library
     bool holds_vm;
 };
 
@@ -48,11 +51,14 @@ static void read_function_index(struct sight_image *image, const GElf_Phdr *segm
 
 static void read_segments(struct sight_image *image)
 {
+    GElf_Ehdr header;
     GElf_Phdr segment;
     for (int i = 0; gelf_getphdr(image->file.elf, i, &segment); i++) {
         struct sight_span code = { segment.p_offset, segment.p_offset + segment.p_filesz, segment.p_vaddr };
         if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) && !SIGHT_PUSH(&image->code.list, code))
             break;
+        if (segment.p_type == PT_INTERP && gelf_getehdr(image->file.elf, &header))
+            image->entry = header.e_entry;
         if (segment.p_type == PT_GNU_EH_FRAME && !image->index.rows)
             read_function_index(image, &segment);
     }
@@ -70,7 +76,8 @@ static uint64_t alias_rank(const char *name, const GElf_Sym *symbol)
 
 static void add_symbol(struct sight_image *image, const char *name, const GElf_Sym *symbol)
 {
-    struct sight_span span = { symbol->st_value, symbol->st_value + symbol->st_size,
+    uint64_t size = symbol->st_size ? symbol->st_size : symbol->st_value == image->entry ? ENTRY_BYTES : 1;
+    struct sight_span span = { symbol->st_value, symbol->st_value + size,
                                alias_rank(name, symbol) << 32 | image->names.count };
     if (SIGHT_PUSH(&image->names, name) && SIGHT_PUSH(&image->symbols.list, span))
         image->holds_vm |= strcmp(name, "rb_during_gc") == 0;
@@ -86,7 +93,7 @@ static bool read_symbols(struct sight_image *image, Elf *elf, GElf_Word type)
     Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
     GElf_Sym symbol;
     for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-        if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF || !symbol.st_size)
+        if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF)
             continue;
         const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
         if (name && *name)
@@ -188,7 +195,11 @@ bool sight_image_address(const struct sight_image *image, uint64_t file_offset, 
 struct sight_rule sight_image_rule(const struct sight_image *image, uint64_t address)
 {
     struct sight_rule rule = sight_rule_find(image->eh_frame, address);
-    return rule.known || !image->dwarf ? rule : sight_rule_find(dwarf_getcfi(image->dwarf), address);
+    if (!rule.known && image->dwarf)
+        rule = sight_rule_find(dwarf_getcfi(image->dwarf), address);
+    if (!rule.known && image->entry && address - image->entry < ENTRY_BYTES)
+        rule.known = rule.root = true;
+    return rule;
 }
 
 static uint64_t indexed_start(const struct sight_image *image, size_t row)
@@ -222,7 +233,9 @@ size_t sight_image_places(struct sight_image *image, uint64_t address,
                           struct sight_place places[SIGHT_PLACES_MAX])
 {
     size_t count = sight_source_places(&image->source, address, places);
-    const struct sight_span *symbol = sight_spans_find(&image->symbols, address);
+    // By the function's start, since assembly may leave out a symbol's size.
+    uint64_t start = sight_image_function(image, address).start;
+    const struct sight_span *symbol = start ? sight_spans_find(&image->symbols, start) : NULL;
     if (symbol)
         places[0].symbol = image->names.items[(uint32_t)symbol->value];
     return count;
