@@ -80,7 +80,7 @@ class FilesTest < FormatsTest
   def test_streams_are_written_and_not_replaced
     write_file("in.txt", "a 1\n")
     report = '"$0" report in.txt -f collapsed -o'
-    script = "mkfifo pipe; { echo first; #{report} /dev/stdout; #{report} pipe & cat pipe; wait; echo last; } >log"
+    script = "mkfifo pipe; { echo first; #{report} /dev/stdout; cat pipe & #{report} pipe || : >pipe; wait; echo last; } >log"
     capture!("sh", "-c", script, RBSIGHT)
     assert_equal "first\na 1\na 1\nlast\n", File.read(path("log"))
     assert File.pipe?(path("pipe"))

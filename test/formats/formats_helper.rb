@@ -35,9 +35,9 @@ class FormatsTest < RbsightTest
     write_file("sample.rbsight", capture!(File.join(ROOT, PROGRAM), *arguments).out)
   end
 
-  # Returns the path of the export.
+  # Returns the path of the export. A browser goes by its suffix.
   def export(format, *options, from: sample_recording)
-    path("export.#{format}").tap { rbsight!("report", from, "-f", format, "-o", _1, *options) }
+    path("export.#{format.sub("flamegraph", "svg")}").tap { rbsight!("report", from, "-f", format, "-o", _1, *options) }
   end
 
   def export_json(...) = JSON.parse(File.read(export(...), encoding: "UTF-8"))
