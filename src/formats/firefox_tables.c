@@ -8,6 +8,7 @@ struct frame {
 
 void sight_firefox_write_categories(struct sight_json *json)
 {
+    // Readers leave a category called "Idle" out of their totals.
     static const char *const categories[SIGHT_FIREFOX_CATEGORIES][2] = {
         [SIGHT_FIREFOX_OTHER] = { "Other", "grey" },
         [SIGHT_FIREFOX_APPLICATION] = { "Application", "green" },
@@ -19,7 +20,7 @@ void sight_firefox_write_categories(struct sight_json *json)
         [SIGHT_FIREFOX_GVL] = { "GVL", "red" },
         [SIGHT_FIREFOX_LOCK] = { "Lock", "purple" },
         [SIGHT_FIREFOX_IO] = { "I/O", "blue" },
-        [SIGHT_FIREFOX_IDLE] = { "Idle", "transparent" },
+        [SIGHT_FIREFOX_IDLE] = { "Waiting for work", "darkgrey" },
     };
     sight_json_array(json, "categories");
     for (size_t i = 0; i < SIGHT_FIREFOX_CATEGORIES; i++) {

@@ -239,7 +239,11 @@ static void write_header(struct drawing *drawing)
     write_fitted(out, &drawing->text, WIDTH / 2.0);
     sight_buffer_printf(out, "</text><text id=\"details\" x=\"%d\" y=\"52\">", MARGIN);
     if (size_of(drawing->root)) {
-        write_amounts(drawing, drawing->root);
+        enum sight_unit unit = sight_metrics[drawing->view->options.metric].unit;
+        if (differential)
+            write_amounts(drawing, drawing->root);
+        else
+            sight_buffer_printf(out, "%s in all", sight_amount(unit, (double)drawing->root->total).text);
         sight_buffer_text(out, ". Click a frame to zoom; Escape resets.");
     } else {
         sight_buffer_text(out, "Nothing was recorded for this metric and these filters.");

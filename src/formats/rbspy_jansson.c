@@ -16,7 +16,7 @@ enum {
 struct reader {
     const struct sight_import *import;
     uint64_t rate, started_ns, samples;
-    bool cpu_unknown;
+    bool saw_cpu;
 };
 
 // 0 for what is absent, null or negative.
@@ -91,13 +91,11 @@ static bool read_sample(struct reader *reader, const json_t *sample, size_t line
             root = frame;
         event.stack = sight_intern_stack(catalog, event.stack, frame);
     }
-    const json_t *on_cpu = json_object_get(sample, "on_cpu");
-    reader->cpu_unknown |= !json_is_boolean(on_cpu);
-    event.activity = json_is_true(on_cpu)    ? SIGHT_ACTIVITY_HOLDING
-                     : json_is_false(on_cpu) ? SIGHT_ACTIVITY_BLOCKED
-                                             : SIGHT_ACTIVITY_UNKNOWN;
     event.duration_ns = SIGHT_SECOND / reader->rate;
-    event.weight = json_is_false(on_cpu) ? 0 : event.duration_ns;
+    if (json_is_true(json_object_get(sample, "on_cpu"))) {
+        event.weight = event.duration_ns;
+        reader->saw_cpu = true;
+    }
     event.time_ns = time_at(sample, "time");
     if (!event.time_ns)
         event.time_ns = reader->started_ns + reader->samples * event.duration_ns;
@@ -113,6 +111,15 @@ static void read_header(struct reader *reader, const json_t *header)
     reader->started_ns = time_at(header, "start_time");
     if (reader->rate != rate)
         sight_profile_add_note(reader->import->profile, "The rbspy file gives no rate: 100 Hz is assumed.");
+}
+
+// Without its --on-cpu, rbspy marks every sample as off the CPU, even those of a busy loop.
+static void count_all_as_cpu(struct sight_profile *profile, size_t samples)
+{
+    for (size_t i = profile->events.count - samples; i < profile->events.count; i++)
+        profile->events.items[i].weight = profile->events.items[i].duration_ns;
+    sight_profile_add_note(profile, "rbspy did not record whether threads were on a CPU: its samples are "
+                                    "shown as CPU and as wall time.");
 }
 
 bool sight_rbspy_read(const struct sight_import *import, struct sight_cursor lines, bool cut,
@@ -145,8 +152,7 @@ bool sight_rbspy_read(const struct sight_import *import, struct sight_cursor lin
     }
     if (cut)
         sight_profile_add_note(import->profile, "The rbspy file ends early: its last samples are missing.");
-    if (reader.cpu_unknown)
-        sight_profile_add_note(import->profile, "rbspy did not record whether threads were on a CPU: its "
-                                                "samples are shown as CPU and as wall time.");
+    if (!reader.saw_cpu)
+        count_all_as_cpu(import->profile, reader.samples);
     return reader.rate || sight_fail(err, SIGHT_INVALID, "the rbspy file ends before its header");
 }

@@ -35,8 +35,8 @@ const errands = {
     await page.goto(pathToFileURL(index).href);
     await page.locator("input[type=file]").setInputFiles(file);
     await page.getByText("Sandwich").click();
-    await page.locator("tbody tr").first().waitFor();
-    const rows = await page.locator("tbody tr").all();
+    await page.locator("tbody tr:visible").first().waitFor();
+    const rows = await page.locator("tbody tr:visible").all();
     return { rows: await Promise.all(rows.map((row) => row.locator("td").allTextContents())) };
   },
 };

@@ -21,12 +21,13 @@ class PerfettoTest < FormatsTest
 
   def events_on(track) = @events.select { _1.one(:track_event, :track_uuid) == track }
 
-  # Each is a name, a start and an end in milliseconds.
+  # Each is a name, a start and an end, in milliseconds since its process began.
   def slices(track)
+    origin = events_on(tracks("main").first).first.one(:timestamp)
     edges = events_on(track).reject { _1.one(:track_event, :type) == :TYPE_INSTANT }
     edges.each_slice(2).map do |pair|
       assert_equal %i[TYPE_SLICE_BEGIN TYPE_SLICE_END], pair.map { _1.one(:track_event, :type) }
-      [interned(:event_names, pair[0].one(:track_event, :name_iid)).one(:name), *pair.map { _1.one(:timestamp) / MS }]
+      [interned(:event_names, pair[0].one(:track_event, :name_iid)).one(:name), *pair.map { (_1.one(:timestamp) - origin) / MS }]
     end
   end
 

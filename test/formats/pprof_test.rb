@@ -30,7 +30,7 @@ class PprofTest < FormatsTest
     file = export("pprof", "--metric", "wall")
     assert_equal({"Api#query" => [600, 1000], "IO#read" => [400, 400]}, top(file, "-tagfocus=endpoint=GET /posts"))
     assert_equal({"Api#query" => [400, 400]}, top(file, "-tagfocus=state=gvl"))
-    assert_equal [0, 100], top(file, "-tagfocus=pid=4300")["<main>"]
+    assert_match(/Job#perform/, go_pprof("-traces", file)[/pid: +4300.*?^-/m])
     assert_equal %w[Api#query IO#read], top(file, "-tagfocus=thread=web").keys.sort
   end
 

@@ -26,6 +26,7 @@ class RbspyTest < FormatsTest
     theirs = collapsed("theirs")
     assert_operator total_under(theirs, /nap/), :>, 0
     assert_equal theirs.transform_values { _1 * 10_000 }, collapsed("raw.gz", "--metric", "wall")
+    assert_equal collapsed("raw.gz", "--metric", "wall"), collapsed("raw.gz")
     capture!(tool("rbspy"), *%w[report --format pprof --input raw.gz --output theirs.pb.gz])
     assert_empty collapsed("theirs.pb.gz").keys - theirs.keys
   ensure
