@@ -71,7 +71,9 @@
   }
 
   const holder = document.createElementNS("http://www.w3.org/2000/svg", "foreignObject");
-  const input = /** @type {HTMLInputElement} */ (document.createElementNS("http://www.w3.org/1999/xhtml", "input"));
+  const input = /** @type {HTMLInputElement} */ (
+    document.createElementNS("http://www.w3.org/1999/xhtml", "input")
+  );
   Object.assign(input, { type: "search", placeholder: "Search ( / )", ariaLabel: "Search" });
   holder.append(input);
   byId("header").append(holder);
@@ -86,7 +88,8 @@
   }
 
   /** @param {Event} event */
-  const frameAt = (event) => frameOf.get(/** @type {Element} */ (/** @type {Element} */ (event.target).parentNode));
+  const frameAt = (event) =>
+    frameOf.get(/** @type {Element} */ (/** @type {Element} */ (event.target).parentNode));
 
   layer.addEventListener("click", (event) => zoom(frameAt(event) ?? root));
   layer.addEventListener("mouseover", (event) => {
@@ -95,12 +98,17 @@
   layer.addEventListener("mouseleave", () => (details.textContent = overview));
   input.addEventListener("input", () => search(input.value));
   window.addEventListener("resize", layOut);
-  window.addEventListener("scroll", () => byId("header").setAttribute("transform", `translate(0 ${window.scrollY})`));
+  window.addEventListener("scroll", () =>
+    byId("header").setAttribute("transform", `translate(0 ${window.scrollY})`),
+  );
   window.addEventListener("keydown", (event) => {
     if (event.key === "Escape") {
       search((input.value = ""));
       zoom(root);
-    } else if (event.target !== input && (event.key === "/" || (event.key === "f" && (event.ctrlKey || event.metaKey)))) {
+    } else if (
+      event.target !== input &&
+      (event.key === "/" || (event.key === "f" && (event.ctrlKey || event.metaKey)))
+    ) {
       event.preventDefault();
       input.focus();
     }

@@ -223,7 +223,8 @@ static void write_os_threads(struct writer *writer)
             is_running(slice))
             spells.items[spells.count++] = *slice;
     }
-    qsort(spells.items, spells.count, sizeof *spells.items, compare_spells);
+    if (spells.count)
+        qsort(spells.items, spells.count, sizeof *spells.items, compare_spells);
     uint64_t track = 0;
     uint64_t end_ns = 0;
     SIGHT_EACH (spell, &spells) {

@@ -467,7 +467,7 @@ static bool read_sample(struct reader *reader, struct sight_cursor message)
             read_label(reader, field.bytes, &origin);
     }
     reader->malformed |= message.failed;
-    uint64_t values[ROLES];
+    uint64_t values[ROLES] = { 0 };
     sight_id stack = 0;
     if (!read_values(reader, values) || !read_stack(reader, &stack))
         return false;

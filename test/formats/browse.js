@@ -35,8 +35,9 @@ const errands = {
     await page.goto(pathToFileURL(index).href);
     await page.locator("input[type=file]").setInputFiles(file);
     await page.getByText("Sandwich").click();
-    await page.locator("tbody tr:visible").first().waitFor();
-    const rows = await page.locator("tbody tr:visible").all();
+    const table = page.locator("tr:visible", { hasText: "%" });
+    await table.first().waitFor();
+    const rows = await table.all();
     return { rows: await Promise.all(rows.map((row) => row.locator("td").allTextContents())) };
   },
 };

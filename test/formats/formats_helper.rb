@@ -108,6 +108,6 @@ class FormatsTest < RbsightTest
     return Message.new if text == "{"
     return Integer(text, exception: false) || text.to_sym unless text.start_with?('"')
 
-    text[1..-2].b.gsub(/\\(?:(\d{3})|(.))/) { $1 ? $1.to_i(8).chr : $2.tr("nrt", "\n\r\t") }.force_encoding("UTF-8")
+    text[1..-2].b.gsub(/\\(?:(\d{3})|(.))/) { ($1) ? $1.to_i(8).chr : $2.tr("nrt", "\n\r\t") }.force_encoding("UTF-8")
   end
 end
