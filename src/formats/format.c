@@ -4,20 +4,6 @@
 #include <string.h>
 #include <strings.h>
 
-#define ROW(id, text) __attribute__((weak)) const struct sight_format sight_format_##id = { .name = text }
-ROW(summary, "summary");
-ROW(summary_by_line, "summary-by-line");
-ROW(json, "json");
-ROW(html, "html");
-ROW(flamegraph, "flamegraph");
-ROW(collapsed, "collapsed");
-ROW(firefox, "firefox");
-ROW(perfetto, "perfetto");
-ROW(pprof, "pprof");
-ROW(speedscope, "speedscope");
-ROW(callgrind, "callgrind");
-ROW(otlp, "otlp");
-
 const struct sight_format *const sight_formats[] = {
     &sight_format_summary,
     &sight_format_summary_by_line,
@@ -46,7 +32,7 @@ static bool is_named(const struct sight_format *format, const char *name)
 static const struct sight_format *by_name(const char *name, struct sight_error *err)
 {
     for (const struct sight_format *const *format = sight_formats; *format; format++) {
-        if (is_named(*format, name) && (*format)->write)
+        if (is_named(*format, name))
             return *format;
     }
     struct sight_buffer names = { 0 };
