@@ -84,7 +84,7 @@ module Bench
       def rbspy(*options)
         stacks = -> { parse(File.read("out.txt")) }
         rbspy_path && Profiler.new(["rbspy", *options].join(" "),
-          ->(pid, rate, seconds) { [rbspy_path, "record", "--silent", "-p", "#{pid}", "-r", "#{rate}", "-d", "#{seconds}", "-f", "out.txt", "-o", "collapsed", "--raw-file", "raw.gz", *options] },
+          ->(pid, rate, seconds) { [rbspy_path, "record", "--silent", "-p", pid, "-r", rate, "-d", seconds, "-f", "out.txt", "-o", "collapsed", "--raw-file", "raw.gz", *options] },
           stacks, -> { stacks.call.values.sum })
       end
 

@@ -42,7 +42,13 @@ void sight_observer_deinit(struct sight_observer *observer)
     sight_watch_deinit(&observer->watch);
     SIGHT_FREE(&observer->ractors);
     SIGHT_FREE(&observer->gvl.waiters);
+    SIGHT_FREE(&observer->awake);
     SIGHT_FREE(&observer->parked);
+}
+
+void sight_observer_wake_all(struct sight_observer *observer)
+{
+    observer->updated_ns = 0;
 }
 
 void sight_observer_forget(struct sight_observer *observer)
@@ -52,10 +58,31 @@ void sight_observer_forget(struct sight_observer *observer)
         observed(*thread)->stack = observed(*thread)->labels = 0;
         observed(*thread)->stale = true;
     }
-    observer->busy = true;
+    sight_observer_wake_all(observer);
 }
 
 // ---- Which threads there are
+
+// `awake` has room for every thread.
+static void wake(struct sight_observer *observer, struct sight_observed *thread)
+{
+    if (!thread->awake)
+        observer->awake.items[observer->awake.count++] = thread;
+    thread->awake = true;
+}
+
+// A thread that waits for a lock stays awake, because the owner can change and move.
+static void let_sleep(struct sight_observer *observer)
+{
+    size_t kept = 0;
+    SIGHT_EACH (entry, &observer->awake) {
+        struct sight_observed *thread = *entry;
+        thread->awake = thread->stale || thread->lock || thread->activity != SIGHT_ACTIVITY_BLOCKED;
+        if (thread->awake)
+            observer->awake.items[kept++] = thread;
+    }
+    observer->awake.count = kept;
+}
 
 static void release_task(struct sight_observed *thread)
 {
@@ -119,8 +146,8 @@ static bool update_threads(struct sight_observer *observer, uint64_t now_ns)
         return false;
     SIGHT_EACH (thread, &observer->roster.ended)
         release_task(observed(*thread));
-    observer->ractors.count = observer->parked.count = 0;
-    bool ok = true;
+    observer->ractors.count = observer->awake.count = observer->parked.count = 0;
+    bool ok = SIGHT_RESERVE(&observer->awake, observer->roster.threads.count);
     SIGHT_EACH (entry, &observer->roster.threads) {
         struct sight_observed *thread = observed(*entry);
         sight_addr ractor = thread->listed.vm.ractor;
@@ -129,7 +156,9 @@ static bool update_threads(struct sight_observer *observer, uint64_t now_ns)
         match_task(observer, thread);
     }
     SIGHT_EACH (entry, &observer->roster.threads) {
-        observed(*entry)->cause = observer->roster.ended.count ? NULL : observed(*entry)->cause;
+        observed(*entry)->cause = NULL;
+        observed(*entry)->awake = !ok; // without room, none must be added
+        wake(observer, observed(*entry));
         if (!observed(*entry)->task)
             ok &= SIGHT_PUSH(&observer->parked, observed(*entry));
     }
@@ -145,11 +174,12 @@ static bool watch_tasks(struct sight_observer *observer, uint64_t now_ns)
     bool changed = watch->gained_tasks || watch->lost_tasks;
     for (size_t i = 0; i < watch->moved_count; i++) {
         const struct sight_watched_task *task = watch->tasks.items[i];
-        if (task->owner)
+        if (task->owner) {
             ((struct sight_observed *)task->owner)->stale = true;
+            wake(observer, task->owner);
+        }
         // Ruby keeps native threads for reuse, and under M:N shares them.
         changed |= task->ever_owned && !task->owner;
-        observer->busy |= task->ever_owned;
     }
     if (watch->lost_tasks) {
         SIGHT_EACH (task, &watch->tasks) {
@@ -158,7 +188,7 @@ static bool watch_tasks(struct sight_observer *observer, uint64_t now_ns)
         }
         sight_watch_sweep(watch);
     }
-    if (!watch->moved_count && !observer->busy)
+    if (!observer->awake.count)
         return changed;
     return changed || observer->parked.count || observer->roster.threads.count <= FEW_THREADS ||
            now_ns - observer->updated_ns > UPDATE_INTERVAL_MS * SIGHT_MS;
@@ -180,14 +210,16 @@ static bool read_gvls(struct sight_observer *observer)
         ractor->holder = holder;
         if (holder) {
             holder->holds_in = observer->look;
-            holder->stale = observer->busy = true;
+            holder->stale = true;
+            wake(observer, holder);
         }
         SIGHT_EACH (address, &observer->gvl.waiters) {
             struct sight_observed *waiter = observed(sight_roster_find(&observer->roster, *address));
             complete &= waiter != NULL;
-            if (waiter)
+            if (waiter) {
                 waiter->queued_in = observer->look;
-            observer->busy = true;
+                wake(observer, waiter);
+            }
         }
     }
     return complete;
@@ -196,10 +228,10 @@ static bool read_gvls(struct sight_observer *observer)
 // False when one of them has ended, or has changed its native thread.
 static bool reread_stale_threads(struct sight_observer *observer)
 {
-    SIGHT_EACH (entry, &observer->roster.threads) {
-        struct sight_vm_thread *known = &(*entry)->vm;
+    SIGHT_EACH (thread, &observer->awake) {
+        struct sight_vm_thread *known = &(*thread)->listed.vm;
         struct sight_vm_thread read;
-        if (!observed(*entry)->stale)
+        if (!(*thread)->stale)
             continue;
         if (!sight_vm_read_thread(observer->target->vm, known->address, &read) || read.ended ||
             read.tid != known->tid)
@@ -211,10 +243,12 @@ static bool reread_stale_threads(struct sight_observer *observer)
 
 static bool read_threads(struct sight_observer *observer, uint64_t now_ns)
 {
+    let_sleep(observer);
     bool changed = observer->target->core || watch_tasks(observer, now_ns) || !observer->updated_ns;
-    if (!changed && read_gvls(observer) && (!observer->busy || reread_stale_threads(observer)))
+    // A parked thread that turns up in a GVL may be on any native thread now.
+    if (!changed && read_gvls(observer) && !(observer->awake.count && observer->parked.count) &&
+        reread_stale_threads(observer))
         return true;
-    observer->busy = true;
     if (!update_threads(observer, now_ns))
         return false;
     // A thread may have started since; it is then seen next time.
@@ -269,8 +303,8 @@ static enum sight_activity find_activity(struct sight_observer *observer, struct
 
 static bool capture_stacks(struct sight_observer *observer, struct sight_error *err)
 {
-    SIGHT_EACH (entry, &observer->roster.threads) {
-        struct sight_observed *thread = observed(*entry);
+    SIGHT_EACH (entry, &observer->awake) {
+        struct sight_observed *thread = *entry;
         thread->stale |= thread->activity == SIGHT_ACTIVITY_UNKNOWN;
         thread->activity = find_activity(observer, thread);
         if (!thread->stale)
@@ -314,16 +348,14 @@ static void name_stacks_and_causes(struct sight_observer *observer)
     struct sight_vm_gc gc = { 0 };
     sight_vm_read_gc(observer->target->vm, &gc);
     const struct sight_observed *last_waiter = NULL;
-    observer->busy = false;
-    SIGHT_EACH (entry, &observer->roster.threads) {
-        struct sight_observed *thread = observed(*entry);
+    SIGHT_EACH (entry, &observer->awake) {
+        struct sight_observed *thread = *entry;
         if (thread->stale)
             name_stack(observer, thread);
         // One Ractor collects, while the others sleep at its barrier with their GVLs.
         if (gc.during && thread->activity == SIGHT_ACTIVITY_HOLDING &&
             (observer->ractors.count == 1 || observer->target->core || is_runnable(observer, thread)))
             thread->activity = SIGHT_ACTIVITY_GC;
-        observer->busy |= thread->stale || thread->activity != SIGHT_ACTIVITY_BLOCKED;
         thread->lock = thread->activity == SIGHT_ACTIVITY_BLOCKED ? thread->listed.vm.locking_mutex : 0;
         thread->cause = NULL;
         if (thread->activity == SIGHT_ACTIVITY_READY) {
@@ -343,7 +375,7 @@ bool sight_observer_look(struct sight_observer *observer, uint64_t now_ns, struc
         return sight_fail(err, SIGHT_INVALID, "the threads of process %d cannot be read",
                           observer->target->pid);
     sight_roster_name(&observer->roster, now_ns);
-    if (!observer->busy)
+    if (!observer->awake.count)
         return true;
     check_parked(observer);
     if (!capture_stacks(observer, err))

@@ -19,6 +19,7 @@ struct sight_observed {
     bool partial;                       // it was torn, or has frames that could not be named
 
     uint32_t sought_tid;
+    bool awake;
     bool stale, captured;         // its stack is to be read, and is to be named
     uint32_t holds_in, queued_in; // the last look in which it had the GVL, and was in the queue for it
     struct sight_capture capture;
@@ -36,10 +37,11 @@ struct sight_observer {
     struct sight_capturer capturer;
     SIGHT_ARRAY(struct sight_observer_ractor) ractors;
     struct sight_vm_gvl gvl;
+    // The threads that the last look dealt with. All others are blocked just as they were.
+    SIGHT_ARRAY(struct sight_observed *) awake;
     SIGHT_ARRAY(struct sight_observed *) parked;
     uint64_t updated_ns; // when all threads were last read; 0 when that is due
     uint32_t look;
-    bool busy; // some thread was not blocked
 };
 
 // `thread_size` is that of a struct that begins with a sight_observed. Deinit is due either way.
@@ -49,7 +51,9 @@ bool sight_observer_init(struct sight_observer *observer, struct sight_target *t
 void sight_observer_deinit(struct sight_observer *observer);
 // Fails with SIGHT_INVALID when the VM cannot be read just now, and the threads then keep their last state.
 bool sight_observer_look(struct sight_observer *observer, uint64_t now_ns, struct sight_error *err);
-// Makes the next look read every stack, as it must when the catalog has changed.
+// Makes the next look deal with every thread.
+void sight_observer_wake_all(struct sight_observer *observer);
+// The same, and it reads every stack again, as it must when the catalog has changed.
 void sight_observer_forget(struct sight_observer *observer);
 // Frees the roster's ended threads.
 void sight_observer_release_ended(struct sight_observer *observer);

@@ -16,13 +16,13 @@ struct sampled {
     struct sight_observed seen;
     struct sight_event held;                // grows while the thread stays as it is
     sight_id running_stack, running_labels; // where it was last seen to run
-    uint64_t counted_blocks;
+    uint64_t counted_blocks, counted_ticks;
 };
 
 struct sight_sampler {
     struct sight_stream *stream;
     struct sight_observer observer;
-    uint64_t interval_ns, last_ns;
+    uint64_t interval_ns, last_ns, ticks;
     uint64_t late, unreadable; // samples lost since the last flush
     uint64_t failed_looks;     // in a row; they are no loss if the program turns out to have ended
     uint64_t first_cpu_ns;
@@ -58,9 +58,20 @@ struct sight_sampler *sight_sampler_create(struct sight_stream *stream,
     return NULL;
 }
 
+// Adds the ticks through which the thread has slept.
+static void catch_up(const struct sight_sampler *sampler, struct sampled *thread)
+{
+    if (thread->held.thread) {
+        thread->held.duration_ns = sampler->last_ns - thread->held.time_ns;
+        thread->held.samples += (uint32_t)(sampler->ticks - thread->counted_ticks);
+    }
+    thread->counted_ticks = sampler->ticks;
+}
+
 static void write_held(struct sight_sampler *sampler, struct sampled *thread)
 {
     struct sight_event *held = &thread->held;
+    catch_up(sampler, thread);
     if ((held->duration_ns || held->weight) && (!sampler->on_cpu || sight_activity_runs(held->activity))) {
         sight_stream_thread(sampler->stream, &thread->seen.listed);
         sight_writer_event(sampler->stream->writer, held);
@@ -132,9 +143,10 @@ static uint32_t claim_waits(struct sampled *thread, bool changed)
     return (uint32_t)SIGHT_MAX(unseen, began);
 }
 
-static void sample_thread(struct sight_sampler *sampler, struct sampled *thread, uint64_t now_ns)
+static void sample_thread(struct sight_sampler *sampler, struct sampled *thread)
 {
     struct sight_event *held = &thread->held;
+    catch_up(sampler, thread);
     struct sight_event event = sight_observed_event(&thread->seen);
     bool changed = event.activity != held->activity || event.stack != held->stack || event.lock != held->lock;
     if (!held->thread && thread->seen.listed.started_ns)
@@ -147,7 +159,7 @@ static void sample_thread(struct sight_sampler *sampler, struct sampled *thread,
         *held = event;
         held->time_ns = sampler->last_ns;
     }
-    held->duration_ns += now_ns - sampler->last_ns;
+    thread->counted_ticks++;
     held->weight += cpu_ns;
     held->count += waits;
     held->samples += !thread->seen.unreadable;
@@ -183,7 +195,6 @@ static void skip_gap(struct sight_sampler *sampler, uint64_t until_ns)
             .kind = SIGHT_EVENT_TIME,
             .thread = thread->seen.listed.serial,
             .time_ns = sampler->last_ns,
-            .duration_ns = until_ns - sampler->last_ns,
             .weight = thread->seen.task ? take(&thread->seen.task->unclaimed_ns, UINT64_MAX) : 0,
         };
     }
@@ -209,6 +220,9 @@ bool sight_sampler_tick(struct sight_sampler *sampler, uint64_t missed, struct s
     uint64_t now_ns = sight_now_ns();
     follow_restart(sampler);
     sampler->late += SIGHT_MIN(missed, (now_ns - sampler->last_ns) / sampler->interval_ns);
+    bool after_gap = now_ns - sampler->last_ns > sampler->interval_ns + GAP_MAX_MS * SIGHT_MS;
+    if (after_gap)
+        sight_observer_wake_all(&sampler->observer);
     stream->unreadable = !sight_observer_look(&sampler->observer, now_ns, err);
     if (stream->unreadable) {
         sampler->failed_looks++;
@@ -221,10 +235,11 @@ bool sight_sampler_tick(struct sight_sampler *sampler, uint64_t missed, struct s
     stream->samples += sampler->observer.roster.threads.count;
 
     write_ended(sampler);
-    if (now_ns - sampler->last_ns > sampler->interval_ns + GAP_MAX_MS * SIGHT_MS)
+    if (after_gap)
         skip_gap(sampler, now_ns - sampler->interval_ns);
-    SIGHT_EACH (thread, &sampler->observer.roster.threads)
-        sample_thread(sampler, sampled(*thread), now_ns);
+    SIGHT_EACH (thread, &sampler->observer.awake)
+        sample_thread(sampler, sampled(&(*thread)->listed));
+    sampler->ticks++;
     sampler->last_ns = now_ns;
     return true;
 }

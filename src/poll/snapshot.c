@@ -42,7 +42,7 @@ static bool look(struct sight_observer *observer, struct sight_error *err)
             return seen;
         struct timespec pause = sight_timespec(PAUSE_BETWEEN_LOOKS_US * SIGHT_US);
         nanosleep(&pause, NULL);
-        observer->busy = true;
+        sight_observer_wake_all(observer);
     }
 }
 

@@ -169,6 +169,34 @@ class RecordTest < OutsideTest
     assert_in_delta(*report["threads"].map { _1["states"].values.sum }, 0.01)
   end
 
+  def test_time_that_rbsight_slept_through_is_unknown
+    recorder = start_recording(start_ruby(PARKED).pid, "-q")
+    wait_until("a flush") { File.size?(path("out.rbsight")) }
+    Process.kill("STOP", recorder.pid)
+    sleep 1.2
+    size = File.size(path("out.rbsight"))
+    Process.kill("CONT", recorder.pid)
+    wait_until("another flush") { File.size(path("out.rbsight")) > size && thread_named(report_json("out.rbsight"), "clerk")["states"]["unknown"] }
+    report = report_json("out.rbsight")
+
+    assert_operator thread_named(report, "clerk")["states"]["unknown"], :>, 1.1
+    assert_operator report["lost_samples"], :>, 100
+  end
+
+  def test_labels_are_read_from_outside
+    target = start_ruby(<<~RUBY, env: {"RUBYLIB" => File.join(ROOT, "lib")})
+      require "rbsight"
+      named("clerk") { Rbsight.label(endpoint: "GET /posts") { sleep } }
+      settle
+      ready
+      $stdin.gets
+    RUBY
+
+    assert_equal({"endpoint" => "GET /posts"}, thread_named(snapshot(target.pid), "clerk")["labels"])
+    assert_equal [["block (2 levels) in <main>", "Kernel#sleep"]],
+      collapsed(record(target.pid, "-d", "0.3"), "--metric", "wall", "--label", "endpoint=GET /posts").keys.map { _1.last(2) }
+  end
+
   private
 
   # A chunk begins with the marker, 8 bytes of version, encoding and sequence, and its stream.
