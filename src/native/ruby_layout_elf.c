@@ -126,6 +126,7 @@ const struct sight_layout_source sight_layout_sources[] = {
     VALUE(type.data, "RUBY_T_DATA"),
     VALUE(type.imemo, "RUBY_T_IMEMO"),
     VALUE(type.nil, "RUBY_Qnil"),
+    VALUE(type.old, "RUBY_FL_PROMOTED"),
     VALUE(string.on_heap, "RSTRING_NOEMBED"),
     VALUE(string.length_mask, "RSTRING_EMBED_LEN_MASK"),
     VALUE(string.length_shift, "RSTRING_EMBED_LEN_SHIFT"),

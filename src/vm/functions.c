@@ -15,18 +15,21 @@ struct method {
     uint64_t original_id;
 };
 
-// Leaves the entry in `slot`.
-static sight_addr read_entry(struct sight_vm *vm, sight_addr method, uint8_t *slot)
+// `slot` holds `method`, and is left holding the entry.
+static sight_addr unwrap_entry(struct sight_vm *vm, sight_addr method, uint8_t *slot)
 {
     const struct sight_layout *layout = &vm->layout;
-    if (!sight_vm_read_object(vm, method, layout->type.imemo, slot))
-        return 0;
     if (sight_vm_imemo_kind(vm, slot) == layout->imemo.svar) {
         method = sight_word_at(slot, layout->imemo.svar_method);
         if (!sight_vm_read_object(vm, method, layout->type.imemo, slot))
             return 0;
     }
     return sight_vm_imemo_kind(vm, slot) == layout->imemo.method ? method : 0;
+}
+
+static sight_addr read_entry(struct sight_vm *vm, sight_addr method, uint8_t *slot)
+{
+    return sight_vm_read_object(vm, method, vm->layout.type.imemo, slot) ? unwrap_entry(vm, method, slot) : 0;
 }
 
 sight_addr sight_vm_method_entry(struct sight_vm *vm, sight_addr method)
@@ -48,12 +51,14 @@ struct sight_method_row sight_vm_method(struct sight_vm *vm, sight_addr method)
 {
     struct sight_method_row *row = method ? sight_table_upsert(&vm->methods, &method) : NULL;
     if (!row)
-        return (struct sight_method_row){ 0 };
-    if (row->epoch != vm->epoch) {
+        return (struct sight_method_row){ .lease.old = !method };
+    if (!sight_lease_holds(vm, row->lease)) {
         uint8_t slot[SIGHT_SLOT];
-        row->entry = read_entry(vm, method, slot);
+        bool found = sight_vm_read_object(vm, method, vm->layout.type.imemo, slot);
+        row->lease =
+            (struct sight_lease){ vm->epoch, found && sight_flags_are_old(vm, sight_word_at(slot, 0)) };
+        row->entry = found ? unwrap_entry(vm, method, slot) : 0;
         row->applies_labels = row->entry && applies_labels(vm, slot);
-        row->epoch = vm->epoch;
     }
     return *row;
 }

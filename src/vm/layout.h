@@ -68,7 +68,7 @@ struct sight_layout {
         sight_offset svar_method;
     } imemo;
     struct {
-        int32_t mask, klass, module, string, array, data, imemo, nil;
+        int32_t mask, klass, module, string, array, data, imemo, nil, old;
     } type;
     struct {
         int32_t on_heap, length_mask, length_shift;

@@ -125,6 +125,7 @@ const struct sight_layout_row sight_layout_rows[] = {
     ALL(type.data,                   12,   12,   12,   12,   12,   12,   12,   12,   12),
     ALL(type.imemo,                  26,   26,   26,   26,   26,   26,   26,   26,   26),
     ALL(type.nil,                     8,    8,    8,    8,    8,    4,    4,    4,    4),
+    ALL(type.old,                    96,   96,   96,   96,   96,   96,   32,   32,   32),
     ALL(string.on_heap,            8192, 8192, 8192, 8192, 8192, 8192, 8192, 8192, 8192),
     ALL(string.length_mask,       0x7c000,0x7c000,0x7c000,0x7c000,0x7c000,   NO,   NO,   NO,   NO),
     ALL(string.length_shift,         14,   14,   14,   14,   14,   NO,   NO,   NO,   NO),

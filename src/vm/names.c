@@ -9,8 +9,8 @@ enum {
 
 struct function_row {
     sight_addr iseq, entry; // the key
-    uint64_t epoch;         // in which it is known to hold; 0 once it does not
-    uint32_t generation;    // how often the key has been read
+    struct sight_lease lease;
+    uint32_t generation; // how often the key has been read
     uint32_t first_witness, witness_count;
     struct sight_vm_function function;
 };
@@ -23,7 +23,7 @@ struct frame_row {
 
 void sight_vm_init_caches(struct sight_vm *vm)
 {
-    vm->epoch = 1;
+    vm->epoch = vm->old_epoch = 1;
     vm->symbols = SIGHT_TABLE(struct sight_symbol_row, sizeof(uint64_t));
     vm->classes = SIGHT_TABLE(struct sight_class_row, sizeof(sight_addr));
     vm->methods = SIGHT_TABLE(struct sight_method_row, sizeof(sight_addr));
@@ -41,6 +41,8 @@ void sight_vm_deinit_caches(struct sight_vm *vm)
     sight_buffer_deinit(&vm->texts);
     sight_buffer_deinit(&vm->name);
     SIGHT_FREE(&vm->witnesses);
+    SIGHT_FREE(&vm->recent_frames);
+    SIGHT_FREE(&vm->recent_stacks);
 }
 
 // Symbols stay: they are remembered by ID, and belong to no catalog.
@@ -50,7 +52,7 @@ void sight_vm_forget(struct sight_vm *vm)
     sight_table_clear(&vm->methods);
     sight_table_clear(&vm->functions);
     sight_table_clear(&vm->frames);
-    vm->witnesses.count = 0;
+    vm->witnesses.count = vm->recent_frames.count = vm->recent_stacks.count = 0;
 }
 
 void sight_vm_bound_caches(struct sight_vm *vm)
@@ -72,17 +74,38 @@ static struct function_row *function_row(struct sight_vm *vm, sight_id id)
 
 static bool is_due(const struct sight_vm *vm, const struct function_row *row)
 {
-    return row->epoch && row->epoch != vm->epoch;
+    return row->lease.epoch && !sight_lease_holds(vm, row->lease);
 }
 
-// Decides the epoch of each row by reading all their witnesses in one batch.
+// The flags of a row's two objects, which tell their age.
+struct ages {
+    uint64_t iseq, entry;
+};
+
+// `vm->reads` has room.
+static void ask_ages(struct sight_vm *vm, const struct function_row *row, uint8_t *into)
+{
+    memset(into, 0xff, sizeof(struct ages));
+    if (row->iseq)
+        vm->reads.items[vm->reads.count++] = (struct sight_read){ row->iseq, into, SIGHT_WORD };
+    if (row->entry)
+        vm->reads.items[vm->reads.count++] = (struct sight_read){ row->entry, into + SIGHT_WORD, SIGHT_WORD };
+}
+
+static struct sight_lease grant(const struct sight_vm *vm, const uint8_t *ages)
+{
+    return (struct sight_lease){ vm->epoch, sight_flags_are_old(vm, sight_word_at(ages, 0) &
+                                                                        sight_word_at(ages, SIGHT_WORD)) };
+}
+
+// Renews or ends the lease of each row, by reading all their witnesses in one batch.
 static void revalidate(struct sight_vm *vm, const sight_id *ids, size_t count)
 {
-    size_t size = 0;
-    size_t reads = 0;
+    size_t size = count * sizeof(struct ages);
+    size_t reads = count * 2;
     for (size_t i = 0; i < count; i++) {
         struct function_row *row = function_row(vm, ids[i]);
-        row->epoch = 0;
+        row->lease.epoch = 0;
         reads += row->witness_count;
         for (size_t j = 0; j < row->witness_count; j++)
             size += vm->witnesses.items[row->first_witness + j].size;
@@ -90,9 +113,10 @@ static void revalidate(struct sight_vm *vm, const sight_id *ids, size_t count)
     uint8_t *bytes = sight_vm_scratch(vm, size);
     if (!bytes || !SIGHT_RESERVE(&vm->reads, reads))
         return;
-    uint8_t *at = bytes;
+    uint8_t *at = bytes + count * sizeof(struct ages);
     for (size_t i = 0; i < count; i++) {
         const struct function_row *row = function_row(vm, ids[i]);
+        ask_ages(vm, row, bytes + i * sizeof(struct ages));
         for (size_t j = 0; j < row->witness_count; j++) {
             const struct sight_witness *witness = &vm->witnesses.items[row->first_witness + j];
             vm->reads.items[vm->reads.count++] = (struct sight_read){ witness->address, at, witness->size };
@@ -100,15 +124,17 @@ static void revalidate(struct sight_vm *vm, const sight_id *ids, size_t count)
         }
     }
     sight_vm_read_batch(vm);
+    at = bytes + count * sizeof(struct ages);
     for (size_t i = 0; i < count; i++) {
         struct function_row *row = function_row(vm, ids[i]);
         bool holds = row->witness_count > 0;
         for (size_t j = 0; j < row->witness_count; j++) {
             const struct sight_witness *witness = &vm->witnesses.items[row->first_witness + j];
-            holds &= sight_hash(bytes, witness->size) == witness->hash;
-            bytes += witness->size;
+            holds &= sight_hash(at, witness->size) == witness->hash;
+            at += witness->size;
         }
-        row->epoch = holds ? vm->epoch : 0;
+        if (holds)
+            row->lease = grant(vm, bytes + i * sizeof(struct ages));
     }
 }
 
@@ -117,35 +143,43 @@ static void revalidate_stack(struct sight_vm *vm, const struct sight_raw_stack *
     vm->ids.count = 0;
     SIGHT_EACH (frame, &raw->frames) {
         sight_id id = sight_table_find(&vm->functions, (sight_addr[]){ frame->iseq, frame->method });
-        // The epoch is set early so that recursion lists a row once.
+        // The lease ends early so that recursion lists a row once.
         if (id && is_due(vm, function_row(vm, id)) && SIGHT_PUSH(&vm->ids, id))
-            function_row(vm, id)->epoch = vm->epoch;
+            function_row(vm, id)->lease.epoch = 0;
     }
     if (vm->ids.count)
         revalidate(vm, vm->ids.items, vm->ids.count);
 }
 
-static sight_id find_function(struct sight_vm *vm, struct sight_catalog *catalog, sight_addr iseq,
-                              sight_addr entry)
+static void read_function(struct sight_vm *vm, struct sight_catalog *catalog, struct function_row *row)
 {
-    sight_id id = sight_table_intern(&vm->functions, (sight_addr[]){ iseq, entry });
-    if (!id)
-        return 0;
-    struct function_row *row = function_row(vm, id);
-    if (is_due(vm, row))
-        revalidate(vm, &id, 1);
-    if (row->epoch)
-        return id;
-
+    uint8_t ages[sizeof(struct ages)] = { 0 };
+    if (vm->gc_watched && SIGHT_RESERVE(&vm->reads, 2)) {
+        ask_ages(vm, row, ages);
+        sight_vm_read_batch(vm);
+    }
     row->first_witness = (uint32_t)vm->witnesses.count;
     vm->witnessing = vm->gc_watched;
-    row->function = sight_vm_read_function(vm, catalog, iseq, entry);
+    row->function = sight_vm_read_function(vm, catalog, row->iseq, row->entry);
     bool checkable = vm->witnessing && !row->function.provisional;
     vm->witnessing = false;
     row->witness_count = checkable ? (uint32_t)vm->witnesses.count - row->first_witness : 0;
     row->generation++;
-    row->epoch = row->function.naming == SIGHT_NAMED_NOTHING ? 0 : vm->epoch;
-    return id;
+    if (row->function.naming != SIGHT_NAMED_NOTHING)
+        row->lease = grant(vm, ages);
+}
+
+// Whether the row holds, after any check that is due.
+static bool renew(struct sight_vm *vm, sight_id id, const struct sight_raw_stack **unchecked)
+{
+    const struct function_row *row = function_row(vm, id);
+    if (is_due(vm, row) && *unchecked) {
+        revalidate_stack(vm, *unchecked);
+        *unchecked = NULL;
+    }
+    if (is_due(vm, row))
+        revalidate(vm, &id, 1);
+    return row->lease.epoch != 0;
 }
 
 // vm.c, Init_VM: the main thread's first frame has an iseq that never runs.
@@ -154,63 +188,75 @@ static bool is_dummy(const struct sight_vm *vm, const struct sight_iseq *iseq, s
     return iseq->address && iseq->type == vm->layout.iseq_type.top && pc == iseq->encoded;
 }
 
-struct named_frame {
-    enum sight_naming naming;
-    sight_id frame;
-    sight_addr c_function;
-    bool mismatched;
-    bool stray; // its pc is not in its iseq
-};
-
-static struct named_frame describe(const struct sight_vm *vm, const struct sight_vm_function *function,
-                                   sight_addr pc)
+static struct sight_named_frame describe(const struct sight_vm *vm, const struct function_row *row,
+                                         sight_addr pc)
 {
+    const struct sight_vm_function *function = &row->function;
     if (function->naming == SIGHT_NAMED_NOTHING)
-        return (struct named_frame){ .naming = SIGHT_NAMED_NOTHING, .mismatched = function->mismatched };
-    return (struct named_frame){
+        return (struct sight_named_frame){ .naming = SIGHT_NAMED_NOTHING,
+                                           .mismatched = function->mismatched };
+    return (struct sight_named_frame){
         .naming = is_dummy(vm, &function->iseq, pc) ? SIGHT_NAMED_HIDDEN : function->naming,
         .c_function = function->c_function,
+        .lease = row->lease,
         .stray = pc && !sight_iseq_holds(&function->iseq, pc),
     };
 }
 
-static bool recall_frame(struct sight_vm *vm, struct sight_raw_frame raw, struct named_frame *out)
+static bool recall_frame(struct sight_vm *vm, struct sight_raw_frame raw, struct sight_named_frame *out)
 {
     sight_id id = sight_table_find(&vm->frames, &raw);
     if (!id)
         return false;
     const struct frame_row *row = sight_table_row(&vm->frames, id);
     const struct function_row *known = function_row(vm, row->function_row);
-    *out = describe(vm, &known->function, raw.pc);
+    *out = describe(vm, known, raw.pc);
     out->frame = row->frame;
-    return known->epoch == vm->epoch && known->generation == row->generation;
+    return sight_lease_holds(vm, known->lease) && known->generation == row->generation;
 }
 
-static struct named_frame name_frame(struct sight_vm *vm, struct sight_catalog *catalog,
-                                     struct sight_raw_frame raw)
+static struct sight_named_frame read_frame(struct sight_vm *vm, struct sight_catalog *catalog,
+                                           struct sight_raw_frame raw, sight_id id)
 {
-    struct named_frame out;
-    if (recall_frame(vm, raw, &out))
-        return out;
-    raw.method = sight_vm_method(vm, raw.method).entry;
-    sight_id id = find_function(vm, catalog, raw.iseq, raw.method);
-    if (!id)
-        return (struct named_frame){ .naming = SIGHT_NAMED_NOTHING };
-    if (recall_frame(vm, raw, &out))
-        return out;
-
     const struct function_row *known = function_row(vm, id);
-    const struct sight_vm_function *function = &known->function;
-    out = describe(vm, function, raw.pc);
+    struct sight_named_frame out = describe(vm, known, raw.pc);
     if (out.naming == SIGHT_NAMED_NOTHING)
         return out;
     uint32_t line = 0;
-    bool sure = sight_vm_iseq_line(vm, &function->iseq, raw.pc, &line);
-    if (out.naming != SIGHT_NAMED_HIDDEN && function->id)
-        out.frame = sight_intern_frame(catalog, function->id, line);
+    bool sure = sight_vm_iseq_line(vm, &known->function.iseq, raw.pc, &line);
+    if (out.naming != SIGHT_NAMED_HIDDEN && known->function.id)
+        out.frame = sight_intern_frame(catalog, known->function.id, line);
     struct frame_row *row = sure ? sight_table_upsert(&vm->frames, &raw) : NULL;
     if (row)
         *row = (struct frame_row){ raw, id, out.frame, known->generation };
+    else
+        out.lease.epoch = 0;
+    return out;
+}
+
+struct sight_named_frame sight_vm_look_up_frame(struct sight_vm *vm, struct sight_catalog *catalog,
+                                                struct sight_raw_frame raw,
+                                                const struct sight_raw_stack **unchecked)
+{
+    struct sight_named_frame out;
+    if (recall_frame(vm, raw, &out))
+        return out;
+    // As a rule `method` is the entry itself, which the batch confirms without a read of its own.
+    sight_id id = sight_table_find(&vm->functions, (sight_addr[]){ raw.iseq, raw.method });
+    if (id && renew(vm, id, unchecked))
+        return recall_frame(vm, raw, &out) ? out : read_frame(vm, catalog, raw, id);
+
+    struct sight_method_row method = sight_vm_method(vm, raw.method);
+    raw.method = method.entry;
+    id = sight_table_intern(&vm->functions, (sight_addr[]){ raw.iseq, raw.method });
+    if (!id)
+        return (struct sight_named_frame){ .naming = SIGHT_NAMED_NOTHING };
+    if (!renew(vm, id, unchecked))
+        read_function(vm, catalog, function_row(vm, id));
+    if (!recall_frame(vm, raw, &out))
+        out = read_frame(vm, catalog, raw, id);
+    if (out.lease.epoch)
+        out.lease = (struct sight_lease){ vm->epoch, out.lease.old && method.lease.old };
     return out;
 }
 
@@ -218,114 +264,8 @@ enum sight_naming sight_vm_name_frame(struct sight_vm *vm, struct sight_catalog 
                                       struct sight_raw_frame raw, sight_id *frame)
 {
     sight_vm_bound_caches(vm);
-    struct named_frame named = name_frame(vm, catalog, raw);
+    struct sight_named_frame named =
+        sight_vm_look_up_frame(vm, catalog, raw, &(const struct sight_raw_stack *){ NULL });
     *frame = named.frame;
     return named.naming;
-}
-
-sight_id sight_vm_read_labels(struct sight_vm *vm, struct sight_catalog *catalog, sight_addr string,
-                              sight_id labels)
-{
-    vm->name.size = 0;
-    if (!sight_vm_append_string(vm, string, &vm->name))
-        return labels;
-    const char *key = sight_buffer_string(&vm->name);
-    for (const char *end = key + (vm->name.failed ? 0 : vm->name.size); key < end;) {
-        const char *value = key + strlen(key) + 1;
-        if (value >= end)
-            break;
-        labels = sight_intern_label_text(catalog, labels, key, value);
-        key = value + strlen(value) + 1;
-    }
-    return labels;
-}
-
-// The leaf gets the larger share: that is where the time goes.
-static void omit_middle(struct sight_catalog *catalog, struct sight_landmarks *named, size_t max_depth)
-{
-    struct sight_landmark *frames = named->frames.items;
-    size_t gap = max_depth / 4;
-    size_t leaf_count = max_depth - gap - 1;
-    size_t resumed = named->frames.count - leaf_count;
-    struct sight_landmark marker = { .frame = sight_intern_marker(catalog, SIGHT_MARKER_GAP) };
-    for (size_t i = gap; i < resumed; i++)
-        marker.entries += frames[i].entries;
-    frames[gap] = marker;
-    memmove(frames + gap + 1, frames + resumed, leaf_count * sizeof *frames);
-    named->frames.count = max_depth;
-}
-
-// A handler sits on its own method's frame: the VM has unwound the rest.
-static void fold(const struct sight_catalog *catalog, struct sight_landmarks *named,
-                 struct sight_landmark *handler)
-{
-    if (!named->frames.count)
-        return;
-    const struct sight_landmark *below = &named->frames.items[named->frames.count - 1];
-    if (sight_frame_at(catalog, below->frame).function == sight_frame_at(catalog, handler->frame).function) {
-        handler->entries += below->entries;
-        named->frames.count--;
-    }
-}
-
-// Fills `vm->landmarks`, which has room, and gives the number of frames that have no name.
-static uint32_t name_frames(struct sight_vm *vm, struct sight_catalog *catalog,
-                            const struct sight_raw_stack *raw)
-{
-    struct sight_landmarks *out = &vm->landmarks;
-    uint32_t unknown = 0;
-    uint32_t entries = 0;
-    for (size_t i = 0; i < raw->frames.count; i++) {
-        struct sight_raw_frame frame = raw->frames.items[i];
-        bool top = i + 1 == raw->frames.count;
-        if (raw->top_in_jit && top)
-            frame.pc = 0;
-        struct named_frame named = name_frame(vm, catalog, frame);
-        // A frame that was replaced twice under the read, and so seemed to stand still.
-        if (named.mismatched && sight_stack_was_moving(raw))
-            break;
-        // Even a JIT saves the pc before it calls, so this address has come to mean another iseq.
-        if (named.stray && !top && vm->gc_watched)
-            named = (struct named_frame){ .naming = SIGHT_NAMED_NOTHING };
-        entries += i < raw->finishes.count ? raw->finishes.items[i] : 0;
-        if (named.naming == SIGHT_NAMED_HIDDEN || named.naming == SIGHT_NAMED_LABELS)
-            continue;
-        struct sight_landmark landmark = { named.frame, entries, named.c_function };
-        entries = 0;
-        if (named.naming == SIGHT_NAMED_FOLDED)
-            fold(catalog, out, &landmark);
-        if (named.naming == SIGHT_NAMED_NOTHING) {
-            landmark.frame = sight_intern_marker(catalog, SIGHT_MARKER_UNKNOWN);
-            unknown++;
-        } else if (!out->bytecode) {
-            out->bytecode = frame.pc;
-        }
-        out->frames.items[out->frames.count++] = landmark;
-    }
-    return unknown;
-}
-
-struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_catalog *catalog,
-                                             const struct sight_raw_stack *raw, size_t max_depth)
-{
-    struct sight_named_stack out = { 0 };
-    vm->landmarks.frames.count = vm->landmarks.bytecode = 0;
-    if (!SIGHT_RESERVE(&vm->landmarks.frames, raw->frames.count))
-        return out;
-    sight_vm_bound_caches(vm);
-    if (vm->gc_watched)
-        revalidate_stack(vm, raw);
-    out.unknown_frames = name_frames(vm, catalog, raw);
-    if (max_depth && vm->landmarks.frames.count > max_depth)
-        omit_middle(catalog, &vm->landmarks, max_depth);
-    SIGHT_EACH (landmark, &vm->landmarks.frames)
-        out.stack = sight_intern_stack(catalog, out.stack, landmark->frame);
-    SIGHT_EACH (string, &raw->labels)
-        out.labels = sight_vm_read_labels(vm, catalog, *string, out.labels);
-    return out;
-}
-
-const struct sight_landmarks *sight_vm_landmarks(const struct sight_vm *vm)
-{
-    return &vm->landmarks;
 }

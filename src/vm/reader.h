@@ -33,6 +33,12 @@ struct sight_frame_env {
     sight_addr method;
 };
 
+// For how long something that was read holds.
+struct sight_lease {
+    uint64_t epoch; // in which it was read or checked; 0 once it does not hold
+    bool old;       // its objects are in the old generation, which only a major collection frees or moves
+};
+
 enum sight_class_ivar {
     SIGHT_IVAR_PATH,
     SIGHT_IVAR_ID,
@@ -58,10 +64,12 @@ struct sight_vm {
         sight_addr objspace, flags_address, count_address; // 0 when unknown
         unsigned during_bit;
         uint32_t flags;
-        uint64_t count;
+        uint64_t count, majors;
+        bool in_major; // the latest cycle may be a major one
     } gc;
     // Goes up whenever an address may have come to mean another object.
     uint64_t epoch;
+    uint64_t old_epoch; // the last in which that could happen to an old object
     bool gc_watched;
 
     struct sight_table symbols, classes, methods, functions, frames;
@@ -72,6 +80,9 @@ struct sight_vm {
     const char *(*find_library)(void *context, sight_addr function);
     void *library_context;
 
+    // The stack that was named last. The next is mostly the same.
+    SIGHT_ARRAY(struct sight_recent_frame) recent_frames;
+    SIGHT_ARRAY(struct sight_recent_stack) recent_stacks;
     struct sight_landmarks landmarks;
 
     // Room that calls reuse, and leave nothing in.
@@ -102,6 +113,16 @@ static inline uint32_t sight_int_at(const uint8_t *bytes, sight_offset offset)
 static inline bool sight_is_pointer(uint64_t word)
 {
     return word >= 4096 && word % SIGHT_WORD == 0 && !(word >> 56);
+}
+
+static inline bool sight_lease_holds(const struct sight_vm *vm, struct sight_lease lease)
+{
+    return lease.epoch >= (lease.old ? vm->old_epoch : vm->epoch);
+}
+
+static inline bool sight_flags_are_old(const struct sight_vm *vm, uint64_t flags)
+{
+    return (flags & (uint32_t)vm->layout.type.old) == (uint32_t)vm->layout.type.old;
 }
 
 // ---- objects.c
@@ -168,12 +189,12 @@ bool sight_vm_iseq_line(struct sight_vm *vm, const struct sight_iseq *iseq, sigh
 
 struct sight_method_row {
     sight_addr address; // a raw frame's `method`
-    uint64_t epoch;
+    struct sight_lease lease;
     sight_addr entry;
     bool applies_labels;
 };
 
-// What is known of a raw frame's `method`, from memory if it was read in this epoch.
+// What is known of a raw frame's `method`, from memory while its lease holds.
 struct sight_method_row sight_vm_method(struct sight_vm *vm, sight_addr method);
 
 struct sight_vm_function {
@@ -189,6 +210,20 @@ struct sight_vm_function sight_vm_read_function(struct sight_vm *vm, struct sigh
                                                 sight_addr iseq, sight_addr entry);
 
 // ---- names.c
+
+struct sight_named_frame {
+    enum sight_naming naming;
+    sight_id frame;
+    sight_addr c_function;
+    struct sight_lease lease;
+    bool mismatched;
+    bool stray; // its pc is not in its iseq
+};
+
+// If names are due for a check, all those of `*unchecked` get it in one batch, and it becomes NULL.
+struct sight_named_frame sight_vm_look_up_frame(struct sight_vm *vm, struct sight_catalog *catalog,
+                                                struct sight_raw_frame raw,
+                                                const struct sight_raw_stack **unchecked);
 
 void sight_vm_init_caches(struct sight_vm *vm);
 void sight_vm_deinit_caches(struct sight_vm *vm);

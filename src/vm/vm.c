@@ -1,4 +1,4 @@
-// Opens and closes a VM, and watches its collector.
+// Opens and closes a VM.
 #include <stdio.h>
 #include <time.h>
 
@@ -241,25 +241,4 @@ void sight_vm_on_library(struct sight_vm *vm, const char *(*find)(void *context,
     vm->find_library = find;
     vm->library_context = context;
     sight_vm_forget(vm);
-}
-
-bool sight_vm_read_gc(struct sight_vm *vm, struct sight_vm_gc *gc)
-{
-    uint32_t flags = 0;
-    *gc = (struct sight_vm_gc){ 0 };
-    const struct sight_read reads[] = {
-        { vm->gc.flags_address, &flags, sizeof flags },
-        { vm->gc.count_address, &gc->count, sizeof gc->count },
-    };
-    size_t wanted = (vm->gc.flags_address != 0) + (vm->gc.count_address != 0);
-    bool read = vm->memory->read_many(vm->memory, reads, wanted) == wanted;
-    gc->during = flags >> vm->gc.during_bit & 1;
-    // The flags hold the phase. An object seen on a stack during incremental marking may still die in that
-    // cycle.
-    if (!read || !vm->gc.count_address || gc->during || gc->count != vm->gc.count || flags != vm->gc.flags)
-        vm->epoch++;
-    vm->gc.flags = flags;
-    vm->gc.count = gc->count;
-    vm->gc_watched = true;
-    return read;
 }

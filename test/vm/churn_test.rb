@@ -4,8 +4,8 @@ require_relative "vm_helper"
 
 # Names that are remembered by address must not outlive their objects.
 class VmChurnTest < VmTest
-  {"2.5.7" => [], "system" => ["compact"], "3.2.2" => ["compact"], "3.4.8" => ["compact"], "4.0.6" => ["compact"]}.each do |build, options|
-    define_method(:"test_names_under_eval_and_gc_on_#{build}") do
+  [%w[2.5.7], %w[2.7.2 old], %w[system compact], %w[3.2.2 compact old], %w[3.4.8 compact], %w[3.4.8 old], %w[4.0.6 compact old]].each do |build, *options|
+    define_method(:"test_names_under_eval_and_gc_on_#{[build, *options].join("_")}") do
       with_fixture(build, "churn.rb", *options) do |target|
         rounds = []
         wait_until("forty rounds") do

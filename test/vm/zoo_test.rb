@@ -30,8 +30,9 @@ class ZooTest < VmTest
   }.freeze
 
   [*BUILDS, "aarch64"].each do |build|
+    # The command does not take an emulator for a Ruby.
     define_method(:"test_snapshot_on_#{build}") do
-      with_fixture(build, "zoo.rb") { assert_zoo(_1, snapshot(_1)) }
+      with_fixture(build, "zoo.rb") { assert_zoo(_1, (build == "aarch64") ? dump(_1) : snapshot(_1)) }
     end
 
     define_method(:"test_without_any_symbol_on_#{build}") do
@@ -128,7 +129,7 @@ class ZooTest < VmTest
 
   def assert_zoo(target, report)
     threads = threads_by_name(report)
-    qualifies = Gem::Version.new(target.facts["version"]) >= Gem::Version.new("3.4")
+    qualifies = target.facts["backtraces"].fetch("included").assoc("Object#park")
     assert_operator target.facts["backtraces"].fetch("deep").size, :>, 5000
     target.facts["backtraces"].each do |name, truth|
       frames = threads.fetch(name)["frames"].map { _1.values_at("function", "file", "line") }
