@@ -110,7 +110,7 @@ function byLibrary(store) {
   }
   return list(store, "By code", [...sums.values()], (stack) => {
     const { gem, owner } = profile.codeAt(frame[stack]);
-    return { text: gem || owner, color: `of-${owner}` };
+    return { text: gem || (stack ? owner : "other"), color: `of-${owner}` };
   });
 }
 

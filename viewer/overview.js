@@ -1,6 +1,7 @@
 // The top of the page: what was recorded, what stands out, and what to keep in mind.
 
 import { button, byId, element, fill, swatch, titled } from "#dom";
+import { shortTitle } from "#profile";
 import { UNFILTERED } from "#store";
 import { count, duration, percent } from "#units";
 
@@ -36,7 +37,7 @@ function showFacts({ header, tables }) {
       (fact) => fact && element("div", "", element("dt", "", fact[0]), element("dd", "", fact[1])),
     ),
   );
-  const title = processes[0]?.title || "Profile";
+  const title = shortTitle(processes[0]) || "Profile";
   const started =
     header.epoch && new Date(header.epoch).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   document.title = `${title} · rbsight`;

@@ -48,6 +48,12 @@ import { Stacks } from "#stacks";
 /** @type {Code} */
 const NO_CODE = { name: "", file: "", line: 0, owner: "ruby", gem: "" };
 
+/**
+ * A command line without its program's directory.
+ * @param {Process | undefined} process
+ */
+export const shortTitle = (process) => process?.title.replace(/^\/\S*\//, "") ?? "";
+
 export class Profile {
   /**
    * @param {Awaited<ReturnType<typeof import("#payload").unpack>>} payload
@@ -143,6 +149,6 @@ export class Profile {
   /** @param {number} id */
   processName(id) {
     const process = this.processes.get(id);
-    return process ? `${process.pid} ${process.title}` : "";
+    return process ? `${process.pid} ${shortTitle(process)}` : "";
   }
 }

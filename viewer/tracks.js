@@ -339,7 +339,9 @@ export function buildTracks(state) {
     threads.sort((a, b) => rank(b.busy) - rank(a.busy));
     const tracks = [
       ...(load ? [cpuTrack(profile, load)] : []),
-      ...byName(counters.get(process)).map(({ name, group }) => counterTrack(name, group)),
+      ...byName(counters.get(process))
+        .sort((a, b) => b.name.localeCompare(a.name))
+        .map(({ name, group }) => counterTrack(name, group)),
       ...spanTracks(spansOfProcess.get(process), true),
       ...threads.flatMap((track) => [track, ...spanTracks(spansOfThread.get(track.thread), false)]),
     ];

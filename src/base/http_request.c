@@ -35,7 +35,7 @@ static bool is_word(struct sight_cursor text)
 
 static bool copy_word(struct sight_cursor text, char *out, size_t room)
 {
-    if (!is_word(text) || text.left >= room)
+    if (text.failed || !is_word(text) || text.left >= room)
         return false;
     memcpy(out, text.at, text.left);
     out[text.left] = '\0';
