@@ -83,7 +83,7 @@ function methodPanel(store) {
         "Close",
       ),
     ),
-    element("p", "faint path", code.file || code.gem),
+    element("p", "faint path", code.file || code.library),
     list(store, "Lines", code.file ? within((stack) => stacks.frame[stack]) : [], asLine),
     list(store, "Called by", direct.length ? direct : within(caller), asMethod),
     list(store, "Calls", callees, asMethod),

@@ -19,12 +19,41 @@ import { CallTree, pathTo } from "#tree";
 const ROW = 21;
 const FEWEST_ROWS = 5;
 const ROWS_ABOVE = 3;
+const GEM_HUES = 4;
 const THINNEST = 0.5;
 // An inverted row can cost as much as the whole profile, so those are laid out as the reader scrolls.
 const ROWS_AHEAD = 40;
 
 // As many as fit the window, beside the bars above and below.
 const mostRows = () => Math.max(Math.floor((innerHeight - 200) / ROW), 12);
+
+/**
+ * Gems take turns among a few hues, so that a stack shows where one ends and the next begins.
+ * @param {import("#profile").Code} code
+ */
+function colorName({ owner, gem, file }) {
+  if (owner === "gem")
+    return `of-gem-${[...gem].reduce((sum, letter) => sum + letter.charCodeAt(0), 0) % GEM_HUES}`;
+  return owner === "ruby" && file ? "of-ruby-library" : `of-${owner}`;
+}
+
+/**
+ * Drops the namespace, and then the class, from a name that does not fit, since its end says the most.
+ * @param {CanvasRenderingContext2D} context
+ * @param {string} name
+ * @param {number} room
+ */
+function shorten(context, name, room) {
+  for (const prefix of [
+    /(?<=^block) \(\d+ levels\)/,
+    /(?<=^|in )([A-Z]\w*::)+/,
+    /(?<=^|in )[A-Z]\w*(?=[#.])/,
+  ]) {
+    if (room < 20 || context.measureText(name.slice(0, room)).width <= room) break;
+    name = name.replace(prefix, "");
+  }
+  return name;
+}
 
 export class FlameGraph {
   scroller = byId("flame");
@@ -116,7 +145,8 @@ export class FlameGraph {
     const context = prepareCanvas(this.canvas, width, visibleRows * ROW);
     const { scrollTop } = this.scroller;
     const first = Math.floor(scrollTop / ROW);
-    const colors = Object.fromEntries(profile.header.owners.map((name) => [name, styleValue(`of-${name}`)]));
+    /** @type {Record<string, string>} */
+    const colors = {};
     const [ink, plain, match] = ["ink", "line", "match"].map(styleValue);
     const keyboard = this.scroller.matches(":focus-visible");
     context.strokeStyle = ink;
@@ -124,18 +154,24 @@ export class FlameGraph {
     for (const node of this.rows.slice(first, first + visibleRows + 1).flat()) {
       const [x, size] = this.#place(node, width);
       const y = node.depth * ROW - scrollTop;
-      const { name, owner } = profile.codeAt(node.frame);
+      const color = colorName(profile.codeAt(node.frame));
       const found = matches?.[node.method];
       const faded = matches ? !found : node.depth < this.zoomed.depth;
       context.beginPath();
       context.roundRect(x, y, size > 2 ? size - 1 : size, ROW - 1, size > 8 ? 3 : 0);
-      context.fillStyle = found ? match : node.parent ? colors[owner] : plain;
+      context.fillStyle = found ? match : node.parent ? (colors[color] ??= styleValue(color)) : plain;
       // Neighbours of one owner differ by a shade.
       context.globalAlpha = faded ? 0.3 : found ? 1 : 1 - ((node.method * 7) % 5) * (dark ? 0.05 : 0.07);
       context.fill();
       context.globalAlpha = faded ? 0.65 : 1;
       context.fillStyle = ink;
-      drawLabel(context, node.parent ? name : this.#rootLabel(), x + 6, y + ROW / 2, size - 10);
+      drawLabel(
+        context,
+        node.parent ? shorten(context, node.name, size - 10) : this.#rootLabel(),
+        x + 6,
+        y + ROW / 2,
+        size - 10,
+      );
       const focused = keyboard && node === this.cursor;
       if (focused || (chosen && node.method === chosen)) {
         context.lineWidth = focused ? 2.5 : 1;
@@ -158,7 +194,7 @@ export class FlameGraph {
     const code = store.state.profile.codeAt(node.frame);
     const self = tree.children(node).reduce((rest, child) => rest - child.total, node.total);
     return [
-      element("b", "", swatch(`of-${code.owner}`), code.name),
+      element("b", "", swatch(colorName(code)), code.name),
       element("span", "", store.share(node.total)),
       !tree.inverted && self >= 0.5 && element("span", "", `leaf ${store.share(self)}`),
       element("span", "faint", store.state.profile.where(code)),

@@ -66,6 +66,10 @@ function showCulprit(store, { metric, culprit }) {
   byId("flame").focus({ preventScroll: true });
 }
 
+/** @param {string} text with commands between backticks */
+const withCode = (text) =>
+  text.split("`").map((part, index) => (index % 2 ? element("code", "code", part) : part));
+
 /**
  * @param {import("#store").Store} store
  * @param {import("#profile").Finding} finding
@@ -83,7 +87,7 @@ function findingCard(store, finding, index) {
       element("p", "kind", swatch(color), title),
       element("h3", "", finding.message),
       ...finding.evidence.map((line) => element("p", "faint", line)),
-      finding.suggestion && element("p", "", element("b", "", "Try: "), finding.suggestion),
+      finding.suggestion && element("p", "", element("b", "", "Try: "), ...withCode(finding.suggestion)),
     ),
     culprit?.function &&
       button(

@@ -23,7 +23,7 @@ import { Stacks } from "#stacks";
 /** @typedef {{ name: string, title: string, unit: import("#units").Unit, census: boolean }} Metric */
 /** @typedef {{ id: number, pid: number, title: string, ruby: string, directory: string }} Process */
 /** @typedef {{ id: number, process: number, name: string, family: string, ractor: number }} Thread */
-/** @typedef {{ name: string, file: string, line: number, owner: string, gem: string }} Code */
+/** @typedef {{ name: string, file: string, library: string, line: number, owner: string, gem: string }} Code */
 /** @typedef {{ thread?: string, function?: string, file?: string, line?: number }} Site */
 
 /**
@@ -46,7 +46,7 @@ import { Stacks } from "#stacks";
  */
 
 /** @type {Code} */
-const NO_CODE = { name: "", file: "", line: 0, owner: "ruby", gem: "" };
+const NO_CODE = { name: "", file: "", library: "", line: 0, owner: "ruby", gem: "" };
 
 /**
  * A command line without its program's directory.
@@ -68,6 +68,7 @@ export class Profile {
     this.functions = Array.from(tables.functions.name, (name, id) => ({
       name: header.strings[name],
       file: header.strings[tables.functions.file[id]],
+      library: header.strings[tables.functions.library[id]],
       line: tables.functions.line[id],
       owner: header.owners[tables.functions.owner[id]],
       gem: header.strings[tables.functions.gem[id]],
@@ -108,12 +109,13 @@ export class Profile {
 
   /**
    * A file and line, without the directory that the program ran in or that a gem is installed in.
-   * @param {{ file?: string, line?: number, gem?: string }} place
+   * For C code, its library, unless that is the interpreter.
+   * @param {{ file?: string, line?: number, library?: string }} place
    */
-  where({ file, line, gem }) {
-    if (!file) return gem ?? "";
+  where({ file, line, library = "" }) {
+    if (!file) return library.replace(/^.*\//, "").replace(/^(lib)?ruby\b.*/, "");
     const home = this.header.processes.find(({ directory }) => directory && file.startsWith(`${directory}/`));
-    const path = home ? file.slice(home.directory.length + 1) : file;
+    const path = home ? file.slice(home.directory.length + 1) : file.replace(/^<internal:(\/.*)>$/, "$1");
     return path.replace(/^.*\/(gems|lib\/ruby\/[\d.]+)\//, "") + (line ? `:${line}` : "");
   }
 

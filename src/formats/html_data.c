@@ -25,7 +25,8 @@ static const struct shape event_shape = {
 };
 static const struct shape stack_shape = { { "parent", "site", "frame" }, 3 };
 static const struct shape frame_shape = { { "function", "line" }, 0 };
-static const struct shape function_shape = { { "name", "method", "file", "line", "owner", "gem" }, 0 };
+static const struct shape function_shape = { { "name", "method", "file", "library", "line", "owner", "gem" },
+                                             0 };
 static const struct shape label_shape = { { "parent", "key", "value" }, 0 };
 
 struct table {
@@ -183,7 +184,8 @@ static void write_code_tables(struct packer *packer)
         add_row(&table, (const uint64_t[COLUMNS_MAX]){
                             use(strings, function.name),
                             use(strings, facts->method),
-                            use(strings, function.file ? function.file : function.library),
+                            use(strings, function.file),
+                            use(strings, function.library),
                             function.first_line,
                             facts->owner,
                             use(strings, facts->gem),
