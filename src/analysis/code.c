@@ -85,6 +85,20 @@ static bool is_launcher(const char *file)
     return !strchr(name, '.') && directory >= 4 && after(name - 4, "bin/");
 }
 
+// Ruby calls these on a fiber scheduler, on behalf of the code that waits.
+static bool is_scheduler_hook(const char *name)
+{
+    static const char *const hooks[] = { "#kernel_sleep", "#io_wait",        "#io_read",
+                                         "#io_write",     "#io_select",      "Scheduler#block",
+                                         "#process_wait", "#address_resolve" };
+    size_t size = strlen(name);
+    for (size_t i = 0; i < SIGHT_COUNT(hooks); i++) {
+        if (size >= strlen(hooks[i]) && strcmp(name + size - strlen(hooks[i]), hooks[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
 static struct sight_function_facts describe_function(struct sight_catalog *catalog, sight_id id)
 {
     struct sight_function function = sight_function_at(catalog, id);
@@ -94,6 +108,7 @@ static struct sight_function_facts describe_function(struct sight_catalog *catal
     struct sight_function_facts facts = {
         .method = method == name ? function.name : sight_intern_string(catalog, method),
         .script = *method == '<' ? sight_intern_string(catalog, sight_base_name(file)) : 0,
+        .hook = is_scheduler_hook(name),
         .top_level = strcmp(name, "<main>") == 0 || strcmp(name, "<top (required)>") == 0,
     };
     if (function.kind != SIGHT_FRAME_RUBY)
@@ -136,7 +151,8 @@ static struct sight_stack_facts describe_stack(const struct sight_code_index *in
     bool called_by_application = facts.in_application && facts.site == parent;
     bool has_file = row.file && leaf->owner != SIGHT_OWNER_NATIVE;
 
-    if (leaf->owner == SIGHT_OWNER_APPLICATION) {
+    facts.in_scheduler |= leaf->hook && facts.in_application && !called_by_application;
+    if (leaf->owner == SIGHT_OWNER_APPLICATION && !facts.in_scheduler) {
         facts.site = id;
         facts.in_application = true;
         facts.in_method |= !leaf->top_level;

@@ -22,6 +22,7 @@ struct sight_function_facts {
     sight_id gem;    // a string; 0 unless a gem owns it
     sight_id script; // a string: the file's base name, where only that tells code apart, as for "<main>"
     uint8_t owner;   // enum sight_owner
+    bool hook;       // named as a fiber scheduler's
     bool top_level;  // of a file, and no block in it
     uint8_t wait;    // its row in the table of waits, from 1
 };
@@ -34,6 +35,7 @@ struct sight_stack_facts {
     uint8_t state, reason; // of a thread that is blocked here
     bool in_application;   // `site` ends in an application frame
     bool in_method;        // some application frame is more than a file's top level
+    bool in_scheduler;     // under a fiber scheduler's hook, which is no site even when the application's
     bool awaits_work;      // under a server's own wait for work
 };
 

@@ -102,6 +102,18 @@ static double steady_rate(const struct level *censuses, const double *floors, si
     return steady && growth >= LEAST_GROWTH_BYTES && growth >= floors[last] / 20 ? rate : 0;
 }
 
+// A last tooth of a sawtooth rises too, but no higher than those in the middle of the recording.
+static bool ends_at_a_new_peak(const struct level *first, const struct level *last, uint64_t start_ns)
+{
+    uint64_t quarter_ns = (last->time_ns - start_ns) / 4;
+    for (const struct level *at = first; at < last; at++) {
+        if (at->time_ns >= start_ns + quarter_ns && at->time_ns <= last->time_ns - quarter_ns &&
+            at->bytes >= last->bytes - last->bytes / 50)
+            return false;
+    }
+    return true;
+}
+
 static void add_growth(struct sight_table *growths, const struct level *last, double rate)
 {
     struct growth *growth = sight_table_upsert(growths, &last->method);
@@ -137,7 +149,7 @@ static void search(const struct level *levels, size_t level_count, double *floor
             continue;
         find_floors(censuses, count, first, end, floors);
         double rate = steady_rate(censuses, floors, count);
-        if (rate > 0)
+        if (rate > 0 && ends_at_a_new_peak(first, last, censuses[0].time_ns))
             add_growth(growths, last, rate);
     }
 }

@@ -41,14 +41,14 @@ static void write_verdict(const struct sight_overview *overview, struct sight_bu
     const struct sight_view *view = overview->view;
     const struct sight_times *times = &overview->times;
     uint64_t span_ns = view->to_ns - view->from_ns;
-    if (sight_times_wall_ns(times) == times->states_ns[SIGHT_STATE_UNKNOWN])
+    if (times->states_ns[SIGHT_STATE_UNKNOWN] >= sight_times_wall_ns(times) / 2)
         return;
     const struct sight_process_row *busiest = overview->processes.items;
     sight_put_style(view, SIGHT_STYLE_GOOD, out);
     sight_buffer_text(out, "Nothing stands out");
     sight_put_style(view, SIGHT_STYLE_PLAIN, out);
     sight_buffer_text(out, " in the GVL, locks, repeated waits or GC.");
-    if (overview->fiber_waits.value > span_ns) {
+    if (overview->fiber_waits.value > span_ns / 2) {
         sight_buffer_text(out, " Fibers wait most in ");
         sight_put_text(sight_site_of(&view->code, overview->fiber_waits.methods.items->stack).function, 100,
                        out);
@@ -76,7 +76,7 @@ static void write_gc(const struct sight_overview *overview, struct sight_buffer 
                         sight_amount_ns((double)gc->mark_ns).text, sight_amount_ns((double)gc->sweep_ns).text,
                         sight_amount_ns((double)gc->longest_pause_ns).text);
     if (gc->main_cause) {
-        sight_buffer_text(out, ", mostly set off by ");
+        sight_buffer_text(out, ", mostly triggered by ");
         sight_put_text(sight_string(&view->profile->catalog, gc->main_cause), 30, out);
     }
     sight_buffer_byte(out, '\n');

@@ -1,0 +1,122 @@
+# frozen_string_literal: true
+
+require_relative "analysis_helper"
+
+# The rules for the GVL, locks and GC, each on both sides of its limits.
+class ContentionTest < AnalysisTest
+  HOG = ["Export#rows export.rb:12", "Array#each", "block in Export#rows export.rb:14", "Csv#line #{GEMS}/csv-3.0/lib/csv.rb:1"].freeze
+  QUERY = ["Api#query api.rb:5", "IO#read"].freeze
+  CONDVAR = %w[Thread::ConditionVariable#wait Thread::Mutex#sleep].freeze
+
+  def test_gvl_contention_names_the_holder
+    record do
+      run "exporter", 10, HOG
+      3.times do |i|
+        await_gvl "web-#{i}", 9, QUERY, count: 90, by: "exporter", by_frames: HOG
+        block "web-#{i}", 1, QUERY, count: 90
+      end
+    end
+    finding = only_finding("gvl_contention")
+    assert_equal "web-* (3 threads) waited for the GVL 90% of their busy time: 270 waits, mean 100 ms", finding["message"]
+    assert_equal [27, 270], finding.values_at("seconds", "count")
+    assert_equal({"thread" => "exporter", "function" => "Export#rows", "file" => "/app/export.rb", "line" => 14}, finding["culprit"])
+    assert_equal "Export#rows", findings("--thread", "web-1").first["culprit"]["function"]
+  end
+
+  def test_without_causes_the_holder_is_whoever_ran
+    record do
+      run "exporter", 10, HOG
+      await_gvl "web", 9, QUERY, count: 90
+    end
+    assert_equal "Export#rows", only_finding("gvl_contention")["culprit"]["function"]
+  end
+
+  def test_waiting_for_a_cpu_and_waiting_housekeepers_are_no_contention
+    record do
+      run "web", 0.3, QUERY
+      await_gvl "web", 3, QUERY, count: 900
+    end
+    record(pid: 2) do
+      run :main, 10, HOG
+      await_gvl "reaper", 5, ["Reaper#run #{GEMS}/puma-6.0/lib/reaper.rb:1"], count: 50, by: :main, by_frames: HOG
+    end
+    assert_empty findings
+  end
+
+  def test_lock_contention_names_the_owner_once_for_all_the_ways_in
+    slow = ["Bank#audit bank.rb:30", "Mutex#synchronize", "block in Bank#audit bank.rb:31", "Bank#upload bank.rb:41", "IO#write"]
+    record do
+      block "auditor", 10, slow
+      block "teller-1", 6, ["Bank#deposit bank.rb:10", "Mutex#synchronize"], count: 20, by: "auditor", by_frames: slow, lock: 1
+      block "teller-2", 3, ["Bank#withdraw bank.rb:20", "Mutex#synchronize"], count: 10, by: "auditor", by_frames: slow, lock: 1
+    end
+    finding = only_finding("lock_contention")
+    assert_equal [9, 30, "Bank#upload", "Bank#deposit"], [*finding.values_at("seconds", "count"), finding["culprit"]["function"], finding["victim"]["function"]]
+  end
+
+  def test_a_pool_on_a_condition_variable
+    with = "ConnectionPool#with #{GEMS}/connection_pool-2.4.1/lib/connection_pool.rb:108"
+    pop = "ConnectionPool::TimedStack#pop #{GEMS}/connection_pool-2.4.1/lib/timed_stack.rb:74"
+    record do
+      block "job-0", 10, ["Charge#perform charge.rb:2", with, "block in Charge#perform charge.rb:3", "Charge#call_gateway charge.rb:11", "IO#read"]
+      block "other", 10, ["Poller#run poller.rb:2", "IO#read"]
+      (1..3).each { block "job-#{_1}", 9, ["Lookup#perform lookup.rb:2", with, pop, *CONDVAR], count: 30 }
+    end
+    finding = only_finding("lock_contention")
+    assert_includes finding["message"], "job-* (3 threads) waited for a pool in Lookup#perform"
+    assert_equal "Charge#call_gateway", finding["culprit"]["function"]
+  end
+
+  def test_a_pool_without_a_telling_name_counts_when_it_is_in_use
+    record do
+      block "job-0", 10, ["Gate#enter gate.rb:5", "Job#upload job.rb:2", "IO#write"]
+      block "job-1", 9, ["Gate#enter gate.rb:3", *CONDVAR], count: 30
+    end
+    assert_equal "Job#upload", only_finding("lock_contention")["culprit"]["function"]
+  end
+
+  def test_workers_parked_on_their_own_queue_and_brief_lock_waits_are_no_contention
+    record do
+      block "worker-0", 10, ["Runner#run runner.rb:3", "Job#upload job.rb:2", "IO#write"]
+      (1..3).each { block "worker-#{_1}", 10, ["Runner#run runner.rb:2", "JobQueue#pop queue.rb:4", *CONDVAR], count: 30 }
+      block "watcher", 10, ["Watcher#watch watcher.rb:2", *CONDVAR]
+      block "logger", 0.3, ["Log#write log.rb:2", "Mutex#synchronize"], count: 500
+    end
+    assert_empty findings
+  end
+
+  def test_gc_pressure_names_where_collections_start_or_else_the_bytes
+    append = ["Feed#append feed.rb:4", "String#+"]
+    tags = ["Feed#tags feed.rb:3"]
+    record do
+      run :main, 6, append
+      collect :main, 4, tags
+    end
+    assert_equal [4, "Feed#tags"], only_finding("gc_pressure").then { [_1["seconds"], _1["culprit"]["function"]] }
+    record(pid: 2) do
+      event :allocation, name: "String", weight: 990_000_000, count: 1000, frames: append
+      event :allocation, name: "Array", weight: 10_000_000, count: 9000, frames: tags
+    end
+    assert_equal "Feed#append", only_finding("gc_pressure")["culprit"]["function"]
+    assert_match(/99% of the 1\.00 GB allocated, mostly String, come from Feed#append.*\n.*90% of the objects come from Feed#tags/, summary)
+  end
+
+  def test_ordinary_gc_is_no_pressure
+    record do
+      run :main, 9, HOG
+      collect :main, 1, HOG
+    end
+    assert_empty findings
+    assert_includes summary, "Nothing stands out"
+  end
+
+  def test_findings_are_ranked_by_time_lost
+    record do
+      run :main, 6, HOG
+      collect :main, 4, HOG
+      await_gvl "web", 3, QUERY, by: :main, by_frames: HOG
+      block "teller", 8, ["Bank#deposit bank.rb:10", "Mutex#synchronize"], count: 9
+    end
+    assert_equal %w[lock_contention gc_pressure gvl_contention], findings.map { _1["kind"] }
+  end
+end

@@ -1,0 +1,51 @@
+# frozen_string_literal: true
+
+require_relative "analysis_helper"
+
+class HeapGrowthTest < AnalysisTest
+  # Each shape gives the megabytes alive at a second.
+  def censuses(shapes, seconds: 20, samples_per_mb: 10, **options)
+    record(seconds:, **options) do
+      (1..seconds).to_a.product(shapes.to_a) do |at, (method, shape)|
+        mb = shape.call(at)
+        next if mb.zero?
+
+        event :heap, at:, name: "String", weight: (mb * 1e6).round, count: (mb * 250).round, samples: (mb * samples_per_mb).ceil,
+          frames: [MAIN, "#{method} app.rb:12", "String#ljust"]
+      end
+    end
+  end
+
+  def rates = findings.to_h { [_1["culprit"]["function"], (_1["bytes_per_second"] / 1e6).round] }
+
+  def test_only_what_keeps_rising
+    censuses({
+      "Audit.remember" => ->(t) { 8 * t },
+      "Catalog.warm" => ->(t) { [t, 2].min * 150 },
+      "Cache#store" => ->(t) { 10 * [t, 14].min },
+      "Cache#approach" => ->(t) { 100 * (1 - Math.exp(-t / 5.0)) },
+      "Job#parse" => ->(t) { 10 * (t % 7) },
+      "Lazy.load" => ->(t) { (t > 17) ? 50 : 0 },
+      "Batch#hold" => ->(t) { (t < 19) ? 10 * t : 0 },
+      "Slow#drip" => ->(t) { t / 100.0 }
+    })
+    assert_equal({"Audit.remember" => 8}, rates)
+    assert_includes summary, "1. The live heap grows by 8.00 MB/s from Audit.remember\n   160 MB in 40,000 objects, mostly String"
+  end
+
+  def test_leaks_in_steps_under_garbage_and_from_midway
+    censuses({"Steps#add" => ->(t) { 9 * (t / 3) }, "Noisy#add" => ->(t) { 5 * t + 20 * (t % 2) }, "Late#add" => ->(t) { 7 * [t - 10, 0].max }}, seconds: 40)
+    assert_equal [["Late#add", 7], ["Noisy#add", 5], ["Steps#add", 3]], rates.to_a
+  end
+
+  def test_workers_add_up_and_few_samples_show_their_margin
+    [1, 2].each { censuses({"Audit.remember" => ->(t) { 2 * t }}, pid: _1, samples_per_mb: 0.2) }
+    assert_equal({"Audit.remember" => 4}, rates)
+    assert_includes findings.first["evidence"], "An estimate from 16 samples: ±50%"
+  end
+
+  def test_too_short_to_tell
+    censuses({"Boot#load" => ->(t) { 50 * t }}, seconds: 3)
+    assert_empty findings
+  end
+end

@@ -1,0 +1,81 @@
+# frozen_string_literal: true
+
+# Describes one process's recording for test/programs/compose_recording.c, which writes it with the real writer.
+# Times are seconds. A stack is an array from the root: "Name file:line" for Ruby code, a bare name for a C method,
+# "name [native]" for a native frame and "(name)" for a marker. A relative file is under /app.
+class Scene
+  KINDS = %i[time spell span counter fiber_wait allocation heap].freeze
+  ACTIVITIES = %i[unknown holding native gc ready blocked].freeze
+  START = 1000
+
+  def initialize(pid: 100, title: "ruby app.rb", seconds: 10, finished: true)
+    @words = []
+    @made = {}
+    @threads = {}
+    @clocks = Hash.new(0)
+    @seconds = seconds
+    @finished = finished
+    order "process", pid, instant(0)
+    order "property", "title", title
+    order "property", "directory", "/app"
+  end
+
+  # A Symbol stands for a thread without a name.
+  def thread(name, ractor: 0, ractor_name: "")
+    @threads[name] ||= (@threads.size + 1).tap do |serial|
+      order "thread", serial, name.is_a?(String) ? name : "", (name == :main) ? 1 : 0, ractor, ractor_name
+    end
+  end
+
+  def run(thread, seconds, frames, activity: :holding, samples: (seconds * 250).round, **fields)
+    spend(thread, activity, seconds, frames, weight: ns(seconds), samples:, **fields)
+  end
+
+  def collect(thread, seconds, frames) = run(thread, seconds, frames, activity: :gc)
+
+  def block(thread, seconds, frames, count: 1, **fields) = spend(thread, :blocked, seconds, frames, count:, **fields)
+
+  def await_gvl(thread, seconds, frames, count: 1, **fields) = spend(thread, :ready, seconds, frames, count:, **fields)
+
+  def event(kind, thread = :main, at: 0, seconds: 0, activity: :unknown, weight: 0, count: 0, samples: 0, frames: [],
+    labels: {}, name: "", attributes: {}, by: nil, by_frames: [], lock: 0)
+    order "event", KINDS.index(kind), ACTIVITIES.index(activity), instant(at), ns(seconds), weight, count, samples,
+      thread ? thread(thread) : 0, stack(frames), label_set(labels), name, label_set(attributes), by ? thread(by) : 0,
+      stack(by_frames), lock
+  end
+
+  def order(name, *words) = @words.push(*words, "!#{name}")
+
+  def to_input
+    ending = [*("!end" if @finished), instant(@seconds), "!flush"]
+    (@words + ending).map { "#{_1}\0".b }.join
+  end
+
+  private
+
+  def ns(seconds) = (seconds * 1e9).round
+
+  def instant(seconds) = ns(START + seconds)
+
+  # Each thread's time follows on from its last.
+  def spend(thread, activity, seconds, frames, **fields)
+    event(:time, thread, at: @clocks[thread], seconds:, activity:, frames:, **fields)
+    @clocks[thread] += seconds
+  end
+
+  def make(*order) = @made[order] ||= (@made.size + 1).tap { order(*order) }
+
+  def label_set(labels) = labels.reduce(0) { |parent, (key, value)| make("labels", parent, key, value) }
+
+  def stack(frames) = frames.reduce(0) { |parent, frame| make("stack", parent, *describe(frame.b)) }
+
+  # The name, file, line, first line and kind.
+  def describe(frame)
+    case frame
+    when /\A(.*) (\S+):(\d+)\z/m then [$1, $2.start_with?("/", "<") ? $2 : "/app/#{$2}", $3, [$3.to_i / 10 * 10, 1].max, 0]
+    when /\A(.*) \[native\]\z/ then [$1, "", 0, 0, 2]
+    when /\A\(/ then [frame, "", 0, 0, 4]
+    else [frame, "", 0, 0, 1]
+    end
+  end
+end
