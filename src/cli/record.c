@@ -7,6 +7,7 @@
 #include "cli/record_export.h"
 #include "cli/record_target.h"
 #include "cli/sudo.h"
+#include "os/task.h"
 #include "profile/appender.h"
 
 enum {

@@ -3,15 +3,16 @@
 #pragma once
 
 #include "os/process.h"
-#include "os/task.h"
 
 struct sight_watched_task {
     pid_t tid, inner_tid; // in our pid namespace, and in its own
     uint64_t cpu_ns;
-    uint64_t arrivals;     // how often it was put on a CPU
-    uint64_t moved_ns;     // when it was last seen to have run
-    uint64_t unclaimed_ns; // grows with `cpu_ns`; the caller takes from it
-    bool moved;            // since the refresh before
+    uint64_t arrivals;            // how often it was put on a CPU
+    uint64_t moved_ns;            // when it was last seen to have run
+    uint64_t unclaimed_ns;        // grows with `cpu_ns`; the caller takes from it
+    uint64_t blocks, preemptions; // as of the last sight_watch_standing
+    bool woken;
+    bool moved; // since the refresh before
     bool gone;
     // These two are the caller's.
     void *owner;
@@ -40,7 +41,16 @@ void sight_watch_refresh(struct sight_watch *watch, uint64_t now_ns);
 void sight_watch_sweep(struct sight_watch *watch);
 // By the id that the target knows. With `look_again`, also among threads that are too new to have been seen.
 struct sight_watched_task *sight_watch_find(struct sight_watch *watch, pid_t inner_tid, bool look_again);
-// These two ask the kernel now. The first is false once the thread is gone.
-bool sight_watch_status(const struct sight_watch *watch, struct sight_watched_task *task,
-                        struct sight_task_status *status);
+
+enum sight_standing {
+    SIGHT_STANDING_GONE,
+    SIGHT_STANDING_BLOCKED,
+    SIGHT_STANDING_WOKEN, // queued for a CPU, and most likely still where it blocked
+    SIGHT_STANDING_PREEMPTED,
+    SIGHT_STANDING_ON_CPU,
+};
+
+// These two ask the kernel now. `arrivals` must have been read just before.
+enum sight_standing sight_watch_standing(const struct sight_watch *watch, struct sight_watched_task *task,
+                                         uint64_t arrivals);
 uint64_t sight_watch_arrivals(const struct sight_watch *watch, struct sight_watched_task *task);

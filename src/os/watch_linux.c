@@ -189,14 +189,25 @@ struct sight_watched_task *sight_watch_find(struct sight_watch *watch, pid_t inn
     return NULL;
 }
 
-bool sight_watch_status(const struct sight_watch *watch, struct sight_watched_task *task,
-                        struct sight_task_status *status)
+enum sight_standing sight_watch_standing(const struct sight_watch *watch, struct sight_watched_task *task,
+                                         uint64_t arrivals)
 {
     char text[8192];
-    bool ok = read_task_file(watch->pid, task->tid, "status", &task->status_fd, text, sizeof text);
-    status->runnable = *sight_procfs_after(text, "\nState:\t") == 'R';
-    status->blocks = strtoull(sight_procfs_after(text, "\nvoluntary_ctxt_switches:"), NULL, 10);
-    return ok;
+    if (!read_task_file(watch->pid, task->tid, "status", &task->status_fd, text, sizeof text))
+        return SIGHT_STANDING_GONE;
+    uint64_t blocks = strtoull(sight_procfs_after(text, "\nvoluntary_ctxt_switches:"), NULL, 10);
+    uint64_t preemptions = strtoull(sight_procfs_after(text, "\nnonvoluntary_ctxt_switches:"), NULL, 10);
+    bool runnable = *sight_procfs_after(text, "\nState:\t") == 'R';
+    // The kernel does not say which kind of switch came last, so it is taken to be the more frequent of late.
+    if (!runnable || blocks != task->blocks || preemptions != task->preemptions)
+        task->woken = !runnable || blocks - task->blocks > preemptions - task->preemptions;
+    task->blocks = blocks;
+    task->preemptions = preemptions;
+    if (!runnable)
+        return SIGHT_STANDING_BLOCKED;
+    if (!arrivals || arrivals > blocks + preemptions)
+        return SIGHT_STANDING_ON_CPU;
+    return task->woken ? SIGHT_STANDING_WOKEN : SIGHT_STANDING_PREEMPTED;
 }
 
 uint64_t sight_watch_arrivals(const struct sight_watch *watch, struct sight_watched_task *task)

@@ -88,8 +88,8 @@ static bool read_paused(struct sight_capturer *capturer, struct sight_capture *c
     return ok;
 }
 
-// A pause can end a blocking call with EINTR. So a blocked thread is left alone, and its stack is exact if it
-// has not been on a CPU in the meantime.
+// A pause can end a blocking call with EINTR. So a thread that is on no CPU is left alone, and its stack is
+// exact if it has not been on one in the meantime.
 static bool read_exactly(struct sight_capturer *capturer, struct sight_capture *capture,
                          const struct sight_vm_thread *thread, struct sight_watched_task *task,
                          struct sight_error *err)
@@ -97,10 +97,11 @@ static bool read_exactly(struct sight_capturer *capturer, struct sight_capture *
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         capture->machine.size = 0;
         uint64_t arrivals = sight_watch_arrivals(capturer->watch, task);
-        struct sight_task_status status;
-        if (!sight_watch_status(capturer->watch, task, &status))
+        enum sight_standing standing = sight_watch_standing(capturer->watch, task, arrivals);
+        if (standing == SIGHT_STANDING_GONE)
             return false;
-        if (status.runnable)
+        // The kernel shows the registers only of a thread that is blocked or stopped.
+        if (standing == SIGHT_STANDING_ON_CPU || (standing != SIGHT_STANDING_BLOCKED && capturer->native))
             return read_paused(capturer, capture, thread, task->tid, err);
         struct sight_task_registers registers;
         if (capturer->native && sight_blocked_registers(capturer->target->pid, task->tid, &registers))

@@ -1,6 +1,7 @@
 #include "poll/diagnose.h"
 
 #include "base/text.h"
+#include "os/task.h"
 #include "poll/snapshot.h"
 
 static void write_line(struct sight_buffer *out, const char *heading, const char *text)

@@ -278,13 +278,15 @@ static void check_parked(struct sight_observer *observer)
     }
 }
 
-static bool is_runnable(struct sight_observer *observer, struct sight_observed *thread)
+static bool is_working(struct sight_observer *observer, struct sight_observed *thread)
 {
-    struct sight_task_status status;
-    if (!thread->task || !sight_watch_status(&observer->watch, thread->task, &status))
+    struct sight_watched_task *task = thread->task;
+    if (!task)
         return false;
-    thread->blocks = SIGHT_EXCESS(status.blocks, thread->capture.pauses);
-    return status.runnable;
+    enum sight_standing standing = sight_watch_standing(&observer->watch, task, task->arrivals);
+    thread->blocks = SIGHT_EXCESS(task->blocks, thread->capture.pauses);
+    // On a crowded machine a woken thread waits long, and would seem to burn CPU time in its blocking call.
+    return standing == SIGHT_STANDING_ON_CPU || standing == SIGHT_STANDING_PREEMPTED;
 }
 
 static enum sight_activity find_activity(struct sight_observer *observer, struct sight_observed *thread)
@@ -298,7 +300,7 @@ static enum sight_activity find_activity(struct sight_observer *observer, struct
     // It has just been taken off the queue, or is about to join it.
     if (!thread->listed.vm.released)
         return SIGHT_ACTIVITY_READY;
-    return is_runnable(observer, thread) ? SIGHT_ACTIVITY_NATIVE : SIGHT_ACTIVITY_BLOCKED;
+    return is_working(observer, thread) ? SIGHT_ACTIVITY_NATIVE : SIGHT_ACTIVITY_BLOCKED;
 }
 
 static bool capture_stacks(struct sight_observer *observer, struct sight_error *err)
@@ -354,7 +356,7 @@ static void name_stacks_and_causes(struct sight_observer *observer)
             name_stack(observer, thread);
         // One Ractor collects, while the others sleep at its barrier with their GVLs.
         if (gc.during && thread->activity == SIGHT_ACTIVITY_HOLDING &&
-            (observer->ractors.count == 1 || observer->target->core || is_runnable(observer, thread)))
+            (observer->ractors.count == 1 || observer->target->core || is_working(observer, thread)))
             thread->activity = SIGHT_ACTIVITY_GC;
         thread->lock = thread->activity == SIGHT_ACTIVITY_BLOCKED ? thread->listed.vm.locking_mutex : 0;
         thread->cause = NULL;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "os/task.h"
 #include "poll/observer.h"
 
 enum {

@@ -61,6 +61,16 @@ class RecordTest < OutsideTest
     assert_operator total_under(stacks, "Zlib.deflate"), :>, stacks.values.sum * 0.9
   end
 
+  def test_a_woken_thread_that_waits_for_a_cpu_burns_none_where_it_slept
+    pinned = [installed!("taskset"), "-c", File.read("/proc/self/status")[/^Cpus_allowed_list:\s*(\d+)/, 1]]
+    start_ruby(BUSY, prefix: pinned)
+    # A batch thread does not preempt others when it wakes.
+    target = start_ruby("def work; burn(0.001); end; ready; loop { work; sleep 0.002 }", prefix: [*pinned, installed!("chrt"), "--batch", "0"])
+    stacks = collapsed(record(target.pid, "-d", "1", "-r", "500"))
+
+    assert_operator total_under(stacks, "Kernel#sleep"), :<, stacks.values.sum * 0.25
+  end
+
   def test_gc_time
     target = start_ruby(<<~RUBY)
       $kept = Array.new(200_000) { Object.new }
