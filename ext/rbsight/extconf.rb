@@ -31,6 +31,7 @@ module RbsightBuild
         install: all
         \tmkdir -p #{destination}
         \tinstall -m 755 objects/rbsight objects/ruby-#{RUBY_VERSION}/rbsight/rbsight.so #{destination}
+        \trm -rf objects
 
         clean:
         \trm -rf objects

@@ -16,7 +16,7 @@ class ApiTest < RbsightTest
     assert_nil recording.path
     assert_nil recording.error
     assert_empty Dir.children(dir)
-    assert_includes recording.summary, "ApiTest#first_job"
+    assert_includes recording.summary(method: "ApiTest#first_job"), "ApiTest#burn"
     assert_equal Encoding::UTF_8, recording.summary.encoding
   ensure
     ENV["TMPDIR"] = before

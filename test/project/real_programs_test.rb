@@ -45,6 +45,7 @@ class RealProgramsTest < RbsightTest
       Process.wait(pid)
     end
     assert_includes File.read(path("log")), "Pages#render"
+    assert_equal 3, Dir[path("cpu-*")].size, "a process did not end in good order:\n#{File.read(path("log"))}"
     assert_cpu_is_the_kernels collapsed("a.rbsight"), processes: 3
   end
 
@@ -58,7 +59,11 @@ class RealProgramsTest < RbsightTest
 
   def assert_cpu_is_the_kernels(stacks, processes:)
     counts = Dir[path("cpu-*")].map { Float(File.read(_1)) }
-    assert_equal [processes] * 2, [counts.size, report_json("a.rbsight")["processes"].size]
-    assert_in_epsilon counts.sum, stacks.values.sum / 1e6, 0.05
+    report = report_json("a.rbsight")
+    assert_equal [processes] * 2, [counts.size, report["processes"].size]
+    # The kernel also counts the profiler's own thread, whose share grows when the machine is short of CPU.
+    profiled, overhead = stacks.values.sum / 1e6, report["overhead_cpu_seconds"]
+    puts format("kernel %.3f s, profile %.3f s, profiler %.3f s", counts.sum, profiled, overhead) if ENV["VERBOSE"]
+    assert_includes (counts.sum * 0.95)..(counts.sum * 1.05 + overhead), profiled + overhead
   end
 end
