@@ -1,0 +1,251 @@
+#include "alloc_windows.h"
+
+#include "base/clock.h"
+#include "job.h"
+
+enum {
+    SAMPLES_PER_SECOND = 2000,
+    WINDOWS_PER_SECOND = 250,
+    WATCHED_PER_SECOND = 300000, // allocations that windows may cover: about 1% of a core
+    PARTS_MIN = 3,               // with fewer, polling costs more than it saves
+    PARTS_MAX = 32,
+    WINDOW_MIN = 128,
+    ALLOCATIONS_PER_POLL = 1200, // hooking so many costs as much as a wake of the collector
+};
+
+static const double rate_memory_ns = 500 * SIGHT_MS, peak_memory_ns = 500 * SIGHT_MS;
+static const uint64_t wake_delay_ns = 120 * SIGHT_US, shortest_sleep_ns = 150 * SIGHT_US;
+static const uint64_t plan_age_max_ns = 200 * SIGHT_MS;
+
+struct sight_windows sight_windows;
+static struct sight_hook *hook; // NULL while stopped
+static void (*tell_missed)(uint64_t allocations);
+static uint64_t fixed_stride;
+static uint64_t random_state;
+
+static struct {
+    struct sight_window next;
+    uint64_t end; // of the stretch that `next` is from
+    uint64_t made_ns;
+    uint64_t polls;                      // for the current window
+    uint64_t steady_until_ns, steady_ns; // the hook stays on while C methods may allocate in bulk
+} plan;
+
+static struct {
+    uint64_t seen_ns, seen_allocations;
+    double allocations, ns; // both fade
+    double peak;            // allocations a nanosecond
+} speed;
+
+// Between the job and the collector. Times are 0 for none.
+static _Atomic uint64_t due_ns, asked_ns, collector_wakes_ns;
+static _Atomic bool hooked;
+
+static void observe(uint64_t now_ns)
+{
+    double ns = (double)(now_ns - speed.seen_ns);
+    double allocations = (double)SIGHT_EXCESS(sight_windows.allocations, speed.seen_allocations);
+    // A shorter view would take the lull between two steps of the GC for the program's speed.
+    if (ns < 500 * SIGHT_US && allocations < speed.allocations / 4)
+        return;
+    double kept = rate_memory_ns / (rate_memory_ns + ns);
+    speed.allocations = speed.allocations * kept + allocations;
+    speed.ns = speed.ns * kept + ns;
+    speed.peak = SIGHT_MAX(speed.peak * peak_memory_ns / (peak_memory_ns + ns), allocations / (ns + 1));
+    speed.seen_ns = now_ns;
+    speed.seen_allocations = sight_windows.allocations;
+}
+
+static struct sight_window draw_window(uint64_t now_ns)
+{
+    uint64_t rate = (uint64_t)(speed.allocations / speed.ns * SIGHT_SECOND);
+    uint64_t parts = SIGHT_MIN(rate / WATCHED_PER_SECOND, (uint64_t)PARTS_MAX);
+    if (parts < PARTS_MIN || now_ns < plan.steady_until_ns)
+        parts = 1;
+    uint64_t length = SIGHT_MAX(rate / WINDOWS_PER_SECOND / parts, (uint64_t)WINDOW_MIN);
+    uint64_t start = plan.end + sight_random_below(&random_state, parts) * length;
+    plan.end += parts * length;
+    plan.made_ns = now_ns;
+    return (struct sight_window){ start, start + length, parts, rate / SAMPLES_PER_SECOND / parts + 1 };
+}
+
+// Dropping a plan halfway biases nothing, since each allocation so far has had its chance.
+static void plan_afresh(uint64_t now_ns)
+{
+    plan.end = sight_windows.allocations;
+    sight_windows.current = draw_window(now_ns);
+    plan.next = draw_window(now_ns);
+    plan.polls = 0;
+}
+
+static void take_next_window(uint64_t now_ns)
+{
+    sight_windows.current = plan.next;
+    plan.next = draw_window(now_ns);
+    plan.polls = 0;
+}
+
+// How long the collector may sleep and still have the hook set before allocation number `start`.
+static uint64_t time_to_spare_ns(uint64_t start)
+{
+    double ns = (double)SIGHT_EXCESS(start, sight_windows.allocations) / (speed.peak + 1e-6);
+    return SIGHT_EXCESS((uint64_t)ns, wake_delay_ns);
+}
+
+// A program that slows down short of its window would be polled without end, so the hook is also set once the
+// polls have cost as much as it would.
+static bool is_window_near(void)
+{
+    uint64_t start = sight_windows.current.start;
+    return time_to_spare_ns(start) < shortest_sleep_ns ||
+           start - sight_windows.allocations < plan.polls * ALLOCATIONS_PER_POLL;
+}
+
+// No safepoint came for a long time, and more was allocated than the program could have before it was asked.
+static bool was_in_bulk_call(uint64_t now_ns, uint64_t asked_at_ns)
+{
+    double before_asking = speed.peak * (double)SIGHT_EXCESS(asked_at_ns, speed.seen_ns);
+    return asked_at_ns && now_ns > asked_at_ns + 2 * wake_delay_ns &&
+           (double)sight_windows.allocations > (double)(speed.seen_allocations + 4096) + before_asking;
+}
+
+// The window has begun without the hook. It is moved here, and stands for any others that were passed.
+static void catch_up(uint64_t now_ns, bool in_bulk_call)
+{
+    uint64_t passed = 0;
+    struct sight_window late;
+    do {
+        late = sight_windows.current;
+        passed += (late.end - late.start) * late.weight;
+        if (plan.next.start >= sight_windows.allocations)
+            break;
+        take_next_window(now_ns);
+    } while (true);
+
+    if (in_bulk_call) {
+        tell_missed(passed);
+        bool again = now_ns < plan.steady_until_ns + plan.steady_ns;
+        plan.steady_ns = again ? SIGHT_MIN(plan.steady_ns * 4, 60 * SIGHT_SECOND) : SIGHT_SECOND / 4;
+        plan.steady_until_ns = now_ns + plan.steady_ns;
+        plan_afresh(now_ns);
+        return;
+    }
+    uint64_t length = late.end - late.start;
+    sight_windows.current =
+        (struct sight_window){ sight_windows.allocations, sight_windows.allocations + length,
+                               (passed + length / 2) / length, late.stride };
+    uint64_t overlap = SIGHT_EXCESS(sight_windows.current.end, plan.next.start);
+    plan.next.start += overlap;
+    plan.next.end += overlap;
+}
+
+static void adjust_hook(void *unused)
+{
+    (void)unused;
+    if (!hook || fixed_stride || !sight_shared.running)
+        return;
+    uint64_t now_ns = sight_now_ns();
+    uint64_t counted = sight_windows.allocations;
+    sight_windows.allocations = sight_ruby_allocations();
+    bool in_bulk_call = was_in_bulk_call(now_ns, asked_ns);
+    observe(now_ns);
+    if (sight_windows.allocations > SIGHT_MAX(counted, sight_windows.current.start))
+        catch_up(now_ns, in_bulk_call);
+    else if (now_ns > plan.made_ns + plan_age_max_ns)
+        plan_afresh(now_ns);
+    sight_hook_set(hook, is_window_near());
+    plan.polls++;
+
+    hooked = hook->on;
+    uint64_t due = now_ns + time_to_spare_ns(hook->on ? plan.next.start : sight_windows.current.start);
+    due_ns = due;
+    asked_ns = 0;
+    if (!hook->on && collector_wakes_ns > due + wake_delay_ns / 2)
+        sight_wake_collector();
+}
+
+static struct sight_job job = { .run = adjust_hook };
+
+void sight_windows_advance(void)
+{
+    uint64_t now_ns = sight_now_ns();
+    observe(now_ns);
+    take_next_window(now_ns);
+    if (!is_window_near())
+        sight_job_trigger(&job);
+}
+
+bool sight_windows_start(struct sight_hook *new_hook, uint64_t every, void (*missed)(uint64_t allocations))
+{
+    if (hook && every == fixed_stride)
+        return true;
+    if (!sight_job_prepare(&job))
+        return false;
+    sight_hook_set(new_hook, true);
+    hook = new_hook;
+    tell_missed = missed;
+    fixed_stride = every;
+    hooked = true;
+    due_ns = asked_ns = 0;
+
+    uint64_t now_ns = random_state = sight_now_ns();
+    sight_windows.allocations = sight_ruby_allocations();
+    // As if after a pause, so that a short session is sampled densely.
+    speed = (__typeof__(speed)){ now_ns, sight_windows.allocations, .ns = 50 * SIGHT_MS };
+    plan.steady_until_ns = plan.steady_ns = 0;
+    plan_afresh(now_ns);
+    if (every)
+        sight_windows.current = (struct sight_window){ 0, UINT64_MAX, 1, every };
+    return true;
+}
+
+void sight_windows_stop(void)
+{
+    if (hook)
+        sight_hook_set(hook, false);
+    hook = NULL;
+    due_ns = 0;
+}
+
+void sight_windows_review(void)
+{
+    // On Ruby 3, collecting a Ractor that ended before we began switches all hooks off. Any change undoes it.
+    if (hook && hook->on) {
+        sight_hook_set(hook, false);
+        sight_hook_set(hook, true);
+    }
+    adjust_hook(NULL);
+}
+
+// A running program answers within microseconds, and waiting for that saves a wake.
+static void ask_job(void)
+{
+    uint64_t now_ns = sight_now_ns();
+    uint64_t none = 0;
+    bool first = atomic_compare_exchange_strong(&asked_ns, &none, now_ns);
+    sight_job_trigger(&job);
+    while (first && asked_ns && sight_now_ns() < now_ns + 8 * SIGHT_US)
+        continue;
+}
+
+uint64_t sight_windows_poll(uint64_t now_ns)
+{
+    collector_wakes_ns = 0;
+    if (due_ns && !hooked)
+        ask_job();
+    uint64_t due;
+    uint64_t wake_ns;
+    do {
+        due = due_ns;
+        uint64_t asked = asked_ns;
+        uint64_t waited_ns = SIGHT_EXCESS(now_ns, asked);
+        if (!due || (hooked && due <= now_ns))
+            wake_ns = UINT64_MAX;
+        else if (asked) // the thread that was asked may be asleep, and another about to run
+            wake_ns = now_ns + SIGHT_MIN(2 * SIGHT_MS + waited_ns / 64, 50 * SIGHT_MS);
+        else
+            wake_ns = SIGHT_MAX(due, now_ns + 1);
+        collector_wakes_ns = wake_ns;
+    } while (due != due_ns);
+    return wake_ns == UINT64_MAX ? 0 : wake_ns - now_ns;
+}
