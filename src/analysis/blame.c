@@ -1,5 +1,9 @@
 #include "analysis/blame.h"
 
+enum {
+    MOST_OWN_FRAMES = 16 // of one method in a row: its blocks, or recursion
+};
+
 struct row {
     sight_id group, place, script; // the place is a frame, or a method
     uint64_t largest;
@@ -46,6 +50,18 @@ static const struct sight_function_facts *site_facts(const struct sight_view *vi
 sight_id sight_site_method(const struct sight_view *view, sight_id stack)
 {
     return site_facts(view, stack)->method;
+}
+
+sight_id sight_site_caller(const struct sight_view *view, sight_id stack)
+{
+    const struct sight_stack_facts *stacks = view->code.stacks;
+    sight_id method = sight_site_method(view, stack);
+    for (size_t i = 0; i < MOST_OWN_FRAMES && stacks[stack].in_application; i++) {
+        if (sight_site_method(view, stack) != method)
+            return stacks[stack].site;
+        stack = sight_stack_at(&view->profile->catalog, stacks[stack].site).parent;
+    }
+    return 0;
 }
 
 void sight_blame_add(struct sight_blame *blame, struct sight_charge charge)

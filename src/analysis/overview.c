@@ -136,12 +136,16 @@ static sight_id top_stack(const struct sight_blame *blame, sight_id group)
 static void blame_time(struct sight_overview *overview, struct sight_blame *threads,
                        struct sight_blame *processes)
 {
-    for (struct sight_slice slice = { 0 }; sight_view_next_of(overview->view, SIGHT_EVENT_TIME, &slice);) {
-        struct sight_charge charge = { slice.state,       slice.stack, slice.thread,
-                                       slice.duration_ns, slice.count, slice.samples };
+    const struct sight_view *view = overview->view;
+    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_TIME, &slice);) {
+        struct sight_charge charge = { 0,           slice.stack,  slice.thread, slice.duration_ns,
+                                       slice.count, slice.samples };
         if (slice.state == SIGHT_STATE_GVL || slice.state == SIGHT_STATE_LOCK ||
-            slice.state == SIGHT_STATE_IO)
+            slice.state == SIGHT_STATE_IO) {
+            charge.group =
+                sight_site_method(view, sight_site_caller(view, slice.stack)) * SIGHT_STATES + slice.state;
             sight_blame_add(&overview->waits, charge);
+        }
         if (!slice.event->stack)
             continue;
         charge.group = slice.thread;

@@ -39,8 +39,8 @@ struct sight_overview {
     struct sight_methods methods; // the application's first; by falling sight_method_value
     size_t application_method_count;
     // These are ranked.
-    struct sight_blame waits;             // time and waits; a group is a state: gvl, lock or io
-    struct sight_blame fiber_waits;       // time and suspensions
+    struct sight_blame waits;       // time and waits in the states gvl, lock and io, by caller and state
+    struct sight_blame fiber_waits; // time and suspensions
     struct sight_blame allocations, heap; // bytes and objects; a group is the name of a class
     struct sight_label_groups labels;
     struct sight_gc gc;
@@ -53,5 +53,11 @@ bool sight_overview_init(struct sight_overview *overview, const struct sight_vie
 void sight_overview_deinit(struct sight_overview *overview);
 // Whether the thread has a row in reports.
 bool sight_thread_is_shown(const struct sight_view *view, sight_id thread);
+// The group of a charge in `waits` holds both the caller's method and the state.
+static inline enum sight_state sight_wait_state(const struct sight_charge *wait)
+{
+    return (enum sight_state)(wait->group % SIGHT_STATES);
+}
+
 // In Hz; 0 when unknown.
 double sight_actual_rate(const struct sight_usage *usage);

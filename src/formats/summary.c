@@ -35,32 +35,71 @@ static void write_headline(const struct sight_overview *overview, struct sight_b
         sight_view_is_filtered(view) ? " (filtered)" : "");
 }
 
-// With no finding, says where the CPU time went, or that there was little.
-static void write_verdict(const struct sight_overview *overview, struct sight_buffer *out)
+static uint64_t running_ns(const struct sight_times *times)
+{
+    const uint64_t *states = times->states_ns;
+    return SIGHT_MAX(times->cpu_ns,
+                     states[SIGHT_STATE_RUBY] + states[SIGHT_STATE_NATIVE] + states[SIGHT_STATE_GC]);
+}
+
+// Names the process or Ractor that takes most of the CPU time, when there are others.
+static void put_busiest(const struct sight_overview *overview, struct sight_buffer *out)
 {
     const struct sight_view *view = overview->view;
-    const struct sight_times *times = &overview->times;
+    const struct sight_process_row *process = overview->processes.items;
+    const struct sight_thread_group *group = overview->groups.items;
+    struct sight_phrase ractor = sight_phrase_ractor(view, group->thread);
+    uint64_t most_ns = overview->times.cpu_ns / 3 * 2;
+    if (overview->processes.count > 1 && process->times.cpu_ns > most_ns) {
+        sight_buffer_text(out, ", mostly in process \"");
+        sight_put_text(sight_process_property(view->profile, process->process, SIGHT_PROPERTY_TITLE), 40,
+                       out);
+        sight_buffer_byte(out, '"');
+    } else if (*ractor.text && group->times.cpu_ns > most_ns) {
+        sight_buffer_text(out, ", mostly in Ractor ");
+        sight_put_text(ractor.text, 40, out);
+    }
+}
+
+// The one place that takes most of a busy program's time, if there is one.
+static void write_hot_spot(const struct sight_overview *overview, struct sight_buffer *out)
+{
+    const struct sight_view *view = overview->view;
+    const struct sight_blame *fibers = &overview->fiber_waits;
+    const struct sight_method *method = overview->methods.items;
     uint64_t span_ns = view->to_ns - view->from_ns;
+    if (fibers->value > span_ns / 2 && fibers->value > running_ns(&overview->times)) {
+        sight_buffer_printf(
+            out, "Fibers spend %s of their waiting in ",
+            sight_amount_percent((double)fibers->methods.items->value, (double)fibers->value, false).text);
+        sight_put_site(view, sight_site_of(&view->code, fibers->methods.items->stack), out);
+        sight_buffer_byte(out, '\n');
+    } else if (view->options.metric == SIGHT_METRIC_CPU && overview->application_method_count &&
+               running_ns(&overview->times) > span_ns / 4 && method->own > overview->totals.sum / 3 &&
+               !view->code.functions[method->function].script) {
+        sight_buffer_printf(
+            out, "%s of the CPU time goes to ",
+            sight_amount_percent((double)method->own, (double)overview->totals.sum, false).text);
+        sight_put_text(sight_string(&view->profile->catalog, method->name), 100, out);
+        put_busiest(overview, out);
+        sight_buffer_text(out, ".\n");
+    }
+}
+
+// Without findings. Time whose state is unknown clears nothing.
+static void write_verdict(const struct sight_overview *overview, struct sight_buffer *out)
+{
+    const struct sight_times *times = &overview->times;
     if (times->states_ns[SIGHT_STATE_UNKNOWN] >= sight_times_wall_ns(times) / 2)
         return;
-    const struct sight_process_row *busiest = overview->processes.items;
-    sight_put_style(view, SIGHT_STYLE_GOOD, out);
-    sight_buffer_text(out, "Nothing stands out");
-    sight_put_style(view, SIGHT_STYLE_PLAIN, out);
-    sight_buffer_text(out, " in the GVL, locks, repeated waits or GC.");
-    if (overview->fiber_waits.value > span_ns / 2) {
-        sight_buffer_text(out, " Fibers wait most in ");
-        sight_put_text(sight_site_of(&view->code, overview->fiber_waits.methods.items->stack).function, 100,
-                       out);
-        sight_buffer_byte(out, '.');
-    } else if (busiest->where && busiest->times.cpu_ns > span_ns / 4) {
-        sight_buffer_text(out, " The hottest code is ");
-        sight_put_text(sight_site_of(&view->code, busiest->where).function, 100, out);
-        sight_buffer_byte(out, '.');
-    } else if (times->states_ns[SIGHT_STATE_IDLE] > 3 * sight_times_busy_ns(times)) {
-        sight_buffer_text(out, " Threads are mostly idle.");
-    }
-    sight_buffer_text(out, "\n\n");
+    size_t size = out->size;
+    write_hot_spot(overview, out);
+    bool idle = out->size == size && times->states_ns[SIGHT_STATE_IDLE] > 3 * sight_times_busy_ns(times) &&
+                running_ns(times) <= (overview->view->to_ns - overview->view->from_ns) / 4;
+    sight_put_line(overview->view, SIGHT_STYLE_GOOD, out,
+                   "Nothing stands out in the GVL, locks, repeated waits or GC.%s",
+                   idle ? " Threads are mostly idle." : "");
+    sight_buffer_byte(out, '\n');
 }
 
 static void write_gc(const struct sight_overview *overview, struct sight_buffer *out)

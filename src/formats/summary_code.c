@@ -1,3 +1,5 @@
+#include <stdio.h>
+
 #include "analysis/phrases.h"
 #include "formats/summary.h"
 #include "formats/terminal.h"
@@ -6,6 +8,7 @@ enum {
     MOST_METHODS = 12,
     MOST_APPLICATION_METHODS = 8,
     MOST_SITES = 3,
+    FEW_SAMPLES = 50,
 };
 
 // Smaller shares get no row.
@@ -17,8 +20,7 @@ static size_t count_rows(const struct sight_overview *overview, size_t from, siz
     size_t count = 0;
     for (; from + count < to && count < most; count++) {
         uint64_t value = sight_method_value(overview->view, &overview->methods.items[from + count], NULL);
-        if (!value ||
-            (count >= MOST_SITES && (double)value < LEAST_METHOD_SHARE * (double)overview->totals.sum))
+        if (!value || ((from || count) && (double)value < LEAST_METHOD_SHARE * (double)overview->totals.sum))
             break;
     }
     return count;
@@ -43,11 +45,23 @@ static void write_methods(const struct sight_overview *overview, size_t from, si
     }
 }
 
+static struct sight_phrase describe_total(const struct sight_overview *overview)
+{
+    uint64_t samples = overview->totals.sample_sum;
+    bool few = samples && samples < FEW_SAMPLES;
+    struct sight_phrase phrase;
+    snprintf(
+        phrase.text, sizeof phrase.text, "%s%s%.40s",
+        sight_amount(sight_metrics[overview->view->options.metric].unit, (double)overview->totals.sum).text,
+        few ? ", only " : "", few ? sight_phrase_count(samples, "sample", "samples").text : "");
+    return phrase;
+}
+
 void sight_summary_methods(const struct sight_overview *overview, struct sight_buffer *out)
 {
     const struct sight_view *view = overview->view;
     const struct sight_metric_info *metric = &sight_metrics[view->options.metric];
-    struct sight_amount sum = sight_amount(metric->unit, (double)overview->totals.sum);
+    struct sight_phrase sum = describe_total(overview);
     size_t split = overview->application_method_count;
     // Findings and other tables come first for room on the screen.
     size_t most = overview->findings.list.count > 1 || overview->processes.count > 1 ? MOST_METHODS * 2 / 3
@@ -57,8 +71,8 @@ void sight_summary_methods(const struct sight_overview *overview, struct sight_b
                                ours > 1 ? SIGHT_MIN(most - ours, MOST_SITES + 1) : most - ours);
     if (ours)
         sight_put_line(view, SIGHT_STYLE_STRONG, out,
-                       "%7s %7s  %s (%s) in the application, with the gems and C methods it calls", "SELF",
-                       "TOTAL", metric->title, sum.text);
+                       "%7s %7s  %s (%s) in the application, its library calls included", "SELF", "TOTAL",
+                       metric->title, sum.text);
     write_methods(overview, 0, ours, out);
     if (theirs && ours)
         sight_put_line(view, SIGHT_STYLE_STRONG, out, "%7s %7s  %s inside gems and Ruby", "SELF", "TOTAL",
@@ -88,7 +102,6 @@ static void write_wait(const struct sight_view *view, const struct sight_charge 
                         wait->count ? sight_amount_ns((double)wait->value / (double)wait->count).text : "-",
                         column);
     sight_put_site(view, sight_site_of(&view->code, wait->stack), out);
-    sight_buffer_byte(out, '\n');
 }
 
 void sight_summary_waits(const struct sight_overview *overview, struct sight_buffer *out)
@@ -99,9 +112,17 @@ void sight_summary_waits(const struct sight_overview *overview, struct sight_buf
         return;
     sight_put_line(overview->view, SIGHT_STYLE_STRONG, out, "%8s %7s %8s %6s  WHERE", "WAITED", "WAITS",
                    "MEAN", "FOR");
-    for (size_t i = 0; i < count_sites(waits); i++)
-        write_wait(overview->view, &waits->methods.items[i], sight_state_name(waits->methods.items[i].group),
-                   out);
+    for (size_t i = 0; i < count_sites(waits); i++) {
+        const struct sight_charge *wait = &waits->methods.items[i];
+        write_wait(overview->view, wait, sight_state_name(sight_wait_state(wait)), out);
+        const char *caller =
+            sight_site_at(&overview->view->code, sight_site_caller(overview->view, wait->stack)).function;
+        if (*caller && *caller != '<') {
+            sight_buffer_text(out, "  from ");
+            sight_put_text(caller, 60, out);
+        }
+        sight_buffer_byte(out, '\n');
+    }
     sight_buffer_byte(out, '\n');
 }
 
@@ -116,6 +137,7 @@ void sight_summary_fibers(const struct sight_overview *overview, struct sight_bu
         const struct sight_charge *wait = &waits->methods.items[i];
         write_wait(overview->view, wait,
                    sight_amount_percent((double)wait->value, (double)waits->value, true).text, out);
+        sight_buffer_byte(out, '\n');
     }
     sight_buffer_byte(out, '\n');
 }

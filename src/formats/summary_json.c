@@ -125,8 +125,12 @@ static void write_waits(const char *key, const struct sight_blame *waits, bool w
         const struct sight_charge *wait = &waits->methods.items[i];
         sight_json_object(json, NULL);
         sight_site_write_json(sight_site_of(&waits->view->code, wait->stack), json);
-        if (with_state)
-            sight_json_string(json, "state", sight_state_name(wait->group));
+        if (with_state) {
+            sight_id caller = sight_site_caller(waits->view, wait->stack);
+            sight_json_string(json, "caller",
+                              caller ? sight_site_at(&waits->view->code, caller).function : NULL);
+            sight_json_string(json, "state", sight_state_name(sight_wait_state(wait)));
+        }
         sight_json_seconds(json, "seconds", wait->value);
         sight_json_uint(json, "count", wait->count);
         sight_json_end_object(json);

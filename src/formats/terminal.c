@@ -131,7 +131,8 @@ void sight_put_function(const struct sight_view *view, const char *name, sight_i
     const struct sight_catalog *catalog = &view->profile->catalog;
     struct sight_function row = sight_function_at(catalog, function);
     sight_put_site(view, (struct sight_site){ name, sight_string(catalog, row.file), line }, out);
-    sight_id home = view->code.functions[function].gem ? view->code.functions[function].gem : row.library;
+    sight_id gem = view->code.functions[function].gem;
+    sight_id home = gem || row.kind == SIGHT_FRAME_C_METHOD ? gem : row.library;
     char aside[NAME_WIDTH] = "";
     if (home)
         snprintf(aside, sizeof aside, "(%.80s)", sight_base_name(sight_string(catalog, home)));
