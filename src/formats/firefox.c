@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "formats/firefox_tables.h"
-#include "formats/timeline.h"
+#include "formats/holders.h"
 
 enum {
     MS_DECIMALS = 6, // of nanoseconds
@@ -27,6 +27,7 @@ struct writer {
     const struct sight_profile *profile;
     struct sight_json json;
     struct sight_timeline values, events;
+    struct sight_holder *holders; // of the events
     struct sight_task_ids ids;
     struct sight_firefox_tables tables;
     SIGHT_ARRAY(struct sample) samples;
@@ -222,14 +223,14 @@ static void write_marker_data(struct writer *writer, const struct sight_slice *s
 {
     struct sight_json *json = &writer->json;
     const struct sight_event *event = slice->event;
+    struct sight_holder holder = writer->holders[slice - writer->events.all.items];
     sight_json_object(json, NULL);
     sight_json_string(json, "type",
                       is_state(slice) || event->kind == SIGHT_EVENT_FIBER_WAIT ? "Wait" : "Span");
-    if (event->cause_thread)
-        sight_json_string(json, "holder", writer->view->threads[event->cause_thread].name);
-    if (event->cause_stack)
-        sight_json_string(json, "holderCode",
-                          sight_site_of(&writer->view->code, event->cause_stack).function);
+    if (holder.thread)
+        sight_json_string(json, "holder", writer->view->threads[holder.thread].name);
+    if (holder.stack)
+        sight_json_string(json, "holderCode", sight_site_of(&writer->view->code, holder.stack).function);
     if (slice->count > 1)
         sight_json_uint(json, "count", slice->count);
     write_pairs(writer, "details", event->attributes);
@@ -408,6 +409,9 @@ static bool write_file(struct writer *writer)
         !sight_task_ids_init(&writer->ids, writer->profile) ||
         !sight_firefox_tables_init(&writer->tables, writer->view))
         return false;
+    writer->holders = sight_find_holders(&writer->events, writer->view);
+    if (!writer->holders)
+        return false;
     sight_json_object(&writer->json, NULL);
     write_meta(writer);
     sight_json_raw(&writer->json, "libs", "[]");
@@ -434,6 +438,7 @@ static bool write_firefox(const struct sight_view *view, struct sight_buffer *ou
     sight_firefox_tables_deinit(&writer.tables);
     SIGHT_FREE(&writer.samples);
     SIGHT_FREE(&writer.markers);
+    free(writer.holders);
     free(writer.first_threads);
     sight_buffer_deinit(&writer.text);
     return done || sight_fail_memory(err);

@@ -6,6 +6,12 @@ struct frame {
     uint32_t category;
 };
 
+struct tinted {
+    sight_id stack;
+    uint32_t category;
+    sight_id row;
+};
+
 void sight_firefox_write_categories(struct sight_json *json)
 {
     // Readers leave a category called "Idle" out of their totals.
@@ -60,7 +66,7 @@ bool sight_firefox_tables_init(struct sight_firefox_tables *tables, const struct
     const struct sight_catalog *catalog = &view->profile->catalog;
     *tables = (struct sight_firefox_tables){
         .view = view,
-        .stacks = SIGHT_SET(struct sight_stack),
+        .tinted = SIGHT_TABLE(struct tinted, offsetof(struct tinted, row)),
         .frames = SIGHT_SET(struct frame),
         .prefix_rows = calloc((size_t)catalog->stacks.last + 1, sizeof(sight_id)),
     };
@@ -70,7 +76,8 @@ bool sight_firefox_tables_init(struct sight_firefox_tables *tables, const struct
 
 void sight_firefox_tables_deinit(struct sight_firefox_tables *tables)
 {
-    sight_table_deinit(&tables->stacks);
+    SIGHT_FREE(&tables->stacks);
+    sight_table_deinit(&tables->tinted);
     sight_table_deinit(&tables->frames);
     sight_numbering_deinit(&tables->functions);
     sight_numbering_deinit(&tables->prefixes);
@@ -94,7 +101,17 @@ static sight_id add_row(struct sight_firefox_tables *tables, sight_id id,
     struct frame key = { sight_number(&tables->functions, frame.function), frame.line,
                          category ? category : function_category(tables->view, frame.function) };
     struct sight_stack row = { tables->prefix_rows[stack.parent], sight_table_intern(&tables->frames, &key) };
-    return sight_table_intern(&tables->stacks, &row);
+    tables->failed |= !SIGHT_PUSH(&tables->stacks, row);
+    return (sight_id)tables->stacks.count;
+}
+
+static sight_id tinted_row(struct sight_firefox_tables *tables, sight_id stack,
+                           enum sight_firefox_category category)
+{
+    struct tinted *tinted = sight_table_upsert(&tables->tinted, &(struct tinted){ stack, category, 0 });
+    if (tinted && !tinted->row)
+        tinted->row = add_row(tables, stack, category);
+    return tinted ? tinted->row : 0;
 }
 
 uint32_t sight_firefox_stack(struct sight_firefox_tables *tables, sight_id stack, enum sight_state state)
@@ -108,7 +125,7 @@ uint32_t sight_firefox_stack(struct sight_firefox_tables *tables, sight_id stack
         sight_number(&tables->prefixes, prefix);
         tables->prefix_rows[prefix] = add_row(tables, prefix, SIGHT_FIREFOX_OTHER);
     }
-    return (category ? add_row(tables, stack, category) : tables->prefix_rows[stack]) - 1;
+    return (category ? tinted_row(tables, stack, category) : tables->prefix_rows[stack]) - 1;
 }
 
 static void write_constant(struct sight_json *json, const char *column, const char *value, size_t length)
@@ -207,9 +224,15 @@ static void write_functions(struct sight_firefox_tables *tables, struct sight_js
 bool sight_firefox_tables_flush(struct sight_firefox_tables *tables, struct sight_json *json)
 {
     sight_json_object(json, "stackTable");
-    write_column(json, "frame", &tables->stacks, offsetof(struct sight_stack, frame), 1);
-    write_column(json, "prefix", &tables->stacks, offsetof(struct sight_stack, parent), 1);
-    sight_json_uint(json, "length", tables->stacks.last);
+    sight_json_array(json, "frame");
+    SIGHT_EACH (stack, &tables->stacks)
+        sight_json_uint(json, NULL, stack->frame - 1);
+    sight_json_end_array(json);
+    sight_json_array(json, "prefix");
+    SIGHT_EACH (stack, &tables->stacks)
+        write_or_null(json, stack->parent != 0, stack->parent - 1);
+    sight_json_end_array(json);
+    sight_json_uint(json, "length", tables->stacks.count);
     sight_json_end_object(json);
     write_frames(&tables->frames, json);
     write_functions(tables, json);
@@ -221,9 +244,10 @@ bool sight_firefox_tables_flush(struct sight_firefox_tables *tables, struct sigh
         sight_json_string(json, NULL, sight_string(&tables->strings, id));
     sight_json_end_array(json);
 
-    bool failed = tables->stacks.failed || tables->frames.failed || tables->path.failed ||
+    bool failed = tables->failed || tables->tinted.failed || tables->frames.failed || tables->path.failed ||
                   sight_catalog_failed(&tables->strings);
-    sight_table_deinit(&tables->stacks);
+    SIGHT_FREE(&tables->stacks);
+    sight_table_deinit(&tables->tinted);
     sight_table_deinit(&tables->frames);
     sight_numbering_clear(&tables->functions);
     sight_numbering_clear(&tables->prefixes);

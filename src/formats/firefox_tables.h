@@ -26,12 +26,15 @@ enum sight_firefox_category sight_firefox_state_category(enum sight_state state)
 
 struct sight_firefox_tables {
     const struct sight_view *view;
-    struct sight_table stacks, frames;
+    SIGHT_ARRAY(struct sight_stack) stacks; // which count from 1
+    struct sight_table frames;
+    struct sight_table tinted; // the rows whose leaf has the colour of a state
     struct sight_numbering functions;
     struct sight_numbering prefixes; // the profile's stacks that have a row in their own colours
     sight_id *prefix_rows;           // by the profile's stack
     struct sight_catalog strings;    // nothing else in it is used
     struct sight_path path;
+    bool failed;
 };
 
 // False when out of memory; deinit is then still due.

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "formats/holders.h"
 #include "formats/perfetto_packets.h"
-#include "formats/timeline.h"
 
 enum {
     LANES_TRIED = 4,
@@ -26,6 +26,7 @@ struct writer {
     const struct sight_profile *profile;
     struct sight_trace trace;
     struct sight_timeline values, events;
+    struct sight_holder *holders; // of the events
     struct sight_task_ids ids;
     uint64_t *process_tracks, *thread_tracks; // 0 for those that are left out
     struct sight_table lanes;
@@ -63,22 +64,21 @@ static void declare_tracks(struct writer *writer)
 static void write_arrow(struct writer *writer, const struct sight_slice *wait, uint64_t start_ns)
 {
     struct sight_trace *trace = &writer->trace;
-    const struct sight_event *event = wait->event;
-    if (!event->cause_thread || !writer->thread_tracks[event->cause_thread] || wait->duration_ns < 2)
+    struct sight_holder holder = writer->holders[wait - writer->events.all.items];
+    if (!holder.thread || !writer->thread_tracks[holder.thread] || wait->duration_ns < 2)
         return;
     bool gvl = wait->state == SIGHT_STATE_GVL;
     uint64_t middle_ns = start_ns + wait->duration_ns / 2;
-    sight_trace_open(trace, SIGHT_TRACE_INSTANT, writer->thread_tracks[event->cause_thread], middle_ns - 1,
+    sight_trace_open(trace, SIGHT_TRACE_INSTANT, writer->thread_tracks[holder.thread], middle_ns - 1,
                      gvl ? "holds the GVL" : "holds the lock");
-    sight_trace_stack(trace, event->cause_stack);
+    sight_trace_stack(trace, holder.stack);
     sight_trace_flow(trace, ++writer->last_flow, false);
     sight_trace_close(trace);
     sight_trace_open(trace, SIGHT_TRACE_INSTANT, writer->thread_tracks[wait->thread], middle_ns,
                      gvl ? "waits for the GVL" : "waits for the lock");
-    sight_trace_text(trace, "holder", writer->view->threads[event->cause_thread].name);
-    if (event->cause_stack)
-        sight_trace_text(trace, "holder's code",
-                         sight_site_of(&writer->view->code, event->cause_stack).function);
+    sight_trace_text(trace, "holder", writer->view->threads[holder.thread].name);
+    if (holder.stack)
+        sight_trace_text(trace, "holder's code", sight_site_of(&writer->view->code, holder.stack).function);
     sight_trace_flow(trace, writer->last_flow, true);
     sight_trace_close(trace);
 }
@@ -306,6 +306,9 @@ static bool write_file(struct writer *writer, struct sight_buffer *out)
 
     if (!sight_timeline_init(&writer->events, writer->view, SIGHT_KINDS_IN_TIME))
         return false;
+    writer->holders = sight_find_holders(&writer->events, writer->view);
+    if (!writer->holders)
+        return false;
     for (sight_id thread = 1; thread <= profile->threads.last; thread++)
         write_states(writer, thread);
     write_spans_and_counters(writer);
@@ -327,6 +330,7 @@ static bool write_perfetto(const struct sight_view *view, struct sight_buffer *o
     sight_timeline_deinit(&writer.events);
     sight_task_ids_deinit(&writer.ids);
     sight_table_deinit(&writer.lanes);
+    free(writer.holders);
     free(writer.process_tracks);
     free(writer.thread_tracks);
     return done || sight_fail_memory(err);

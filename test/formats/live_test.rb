@@ -22,6 +22,8 @@ class LiveTest < FormatsTest
     assert_in_delta total_ms, JSON.load_file(export["speedscope"])["profiles"].sum { _1["weights"].sum }.fdiv(MS), 1
     assert_in_delta total_ms, File.read(export["callgrind"])[/^totals: (\d+)/, 1].to_f / 1000, 1
     assert_in_delta spin_ms, go_pprof("-top", "-unit=ms", export["pprof"])[/([\d.]+)ms +\S+ +Object#spin$/, 1].to_f, 1
-    assert_in_delta total_ms, perfetto(export["perfetto"]).count { _1.one(:perf_sample) } * 4, 8
+    packets = perfetto(export["perfetto"])
+    assert_in_delta total_ms, packets.count { _1.one(:perf_sample) } * 4, 8
+    assert packets.any? { _1.one(:track_event, :flow_ids) }, "no arrow from a holder of the GVL"
   end
 end

@@ -51,14 +51,19 @@ class PerfettoTest < FormatsTest
     assert_equal [210, 30], [samples.values.sum, samples[%w[<main> Kernel#sleep]]]
   end
 
-  def test_arrows_spans_and_counters
-    read
-    from, to = %i[flow_ids terminating_flow_ids].map { |flow| @events.find { _1.one(:track_event, flow) } }
-    assert_equal from.one(:track_event, :flow_ids), to.one(:track_event, :terminating_flow_ids)
-    assert_equal [tracks("main").first, tracks("web").first], [from, to].map { _1.one(:track_event, :track_uuid) }
-    assert_operator from.one(:timestamp), :<, to.one(:timestamp)
-    assert_equal %w[<main> Report#render], names_of(from.one(:track_event, :callstack_iid))
+  def test_an_arrow_leads_from_the_holder_to_the_waiter
+    [[], ["timeline"]].each do |variant|
+      read(from: sample_recording(*variant))
+      from, to = %i[flow_ids terminating_flow_ids].map { |flow| @events.find { _1.one(:track_event, flow) } }
+      assert_equal from.one(:track_event, :flow_ids), to.one(:track_event, :terminating_flow_ids)
+      assert_equal [tracks("main").first, tracks("web").first], [from, to].map { _1.one(:track_event, :track_uuid) }
+      assert_operator from.one(:timestamp), :<, to.one(:timestamp)
+      assert_equal %w[<main> Report#render], names_of(from.one(:track_event, :callstack_iid))
+    end
+  end
 
+  def test_spans_and_counters
+    read
     assert_equal [[["gc", 400, 450]]], tracks("gc").map { slices(_1) }
     assert_equal [[["request", 0, 900]], [["request", 500, 1000]]], tracks("request").map { slices(_1) }
     assert_equal [3_000_000, 2_000_000], events_on(tracks("rss_bytes").first).map { _1.one(:track_event, :counter_value) }

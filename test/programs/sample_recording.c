@@ -60,7 +60,8 @@ static void spend(struct sight_event event, uint64_t from_ms, uint64_t to_ms, bo
             add(event, at_ms, at_ms + 10);
     }
     event.kind = SIGHT_EVENT_SPELL;
-    event.tid = PID; // as with M:N, the threads share a native one
+    event.cause_thread = event.cause_stack = 0; // spells name no holder
+    event.tid = PID;                            // as with M:N, the threads share a native one
     if (timeline)
         add(event, from_ms, to_ms);
 }
