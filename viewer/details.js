@@ -84,7 +84,12 @@ function methodPanel(store) {
       ),
     ),
     element("p", "faint path", code.file || code.library),
-    list(store, "Lines", code.file ? within((stack) => stacks.frame[stack]) : [], asLine),
+    list(
+      store,
+      "Lines",
+      within((stack) => (profile.codeAt(stacks.frame[stack]).file ? stacks.frame[stack] : 0)),
+      asLine,
+    ),
     list(store, "Called by", direct.length ? direct : within(caller), asMethod),
     list(store, "Calls", callees, asMethod),
   ];

@@ -113,7 +113,7 @@ export function prepareCanvas(canvas, width, height) {
  * @param {number} room
  */
 export function drawLabel(context, text, x, y, room) {
-  if (room < 20) return;
+  if (room < 26) return;
   const start = text.slice(0, room / 2);
   const width = context.measureText(start).width;
   const fits = width <= room && start === text;

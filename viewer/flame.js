@@ -117,7 +117,7 @@ export class FlameGraph {
   #reveal() {
     const { matches, method } = this.store.state;
     /** @param {CallNode} node */
-    const wanted = (node) => node.parent && (method ? node.method === method : matches?.[node.method]);
+    const wanted = (node) => node.parent && (method ? node.method === method : matches?.frames[node.frame]);
     const first = Math.ceil(this.scroller.scrollTop / ROW);
     if (!this.rows.slice(first, first + mostRows()).some((row) => row.some(wanted))) {
       const [heaviest] = this.rows.flatMap((row) => row.filter(wanted)).sort((a, b) => b.total - a.total);
@@ -155,7 +155,7 @@ export class FlameGraph {
       const [x, size] = this.#place(node, width);
       const y = node.depth * ROW - scrollTop;
       const color = colorName(profile.codeAt(node.frame));
-      const found = matches?.[node.method];
+      const found = matches?.frames[node.frame];
       const faded = matches ? !found : node.depth < this.zoomed.depth;
       context.beginPath();
       context.roundRect(x, y, size > 2 ? size - 1 : size, ROW - 1, size > 8 ? 3 : 0);

@@ -106,7 +106,7 @@ export class MethodTable {
     const { profile, matches, folded } = this.store.state;
     const rows = this.rows.filter(
       ({ method }) =>
-        (!matches || matches[method]) && (!folded || profile.methods[method].owner === "application"),
+        (!matches || matches.methods[method]) && (!folded || profile.methods[method].owner === "application"),
     );
     fill(byId("methods"), ...rows.slice(0, this.limit).map((row, index) => this.#line(row, index)));
     fill(byId("method-count"), count(rows.length));

@@ -80,7 +80,14 @@ export class Profile {
     this.methodOf = this.functions.map((code, id) => {
       const name = header.strings[tables.functions.method[id]];
       if (!this.methodNamed.has(name)) this.methodNamed.set(name, this.methods.push({ ...code, name }) - 1);
-      return this.methodNamed.get(name) ?? 0;
+      const method = this.methodNamed.get(name) ?? 0;
+      const first = this.methods[method];
+      // Such as <top (required)>, which no one file stands for.
+      if (method && first.file !== code.file) {
+        const owner = code.owner === "application" ? code.owner : first.owner;
+        this.methods[method] = { ...first, file: "", library: "several files", owner };
+      }
+      return method;
     });
     this.stacks = new Stacks(tables.stacks, (frame) => this.methodOf[tables.frames.function[frame]]);
     this.everyStack = this.stacks.nearestKept(() => true);

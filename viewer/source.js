@@ -49,6 +49,7 @@ async function follow(show) {
       else fill(byId("message"), status.running ? "Waiting for the first samples…" : await response.text());
       if (response.ok || !status.running) shown = status.version;
     }
+    if (!status) fill(byId("message"), "The server has ended, and could not send a profile.");
     live.hidden = !status?.running && !paused;
     byId("links").hidden = !status;
     await new Promise((wake) =>

@@ -8,7 +8,7 @@ import { amount, percent } from "#units";
  * @property {Float64Array} values by row of the metric's table
  * @property {import("#stacks").Weights} weights
  * @property {string} search
- * @property {Uint8Array | null} matches by method; null without a search
+ * @property {{ methods: Uint8Array, frames: Uint8Array } | null} matches null without a search
  * @property {number} method 0 for none
  * @property {boolean} inverted
  * @property {boolean} folded
@@ -30,11 +30,12 @@ function weigh(filter) {
 function match({ profile, search }) {
   const text = search.trim().toLowerCase();
   if (!text) return null;
-  /** @param {import("#profile").Code} code */
-  const fits = (code) => `${code.name}\n${profile.where(code)}`.toLowerCase().includes(text);
-  const matches = Uint8Array.from(profile.methods, (code) => +fits(code));
-  profile.functions.forEach((code, id) => (matches[profile.methodOf[id]] ||= +fits(code)));
-  return matches;
+  const functions = profile.functions.map((code) =>
+    `${code.name}\n${profile.where(code)}`.toLowerCase().includes(text),
+  );
+  const methods = new Uint8Array(profile.methods.length);
+  functions.forEach((found, id) => (methods[profile.methodOf[id]] ||= +found));
+  return { methods, frames: Uint8Array.from(profile.tables.frames.function, (id) => +functions[id]) };
 }
 
 export class Store {

@@ -177,7 +177,8 @@ function mountSearch(store) {
     const { profile, weights, matches } = store.state;
     const { stacks } = profile;
     if (search.value !== store.state.search) search.value = store.state.search;
-    const found = matches && stacks.totalsBy(weights, (stack) => (matches[stacks.method[stack]] ? 0 : -1));
+    const found =
+      matches && stacks.totalsBy(weights, (stack) => (matches.frames[stacks.frame[stack]] ? 0 : -1));
     fill(byId("matched"), found && (found.length ? `Matches ${store.share(found[0].total)}` : "No match"));
   });
   for (const name of /** @type {const} */ (["inverted", "folded"])) {

@@ -2,7 +2,7 @@
 
 import { drawLabel, element, styleValue, swatch } from "#dom";
 import { labelSetsOf } from "#filter";
-import { bytes, count, duration, percent } from "#units";
+import { bytes, count, duration, instant, percent } from "#units";
 
 /** @typedef {import("#payload").Table} Table */
 /** @typedef {import("#store").State} State */
@@ -243,7 +243,10 @@ function counterTrack(name, { table: { start, value }, rows }) {
     },
     describe(from) {
       const nearest = rows.reduce((a, b) => (Math.abs(start[b] - from) < Math.abs(start[a] - from) ? b : a));
-      return [element("b", "", format(value[nearest]))];
+      return [
+        element("b", "", format(value[nearest])),
+        element("span", "faint", `measured at ${instant(start[nearest], 1e7)}`),
+      ];
     },
   };
 }

@@ -212,6 +212,8 @@ pageTest(
     assert.equal(await text(page, "#matched"), "Matches 5.00 s (55.6%)");
     assert.equal(await colorAt(page.locator("#flame-canvas"), 0.5, 30), await color(page, "match"));
     assert.deepEqual(await methods(page), ["Exporter#rows", "Exporter#run"]);
+    await page.fill("#search", "mailer.rb");
+    assert.equal(await text(page, "#matched"), "Matches 1.00 s (11.1%)");
     await page.fill("#search", "(");
     assert.equal(await text(page, "#matched"), "No match");
     await page.fill("#search", "");
