@@ -108,7 +108,13 @@ module Bench
 
       def percent(share) = format("%.2f%%", share * 100)
 
-      def quietly(*command) = system(*command.map(&:to_s), out: File::NULL, err: File::NULL, exception: true)
+      # A target and its profiler get a CPU each. On a shared one they would take turns, and no read would be torn.
+      def on_cpu(index)
+        list = File.read("/proc/self/status")[/^Cpus_allowed_list:\s*(\S+)/, 1].scan(/\d+/)
+        ["taskset", "--cpu-list", list[index]]
+      end
+
+      def quietly(*command) = system(*on_cpu(0), *command.map(&:to_s), out: File::NULL, err: File::NULL, exception: true)
 
       def wall_seconds
         start = Bench.now
@@ -119,7 +125,7 @@ module Bench
       def measure(profiler, pid) = [Bench.cpu_seconds { quietly(*profiler.command.call(pid, RATE, SECONDS)) }, profiler.samples.call]
 
       def with_target(workload, work)
-        IO.popen([RbConfig.ruby, "-r", File.join(ROOT, "bench/workloads", workload), "-e", "puts; $stdout.flush; loop { #{work} }"]) do |target|
+        IO.popen([*on_cpu(-1), RbConfig.ruby, "-r", File.join(ROOT, "bench/workloads", workload), "-e", "puts; $stdout.flush; loop { #{work} }"]) do |target|
           target.gets
           sleep 0.3
           yield target.pid
@@ -129,10 +135,11 @@ module Bench
       end
 
       def slowdowns(profiler)
-        Bench.isolated do
+        elsewhere = on_cpu(0)
+        Bench.isolated(pinned: true) do
           Bench.workload("cpu_deep")
           scale = 0.05 * 0.05 / Array.new(3) { wall_seconds { CpuDeep.run(0.05) } }.min
-          pid = spawn(*profiler.command.call(Process.pid, RATE, 60).map(&:to_s), out: File::NULL, err: File::NULL)
+          pid = spawn(*elsewhere, *profiler.command.call(Process.pid, RATE, 60).map(&:to_s), out: File::NULL, err: File::NULL)
           sleep 1
           Array.new(120) do |index|
             times = %w[CONT STOP].rotate(index).to_h { [_1, Process.kill(_1, pid) && wall_seconds { CpuDeep.run(scale) }] }

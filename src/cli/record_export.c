@@ -98,6 +98,11 @@ bool sight_export_plan(struct sight_export *plan, const struct sight_arguments *
     bool rbspy = false;
     if (!read_files(plan, arguments, &rbspy, err) || (plan->file && !check_writable(plan->file, err)))
         return false;
+    // Whoever asks only for a report need not be able to write to the current directory.
+    if (plan->file && !plan->recording && access(".", W_OK) != 0) {
+        (void)snprintf(plan->beside_file, sizeof plan->beside_file, "%s.rbsight", plan->file);
+        plan->recording = plan->beside_file;
+    }
     // rbspy's reports count waiting too, unless it is told otherwise.
     if (rbspy && !sight_option_given(arguments, "on-cpu"))
         plan->view.metric = SIGHT_METRIC_WALL;
@@ -136,7 +141,6 @@ bool sight_export_write(const struct sight_export *plan, const struct sight_outp
     if (ok && is_new)
         sight_sudo_give_to_caller(file);
     if (ok && !quiet && strcmp(file, "-") != 0)
-        sight_warn("wrote %s (%s, by %s time)", file, plan->format->name,
-                   sight_metrics[plan->view.metric].title);
+        sight_warn("wrote %s (%s, by %s)", file, plan->format->name, sight_metrics[plan->view.metric].title);
     return ok || sight_advise(err, "The recording is kept in %s.", recording->name);
 }

@@ -9,6 +9,7 @@ struct sight_export {
     const struct sight_format *format; // NULL when no report is wanted
     const char *file;                  // NULL to name it after the recording
     struct sight_view_options view;
+    char beside_file[PATH_MAX];
 };
 
 // Understands `-o FILE -f FORMAT` as well as rbspy's `-f FILE -o FORMAT`. Fails at once on a file that cannot

@@ -70,6 +70,11 @@ bool sight_read_recorder_options(const struct sight_arguments *arguments,
         !sight_option_number(arguments, "duration", 0.001, 1e9, &seconds, err) ||
         !sight_read_capture_options(arguments, &options->sampling.capture, err))
         return false;
+    struct sight_layout layout;
+    if (options->forced_version && !sight_layout_find(options->forced_version, SIGHT_VM_X86_64, &layout))
+        return sight_fail(err, SIGHT_USAGE,
+                          "--force-version takes a Ruby that rbsight knows, such as 3.4.1, not \"%s\"",
+                          options->forced_version);
     options->sampling.rate_hz = (uint32_t)rate_hz;
     *duration_ns = (uint64_t)(seconds * (double)SIGHT_SECOND);
     return pick_engine(sight_option_text(arguments, "engine"), &options->engine, err);

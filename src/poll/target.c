@@ -9,7 +9,7 @@
 #include "poll/image.h"
 
 enum {
-    STARTING_MS = 3000, // a younger process may still be on its way to Ruby
+    STARTING_MS = 2000, // a younger process may still be on its way to Ruby
     RETRY_MS = 10,
     DESCENDANTS_TRIED = 16,
 };

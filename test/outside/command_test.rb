@@ -76,6 +76,15 @@ class CommandTest < OutsideTest
     assert_operator total_under(collapsed("f.raw.gz"), "Object#work"), :>, 0
   end
 
+  def test_a_report_needs_no_writable_current_directory
+    prefix = unprivileged
+    Dir.mkdir(path("locked"), 0o555)
+    capture!(*prefix, "env", "-C", "locked", public_rbsight, "record", "--file", path("a.svg"), RUBY, "--disable-gems", script("burn(0.2)"))
+
+    assert_match(/Object#burn/, File.read(path("a.svg")))
+    assert File.size?(path("a.svg.rbsight"))
+  end
+
   def test_rbspy_counts_waiting_unless_told_otherwise
     pid = start_ruby("named('napper') { sleep }; settle; #{BUSY}").pid.to_s
 
@@ -90,7 +99,7 @@ class CommandTest < OutsideTest
     {
       %w[-r 0] => /--rate takes/, %w[-d x] => /--duration takes/, %w[-p 1] => /either -p PID or a command/,
       %w[-f flamegrph] => /flamegrph/, %w[--engine dtrace] => /poll or bpf/, %w[--pause --nonblocking] => /forbids/,
-      %w[--native=some] => /--native takes/, %w[--metric joy] => /joy/
+      %w[--native=some] => /--native takes/, %w[--metric joy] => /joy/, %w[--force-version new] => /--force-version takes/
     }.each { |options, pattern| assert_fails(pattern, rbsight("record", *options, *command), status: 2) }
     assert_fails(%r{cannot write no/where.svg}, rbsight("record", "-o", "no/where.svg", *command))
     assert_fails(/either -p PID or --core/, rbsight("snapshot"), status: 2)

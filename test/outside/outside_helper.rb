@@ -108,6 +108,11 @@ class OutsideTest < RbsightTest
     ENV["PATH"].split(":").map { File.join(_1, program) }.find { File.executable?(_1) } || skip("#{program} is not installed")
   end
 
+  # What to put before a command to keep it on the first CPU (0) or the last (-1).
+  def on_cpu(index)
+    [installed!("taskset"), "--cpu-list", File.read("/proc/self/status")[/^Cpus_allowed_list:\s*(\S+)/, 1].scan(/\d+/)[index]]
+  end
+
   def root! = Process.euid.zero? || skip("only root can run this")
 
   # What to put before a command so that it has no privileges, and can still use the scratch directory.

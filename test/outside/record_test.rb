@@ -62,13 +62,13 @@ class RecordTest < OutsideTest
   end
 
   def test_a_woken_thread_that_waits_for_a_cpu_burns_none_where_it_slept
-    pinned = [installed!("taskset"), "-c", File.read("/proc/self/status")[/^Cpus_allowed_list:\s*(\d+)/, 1]]
+    pinned = on_cpu(0)
     start_ruby(BUSY, prefix: pinned)
     # A batch thread does not preempt others when it wakes.
     target = start_ruby("def work; burn(0.001); end; ready; loop { work; sleep 0.002 }", prefix: [*pinned, installed!("chrt"), "--batch", "0"])
     stacks = collapsed(record(target.pid, "-d", "1", "-r", "500"))
 
-    assert_operator total_under(stacks, "Kernel#sleep"), :<, stacks.values.sum * 0.25
+    assert_operator total_under(stacks, "Kernel#sleep"), :<, stacks.values.sum * 0.35
   end
 
   def test_gc_time

@@ -4,28 +4,29 @@ require_relative "outside_helper"
 
 # Memory that changes under the reader, or holds nonsense.
 class TornTest < OutsideTest
-  def torn_program = "load #{workload("torn.rb").dump}; ready; loop { Torn.run }"
+  def start_torn(ruby) = start_ruby("load #{workload("torn.rb").dump}; ready; loop { Torn.run }", ruby:, prefix: on_cpu(-1)).pid
 
   def impossible?(frames)
     chain = frames.drop_while { !_1.match?(/\ATorn\.[ab]\d|unknown/) }
     chain != Array.new(chain.size) { "Torn.#{chain.first.to_s[5]}#{_1}" }
   end
 
-  # Samples are counted as distinct stacks' wall time, so a late one weighs more; hence the median of three.
+  # Only a reader on another CPU sees torn stacks. A late sample weighs more, hence the median of three below.
   def impossible_share(pid, *options)
-    stacks = collapsed(record(pid, "-r", "2000", "-d", "0.6", *options), "--metric", "wall")
+    capture!(*on_cpu(0), RBSIGHT, "record", "-q", "-p", pid.to_s, "-r", "3000", "-d", "0.6", "-o", "out.rbsight", *options)
+    stacks = collapsed("out.rbsight", "--metric", "wall")
     assert_operator total_under(stacks, /Torn\.[ab]\d/), :>, stacks.values.sum * 0.3
     stacks.sum { |frames, value| impossible?(frames) ? value : 0 }.fdiv(stacks.values.sum)
   end
 
   def test_few_stacks_are_impossible
-    pid = start_ruby(torn_program, ruby: other_ruby("3.4.8")).pid
+    pid = start_torn(other_ruby("3.4.8"))
 
     assert_operator Array.new(3) { impossible_share(pid) }.sort[1], :<=, 0.005
   end
 
   def test_none_is_with_pause
-    [RUBY, other_ruby("3.4.8")].each { assert_equal 0, impossible_share(start_ruby(torn_program, ruby: _1).pid, "--pause") }
+    [RUBY, other_ruby("3.4.8")].each { assert_equal 0, impossible_share(start_torn(_1), "--pause") }
   end
 
   # Each method's name is in its file's name and in its caller's, so a name left over from a dead one shows.
