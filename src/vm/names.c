@@ -199,6 +199,7 @@ static struct sight_named_frame describe(const struct sight_vm *vm, const struct
         .naming = is_dummy(vm, &function->iseq, pc) ? SIGHT_NAMED_HIDDEN : function->naming,
         .c_function = function->c_function,
         .lease = row->lease,
+        .mismatched = !row->entry && function->iseq.type == vm->layout.iseq_type.method,
         .stray = pc && !sight_iseq_holds(&function->iseq, pc),
     };
 }

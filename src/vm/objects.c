@@ -22,16 +22,6 @@ uint64_t sight_vm_word(struct sight_vm *vm, sight_addr base, sight_offset offset
     return base && offset != SIGHT_ABSENT && sight_vm_read(vm, base + offset, &word, sizeof word) ? word : 0;
 }
 
-void sight_vm_read_batch(struct sight_vm *vm)
-{
-    for (size_t done = 0; done < vm->reads.count; done++) {
-        done += vm->memory->read_many(vm->memory, vm->reads.items + done, vm->reads.count - done);
-        if (done < vm->reads.count)
-            memset(vm->reads.items[done].into, 0, vm->reads.items[done].size);
-    }
-    vm->reads.count = 0;
-}
-
 uint8_t *sight_vm_scratch(struct sight_vm *vm, size_t size)
 {
     if (vm->bytes.failed)

@@ -125,13 +125,16 @@ static inline bool sight_flags_are_old(const struct sight_vm *vm, uint64_t flags
     return (flags & (uint32_t)vm->layout.type.old) == (uint32_t)vm->layout.type.old;
 }
 
+// ---- batch.c
+
+// Does all of `vm->reads`, in any order, and empties it. Those that fail read as zeros.
+void sight_vm_read_batch(struct sight_vm *vm);
+
 // ---- objects.c
 
 bool sight_vm_read(struct sight_vm *vm, sight_addr address, void *into, size_t size);
 // 0 when it is absent or cannot be read.
 uint64_t sight_vm_word(struct sight_vm *vm, sight_addr base, sight_offset offset);
-// Does all of `vm->reads` and empties it. Those that fail read as zeros.
-void sight_vm_read_batch(struct sight_vm *vm);
 // `vm->bytes`, with room for `size`. NULL when out of memory.
 uint8_t *sight_vm_scratch(struct sight_vm *vm, size_t size);
 // Notes bytes just read, while a name is being made for a caller who watches the GC.
@@ -216,8 +219,8 @@ struct sight_named_frame {
     sight_id frame;
     sight_addr c_function;
     struct sight_lease lease;
-    bool mismatched;
-    bool stray; // its pc is not in its iseq
+    bool mismatched; // its env was not that of its method
+    bool stray;      // its pc is not in its iseq
 };
 
 // If names are due for a check, all those of `*unchecked` get it in one batch, and it becomes NULL.

@@ -13,6 +13,9 @@ enum {
     STACKS_PER_BATCH = 64,
     HEADER_MAX = 64, // holds the three fields of an execution context that are read here
     ENV_TAG_MASK = 3,
+    ENV_WORDS = 3,
+    KNOWN_ENVS = 16,
+    STACK_READS = 5,
 };
 
 struct extent {
@@ -23,7 +26,9 @@ struct sight_stack_trail {
     sight_addr ec; // 0 when the last read failed
     struct extent extent;
     size_t value_bytes;
-    SIGHT_ARRAY(uint8_t) frames; // from extent.cfp to extent.end
+    SIGHT_ARRAY(uint8_t) frames;      // from extent.cfp to extent.end
+    sight_addr heap_envs[KNOWN_ENVS]; // the first that it needed: the next read takes them along
+    size_t heap_env_count;
     bool moving;
 };
 
@@ -32,6 +37,9 @@ struct capture {
     struct extent extent;
     const uint8_t *frames_end, *again_end, *values;
     size_t value_bytes, depth;
+    sight_addr heap_envs[KNOWN_ENVS];
+    uint64_t heap_env_words[KNOWN_ENVS][ENV_WORDS];
+    size_t heap_env_count;
     bool torn;
 };
 
@@ -89,6 +97,17 @@ enum outcome {
     FAILED,
 };
 
+static size_t ask_heap_envs(const struct sight_stack_trail *trail, struct capture *capture,
+                            struct sight_read *reads)
+{
+    for (size_t i = 0; i < trail->heap_env_count; i++) {
+        capture->heap_envs[i] = trail->heap_envs[i];
+        reads[i] = (struct sight_read){ trail->heap_envs[i] - 2ULL * SIGHT_WORD, capture->heap_env_words[i],
+                                        sizeof capture->heap_env_words[i] };
+    }
+    return trail->heap_env_count;
+}
+
 // Reads as much as the trail suggests, and a little more, in one system call.
 static enum outcome capture_once(struct sight_vm *vm, sight_addr ec, struct sight_stack_trail *trail,
                                  size_t spare, struct capture *capture)
@@ -104,20 +123,22 @@ static enum outcome capture_once(struct sight_vm *vm, sight_addr ec, struct sigh
         return FAILED;
     uint8_t before[HEADER_MAX];
     uint8_t after[HEADER_MAX];
-    const struct sight_read reads[] = {
+    struct sight_read reads[STACK_READS + KNOWN_ENVS] = {
         { ec, before, header_size(layout) },
         { guess.end - frame_bytes, bytes, frame_bytes },
         { guess.start, bytes + 2 * frame_bytes, value_bytes },
         { guess.end - frame_bytes, bytes + frame_bytes, frame_bytes },
         { ec, after, header_size(layout) },
     };
-    size_t wanted = !room ? 1 : trail->moving ? SIGHT_COUNT(reads) : 3;
-    size_t done = vm->memory->read_many(vm->memory, reads, wanted);
+    size_t wanted = !room ? 1 : trail->moving ? STACK_READS : 3;
+    *capture = (struct capture){ 0 };
+    size_t done =
+        vm->memory->read_many(vm->memory, reads, wanted + ask_heap_envs(trail, capture, reads + wanted));
     if (!done || !parse_extent(layout, before, &trail->extent))
         return FAILED;
 
     struct extent now = trail->extent;
-    *capture = (struct capture){ .extent = now };
+    capture->extent = now;
     if (!now.start)
         return CAPTURED;
     if (now.start != guess.start || now.end != guess.end || now.end - now.cfp > frame_bytes) {
@@ -126,6 +147,7 @@ static enum outcome capture_once(struct sight_vm *vm, sight_addr ec, struct sigh
     }
     if (done < wanted)
         return FAILED;
+    capture->heap_env_count = done - wanted;
     capture->frames_end = bytes + frame_bytes;
     capture->values = capture->again_end = bytes + 2 * frame_bytes;
     capture->value_bytes = value_bytes;
@@ -143,21 +165,44 @@ static enum outcome capture_once(struct sight_vm *vm, sight_addr ec, struct sigh
     return CAPTURED;
 }
 
+static size_t index_of(const sight_addr *addresses, size_t count, sight_addr address)
+{
+    size_t index = 0;
+    while (index < count && addresses[index] != address)
+        index++;
+    return index;
+}
+
+// False when the capture lacks it.
+static bool copy_env(const struct capture *capture, struct sight_stack_trail *trail,
+                     struct sight_pending_env *env)
+{
+    uint64_t offset = env->ep - 2ULL * SIGHT_WORD - capture->extent.start;
+    if (offset < capture->value_bytes && offset + sizeof env->words <= capture->value_bytes) {
+        memcpy(env->words, capture->values + offset, sizeof env->words);
+        return true;
+    }
+    if (offset >= capture->extent.end - capture->extent.start && trail->heap_env_count < KNOWN_ENVS &&
+        index_of(trail->heap_envs, trail->heap_env_count, env->ep) == trail->heap_env_count)
+        trail->heap_envs[trail->heap_env_count++] = env->ep;
+    size_t index = index_of(capture->heap_envs, capture->heap_env_count, env->ep);
+    if (index == capture->heap_env_count)
+        return false;
+    memcpy(env->words, capture->heap_env_words[index], sizeof env->words);
+    return true;
+}
+
 // vm_insnhelper.c, rb_vm_frame_method_entry. Takes in the env just read, and follows its parents for as long
 // as they are in the copy. True when the frame is done; otherwise `env->ep` has to be fetched.
-static bool follow_env(struct sight_vm *vm, const struct capture *capture, struct sight_pending_env *env,
-                       bool fetched)
+static bool follow_env(struct sight_vm *vm, const struct capture *capture, struct sight_stack_trail *trail,
+                       struct sight_pending_env *env, bool fetched)
 {
     struct sight_frame_env *frame = &vm->frame_envs.items[env->frame];
     for (int steps = 0; steps < ENV_DEPTH_MAX; steps++, fetched = false) {
-        if (!fetched) {
-            if (!sight_is_pointer(env->ep))
-                return true;
-            uint64_t offset = env->ep - 2ULL * SIGHT_WORD - capture->extent.start;
-            if (offset >= capture->value_bytes || offset + sizeof env->words > capture->value_bytes)
-                return false;
-            memcpy(env->words, capture->values + offset, sizeof env->words);
-        }
+        if (!sight_is_pointer(env->ep))
+            return true;
+        if (!fetched && !copy_env(capture, trail, env))
+            return false;
         uint64_t flags = env->words[2];
         // The flags look like a Fixnum. An env that has moved to the heap leaves a pointer in their place.
         if (!(flags & 1))
@@ -174,8 +219,9 @@ static bool follow_env(struct sight_vm *vm, const struct capture *capture, struc
 }
 
 // Fills `vm->frame_envs`, with one batch of reads for each level of envs on the heap.
-static bool read_envs(struct sight_vm *vm, const struct capture *capture)
+static bool read_envs(struct sight_vm *vm, const struct capture *capture, struct sight_stack_trail *trail)
 {
+    trail->heap_env_count = 0;
     if (!SIGHT_RESERVE(&vm->frame_envs, capture->depth) || !SIGHT_RESERVE(&vm->envs, capture->depth) ||
         !SIGHT_RESERVE(&vm->reads, capture->depth))
         return false;
@@ -186,7 +232,7 @@ static bool read_envs(struct sight_vm *vm, const struct capture *capture)
         vm->frame_envs.items[i] = (struct sight_frame_env){ 0 };
         envs[count] =
             (struct sight_pending_env){ .ep = sight_word_at(frame, vm->layout.frame.ep), .frame = i };
-        count += !follow_env(vm, capture, &envs[count], false);
+        count += !follow_env(vm, capture, trail, &envs[count], false);
     }
     size_t budget = 4 * capture->depth + (size_t)16 * ENV_DEPTH_MAX;
     while (count && count <= budget) {
@@ -198,7 +244,7 @@ static bool read_envs(struct sight_vm *vm, const struct capture *capture)
         sight_vm_read_batch(vm);
         size_t left = 0;
         for (size_t i = 0; i < count; i++) {
-            if (!follow_env(vm, capture, &envs[i], true))
+            if (!follow_env(vm, capture, trail, &envs[i], true))
                 envs[left++] = envs[i];
         }
         count = left;
@@ -280,7 +326,7 @@ static bool read_stack(struct sight_vm *vm, sight_addr ec, struct sight_raw_stac
     enum outcome outcome = OUTGROWN;
     for (size_t attempt = 0; outcome == OUTGROWN && attempt < ATTEMPTS; attempt++)
         outcome = capture_once(vm, ec, trail, attempt < 2 ? 1 : (size_t)8 << attempt, &capture);
-    if (outcome != CAPTURED || !read_envs(vm, &capture) || !leave_trail(&vm->layout, &capture, trail))
+    if (outcome != CAPTURED || !read_envs(vm, &capture, trail) || !leave_trail(&vm->layout, &capture, trail))
         return false;
     stack->torn = capture.torn;
     if (!copy_frames(vm, &capture, stack))

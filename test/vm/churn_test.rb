@@ -17,6 +17,17 @@ class VmChurnTest < VmTest
     end
   end
 
+  %w[system 3.4.8].each do |build|
+    define_method(:"test_a_short_method_keeps_its_class_on_#{build}") do
+      script = "def cpu = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID); announce({}); loop { [1, 2, 3, 4, cpu].sum }"
+      with_target(ruby_for(build), "-r", fixture("report.rb"), "-e", script) do |target|
+        names = []
+        wait_until("the method") { names.concat(dump_lines(target, "samples=1500").flatten.map { _1["function"] }).include?("Object#cpu") }
+        refute_includes names, "cpu"
+      end
+    end
+  end
+
   private
 
   def round_of(frames)
