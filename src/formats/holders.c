@@ -62,10 +62,10 @@ static void find_for_thread(const struct sight_view *view, const struct tenures 
 {
     const struct sight_slice *sampled[SIGHT_STATES] = { 0 }; // the latest with a holder
     size_t next = 0;
-    for (size_t i = 0; i < slices.count; i++) {
-        const struct sight_slice *slice = &slices.items[i];
-        holders[i] = (struct sight_holder){ slice->event->cause_thread, slice->event->cause_stack };
-        if (slice->event->kind != SIGHT_EVENT_SPELL || holders[i].thread)
+    SIGHT_EACH (slice, &slices) {
+        struct sight_holder *holder = holders++;
+        *holder = (struct sight_holder){ slice->event->cause_thread, slice->event->cause_stack };
+        if (slice->event->kind != SIGHT_EVENT_SPELL || holder->thread)
             continue;
         uint64_t middle_ns = slice->time_ns + slice->duration_ns / 2;
         for (; next < slices.count && slices.items[next].time_ns <= middle_ns; next++) {
@@ -73,11 +73,11 @@ static void find_for_thread(const struct sight_view *view, const struct tenures 
                 sampled[slices.items[next].state] = &slices.items[next];
         }
         if (slice->state == SIGHT_STATE_GVL)
-            holders[i].thread = gvl_holder(tenures, tenure_of(view, slice));
+            holder->thread = gvl_holder(tenures, tenure_of(view, slice));
         const struct sight_slice *near = sampled[slice->state];
         if (near && near->time_ns + near->duration_ns > slice->time_ns &&
-            (!holders[i].thread || holders[i].thread == near->event->cause_thread))
-            holders[i] = (struct sight_holder){ near->event->cause_thread, near->event->cause_stack };
+            (!holder->thread || holder->thread == near->event->cause_thread))
+            *holder = (struct sight_holder){ near->event->cause_thread, near->event->cause_stack };
     }
 }
 
