@@ -206,8 +206,9 @@ void sight_ledger_settle_wait(struct sight_tracked *thread, uint64_t now_ns)
     if (!atomic_compare_exchange_strong(&thread->open_ns, &from_ns, now_ns))
         return;
     wait.cpu_ns = atomic_exchange(&thread->wait_cpu_ns, 0);
-    wait.verdict =
-        (uint8_t)(phase == SIGHT_PHASE_RELEASED ? (int)verdict_so_far(thread, wait.cpu_ns) : thread->verdict);
+    wait.verdict = (uint8_t)(phase == SIGHT_PHASE_READY   ? thread->verdict
+                             : phase == SIGHT_PHASE_ENDED ? SIGHT_VERDICT_RAN
+                                                          : (int)verdict_so_far(thread, wait.cpu_ns));
     uint64_t amounts[SIGHT_TALLIES];
     sight_wait_amounts(&wait, amounts);
     write_spells(thread, &wait, amounts, named);

@@ -127,6 +127,20 @@ static bool equals(VALUE string, const char *text)
            memcmp(RSTRING_PTR(string), text, strlen(text)) == 0;
 }
 
+// A backtrace puts C methods, and from Ruby 3.4 its own built-in ones, at their caller's line.
+static bool skip_method(VALUE backtrace, long *next, VALUE frame)
+{
+    VALUE method = rb_profile_frame_method_name(frame);
+    VALUE entry = rb_ary_entry(backtrace, *next);
+    if (NIL_P(method) || !RB_TYPE_P(entry, T_STRING) || RSTRING_LEN(entry) < RSTRING_LEN(method) + 2)
+        return false;
+    const char *name = RSTRING_END(entry) - 1 - RSTRING_LEN(method);
+    bool found =
+        memcmp(name, RSTRING_PTR(method), (size_t)RSTRING_LEN(method)) == 0 && strchr("`'#.", name[-1]);
+    *next += found;
+    return found;
+}
+
 static const struct sight_public_name *name_frame(const struct site *site, VALUE backtrace, long *next)
 {
     VALUE path = rb_profile_frame_path(site->frame);
@@ -137,19 +151,19 @@ static const struct sight_public_name *name_frame(const struct site *site, VALUE
         .kind = NIL_P(path) ? SIGHT_FRAME_C_METHOD : SIGHT_FRAME_RUBY,
     };
     struct label label = NIL_P(path) ? (struct label){ 0 } : find_label(backtrace, next, path, site->line);
-    // A C method's line is its caller's, which the search for the caller would otherwise take for its own.
-    if (NIL_P(path) && !site->callee_of_same_method)
-        ++*next;
     head.naming = strip_handlers(&label) ? SIGHT_NAMED_FOLDED : SIGHT_NAMED;
     VALUE text = block_prefix(label);
     append_method(text, site->frame);
 
-    // What a backtrace lacks: the dummy at the root, a frame under its own rescue, and a block written in C.
-    bool internal = !NIL_P(path) && starts_with(RSTRING_PTR(path), (size_t)RSTRING_LEN(path), "<internal:");
-    bool absent =
-        NIL_P(path) ? false : !label.text && !internal && (site->callee_of_same_method || !site->caller);
-    if (absent || equals(text, "Rbsight.label") || equals(text, "Rbsight::Labels#apply") ||
-        (NIL_P(path) && site->callee_of_same_method))
+    // What a backtrace lacks: a block written in C, the dummy at the root, and a frame under its own rescue.
+    bool absent = false;
+    if (NIL_P(path))
+        absent = !skip_method(backtrace, next, site->frame);
+    else if (!label.text && starts_with(RSTRING_PTR(path), (size_t)RSTRING_LEN(path), "<internal:"))
+        skip_method(backtrace, next, site->frame);
+    else if (!label.text)
+        absent = site->callee_of_same_method || !site->caller;
+    if (absent || equals(text, "Rbsight.label") || equals(text, "Rbsight::Labels#apply"))
         head.naming = SIGHT_NAMED_HIDDEN;
     return intern_name(head, text, path);
 }

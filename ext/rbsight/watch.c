@@ -78,9 +78,7 @@ void sight_watch_holder(struct sight_tracked *thread, uint64_t now_ns, uint64_t 
                                ? SIGHT_MIN(elapsed_ns, unwritten_ns)
                                : SIGHT_EXCESS(unwritten_ns, SIGHT_EXCESS(cpu_ns, carrier->charged_cpu_ns));
     sight_ledger_stall(thread, now_ns, duration_ns, account->places[SIGHT_PLACE_STALLED]);
-    // One that has lasted since the last rare poll needs no frequent ones.
-    if (duration_ns < elapsed_ns || frequent)
-        stalls_until_ns = now_ns + alert_ns;
+    stalls_until_ns = now_ns + alert_ns;
 }
 
 static void watch_lock(struct sight_tracked *thread, uint64_t now_ns)

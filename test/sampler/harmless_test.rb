@@ -1,0 +1,162 @@
+# frozen_string_literal: true
+
+require_relative "sampler_helper"
+
+class HarmlessTest < SamplerTest
+  def assert_unchanged(program, *options)
+    plain = capture(*ruby_command(program))
+    profiled = run_profiled(program, "-r", "1000", *options)
+    same = ->(result) { [result.out, result.err.gsub(/0x\h+/, ""), result.status.exitstatus, result.status.termsig] }
+    assert_equal same[plain], same[profiled]
+    plain
+  end
+
+  def test_no_system_call_is_interrupted
+    [[], ["--no-signals"]].each do |options|
+      truth = profile(<<~RUBY, "-r", "5000", *options)
+        interrupted = Array.new(2) do
+          Thread.new { 100.times.count { burn(0.001); Naive.doze_with_gvl(0.001) | Naive.doze_without_gvl(0.001) } }
+        end
+        tell(interrupted: interrupted.sum(&:value))
+      RUBY
+      assert_equal 0, truth["interrupted"]
+    end
+  end
+
+  def test_no_signals_means_no_handler_and_no_timer
+    facts = "tell(caught: File.read('/proc/self/status')[/^SigCgt:\\s*(\\h+)/, 1].hex >> 34, timers: File.read('/proc/self/timers').scan(/^ID/).size)"
+    skip "this kernel does not list timers" unless File.exist?("/proc/self/timers")
+    assert_equal told(capture(*ruby_command(facts))), profile(facts, "--no-signals")
+  end
+
+  def test_the_program_sees_no_thread_child_or_ancestor_of_ours
+    assert_unchanged(<<~RUBY)
+      burn(0.05)
+      p Thread.list.size, Process.waitall, Object.ancestors, Thread.current.keys, Thread.current.instance_variables
+      p Object.new.respond_to?(:exec), method(:exit!).owner, $!, srand.class
+    RUBY
+  end
+
+  def test_signal_handlers_are_kept
+    assert_unchanged(<<~RUBY)
+      seen = []
+      %w[PROF ALRM USR1 URG].each { |name| p trap(name) { seen << name } }
+      burn(0.2)
+      Process.kill("PROF", $$)
+      sleep 0.01 while seen.empty?
+      p seen
+    RUBY
+  end
+
+  def test_a_program_that_takes_our_signal_gets_it
+    truth = profile(<<~RUBY)
+      def late = timed(:late) { burn(0.3) }
+      count = 0
+      trap(59) { count += 1 }
+      sleep 1.5
+      late
+      tell(TRUTH.merge(count: count))
+    RUBY
+    assert_operator truth["count"], :<=, 1
+    assert_close truth["late.cpu"], seconds(stacks, "Object#late")
+  end
+
+  def test_exit_statuses_and_messages
+    ["exit 7", "abort 'no'", "exit!(9)", "exit!", "raise 'no'", "exec 'no such program'", "Process.kill('TERM', $$); sleep"].each do |ending|
+      assert_unchanged("burn(0.05); at_exit { puts 'bye' }; #{ending}")
+      assert_operator seconds(stacks, "Object#burn"), :>, 0.02, ending
+    end
+  end
+
+  def test_ruby_still_detects_deadlocks
+    plain = assert_unchanged("begin; Thread.new { Queue.new.pop }.join; rescue Exception => e; puts e.message[/.*/]; end")
+    assert_match(/No live threads left/, plain.out)
+  end
+
+  def test_stack_overflows_are_still_rescued
+    assert_unchanged(<<~RUBY)
+      def down = down
+      def through_c = [1].each_slice(1) { through_c }
+      p 30.times.count { begin; down; rescue SystemStackError; true; end }
+      p Thread.new { 10.times.count { begin; through_c; rescue SystemStackError; true; end } }.value
+    RUBY
+  end
+
+  def test_interrupts_reach_the_program
+    [[], ["--no-signals"]].each do |options|
+      assert_unchanged(<<~RUBY, *options)
+        caught = 20.times.count do |i|
+          ready = Queue.new
+          thread = Thread.new do
+            ready << 1
+            loop { eval("[1].each { Thread.pass }") }
+          rescue IOError
+            true
+          end
+          ready.pop
+          thread.raise(IOError)
+          thread.value
+        end
+        p caught
+      RUBY
+    end
+  end
+
+  def test_half_built_frames_give_no_impossible_stack
+    [[], *jit_flags.map { [_1] }].each do |flags|
+      profile(<<~RUBY, ruby: flags)
+        require #{workload("torn.rb").dump}
+        def escape = binding && proc { 1 }
+        while cpu_now < 0.7
+          Torn.run(0.001, dwell: 0)
+          200.times { escape.call; Fiber.new { Fiber.yield }.resume }
+        end
+      RUBY
+      chains = stacks.transform_keys { _1.grep(/Torn\.[ab]\d/) }.reject { |chain, _| chain.empty? }
+      impossible = chains.reject { |chain, _| chain.each_with_index.all? { |name, i| name == "#{chain[0].chop}#{i}" } }
+      assert_operator chains.size, :>, 3
+      assert_operator impossible.size, :<=, gvl_hooks? ? 1 : 4, "#{flags} #{impossible.keys}"
+    end
+  end
+
+  def test_gc_stress
+    profile("def churn = 60.times { [_1.to_s].each { |s| s * 2 } }; GC.stress = true; churn; GC.stress = false", "-r", "1000")
+    assert_operator seconds(stacks("gc"), "Object#churn"), :>, 0
+  end
+
+  def test_the_gc_finds_its_invariants_kept
+    profile(<<~RUBY)
+      12.times { |i| eval("def m\#{i} = burn(0.02); m\#{i}"); GC.start(full_mark: false); GC.verify_internal_consistency }
+      GC.verify_compaction_references(toward: :empty)
+      m0
+    RUBY
+    assert_operator seconds(stacks, "Object#m0"), :>, 0.02
+  end
+
+  def test_code_that_was_sampled_can_be_collected_after_the_stop
+    truth = run_with_api(<<~RUBY)
+      class Base; end
+      Thread.new { Rbsight.profile { 20.times { Class.new(Base) { class_eval("def go = burn(0.01)") }.new.go } } }.join
+      5.times { GC.start }
+      tell(left: Base.subclasses.size)
+    RUBY
+    assert_operator truth["left"], :<, 5
+  end
+
+  def test_a_program_that_closes_our_descriptor_keeps_its_own_files
+    profile(<<~RUBY)
+      Naive.close_descriptors(200)
+      mine = File.open("mine", "w")
+      mine.fcntl(0, 200)
+      burn(0.1)
+    RUBY
+    assert_equal 0, File.size(path("mine"))
+    assert_operator seconds(stacks, "Object#burn"), :>, 0.05
+  end
+
+  def test_a_file_size_limit_stops_the_recording_alone
+    result = run_profiled("Process.setrlimit(:FSIZE, 10); burn(0.05); puts 'done'")
+    assert_equal [0, "done\n"], [result.status.exitstatus, result.out]
+    assert_match(/recording stops here.*File too large/, result.err)
+  end
+end
