@@ -10,13 +10,16 @@ enum {
     SEARCH_WORDS = 512,
     LINKED_FRAME_BYTES_MAX = 64 << 10,
     VM_STACK_BYTES_MIN = 8 << 10,
+    CACHE_LINE_BYTES = 64,
+    PREFETCH_BYTES = 2048,
 };
 
 struct walk {
     struct sight_code_map *map;
     const struct sight_machine_stack *machine;
     struct sight_task_registers now;
-    bool interrupted; // the pc is the next instruction to run, and not a return address
+    size_t prefetched; // of the copy
+    bool interrupted;  // the pc is the next instruction to run, and not a return address
 };
 
 static inline bool read_word(const struct walk *walk, sight_addr address, uint64_t *word)
@@ -187,10 +190,19 @@ static inline sight_id site_above(struct sight_code_map *map, sight_id callee, s
     return id;
 }
 
+// The copy has left the cache by now, and each step waits for the read before it.
+static inline void prefetch(struct walk *walk)
+{
+    size_t end = SIGHT_MIN(walk->now.sp - walk->machine->address + PREFETCH_BYTES, walk->machine->size);
+    for (; walk->prefetched < end; walk->prefetched += CACHE_LINE_BYTES)
+        __builtin_prefetch(walk->machine->bytes + walk->prefetched);
+}
+
 // Goes on from the current frame. When false, that is the one that could not be left.
 static bool walk_to_root(struct walk *walk, struct sight_trace *trace)
 {
     for (sight_id id = 0; trace->sites.count < FRAMES_MAX;) {
+        prefetch(walk);
         id = site_above(walk->map, id, walk->now.pc - !walk->interrupted);
         if (!id || !SIGHT_PUSH(&trace->sites, id))
             return false;

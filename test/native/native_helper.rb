@@ -1,0 +1,47 @@
+# frozen_string_literal: true
+
+require_relative "../test_helper"
+
+class NativeTest < RbsightTest
+  FIXTURE = File.join(__dir__, "fixture")
+  GAP = "(frames omitted)"
+  BUILT = Hash.new { |built, ruby| built[ruby] = File.realpath(Dir.mktmpdir("rbsight-fixture")) }
+  Minitest.after_run { BUILT.each_value { FileUtils.remove_entry(_1) } }
+
+  # The command line that starts `ruby` with the fixture extension loaded. rbsight is built for it too.
+  def with_fixture(ruby = RUBY)
+    library = File.join(BUILT[ruby], "fixture.so")
+    unless File.exist?(library)
+      capture!("make", "-s", "-C", ROOT, "extension", "RUBY=#{ruby}", timeout: 900)
+      headers = capture!(ruby, "-e", "puts RbConfig::CONFIG.values_at('rubyhdrdir', 'rubyarchhdrdir')").out
+      capture!("cc", "-D_GNU_SOURCE", "-O2", "-g", "-fomit-frame-pointer", "-shared", "-fPIC", "-o", library,
+        *headers.lines(chomp: true).map { "-I#{_1}" }, File.join(FIXTURE, "fixture.c"))
+    end
+    [ruby, "-I", File.join(ROOT, "lib"), "-r", library]
+  end
+
+  def build_plugin(name, entry: "plugin_work")
+    capture!("c++", "-O2", "-g", "-shared", "-fPIC", "-DENTRY=#{entry}", "-o", path(name), File.join(FIXTURE, "plugin.cc"))
+    path(name)
+  end
+
+  def fixture_line(text) = File.readlines(File.join(FIXTURE, "fixture.c")).index { _1.include?(text) } + 1
+
+  def in_order?(frames, expected)
+    rest = frames
+    expected.all? { |name| (found = rest.index { name === _1 }) && (rest = rest.drop(found + 1)) }
+  end
+
+  def assert_in_order(expected, frames)
+    assert in_order?(frames, expected), "expected #{expected.inspect} among\n  #{frames.join("\n  ")}"
+  end
+
+  # The share of `stacks`' value, or of that under the frame `under`, for which the block is true.
+  def share(stacks, under: nil)
+    chosen = stacks.select { |frames, _| under.nil? || frames.any?(under) }
+    refute_empty chosen, "no stack has #{under.inspect}; the heaviest is #{heaviest(stacks).inspect}"
+    chosen.sum { |frames, value| yield(frames) ? value : 0 }.fdiv(chosen.values.sum)
+  end
+
+  def heaviest(stacks) = stacks.max_by(&:last)&.first
+end
