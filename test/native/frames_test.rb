@@ -88,7 +88,7 @@ class FramesTest < NativeTest
         Rbsight.profile(out: "mixed.rbsight", native: true) { RDoc::RDoc.new.document(["-q", "-o", "doc", *sources]) }
       end
     RUBY
-    plain, mixed = %w[plain mixed].map { |name| collapsed("\#{name}.rbsight").select { |frames, _| frames.include?("RDoc::RDoc#document") } }
+    plain, mixed = %w[plain mixed].map { |name| collapsed("#{name}.rbsight").select { |frames, _| frames.include?("RDoc::RDoc#document") } }
     assert_operator share(mixed) { _1.first == "_start" && !_1.include?(GAP) }, :>=, 0.99
     ruby_names = plain.keys.flatten.to_set
     assert_equal plain.keys.sort, mixed.keys.map { |frames| frames.select { ruby_names.include?(_1) } }.uniq.sort
