@@ -158,9 +158,9 @@ static void add_sites(struct merge *merge, size_t end)
 }
 
 // Where a C method's own function is not on the stack: it has made a tail call, or has yet to be called.
-static size_t after_caller_of_c(const struct merge *merge, size_t start, size_t end)
+static size_t after_caller_of_c(const struct merge *merge, size_t end)
 {
-    for (size_t i = start; i < end && !merge->gap_due; i++) {
+    for (size_t i = merge->next; i < end && !merge->gap_due; i++) {
         uint8_t role = site_at(merge, i)->role;
         if (role != SIGHT_ROLE_CALLS_C && role != SIGHT_ROLE_GENERATED)
             continue;
@@ -186,10 +186,9 @@ static void learn_dispatch(struct merge *merge, size_t c_function)
 
 static void add_sites_under_c_method(struct merge *merge, sight_addr function, size_t end)
 {
-    size_t start = SIGHT_MAX(merge->next, merge->claimed);
-    size_t place = find_function(merge, start, end, function);
+    size_t place = find_function(merge, merge->next, end, function);
     if (place == end) {
-        add_sites(merge, after_caller_of_c(merge, start, end));
+        add_sites(merge, after_caller_of_c(merge, end));
         return;
     }
     learn_dispatch(merge, place);
@@ -201,7 +200,7 @@ static void add_sites_under_c_method(struct merge *merge, sight_addr function, s
 static bool is_in_next_stretch(const struct merge *merge, size_t stretch, sight_addr function)
 {
     size_t end = stretch_start(merge, stretch + 2);
-    size_t place = find_function(merge, SIGHT_MAX(merge->next, merge->claimed), end, function);
+    size_t place = find_function(merge, merge->next, end, function);
     return place < end && place >= stretch_start(merge, stretch + 1);
 }
 
@@ -233,6 +232,7 @@ sight_id sight_interleave(struct sight_interleaver *interleaver, struct sight_co
     size_t entries = 0;
     SIGHT_EACH (landmark, &ruby->frames) {
         entries += landmark->entries;
+        add_sites(&merge, merge.claimed);
         if (landmark->entries && entries > missing)
             enter_stretch(&merge, entries - missing);
         if (landmark->c_function && unmatched && entries >= missing &&

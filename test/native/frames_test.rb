@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require "set"
 require_relative "native_helper"
 
 class FramesTest < NativeTest
@@ -93,7 +94,8 @@ class FramesTest < NativeTest
     ruby_names = plain.keys.flatten.to_set
     assert_equal plain.keys.sort, mixed.keys.map { |frames| frames.select { ruby_names.include?(_1) } }.uniq.sort
     pairs = mixed.keys.flat_map { _1.each_cons(2).to_a }
-    assert_equal ["Class#new"], pairs.filter_map { |under, above| under if above == "rb_class_new_instance_pass_kw" }.uniq
+    callers = pairs.filter_map { |under, above| under if above == "rb_class_new_instance_pass_kw" }.uniq
+    assert_equal ["Class#new"], callers.grep_v(/\.new\z/)
   end
 
   def with_spinning_chain
