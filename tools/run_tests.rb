@@ -14,7 +14,11 @@ def passes?(file)
   began = now
   output, status = Open3.capture2e(RbConfig.ruby, "-I#{ROOT}/test", file, "--verbose")
   report = output.scrub.partition(/^Finished in .*\n/).last
-  details = status.success? ? report.scan(/Skipped:\n.*\n(.*)/).flatten.uniq.map { "     skipped: #{_1}" } : [report.empty? ? output : report]
+  details = if status.success?
+    report.scan(/Skipped:\n.*\n(.*)/).flatten.uniq.map { "     skipped: #{_1}" }
+  else
+    report.empty? ? output : report
+  end
   verdict = format("%-4s %-48s %5.1f s  %s", status.success? ? "ok" : "FAIL", file, now - began, report[/^\d+ runs.*/])
   $stdout.write([verdict, *details, ""].map(&:b).join("\n"))
   status.success?

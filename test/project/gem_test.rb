@@ -39,7 +39,7 @@ class GemTest < RbsightTest
     write_file("Gemfile", "gem \"rbsight\", git: #{path("repository").dump}")
     env = {"BUNDLE_PATH" => path("bundle"), "BUNDLE_USER_HOME" => path("home")}
     capture!(*BUNDLE, "install", env: env.merge(BUILD), timeout: 600)
-    program = [*BUNDLE, "exec", RUBY, "-rrbsight"]
+    program = [*BUNDLE, "exec", RUBY, "-e", "require %(rbsight)"]
     assert_profiles [*BUNDLE, "exec", "rbsight"], program, env
     assert_profiles [RBSIGHT], program, env
   end
