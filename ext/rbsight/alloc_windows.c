@@ -10,6 +10,8 @@ enum {
     PARTS_MIN = 3,               // with fewer, polling costs more than it saves
     PARTS_MAX = 32,
     WINDOW_MIN = 128,
+    OPENING = 200000, // allocations that are all watched, for the sake of short sessions
+    STEADY_PER_BLIND = 8,
     ALLOCATIONS_PER_POLL = 1200, // hooking so many costs as much as a wake of the collector
 };
 
@@ -26,9 +28,11 @@ static uint64_t random_state;
 static struct {
     struct sight_window next;
     uint64_t end; // of the stretch that `next` is from
+    uint64_t opening_end;
     uint64_t made_ns;
-    uint64_t polls;                      // for the current window
-    uint64_t steady_until_ns, steady_ns; // the hook stays on while C methods may allocate in bulk
+    uint64_t polls; // for the current window
+    uint64_t bulk_call_ns, steady_ns,
+        steady_until_ns; // the hook stays on while C methods may allocate in bulk
 } plan;
 
 static struct {
@@ -60,7 +64,7 @@ static struct sight_window draw_window(uint64_t now_ns)
 {
     uint64_t rate = (uint64_t)(speed.allocations / speed.ns * SIGHT_SECOND);
     uint64_t parts = SIGHT_MIN(rate / WATCHED_PER_SECOND, (uint64_t)PARTS_MAX);
-    if (parts < PARTS_MIN || now_ns < plan.steady_until_ns)
+    if (parts < PARTS_MIN || now_ns < plan.steady_until_ns || plan.end < plan.opening_end)
         parts = 1;
     uint64_t length = SIGHT_MAX(rate / WINDOWS_PER_SECOND / parts, (uint64_t)WINDOW_MIN);
     uint64_t start = plan.end + sight_random_below(&random_state, parts) * length;
@@ -110,8 +114,12 @@ static bool was_in_bulk_call(uint64_t now_ns, uint64_t asked_at_ns)
 }
 
 // The window has begun without the hook. It is moved here, and stands for any others that were passed.
-static void catch_up(uint64_t now_ns, bool in_bulk_call)
+static void catch_up(uint64_t now_ns, uint64_t blind_ns, bool in_bulk_call)
 {
+    // An overloaded machine makes the collector late again and again. The hook then stays on most of the
+    // time.
+    if (plan.next.start < sight_windows.allocations)
+        plan.steady_until_ns = now_ns + SIGHT_MIN(STEADY_PER_BLIND * blind_ns, SIGHT_SECOND);
     uint64_t passed = 0;
     struct sight_window late;
     do {
@@ -124,7 +132,8 @@ static void catch_up(uint64_t now_ns, bool in_bulk_call)
 
     if (in_bulk_call) {
         tell_missed(passed);
-        bool again = now_ns < plan.steady_until_ns + plan.steady_ns;
+        bool again = now_ns < plan.bulk_call_ns + 2 * plan.steady_ns;
+        plan.bulk_call_ns = now_ns;
         plan.steady_ns = again ? SIGHT_MIN(plan.steady_ns * 4, 60 * SIGHT_SECOND) : SIGHT_SECOND / 4;
         plan.steady_until_ns = now_ns + plan.steady_ns;
         plan_afresh(now_ns);
@@ -148,9 +157,10 @@ static void adjust_hook(void *unused)
     uint64_t counted = sight_windows.allocations;
     sight_windows.allocations = sight_ruby_allocations();
     bool in_bulk_call = was_in_bulk_call(now_ns, asked_ns);
+    uint64_t blind_ns = now_ns - speed.seen_ns;
     observe(now_ns);
     if (sight_windows.allocations > SIGHT_MAX(counted, sight_windows.current.start))
-        catch_up(now_ns, in_bulk_call);
+        catch_up(now_ns, blind_ns, in_bulk_call);
     else if (now_ns > plan.made_ns + plan_age_max_ns)
         plan_afresh(now_ns);
     sight_hook_set(hook, is_window_near());
@@ -192,7 +202,7 @@ bool sight_windows_start(struct sight_hook *new_hook, uint64_t every, void (*mis
     sight_windows.allocations = sight_ruby_allocations();
     // As if after a pause, so that a short session is sampled densely.
     speed = (__typeof__(speed)){ now_ns, sight_windows.allocations, .ns = 50 * SIGHT_MS };
-    plan.steady_until_ns = plan.steady_ns = 0;
+    plan = (__typeof__(plan)){ .opening_end = sight_windows.allocations + OPENING };
     plan_afresh(now_ns);
     if (every)
         sight_windows.current = (struct sight_window){ 0, UINT64_MAX, 1, every };

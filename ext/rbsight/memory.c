@@ -64,7 +64,9 @@ static VALUE start(VALUE data)
 {
     const struct sight_options *options = (const struct sight_options *)data;
     sight_ruby_watch_ractors(give_up);
-    const char *problem = sight_ruby_alloc_problem();
+    const char *problem = sight_shared.knows_layout
+                              ? sight_ruby_alloc_problem()
+                              : "Memory is not profiled: this rbsight does not know this Ruby's layout.";
     if (problem) {
         note(problem, EITHER);
         stop();
