@@ -15,7 +15,7 @@ class MemoryBench
     "leak" => "the rate reported for examples/leak.rb",
     "bound" => "our memory beside a heap of one and of ten million objects"
   }.freeze
-  PATTERNS = %w[steady periodic bursty batched].freeze
+  PATTERNS = %w[steady periodic bursty batched requests].freeze
 
   # Vernier's tracker of live objects.
   class VernierRetained < Bench::Profilers::VernierPeer

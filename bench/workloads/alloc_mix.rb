@@ -49,6 +49,12 @@ module AllocMix
     # One C method allocates for milliseconds without a safepoint.
     def batched = {dense: 200_000, bulk: 100_000, sparse: 20_000}.each { |site, count| call(site, count) }
 
+    # As in a server, each request comes after a pause, to a thread other than the last one.
+    def requests
+      Thread.new { {arrays: 5000, dense: 30_000, sparse: 3000}.each { |site, count| call(site, count) } }.join
+      sleep 0.004
+    end
+
     def run(pattern, seconds)
       deadline = Process.clock_gettime(Process::CLOCK_MONOTONIC) + seconds
       send(pattern) while Process.clock_gettime(Process::CLOCK_MONOTONIC) < deadline

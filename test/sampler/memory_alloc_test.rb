@@ -8,10 +8,10 @@ class MemoryAllocTest < MemoryTest
       module Shop; class Item; end; end
       def items = Array.new(100_000) { Shop::Item.allocate }
       def grown = String.new.tap { |text| 100.times { text << ROW } }
-      def nameless = Array.new(50) { NAMELESS.allocate }
+      def nameless = Array.new(50) { $nameless.allocate }
       def fibers = Array.new(200) { Fiber.new {} }
       ROW = String.new("x" * 10_000)
-      NAMELESS = Class.new
+      $nameless = Class.new
       require "objspace"
       kept = [items.first, grown, fibers.first, nameless]
       tell(kept.map { ObjectSpace.memsize_of(_1) })
