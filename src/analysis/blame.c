@@ -1,9 +1,5 @@
 #include "analysis/blame.h"
 
-enum {
-    MOST_OWN_FRAMES = 16 // of one method in a row: its blocks, or recursion
-};
-
 struct row {
     sight_id group, place, script; // the place is a frame, or a method
     uint64_t largest;
@@ -37,36 +33,15 @@ static void merge(struct sight_table *table, sight_id place, sight_id script,
     row->sum.samples += charge->samples;
 }
 
-static sight_id site_frame(const struct sight_view *view, sight_id stack)
-{
-    return sight_stack_at(&view->profile->catalog, view->code.stacks[stack].site).frame;
-}
-
 static const struct sight_function_facts *site_facts(const struct sight_view *view, sight_id stack)
 {
-    return &view->code.functions[sight_frame_at(&view->profile->catalog, site_frame(view, stack)).function];
-}
-
-sight_id sight_site_method(const struct sight_view *view, sight_id stack)
-{
-    return site_facts(view, stack)->method;
-}
-
-sight_id sight_site_caller(const struct sight_view *view, sight_id stack)
-{
-    const struct sight_stack_facts *stacks = view->code.stacks;
-    sight_id method = sight_site_method(view, stack);
-    for (size_t i = 0; i < MOST_OWN_FRAMES && stacks[stack].in_application; i++) {
-        if (sight_site_method(view, stack) != method)
-            return stacks[stack].site;
-        stack = sight_stack_at(&view->profile->catalog, stacks[stack].site).parent;
-    }
-    return 0;
+    return &view->code.functions[sight_frame_at(&view->profile->catalog, view->code.stacks[stack].site_frame)
+                                     .function];
 }
 
 void sight_blame_add(struct sight_blame *blame, struct sight_charge charge)
 {
-    merge(&blame->lines, site_frame(blame->view, charge.stack), 0, &charge);
+    merge(&blame->lines, blame->view->code.stacks[charge.stack].site_frame, 0, &charge);
     blame->value += charge.value;
     blame->count += charge.count;
     blame->samples += charge.samples;

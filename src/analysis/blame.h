@@ -33,6 +33,7 @@ uint64_t sight_blame_sum(const struct sight_blame *blame, sight_id group);
 void sight_blame_rank(struct sight_blame *blame);
 
 // A string id that is the same for all stacks whose site is in one method.
-sight_id sight_site_method(const struct sight_view *view, sight_id stack);
-// The stack cut after the application method that called its site's method; 0 when there is none.
-sight_id sight_site_caller(const struct sight_view *view, sight_id stack);
+static inline sight_id sight_site_method(const struct sight_view *view, sight_id stack)
+{
+    return view->code.stacks[stack].site_method;
+}

@@ -160,6 +160,12 @@ static struct sight_stack_facts describe_stack(const struct sight_code_index *in
     } else if (!facts.in_application && (has_file || !facts.root)) {
         facts.site = id;
     }
+    if (facts.site == id) {
+        if (index->stacks[parent].in_application && facts.site_method != leaf->method)
+            facts.caller_method = facts.site_method;
+        facts.site_frame = sight_stack_at(catalog, id).frame;
+        facts.site_method = leaf->method;
+    }
     if (!facts.root && has_file)
         facts.root = function;
 

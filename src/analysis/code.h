@@ -31,12 +31,14 @@ struct sight_stack_facts {
     // The stack cut after its innermost application frame; failing that, after its innermost frame that has a
     // file; failing that, the stack itself.
     sight_id site;
-    sight_id root;         // the outermost function that has a file
-    uint8_t state, reason; // of a thread that is blocked here
-    bool in_application;   // `site` ends in an application frame
-    bool in_method;        // some application frame is more than a file's top level
-    bool in_scheduler;     // under a fiber scheduler's hook, which is no site even when the application's
-    bool awaits_work;      // under a server's own wait for work
+    sight_id site_frame, site_method; // of the leaf of `site`; the method is a string
+    sight_id caller_method;           // a string: the application method that called that one; 0 for none
+    sight_id root;                    // the outermost function that has a file
+    uint8_t state, reason;            // of a thread that is blocked here
+    bool in_application;              // `site` ends in an application frame
+    bool in_method;                   // some application frame is more than a file's top level
+    bool in_scheduler; // under a fiber scheduler's hook, which is no site even when the application's
+    bool awaits_work;  // under a server's own wait for work
 };
 
 struct sight_code_index {

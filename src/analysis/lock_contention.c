@@ -186,6 +186,8 @@ static bool report(const struct contention *contention, sight_id id, struct sigh
 
 bool sight_find_lock_contention(const struct sight_view *view, struct sight_findings *findings)
 {
+    if (view->times.states_ns[SIGHT_STATE_LOCK] < LEAST_WAIT_NS)
+        return true;
     struct contention contention = {
         .view = view,
         .gates = SIGHT_TABLE(struct gate, sizeof(sight_id)),

@@ -10,6 +10,8 @@ static const double BUSY_SHARE = 0.05;
 // Busy time counts this many times as much as idle time towards where a thread is.
 static const uint64_t BUSY_WEIGHT = 20;
 
+static const uint64_t WHERE_DRAWS = 4096;
+
 struct group_key {
     sight_id family, ractor, ractor_name;
     uint32_t state;
@@ -132,8 +134,19 @@ static sight_id top_stack(const struct sight_blame *blame, sight_id group)
     return top ? top->stack : 0;
 }
 
-// A thread is where it spends its time. A process is where it spends its CPU time, if it spends any.
-static void blame_time(struct sight_overview *overview, struct sight_blame *threads,
+// Only the largest site matters, so the many small amounts of a large recording are thinned to about
+// WHERE_DRAWS, each kept with a chance in proportion to its size.
+static void add_thinned(struct sight_blame *blame, struct sight_charge charge, uint64_t whole, uint64_t seed)
+{
+    uint64_t quantum = whole / WHERE_DRAWS + 1;
+    if (charge.value < quantum && (!charge.value || sight_hash(&seed, sizeof seed) % quantum >= charge.value))
+        return;
+    charge.value = SIGHT_MAX(charge.value, quantum);
+    sight_blame_add(blame, charge);
+}
+
+// A thread is where it spends its time. A process is where it spends its CPU time.
+static void blame_time(struct sight_overview *overview, struct places places, struct sight_blame *threads,
                        struct sight_blame *processes)
 {
     const struct sight_view *view = overview->view;
@@ -142,20 +155,23 @@ static void blame_time(struct sight_overview *overview, struct sight_blame *thre
                                        slice.count, slice.samples };
         if (slice.state == SIGHT_STATE_GVL || slice.state == SIGHT_STATE_LOCK ||
             slice.state == SIGHT_STATE_IO) {
-            charge.group =
-                sight_site_method(view, sight_site_caller(view, slice.stack)) * SIGHT_STATES + slice.state;
+            charge.group = view->code.stacks[slice.stack].caller_method * SIGHT_STATES + slice.state;
             sight_blame_add(&overview->waits, charge);
         }
         if (!slice.event->stack)
             continue;
+        const struct sight_times *times = &view->threads[slice.thread].times;
         charge.group = slice.thread;
         charge.value =
             SIGHT_MAX(slice.duration_ns, slice.weight) / (slice.state == SIGHT_STATE_IDLE ? BUSY_WEIGHT : 1);
-        sight_blame_add(threads, charge);
+        add_thinned(threads, charge,
+                    sight_times_busy_ns(times) + times->states_ns[SIGHT_STATE_IDLE] / BUSY_WEIGHT +
+                        times->cpu_ns,
+                    slice.next);
         charge.group = slice.event->process;
         charge.value = slice.weight;
-        if (charge.value)
-            sight_blame_add(processes, charge);
+        add_thinned(processes, charge,
+                    overview->processes.items[places.processes[charge.group] - 1].times.cpu_ns, slice.next);
     }
 }
 
@@ -165,7 +181,7 @@ static bool find_wheres(struct sight_overview *overview, struct places places)
     struct sight_blame threads = sight_blame_start(view);
     struct sight_blame groups = sight_blame_start(view);
     struct sight_blame processes = sight_blame_start(view);
-    blame_time(overview, &threads, &processes);
+    blame_time(overview, places, &threads, &processes);
     bool whole = sight_blame_finish(&threads) && sight_blame_finish(&processes);
     SIGHT_EACH (charge, &threads.methods) {
         struct sight_charge regrouped = *charge;

@@ -6,6 +6,10 @@
 #include "analysis/focus.h"
 #include "analysis/thread_names.h"
 
+enum {
+    LOOKAHEAD = 24
+};
+
 static const uint64_t NO_CENSUS = UINT64_MAX;
 
 static void select_threads(struct sight_view *view)
@@ -89,6 +93,8 @@ bool sight_view_init(struct sight_view *view, struct sight_profile *profile,
     survey_events(view);
     for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_TIME, &slice);)
         sight_times_add_slice(&view->threads[slice.thread].times, &slice);
+    for (sight_id id = 1; id <= profile->threads.last; id++)
+        sight_times_add(&view->times, &view->threads[id].times);
     return true;
 }
 
@@ -197,10 +203,20 @@ static bool cut(const struct sight_view *view, const struct sight_event *event, 
     return clip(view, slice);
 }
 
+// Events name their stacks in no order, so what is known of a stack is fetched well before it is needed.
+static const struct sight_event *take_event(const struct sight_view *view, struct sight_slice *slice)
+{
+    const struct sight_event *event = &view->profile->events.items[slice->next++];
+    if (slice->next + LOOKAHEAD < view->profile->events.count &&
+        event[LOOKAHEAD].activity >= SIGHT_ACTIVITY_READY)
+        __builtin_prefetch(&view->code.stacks[event[LOOKAHEAD].stack]);
+    return event;
+}
+
 bool sight_view_next(const struct sight_view *view, struct sight_slice *slice)
 {
     while (slice->next < view->profile->events.count) {
-        const struct sight_event *event = &view->profile->events.items[slice->next++];
+        const struct sight_event *event = take_event(view, slice);
         if (cut(view, event, event->thread, event->stack, slice))
             return true;
     }
@@ -210,7 +226,7 @@ bool sight_view_next(const struct sight_view *view, struct sight_slice *slice)
 bool sight_view_next_of(const struct sight_view *view, enum sight_event_kind kind, struct sight_slice *slice)
 {
     while (view->kind_counts[kind] && slice->next < view->profile->events.count) {
-        const struct sight_event *event = &view->profile->events.items[slice->next++];
+        const struct sight_event *event = take_event(view, slice);
         if (event->kind == kind && cut(view, event, event->thread, event->stack, slice))
             return true;
     }
@@ -256,7 +272,7 @@ bool sight_view_next_value(const struct sight_view *view, enum sight_metric metr
 {
     bool caused = metric == SIGHT_METRIC_GVL_CAUSED;
     while (slice->next < view->profile->events.count) {
-        const struct sight_event *event = &view->profile->events.items[slice->next++];
+        const struct sight_event *event = take_event(view, slice);
         if (!adds_to(view, event, metric) || !cut(view, event, caused ? event->cause_thread : event->thread,
                                                   caused ? event->cause_stack : event->stack, slice))
             continue;

@@ -52,6 +52,7 @@ struct sight_view {
     uint64_t *census_ns;                   // by process: when its last census in the window was taken
     sight_id method;                       // a string: the one that --method names
     bool *under_method;                    // by stack
+    struct sight_times times;              // of all threads
     size_t kind_counts[SIGHT_EVENT_KINDS]; // of the profile's events, filtered or not
 };
 

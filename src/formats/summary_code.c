@@ -115,8 +115,8 @@ void sight_summary_waits(const struct sight_overview *overview, struct sight_buf
     for (size_t i = 0; i < count_sites(waits); i++) {
         const struct sight_charge *wait = &waits->methods.items[i];
         write_wait(overview->view, wait, sight_state_name(sight_wait_state(wait)), out);
-        const char *caller =
-            sight_site_at(&overview->view->code, sight_site_caller(overview->view, wait->stack)).function;
+        const char *caller = sight_string(&overview->view->profile->catalog,
+                                          overview->view->code.stacks[wait->stack].caller_method);
         if (*caller && *caller != '<') {
             sight_buffer_text(out, "  from ");
             sight_put_text(caller, 60, out);

@@ -126,9 +126,9 @@ static void write_waits(const char *key, const struct sight_blame *waits, bool w
         sight_json_object(json, NULL);
         sight_site_write_json(sight_site_of(&waits->view->code, wait->stack), json);
         if (with_state) {
-            sight_id caller = sight_site_caller(waits->view, wait->stack);
+            sight_id caller = waits->view->code.stacks[wait->stack].caller_method;
             sight_json_string(json, "caller",
-                              caller ? sight_site_at(&waits->view->code, caller).function : NULL);
+                              caller ? sight_string(&waits->view->profile->catalog, caller) : NULL);
             sight_json_string(json, "state", sight_state_name(sight_wait_state(wait)));
         }
         sight_json_seconds(json, "seconds", wait->value);
