@@ -7,6 +7,8 @@
 #include "native/site.h"
 
 enum {
+    RESERVE_BYTES_MIN = 1 << 20,
+    ARENA_BYTES = 64 << 20,
     HEADER_BYTES = 1024, // with the program headers and the build id
     READING_SHARE = 20,  // reading the mappings takes at most one part in this many of the time
 };
@@ -71,6 +73,25 @@ static void drop_module(struct sight_code_map *map, struct sight_module *module)
     *module = map->modules.items[--map->modules.count];
 }
 
+static bool is_anonymous(const struct sight_mapping *mapping)
+{
+    return !mapping->path[0] || strncmp(mapping->path, "[anon:", 6) == 0;
+}
+
+// Generated code has no header to check, but a library may have taken its place.
+static void drop_overlaid_regions(struct sight_code_map *map)
+{
+    for (size_t i = map->modules.count; i--;) {
+        struct sight_module *module = &map->modules.items[i];
+        bool overlaid = false;
+        SIGHT_EACH (mapping, &map->mappings.list)
+            overlaid |= !module->header && mapping->start < module->end && mapping->end > module->start &&
+                        !is_anonymous(mapping);
+        if (overlaid)
+            drop_module(map, module);
+    }
+}
+
 static bool read_mappings(struct sight_code_map *map)
 {
     uint64_t now_ns = sight_now_ns();
@@ -78,6 +99,7 @@ static bool read_mappings(struct sight_code_map *map)
         return map->mappings_fresh;
     uint64_t cpu_ns = sight_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     map->mappings_fresh = sight_mappings_read(&map->mappings, map->mappings.pid, NULL);
+    drop_overlaid_regions(map);
     map->mappings_stale = false;
     map->read_ns = now_ns;
     map->read_after_ns = SIGHT_MAX(map->read_after_ns, SIGHT_EXCESS(now_ns, READING_CREDIT_NS)) +
@@ -112,11 +134,6 @@ static struct sight_module *known_module(const struct sight_code_map *map, sight
     return NULL;
 }
 
-static bool is_anonymous(const struct sight_mapping *mapping)
-{
-    return !mapping->path[0] || strncmp(mapping->path, "[anon:", 6) == 0;
-}
-
 static bool continues_region(const struct sight_mapping *low, const struct sight_mapping *high)
 {
     return low->end == high->start && strcmp(low->path, high->path) == 0;
@@ -137,8 +154,10 @@ static bool find_generated(const struct sight_mappings *mappings, const struct s
         last++;
     module->start = first->start;
     module->end = last->end;
-    return first->executable || (mapping->writable && !last->readable) ||
-           strstr(mapping->path, "jit_reserve_addr_space");
+    // All of it may be writable just now. An arena of malloc's looks the same, but for its alignment.
+    return first->executable || strstr(mapping->path, "jit_reserve_addr_space") ||
+           (mapping->writable && !last->readable && last->end - last->start >= RESERVE_BYTES_MIN &&
+            mapping->start % ARENA_BYTES);
 }
 
 static struct sight_module *add_module(struct sight_code_map *map, sight_addr address)

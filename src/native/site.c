@@ -6,6 +6,7 @@
 #include "native/demangle.h"
 
 #define GENERATED_NAME "(generated code)"
+#define SIGNAL_NAME "(signal)" // the frame that the kernel puts under a handler
 
 // Functions of vm.c, vm_eval.c and vm_insnhelper.c, by how their names begin. The first match counts.
 static const struct {
@@ -92,6 +93,8 @@ void sight_code_site_describe(struct sight_code_site *site, const struct sight_m
     size_t count = sight_image_places(module->image, address, places);
     uint64_t start = sight_image_function(module->image, address).start;
     site->rule = sight_image_rule(module->image, address);
+    if (site->rule.signal)
+        places[0] = (struct sight_place){ .symbol = SIGNAL_NAME };
     site->function = start ? site->address - (address - start) : 0;
     site->frame = intern_place(catalog, module, places[0], start ? start : address);
     site->in_vm = sight_image_holds_vm(module->image);

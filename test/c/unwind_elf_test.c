@@ -119,7 +119,7 @@ FRAME void innermost(void)
 FRAME void with_alloca(void (*next)(void))
 {
     static volatile size_t size = 200;
-    char *room = __builtin_alloca(size);
+    char *room = __builtin_alloca(size); // NOLINT(bugprone-signal-handler): its signal is raised on purpose
     for (size_t i = 0; i < size; i++)
         ((volatile char *)room)[i] = 0;
     next();
@@ -378,6 +378,7 @@ TEST(a_signal_frame_is_crossed)
     CHECK_BEGINS(unwound(), "_start;");
     CHECK_HOLDS(unwound(), ";interrupted;");
     CHECK_HOLDS(unwound(), ";handler;outermost;");
+    CHECK_HOLDS(unwound(), ";(signal);");
 }
 
 // What the kernel tells of a thread that is blocked right under the caller.
