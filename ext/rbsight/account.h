@@ -15,6 +15,7 @@ struct sight_cause {
 enum sight_place {
     SIGHT_PLACE_TALLIED, // and one more for each further tally: where that one was last reported
     SIGHT_PLACE_HELD = SIGHT_PLACE_TALLIED + SIGHT_TALLIES, // the last sample with the GVL
+    SIGHT_PLACE_RAN_MIXED,                                  // the next, with its native frames
     SIGHT_PLACE_RAN,                                        // the last CPU sample
     SIGHT_PLACE_WAITING,                                    // read in the wait `waiting_for`
     SIGHT_PLACE_STALLED,                                    // read at CPU time `stalled_at_cpu_ns`
@@ -26,8 +27,8 @@ enum sight_place {
 struct sight_account {
     struct sight_thread_info info;
     char name[256], ractor_name[128];
-    bool described;  // the sessions have `info` as it is
-    
+    bool described; // the sessions have `info` as it is
+
     uint32_t checks; // of its name, that were due
     uint32_t releases_at_check;
 

@@ -81,6 +81,7 @@ struct sight_capture_request {
     size_t body_size;
     const struct sight_public_stack *given; // instead of a walk
     bool stackless;
+    bool pc_saved;    // JIT code has just written its pc, as it does before it allocates
     bool interrupted; // by a signal, so its top frame may be half built
     bool in_gc;       // the thread itself is running the GC, which pins its stack, or has just done so
     // A C method that has just returned, and was the leaf at the instant that this capture stands for.

@@ -57,7 +57,7 @@ static inline void add_frame(struct walk *walk, struct sight_raw_frame frame)
     walk->depth++;
 }
 
-static inline bool copy_frame(struct walk *walk, uintptr_t cfp, bool top, bool doubtful)
+static inline bool copy_frame(struct walk *walk, uintptr_t cfp, bool maybe_stale, bool doubtful)
 {
     const struct sight_layout *layout = &sight_shared.layout;
     struct env env;
@@ -74,8 +74,9 @@ static inline bool copy_frame(struct walk *walk, uintptr_t cfp, bool top, bool d
     struct sight_raw_frame frame = { sight_word_at(cfp, layout->frame.iseq),
                                      sight_word_at(cfp, layout->frame.pc), 0 };
     // JIT code leaves the pc of its frame unwritten until it calls something.
-    bool in_jit = top && (sight_shared.jit_leaves_no_trace || (layout->frame.jit_return != SIGHT_ABSENT &&
-                                                               sight_word_at(cfp, layout->frame.jit_return)));
+    bool in_jit =
+        maybe_stale && (sight_shared.jit_leaves_no_trace || (layout->frame.jit_return != SIGHT_ABSENT &&
+                                                             sight_word_at(cfp, layout->frame.jit_return)));
     if ((env.flags & layout->flag.cframe) || !frame.iseq || (!frame.pc && !in_jit))
         return true;
     for (int envs = 0; !(env.flags & (layout->flag.local | layout->flag.bmethod)); envs++) {
@@ -116,7 +117,7 @@ static bool copy_stack(struct walk *walk, uintptr_t thread_address,
             return false;
     }
     // A top frame that makes no sense is being pushed, so the thread is still in its caller.
-    copy_frame(walk, top, true, request->interrupted);
+    copy_frame(walk, top, !request->pc_saved, request->interrupted);
     if (request->leaf_cfp == top - size && walk->depth < SIGHT_DEPTH_MAX)
         add_frame(walk, (struct sight_raw_frame){ .method = request->leaf_method });
     return true;

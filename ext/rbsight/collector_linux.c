@@ -21,9 +21,6 @@
 // A wake costs as much as several samples, so by default they are few.
 static const uint64_t rare_poll_ns = 100 * SIGHT_MS;
 static const uint64_t flush_interval_ns = SIGHT_SECOND;
-enum {
-    GVL_POLL_RATE_MAX = 250
-};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_t collector;
@@ -93,7 +90,7 @@ void sight_collector_configure(const struct sight_options *options)
 void sight_collector_settle(uint64_t now_ns, bool boundary)
 {
     if (boundary && polls_gvl())
-        sight_gvl_poll(now_ns);
+        sight_gvl_poll(now_ns, rate_hz);
     sight_drain(now_ns);
     sight_roster_settle(now_ns, boundary);
     SIGHT_EACH_FEATURE (feature) {
@@ -151,8 +148,7 @@ static uint64_t poll_once(uint64_t now_ns)
     sight_drain(now_ns);
     uint64_t interval_ns = 0;
     if (polls_gvl()) {
-        sight_gvl_poll(now_ns);
-        interval_ns = SIGHT_SECOND / SIGHT_MIN(rate_hz, (unsigned)GVL_POLL_RATE_MAX);
+        interval_ns = sight_gvl_poll(now_ns, rate_hz);
     } else if (rate_hz) {
         interval_ns = sight_watch_poll(now_ns, rate_hz);
     }

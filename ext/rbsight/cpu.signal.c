@@ -5,13 +5,15 @@
 #include "base/clock.h"
 #include "feature.h"
 
-static bool holds_gvl(const struct sight_tracked *thread)
+static bool holds_gvl(struct sight_tracked *thread)
 {
-    if (!sight_shared.uses_signals)
-        return true;
-    if (SIGHT_HAS_GVL_HOOKS)
-        return thread->phase == SIGHT_PHASE_HOLDING;
-    return sight_word_at(thread->ractor, (intptr_t)sight_shared.holder_offset) == thread->address;
+    if (!SIGHT_HAS_GVL_HOOKS)
+        return !sight_shared.uses_signals || sight_is_scheduled(thread);
+    // One signal can land between the hook and the release itself; a second cannot.
+    if (thread->phase == SIGHT_PHASE_RELEASED &&
+        (!sight_shared.uses_signals || (thread->wait_cpu_ns && sight_is_scheduled(thread))))
+        sight_undo_release(thread);
+    return thread->phase == SIGHT_PHASE_HOLDING;
 }
 
 // One release can block twice: in its call, and then for the GVL.

@@ -8,7 +8,7 @@
 void sight_gvl_hooks_add(void);
 void sight_gvl_hooks_remove(void);
 
-// Under the collector's lock. Gives the time since the last poll to the state that each thread is in now.
-void sight_gvl_poll(uint64_t now_ns);
+// Under the collector's lock. Accounts for the time since the last poll, and returns when the next is due.
+uint64_t sight_gvl_poll(uint64_t now_ns, unsigned rate_hz);
 // Under the collector's lock. Writes the state that polling has last found the thread in, up to `now_ns`.
 void sight_gvl_poll_settle(struct sight_tracked *thread, uint64_t now_ns, bool boundary);

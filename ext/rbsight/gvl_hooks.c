@@ -175,6 +175,16 @@ static void resumed(struct sight_tracked *thread, uint64_t now_ns)
     record_wait(thread, &body);
 }
 
+static void suspended(struct sight_tracked *thread, uint64_t now_ns)
+{
+    // It must have been running to get here, whatever the hooks have left out.
+    if (thread->phase == SIGHT_PHASE_READY)
+        resumed(thread, now_ns);
+    else if (thread->phase == SIGHT_PHASE_RELEASED && sight_is_scheduled(thread))
+        sight_undo_release(thread);
+    released(thread, now_ns, true);
+}
+
 static void exited(struct sight_tracked *thread, uint64_t now_ns)
 {
     charge_own_cpu(thread);
@@ -219,7 +229,7 @@ static void on_event(rb_event_flag_t event, const rb_internal_thread_event_data_
     uint64_t now_ns = sight_now_ns();
     struct sight_tracked *thread = subject_of(event, data, now_ns);
     if (thread && event == RUBY_INTERNAL_THREAD_EVENT_SUSPENDED)
-        released(thread, now_ns, true);
+        suspended(thread, now_ns);
     else if (thread && event == RUBY_INTERNAL_THREAD_EVENT_RESUMED)
         resumed(thread, now_ns);
     else if (thread && event == RUBY_INTERNAL_THREAD_EVENT_EXITED)

@@ -16,10 +16,18 @@
 
 // For each poll: reading a thread's clock costs 1, and its stack and status cost this much more.
 enum {
-    EFFORT = 40,
+    EFFORT = 32,
     EFFORT_OF_READING = 16,
     EFFORT_OF_PARKED = 8, // threads that have not moved get less of it
 };
+
+// A poll costs several samples' worth, so they slow down while no thread changes its state or place.
+enum {
+    RATE_MAX = 150,
+    QUIET_RATE_MAX = 50,
+};
+static const uint64_t quiet_after_ns = 250 * SIGHT_MS;
+static uint64_t changed_ns;
 
 static struct sight_vm_gvl gvl;
 static uintptr_t gvl_ractor; // whose it is; 0 when it has not been read in this poll
@@ -98,13 +106,16 @@ static void leave_state(struct sight_tracked *thread)
                        holding ? (struct sight_named_stack){ 0 } : account->places[SIGHT_PLACE_WAITING]);
 }
 
-static void enter_phase(struct sight_tracked *thread, enum sight_phase phase)
+static void enter_phase(struct sight_tracked *thread, enum sight_phase phase, uint64_t now_ns)
 {
     struct sight_account *account = thread->account;
     if (phase == SIGHT_PHASE_HOLDING)
         *sight_holder_of(thread->ractor) = thread;
     if (phase == account->polled_phase)
         return;
+    // The change is put halfway between the polls, which is unbiased whatever their rate does.
+    changed_ns = now_ns;
+    advance(thread, now_ns - SIGHT_EXCESS(now_ns, account->polled_ns) / 2);
     leave_state(thread);
     account->polled_phase = (uint8_t)phase;
     account->placed = account->parked = false;
@@ -119,8 +130,7 @@ static bool stays_without_gvl(struct sight_tracked *thread, uint64_t cfp)
     uintptr_t ec = sight_word_at(thread->address, sight_shared.layout.thread.ec);
     sight_memory_read(&sight_shared.memory.memory, ec + (uintptr_t)sight_shared.layout.ec.cfp, &now_cfp,
                       sizeof now_cfp);
-    return now_cfp == cfp &&
-           sight_word_at(thread->ractor, (intptr_t)sight_shared.holder_offset) != thread->address;
+    return now_cfp == cfp && !sight_is_scheduled(thread);
 }
 
 static bool read_place(struct sight_tracked *thread, struct sight_named_stack *named)
@@ -146,7 +156,7 @@ static void count_blocks(struct sight_account *account, uint64_t blocks)
     }
 }
 
-// `since_ns` is the time that the latest poll has given the thread, which belongs to what is found now.
+// The last `since_ns` of the thread's time belongs to what is found now.
 static void move_to(struct sight_tracked *thread, struct sight_named_stack named,
                     enum sight_activity released_as, uintptr_t mutex, uint64_t since_ns)
 {
@@ -202,7 +212,8 @@ static int inspect(struct sight_tracked *thread, uint64_t now_ns)
     if (account->placed && account->polled_phase == SIGHT_PHASE_READY && status.blocks > account->seen_blocks)
         place_time(thread, SIGHT_PHASE_READY);
     move_to(thread, named, native ? SIGHT_ACTIVITY_NATIVE : SIGHT_ACTIVITY_BLOCKED, seen.locking_mutex,
-            was_parked ? since_ns / 2 : since_ns);
+            since_ns / 2);
+    changed_ns = now_ns;
     count_blocks(account, status.blocks);
     account->seen_cpu_ns = cpu_ns;
     thread->releases++;
@@ -223,20 +234,22 @@ static void inspect_in_turn(uint64_t now_ns, bool parked, int effort)
     }
 }
 
-void sight_gvl_poll(uint64_t now_ns)
+uint64_t sight_gvl_poll(uint64_t now_ns, unsigned rate_hz)
 {
     gvl_ractor = 0;
     SIGHT_EACH_THREAD (thread) {
         if (thread->phase == SIGHT_PHASE_ENDED || !sight_account_of(thread))
             continue;
         uint64_t elapsed_ns = SIGHT_EXCESS(now_ns, thread->account->polled_ns);
-        enter_phase(thread, phase_of(thread));
+        enter_phase(thread, phase_of(thread), now_ns);
         advance(thread, now_ns);
-        if (thread->phase == SIGHT_PHASE_HOLDING)
-            sight_watch_holder(thread, now_ns, elapsed_ns);
+        if (thread->phase == SIGHT_PHASE_HOLDING && sight_watch_holder(thread, now_ns, elapsed_ns))
+            changed_ns = now_ns;
     }
     inspect_in_turn(now_ns, false, EFFORT);
     inspect_in_turn(now_ns, true, EFFORT_OF_PARKED);
+    bool quiet = now_ns > changed_ns + quiet_after_ns && !(sight_shared.features & SIGHT_FEATURE_TIMELINE);
+    return SIGHT_SECOND / SIGHT_MIN(rate_hz, quiet ? (unsigned)QUIET_RATE_MAX : RATE_MAX);
 }
 
 void sight_gvl_poll_settle(struct sight_tracked *thread, uint64_t now_ns, bool boundary)

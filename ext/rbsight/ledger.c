@@ -39,17 +39,25 @@ static struct sight_event time_event(enum sight_activity activity, uint64_t unti
     };
 }
 
+// `event` is at the thread's last CPU sample, whose native frames go to the sessions that ask for them.
+static void write_where_it_ran(struct sight_tracked *thread, struct sight_event event)
+{
+    sight_id mixed = thread->account->places[SIGHT_PLACE_RAN_MIXED].stack;
+    sight_sessions_write(thread, &event, 0, mixed ? SIGHT_FEATURE_NATIVE : 0);
+    event.stack = mixed;
+    if (mixed)
+        sight_sessions_write(thread, &event, SIGHT_FEATURE_NATIVE, 0);
+}
+
 static void write_sample(const struct sight_capture *capture, struct sight_event event)
 {
-    struct sight_tracked *thread = capture->thread;
+    struct sight_account *account = capture->thread->account;
     const struct sight_cpu_body *body = sight_capture_body(capture);
     size_t native_size = capture->body_size - sizeof *body;
     bool native = native_size && event.stack && sight_shared.features & SIGHT_FEATURE_NATIVE;
-    sight_sessions_write(thread, &event, 0, native ? SIGHT_FEATURE_NATIVE : 0);
-    if (!native)
-        return;
-    event.stack = sight_feature_native.sample_stack(&thread->account->path, body + 1, native_size);
-    sight_sessions_write(thread, &event, SIGHT_FEATURE_NATIVE, 0);
+    account->places[SIGHT_PLACE_RAN_MIXED].stack =
+        native ? sight_feature_native.sample_stack(&account->path, body + 1, native_size) : 0;
+    write_where_it_ran(capture->thread, event);
 }
 
 void sight_ledger_sample(const struct sight_capture *capture, struct sight_named_stack named)
@@ -117,7 +125,8 @@ void sight_ledger_spell(struct sight_tracked *thread, enum sight_activity activi
         return;
     struct sight_event event = time_event(activity, until_ns, duration_ns, named);
     event.kind = SIGHT_EVENT_SPELL;
-    event.tid = thread->account->info.tid;
+    struct sight_carrier *carrier = thread->carrier;
+    event.tid = thread->account->info.tid || !carrier ? thread->account->info.tid : (uint32_t)carrier->tid;
     sight_sessions_write(thread, &event, SIGHT_FEATURE_TIMELINE, 0);
 }
 
@@ -232,8 +241,10 @@ static void write_remainders(struct sight_tracked *thread, uint64_t now_ns)
                    (struct sight_named_stack){ 0 }),
     };
     events[0].weight = take(&account->cpu_ns, thread->cpu_ns);
-    for (size_t i = 0; i < SIGHT_COUNT(events); i++) {
-        if (events[i].duration_ns || events[i].weight)
+    if (events[0].weight)
+        write_where_it_ran(thread, events[0]);
+    for (size_t i = 1; i < SIGHT_COUNT(events); i++) {
+        if (events[i].duration_ns)
             sight_sessions_write(thread, &events[i], 0, 0);
     }
     for (size_t i = 0; i < SIGHT_TALLIES; i++) {

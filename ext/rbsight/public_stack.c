@@ -32,13 +32,14 @@ static struct sight_table sites = { .key_size = offsetof(struct site, name),
 static struct sight_table names = { .key_size = sizeof(uint64_t), .row_size = sizeof(struct interned_name) };
 static uint32_t sites_generation; // the pins of an earlier one are gone
 
-static const struct sight_public_name *intern_name(struct sight_public_name head, VALUE text, VALUE path)
+static const struct sight_public_name *intern_name(const struct sight_public_name *head, VALUE text,
+                                                   VALUE path)
 {
     size_t text_size = (size_t)RSTRING_LEN(text);
     size_t path_size = NIL_P(path) ? 0 : (size_t)RSTRING_LEN(path);
     uint64_t parts[] = { sight_hash(RSTRING_PTR(text), text_size),
-                         path_size ? sight_hash(RSTRING_PTR(path), path_size) : 0, head.line, head.first_line,
-                         head.naming };
+                         path_size ? sight_hash(RSTRING_PTR(path), path_size) : 0, head->line,
+                         head->first_line, head->naming };
     uint64_t hash = sight_hash(parts, sizeof parts);
     struct interned_name *row =
         names.last < NAMES_MAX || sight_table_find(&names, &hash) ? sight_table_upsert(&names, &hash) : NULL;
@@ -47,7 +48,7 @@ static const struct sight_public_name *intern_name(struct sight_public_name head
     struct sight_public_name *name = calloc(1, sizeof *name + text_size + path_size + 2);
     if (!name)
         return NULL;
-    *name = head;
+    memcpy(name, head, sizeof *name);
     memcpy(name->text, RSTRING_PTR(text), text_size);
     name->path = name->text + text_size + 1;
     if (path_size)
@@ -165,7 +166,7 @@ static const struct sight_public_name *name_frame(const struct site *site, VALUE
         absent = site->callee_of_same_method || !site->caller;
     if (absent || equals(text, "Rbsight.label") || equals(text, "Rbsight::Labels#apply"))
         head.naming = SIGHT_NAMED_HIDDEN;
-    return intern_name(head, text, path);
+    return intern_name(&head, text, path);
 }
 
 static struct site site_at(size_t i)

@@ -188,6 +188,11 @@ static inline uint64_t sight_jitter(uint64_t *state, uint64_t mean)
 // Charges the CPU time that a native thread has used since the last charge to its Ruby thread, and returns
 // it.
 uint64_t sight_carrier_charge(struct sight_carrier *carrier, struct sight_tracked *thread, uint64_t cpu_ns);
+// Whether the scheduler itself has the thread down as the holder of its GVL.
+bool sight_is_scheduled(const struct sight_tracked *thread);
+// Context: on the thread. Takes back a release that did not happen: when an interrupt is pending, Ruby says
+// that a thread is suspended, does not suspend it, and so never says that it has resumed.
+void sight_undo_release(struct sight_tracked *thread);
 // How often the calling thread has left the CPU of its own accord, plus one.
 uint64_t sight_own_blocks(void);
 void sight_wake_collector(void);

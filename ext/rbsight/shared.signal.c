@@ -19,6 +19,21 @@ uint64_t sight_carrier_charge(struct sight_carrier *carrier, struct sight_tracke
     return 0;
 }
 
+bool sight_is_scheduled(const struct sight_tracked *thread)
+{
+    return thread->address &&
+           sight_word_at(thread->ractor, (intptr_t)sight_shared.holder_offset) == thread->address;
+}
+
+void sight_undo_release(struct sight_tracked *thread)
+{
+    uint64_t from_ns = atomic_exchange(&thread->open_ns, 0);
+    if (!from_ns)
+        return;
+    thread->held -= (int64_t)from_ns;
+    thread->phase = SIGHT_PHASE_HOLDING;
+}
+
 uint64_t sight_own_blocks(void)
 {
     struct rusage usage;

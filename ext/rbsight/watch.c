@@ -59,17 +59,17 @@ static bool find_stall(struct sight_tracked *thread, struct sight_carrier *carri
     return true;
 }
 
-void sight_watch_holder(struct sight_tracked *thread, uint64_t now_ns, uint64_t elapsed_ns)
+bool sight_watch_holder(struct sight_tracked *thread, uint64_t now_ns, uint64_t elapsed_ns)
 {
     struct sight_account *account = thread->account;
     struct sight_carrier *carrier = thread->carrier;
     bool frequent = elapsed_ns <= frequent_ns;
     if (!carrier ||
         (now_ns > stalls_until_ns && now_ns < account->sampled_ns + frequent_ns && SIGHT_HAS_GVL_HOOKS))
-        return;
+        return false;
     uint64_t cpu_ns = sight_carrier_cpu_ns(carrier);
     if (!cpu_ns || !find_stall(thread, carrier, cpu_ns))
-        return;
+        return false;
     // A frequent poll stands for its whole interval, which is unbiased for stalls of any length. A rare one
     // takes only the time that nothing else explains.
     uint64_t unwritten_ns =
@@ -79,6 +79,7 @@ void sight_watch_holder(struct sight_tracked *thread, uint64_t now_ns, uint64_t 
                                : SIGHT_EXCESS(unwritten_ns, SIGHT_EXCESS(cpu_ns, carrier->charged_cpu_ns));
     sight_ledger_stall(thread, now_ns, duration_ns, account->places[SIGHT_PLACE_STALLED]);
     stalls_until_ns = now_ns + alert_ns;
+    return true;
 }
 
 static void watch_lock(struct sight_tracked *thread, uint64_t now_ns)

@@ -9,5 +9,5 @@ void sight_watch_start(uint64_t now_ns);
 uint64_t sight_watch_poll(uint64_t now_ns, unsigned rate_hz);
 // A sample has found a stall behind it. True when no frequent polls can have seen it, and they now begin.
 bool sight_watch_suspect_stalls(uint64_t now_ns);
-// Looks at a thread that holds the GVL, `elapsed_ns` after the last poll.
-void sight_watch_holder(struct sight_tracked *thread, uint64_t now_ns, uint64_t elapsed_ns);
+// Looks at a thread that holds the GVL, `elapsed_ns` after the last poll. True when it is stalled.
+bool sight_watch_holder(struct sight_tracked *thread, uint64_t now_ns, uint64_t elapsed_ns);

@@ -10,12 +10,16 @@ struct stream {
     sight_id process;
 };
 
-// What an id of one stream is called in the profile.
+enum {
+    PAGE_IDS = 32
+};
+
+// What a run of one stream's ids is called in the profile. Runs keep the table small enough for the cache.
 struct translation {
     sight_id stream;
     uint32_t type;
-    sight_id theirs;
-    sight_id ours;
+    uint32_t page;
+    sight_id ours[PAGE_IDS];
 };
 
 struct reader {
@@ -42,18 +46,19 @@ static sight_id text(struct reader *reader, struct sight_cursor bytes)
 
 static void define(struct reader *reader, enum sight_record_type type, uint64_t theirs, sight_id ours)
 {
-    struct translation key = { reader->stream_id, type, (sight_id)theirs, 0 };
-    struct translation *row = theirs ? sight_table_upsert(&reader->translations, &key) : NULL;
+    uint32_t key[] = { reader->stream_id, type, (sight_id)theirs / PAGE_IDS };
+    struct translation *row = theirs ? sight_table_upsert(&reader->translations, key) : NULL;
     if (row)
-        row->ours = ours;
+        row->ours[theirs % PAGE_IDS] = ours;
 }
 
 // 0 when the chunk that defined it is missing.
 static sight_id lookup(const struct reader *reader, enum sight_record_type type, uint64_t theirs)
 {
-    struct translation key = { reader->stream_id, type, (sight_id)theirs, 0 };
-    sight_id row = theirs ? sight_table_find(&reader->translations, &key) : 0;
-    return row ? ((struct translation *)sight_table_row(&reader->translations, row))->ours : 0;
+    uint32_t key[] = { reader->stream_id, type, (sight_id)theirs / PAGE_IDS };
+    sight_id row = theirs ? sight_table_find(&reader->translations, key) : 0;
+    return row ? ((struct translation *)sight_table_row(&reader->translations, row))->ours[theirs % PAGE_IDS]
+               : 0;
 }
 
 static sight_id lookup_frame(struct reader *reader, uint64_t theirs)
