@@ -58,13 +58,13 @@ async function measure(browser, directory, scale) {
 execFileSync("make", ["-s", "-C", ROOT, "all", SCENE], { stdio: "inherit" });
 const directory = mkdtempSync(join(tmpdir(), "rbsight-viewer"));
 const browser = await launch();
+const rows = [];
 try {
-  const rows = [];
   for (const scale of process.argv.length > 2 ? process.argv.slice(2) : ["0.1", "1", "10"])
     rows.push(await measure(browser, directory, Number(scale)));
+} finally {
   console.log("The page's size, then seconds:");
   console.table(rows);
-} finally {
   await browser.close();
   rmSync(directory, { recursive: true });
 }

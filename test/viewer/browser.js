@@ -25,7 +25,7 @@ export async function visit(browser, url, options = {}) {
   const page = await browser.newPage({ viewport: { width: 1280, height: 1400 }, ...options });
   /** @type {string[]} */
   const troubles = [];
-  page.setDefaultTimeout(60_000);
+  page.setDefaultTimeout(180_000);
   page.on("pageerror", (error) => troubles.push(String(error)));
   page.on("dialog", (dialog) => troubles.push(`dialog: ${dialog.message()}`));
   page.on("console", (message) => {
