@@ -1,0 +1,42 @@
+// Sends the finished recordings of a spool, oldest first and each once, on a thread of its own. What cannot
+// go now waits in the spool, also for a later process. Context: any thread.
+//
+// The functions are weak: in a build without libcurl, they are NULL.
+#pragma once
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+enum {
+    SIGHT_UPLOADER_EXIT_SECONDS = 2
+};
+
+// Counts of recordings. Processes may share one, and then each trouble is logged by only one of them.
+struct sight_push_tally {
+    _Atomic uint64_t sent, dropped, retries;
+    _Atomic uint32_t logged; // a bit for each kind of trouble, until a recording goes out again
+};
+
+struct sight_uploader_options {
+    const char *destination; // KIND=URL, or KIND
+    const char *service;     // overrides the recordings' and the environment's; may be NULL
+    const char *directory;
+    uint64_t scan_interval_ns;
+    struct sight_push_tally *tally; // must outlive the uploader
+    void (*log)(const char *line);  // called on any thread, with printable text
+};
+
+struct sight_uploader;
+
+// Copies the options and reads the environment. It starts no thread, and does not load libcurl.
+__attribute__((weak)) struct sight_uploader *
+sight_uploader_create(const struct sight_uploader_options *options, struct sight_error *err);
+// Has it look for recordings now. The first call in each process starts the thread.
+__attribute__((weak)) void sight_uploader_wake(struct sight_uploader *uploader);
+// Counts what sight_spool_trim has returned.
+__attribute__((weak)) void sight_uploader_count_trimmed(struct sight_uploader *uploader, size_t count);
+// If this process has woken it, sends what it can within SIGHT_UPLOADER_EXIT_SECONDS. Then frees it.
+__attribute__((weak)) void sight_uploader_finish(struct sight_uploader *uploader);
