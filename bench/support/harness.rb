@@ -14,15 +14,15 @@ module Bench
 
   Failure = Class.new(StandardError)
 
-  # A median, and its standard error as the quartiles suggest it.
+  # A median, and its standard error as the quartiles suggest it. One value has none.
   Estimate = Struct.new(:value, :error) do
     def self.of(values)
       sorted = values.sort
       at = ->(share) { (share * (sorted.size - 1)).then { (sorted[_1.floor] + sorted[_1.ceil]) / 2.0 } }
-      new(at[0.5], 0.93 * (at[0.75] - at[0.25]) / Math.sqrt(sorted.size))
+      new(at[0.5], sorted.one? ? Float::NAN : 0.93 * (at[0.75] - at[0.25]) / Math.sqrt(sorted.size))
     end
 
-    def percent = format("%.2f%% ±%.2f", value * 100, error * 100)
+    def percent = format("%.2f%% ±%s", value * 100, error.nan? ? "?" : format("%.2f", error * 100))
   end
 
   class << self
@@ -97,7 +97,7 @@ module Bench
 
     # Prints whether `value` is within `limit`.
     def target(what, value, limit)
-      puts format("%s: %.2f (target: at most %.2f) %s", what, value, limit, (value <= limit) ? "met" : "MISSED")
+      puts format("%s: %.3f (target: at most %.3f) %s", what, value, limit, (value <= limit) ? "met" : "MISSED")
     end
 
     private
