@@ -19,7 +19,13 @@ module Bench
     class << self
       def run(parts)
         puts Bench.describe_machine, rbspy_path ? IO.popen([rbspy_path, "--version"], &:read) : "rbspy could not be installed"
-        Dir.mktmpdir("rbsight-bench") { |directory| Dir.chdir(directory) { parts.each { puts || send(_1) } } }
+        Dir.mktmpdir("rbsight-bench") do |directory|
+          Dir.chdir(directory)
+          parts.each do |part|
+            puts
+            send(part)
+          end
+        end
       end
 
       def cost
@@ -37,7 +43,7 @@ module Bench
       def slowdown
         rows = [rbsight, rbspy("--nonblocking")].compact.map { [_1.name, Estimate.of(slowdowns(_1))] }
         Bench.table([["cpu_deep, #{RATE} Hz", "added wall time"], *rows.map { |name, estimate| [name, estimate.percent] }])
-        Bench.target("Slowdown, in percent", rows[0][1].value * 100, 1)
+        Bench.target("Slowdown with its error, in percent", rows[0][1].sum * 100, 1)
       end
 
       def idle
