@@ -117,7 +117,9 @@ static struct sight_function_facts describe_function(struct sight_catalog *catal
         facts.owner = SIGHT_OWNER_NATIVE;
         return facts;
     }
-    facts.wait = sight_wait_find(name);
+    // A block is part of a server's loop, but no part of a call that blocks.
+    uint8_t wait = sight_wait_find(method);
+    facts.wait = method == name || sight_waits[wait].scope == SIGHT_WAIT_SERVER ? wait : 0;
     if (function.kind != SIGHT_FRAME_RUBY)
         return facts;
     facts.gem = gem_of(catalog, file);

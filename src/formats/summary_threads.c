@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analysis/phrases.h"
+#include "base/text.h"
 #include "formats/summary.h"
 #include "formats/terminal.h"
 
@@ -11,6 +12,7 @@ enum {
     MOST_THREAD_ROWS = 8,
     MOST_LABELS = 6,
     NAME_WIDTH = 30,
+    TITLE_WIDTH = 36,
     WHERE_WIDTH = 60,
 };
 
@@ -28,9 +30,22 @@ static void put_where(const struct sight_view *view, sight_id stack, struct sigh
     sight_buffer_byte(out, '\n');
 }
 
-static const char *title_of(const struct sight_view *view, const struct sight_process_row *row)
+// A title's start says the most, once the directories are gone from a command line.
+static struct sight_phrase title_of(const struct sight_view *view, const struct sight_process_row *row)
 {
-    return sight_process_property(view->profile, row->process, SIGHT_PROPERTY_TITLE);
+    const char *title = sight_process_property(view->profile, row->process, SIGHT_PROPERTY_TITLE);
+    struct sight_phrase phrase;
+    size_t size = 0;
+    while (*title && size < TITLE_WIDTH - strlen("..")) {
+        if (*title == '/' && (!size || phrase.text[size - 1] == ' '))
+            title = (const char *)memrchr(title, '/', strcspn(title, " ")) + 1;
+        uint32_t code;
+        size_t bytes = sight_text_decode(title, &code);
+        for (size_t i = 0; *title && i < SIGHT_MAX(bytes, 1); i++)
+            phrase.text[size++] = *title++;
+    }
+    snprintf(phrase.text + size, sizeof phrase.text - size, "%s", *title ? ".." : "");
+    return phrase;
 }
 
 void sight_summary_processes(const struct sight_overview *overview, struct sight_buffer *out)
@@ -42,13 +57,13 @@ void sight_summary_processes(const struct sight_overview *overview, struct sight
         return;
     size_t width = strlen("PROCESS");
     for (size_t i = 0; i < count; i++) {
-        size_t needed = sight_text_width(title_of(view, &rows[i]));
-        width = SIGHT_MAX(width, SIGHT_MIN(needed, NAME_WIDTH + 10));
+        size_t needed = sight_text_width(title_of(view, &rows[i]).text);
+        width = SIGHT_MAX(width, SIGHT_MIN(needed, TITLE_WIDTH));
     }
     sight_put_line(view, SIGHT_STYLE_STRONG, out, "%-*s %7s %9s %5s %8s  WHERE", (int)width, "PROCESS", "PID",
                    "CPU", "SHARE", "PEAK RSS");
     for (const struct sight_process_row *row = rows; row < rows + count; row++) {
-        sight_put_cell(title_of(view, row), width, out);
+        sight_put_cell(title_of(view, row).text, width, out);
         sight_buffer_printf(
             out, " %7" PRIu64 " %9s %5s %8s", sight_process_at(view->profile, row->process)->pid,
             sight_amount_ns((double)row->times.cpu_ns).text,

@@ -26,6 +26,7 @@ class StatesTest < AnalysisTest
     [PARKED, "IO#read"] => "io",
     [MAIN, "Puma::Cluster#run #{GEMS}/puma-6.4.2/lib/puma/cluster.rb:450", "IO#wait_readable"] => "idle",
     ["Puma::Cluster#run #{GEMS}/puma-6.4.2/lib/puma/cluster.rb:400", JOB, "IO#read"] => "io",
+    ["block in Puma::Cluster::Worker#run #{GEMS}/puma-6.4.2/lib/puma/worker.rb:41", "IO#wait_readable"] => "idle",
     [JOB, "(unknown)"] => "unknown",
     [] => "unknown"
   }.freeze

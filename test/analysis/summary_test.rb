@@ -35,12 +35,12 @@ class SummaryTest < AnalysisTest
   end
 
   def test_a_row_for_each_process
-    record(pid: 1, title: "master") { block :main, 10, [MAIN, "Process.wait"] }
+    record(pid: 1, title: "/usr/bin/ruby /srv/app/master.rb --with-an-option-that-is-long") { block :main, 10, [MAIN, "Process.wait"] }
     record(pid: 2, title: "worker 1") do
       run :main, 9, WORK
       [[1, 90e6], [2, 50e6]].each { |at, bytes| event :counter, nil, at:, name: "rss_bytes", weight: bytes.to_i }
     end
-    assert_match(/^PROCESS.*\nworker 1 +2 +9\.00 s +100% +90\.0 MB  Shop#price\nmaster +1 /, summary)
+    assert_match(/^PROCESS.*\nworker 1 +2 +9\.00 s +100% +90\.0 MB  Shop#price\nruby master\.rb --with-an-option-th\.\. +1 /, summary)
     assert_equal [9, 50e6, 90e6], json["processes"].first.values_at("cpu_seconds", "rss_bytes", "peak_rss_bytes")
   end
 
