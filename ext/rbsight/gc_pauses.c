@@ -208,7 +208,8 @@ static bool configure(const struct sight_options *options, struct sight_error *e
     unhooked_ns = page_bytes = 0;
     merged.count = 0;
     if (!on) {
-        rb_remove_event_hook(on_gc_event);
+        if (SIGHT_HAS_THREAD_SCHEDULER)
+            rb_remove_event_hook(on_gc_event);
         return true;
     }
     int raised;

@@ -252,7 +252,11 @@ void sight_gvl_hooks_add(void)
     }
 #endif
 #if !SIGHT_HAS_THREAD_SCHEDULER
-    rb_add_event_hook(thread_begins, RUBY_EVENT_THREAD_BEGIN, Qnil);
+    // For good: on these Rubies, each change of an event hook throws away all method caches and JIT code.
+    static bool added;
+    if (!added)
+        rb_add_event_hook(thread_begins, RUBY_EVENT_THREAD_BEGIN, Qnil);
+    added = true;
 #endif
 }
 
@@ -264,8 +268,5 @@ void sight_gvl_hooks_remove(void)
         rb_internal_thread_remove_event_hook(hook);
         hook = NULL;
     }
-#endif
-#if !SIGHT_HAS_THREAD_SCHEDULER
-    rb_remove_event_hook(thread_begins);
 #endif
 }

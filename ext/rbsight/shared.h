@@ -97,6 +97,7 @@ struct sight_tracked {
     struct sight_raw_frame *frames;
     uint32_t depth, generation;
 
+    uintptr_t fiber_ec;            // with --fibers: the fiber that it last switched to
     struct sight_account *account; // the collector's
 };
 

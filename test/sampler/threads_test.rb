@@ -88,6 +88,23 @@ class ThreadsTest < SamplerTest
     assert_operator report["gc"]["runs"], :>=, 15
   end
 
+  def test_time_that_fibers_spend_suspended
+    truth = profile(<<~RUBY, "--fibers")
+      def suspended(name) = wall_now.then { Fiber.yield; TRUTH[name] += wall_now - _1 }
+      def long = suspended("long")
+      def short = suspended("short")
+      fibers = Array.new(10) { Fiber.new { 5.times { long } } }
+      6.times { fibers.each(&:resume); sleep 0.03 }
+      quick = Fiber.new { 2000.times { short } }
+      2001.times { quick.resume; burn(0.0001) }
+      tell
+    RUBY
+    found = stacks("fiber-wait")
+    truth.each { |name, value| assert_close value, seconds(found, "Object##{name}"), 0.05, what: name }
+    assert_equal 0, total_under(found, "Fiber#resume")
+    assert_lifetimes_add_up
+  end
+
   def test_labels_follow_fibers_at_the_instant_of_the_sample
     [[], ["--no-signals"]].each do |options|
       profile(<<~RUBY, *options)
