@@ -30,7 +30,7 @@ static uint64_t random_state;
 
 static bool following;
 static size_t marked_gc, purged_gc; // GC.count when marking was last seen, and last seen to end
-static uint64_t purged_major_gcs;
+static uint64_t purged_major_gcs, major_gc_ns;
 static _Atomic bool lost_track;
 
 static struct sight_sample *queued(uint64_t number)
@@ -107,8 +107,7 @@ static void measure_foreign(void *unused)
     if (!queue || !sight_shared.running)
         return;
     pthread_mutex_lock(&lock);
-    if (marked_gc != rb_gc_count())
-        check_no_gc_unseen(false);
+    check_no_gc_unseen(true);
     for (uint64_t last = added; (foreign_asked = SIGHT_MAX(foreign_asked, measured)) < last;) {
         uint64_t number = foreign_asked++;
         if (queued(number)->bytes || !sight_object_is_foreign(queued(number)->object))
@@ -130,8 +129,7 @@ bool sight_heap_has_room(void)
 uint64_t sight_heap_add(const struct sight_sample *sample)
 {
     pthread_mutex_lock(&lock);
-    if (marked_gc != rb_gc_count())
-        check_no_gc_unseen(true);
+    check_no_gc_unseen(true);
     uint64_t number = added++;
     *queued(number) = *sample;
     pthread_mutex_unlock(&lock);
@@ -167,6 +165,20 @@ void sight_heap_measure_all(bool at_safepoint)
     pthread_mutex_unlock(&lock);
 }
 
+uint64_t sight_heap_unconfirmed_bytes(uint64_t *since_ns)
+{
+    uint64_t bytes = 0;
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; i < followed_count; i++) {
+        const struct sight_sample *sample = &followed[i];
+        if (sample->born_ns > major_gc_ns && (sample->survivals || sight_alloc_sites[sample->site].keeps > 0))
+            bytes += sample->weight * sample->bytes;
+    }
+    *since_ns = major_gc_ns;
+    pthread_mutex_unlock(&lock);
+    return bytes;
+}
+
 void sight_heap_mark(void)
 {
     pthread_mutex_lock(&lock);
@@ -193,8 +205,10 @@ static bool survives(struct sight_sample *sample)
 static void purge_followed(void)
 {
     uint64_t major_gcs = sight_ruby_major_gcs();
-    if (major_gcs != purged_major_gcs)
+    if (major_gcs != purged_major_gcs) {
         old_count = 0;
+        major_gc_ns = sight_now_ns();
+    }
     purged_major_gcs = major_gcs;
     for (size_t i = old_count; i < followed_count;) {
         struct sight_sample *sample = &followed[i];
@@ -264,7 +278,8 @@ bool sight_heap_start(bool follow)
     following = follow;
     // If a GC is in mid-marking, the end of it finds this count reached, which does no harm.
     marked_gc = purged_gc = rb_gc_count();
-    random_state = sight_now_ns();
+    major_gc_ns = random_state = sight_now_ns();
+    purged_major_gcs = sight_ruby_major_gcs();
     least_bytes = 0;
     lost_track = false;
     pthread_mutex_unlock(&lock);

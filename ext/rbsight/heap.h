@@ -38,6 +38,8 @@ uint64_t sight_heap_add(const struct sight_sample *sample);
 void sight_heap_measure_at_once(void);
 // Also measures those that are followed, since they may have grown.
 void sight_heap_measure_all(bool at_safepoint);
+// What has come to count as alive since the last major GC, and when that was.
+uint64_t sight_heap_unconfirmed_bytes(uint64_t *since_ns);
 
 // Context: the GC.
 void sight_heap_mark(void);

@@ -18,16 +18,7 @@ enum {
 // They change with the GVL and the collector's lock.
 static bool sampling, following;
 
-static void review(void *unused)
-{
-    (void)unused;
-    if (!sampling || !sight_shared.running)
-        return;
-    sight_windows_review();
-    sight_heap_measure_all(true);
-}
-
-static struct sight_job review_job = { .run = review };
+static uint64_t following_since_ns;
 
 static void note(const char *text, unsigned needed)
 {
@@ -35,6 +26,42 @@ static void note(const char *text, unsigned needed)
     sight_sessions_note(text, needed);
     sight_collector_unlock();
 }
+
+// Until a major GC, what a cache has evicted looks just like a leak, and Ruby may not need one for minutes.
+// So one is started, but only where it is short, within 1% of the time, and ever more seldom.
+static void tell_growth_from_garbage(void)
+{
+    enum {
+        LEAST_BYTES = 500000,
+        SLOTS_MAX = 1000000,
+        GC_NS_PER_SLOT = 40,
+    };
+    uint64_t major_gc_ns;
+    uint64_t bytes = sight_heap_unconfirmed_bytes(&major_gc_ns);
+    uint64_t slots = sight_ruby_heap_slots();
+    uint64_t interval_ns = SIGHT_MAX(100 * slots * GC_NS_PER_SLOT, (major_gc_ns - following_since_ns) / 5);
+    if (bytes < LEAST_BYTES || slots > SLOTS_MAX ||
+        sight_now_ns() - major_gc_ns < SIGHT_MAX(interval_ns, 800 * SIGHT_MS))
+        return;
+    size_t gcs = rb_gc_count();
+    // Unlike GC.start, it does nothing after GC.disable.
+    rb_gc();
+    if (rb_gc_count() != gcs)
+        note("To tell growth from garbage, --heap has started major GCs; their cause is \"capi\".", 0);
+}
+
+static void review(void *unused)
+{
+    (void)unused;
+    if (!sampling || !sight_shared.running)
+        return;
+    sight_windows_review();
+    sight_heap_measure_all(true);
+    if (following)
+        tell_growth_from_garbage();
+}
+
+static struct sight_job review_job = { .run = review };
 
 static void stop(void)
 {
@@ -77,6 +104,8 @@ static VALUE start(VALUE data)
     if (problem)
         note(problem, SIGHT_FEATURE_HEAP);
     follow &= !problem;
+    if (!following)
+        following_since_ns = sight_now_ns();
     if (!sight_job_prepare(&review_job) || !sight_heap_start(follow))
         return Qfalse;
 

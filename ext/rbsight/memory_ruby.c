@@ -16,7 +16,7 @@ __attribute__((weak)) size_t rb_obj_gc_flags(VALUE object, ID *flags, size_t max
 __attribute__((weak)) struct gc_fact *rb_gc_object_metadata(VALUE object);         // from 4.0
 __attribute__((weak)) const char *rb_gc_active_gc_name(void);                      // from 3.4
 
-static VALUE allocations_key, major_gcs_key;
+static VALUE allocations_key, major_gcs_key, slots_key;
 static ID marked_id;
 static bool had_ractors;
 static void (*warn_of_ractor)(const char *reason);
@@ -116,6 +116,7 @@ const char *sight_ruby_alloc_problem(void)
         return ractor_problem;
     allocations_key = ID2SYM(rb_intern("total_allocated_objects"));
     major_gcs_key = ID2SYM(rb_intern("major_gc_count"));
+    slots_key = ID2SYM(rb_intern("heap_live_slots"));
     // The first call makes Symbols, which it must not do inside the GC.
     sight_ruby_allocations();
     find_slow_path_bit(&idle_hook);
@@ -165,6 +166,11 @@ uint64_t sight_ruby_allocations(void)
 uint64_t sight_ruby_major_gcs(void)
 {
     return rb_gc_stat(major_gcs_key);
+}
+
+uint64_t sight_ruby_heap_slots(void)
+{
+    return rb_gc_stat(slots_key);
 }
 
 bool sight_object_marked(VALUE object)

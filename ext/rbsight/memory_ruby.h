@@ -21,6 +21,7 @@ void sight_hook_set(struct sight_hook *hook, bool on);
 // These also run inside the GC.
 uint64_t sight_ruby_allocations(void);
 uint64_t sight_ruby_major_gcs(void);
+uint64_t sight_ruby_heap_slots(void);
 // Means something only as marking ends.
 bool sight_object_marked(VALUE object);
 // Whether its size is the business of a C extension, which may only be asked at a safepoint.

@@ -30,6 +30,7 @@ class MemoryHarmlessTest < MemoryTest
 
       assert_operator under("Object#zoo", "heap-objects"), :>, 1000
       assert_equal 0, under("(unknown)", "alloc-objects")
+      assert_empty report["notes"].grep(/missing/)
     end
   end
 
@@ -99,6 +100,19 @@ class MemoryHarmlessTest < MemoryTest
 
     assert_operator under("Object#things", "heap-objects"), :<, 100
     assert under("Object#things", "alloc-objects") >= 30_000 || report["notes"].grep(/Ractor/).any?, "a loss has no note"
+  end
+
+  def test_no_gc_is_started_while_the_program_forbids_it
+    counts = profile(<<~RUBY, "--heap")
+      kept = Array.new(3000) { "x" * 1000 }
+      GC.start(full_mark: false)
+      GC.disable
+      before = GC.count
+      17.times { sleep 0.1 }
+      tell([before, GC.count, kept.size])
+    RUBY
+
+    assert_equal counts[0], counts[1]
   end
 
   def test_objectspace_tracing_sees_every_allocation_beside_us

@@ -75,8 +75,10 @@ class MemoryHeapTest < MemoryTest
   def test_only_a_leak_is_a_finding
     cache = write_file("cache.rb", <<~RUBY)
       CACHE = {}
+      EVICTING = {}
       def fetch(key) = CACHE[key % 1500] ||= "x" * 4000
-      8000.times { |key| fetch(key); Array.new(50, &:to_s); sleep 0.005 if key % 10 == 0 }
+      def rotate(key) = EVICTING[key % 1500] = "x" * 1000
+      8000.times { |key| fetch(key); rotate(key); Array.new(50, &:to_s); sleep 0.005 if key % 10 == 0 }
     RUBY
     runs = {leak: example("leak.rb"), healthy: example("healthy.rb"), cache:}.to_h do |name, script|
       [name, Thread.new { rbsight!("run", "-q", "-o", "#{name}.rbsight", "--heap", "--", RUBY, script, env: {"DURATION" => "5"}) }]
