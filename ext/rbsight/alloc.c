@@ -115,6 +115,7 @@ static void record(struct sight_tracked *thread, struct sight_sample sample)
         return;
     }
     struct sight_capture_request request = { .kind = SIGHT_CAPTURE_ALLOC,
+                                             .pc_saved = sample.object != 0,
                                              .time_ns = sight_now_ns(),
                                              .body_size = sizeof(struct sight_alloc_body) };
     struct sight_capture *capture = sight_capture_begin(thread, &request);

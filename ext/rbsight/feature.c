@@ -9,6 +9,14 @@ static const struct sight_feature *const rows[] = {
 
 const struct sight_feature *_Atomic sight_features_on[SIGHT_COUNT(rows) + 1];
 
+void sight_features_prepare(const struct sight_options *options)
+{
+    for (size_t i = 0; i < SIGHT_COUNT(rows); i++) {
+        if (rows[i] && rows[i]->prepare && rows[i]->bits & options->features)
+            rows[i]->prepare();
+    }
+}
+
 bool sight_features_configure(const struct sight_options *options, struct sight_error *err)
 {
     static bool configured[SIGHT_COUNT(rows)];

@@ -10,6 +10,9 @@ struct sight_path;
 struct sight_feature {
     unsigned bits; // it runs while a session asks for one of these; 0: whenever the sampler does
 
+    // Context: gvl, before a session that asks for one of `bits` subscribes. Only this may call Ruby's
+    // methods.
+    void (*prepare)(void);
     // Context: gvl, without the collector's lock. Called whenever the sessions change, with all their options
     // merged, and with NULL when it is wanted no more. Failing refuses the new session. To go without part of
     // its work instead, it says why with sight_sessions_note.
@@ -53,5 +56,7 @@ extern const struct sight_feature *_Atomic sight_features_on[];
     for (const struct sight_feature *feature, *_Atomic *at_ = sight_features_on; (feature = *at_); at_++)
 // NOLINTEND(bugprone-macro-parentheses)
 
+// Context: gvl. It calls Ruby.
+void sight_features_prepare(const struct sight_options *options);
 // Context: gvl, without the collector's lock. `options` is NULL when no session is left.
 bool sight_features_configure(const struct sight_options *options, struct sight_error *err);

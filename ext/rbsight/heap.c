@@ -30,7 +30,8 @@ static uint64_t random_state;
 
 static bool following;
 static size_t marked_gc, purged_gc; // GC.count when marking was last seen, and last seen to end
-static uint64_t purged_major_gcs, major_gc_ns;
+static uint64_t purged_major_gcs;
+static _Atomic uint64_t major_gc_ns;
 static _Atomic bool lost_track;
 
 static struct sight_sample *queued(uint64_t number)
@@ -165,7 +166,7 @@ void sight_heap_measure_all(bool at_safepoint)
     pthread_mutex_unlock(&lock);
 }
 
-uint64_t sight_heap_unconfirmed_bytes(uint64_t *since_ns)
+uint64_t sight_heap_unconfirmed_bytes(void)
 {
     uint64_t bytes = 0;
     pthread_mutex_lock(&lock);
@@ -174,9 +175,13 @@ uint64_t sight_heap_unconfirmed_bytes(uint64_t *since_ns)
         if (sample->born_ns > major_gc_ns && (sample->survivals || sight_alloc_sites[sample->site].keeps > 0))
             bytes += sample->weight * sample->bytes;
     }
-    *since_ns = major_gc_ns;
     pthread_mutex_unlock(&lock);
     return bytes;
+}
+
+uint64_t sight_heap_major_gc_ns(void)
+{
+    return major_gc_ns;
 }
 
 void sight_heap_mark(void)
@@ -278,7 +283,8 @@ bool sight_heap_start(bool follow)
     following = follow;
     // If a GC is in mid-marking, the end of it finds this count reached, which does no harm.
     marked_gc = purged_gc = rb_gc_count();
-    major_gc_ns = random_state = sight_now_ns();
+    random_state = sight_now_ns();
+    major_gc_ns = 0;
     purged_major_gcs = sight_ruby_major_gcs();
     least_bytes = 0;
     lost_track = false;

@@ -19,6 +19,7 @@ enum {
 static bool sampling, following;
 
 static uint64_t following_since_ns;
+static uint64_t counted_major_gc_ns; // the collector's
 
 static void note(const char *text, unsigned needed)
 {
@@ -36,18 +37,15 @@ static void tell_growth_from_garbage(void)
         SLOTS_MAX = 1000000,
         GC_NS_PER_SLOT = 40,
     };
-    uint64_t major_gc_ns;
-    uint64_t bytes = sight_heap_unconfirmed_bytes(&major_gc_ns);
+    uint64_t major_gc_ns = SIGHT_MAX(sight_heap_major_gc_ns(), following_since_ns);
+    uint64_t bytes = sight_heap_unconfirmed_bytes();
     uint64_t slots = sight_ruby_heap_slots();
     uint64_t interval_ns = SIGHT_MAX(100 * slots * GC_NS_PER_SLOT, (major_gc_ns - following_since_ns) / 5);
     if (bytes < LEAST_BYTES || slots > SLOTS_MAX ||
         sight_now_ns() - major_gc_ns < SIGHT_MAX(interval_ns, 800 * SIGHT_MS))
         return;
-    size_t gcs = rb_gc_count();
-    // Unlike GC.start, it does nothing after GC.disable.
-    rb_gc();
-    if (rb_gc_count() != gcs)
-        note("To tell growth from garbage, --heap has started major GCs; their cause is \"capi\".", 0);
+    if (sight_ruby_collect_garbage())
+        note("Some of the major GCs were started by --heap, to tell growth from garbage.", 0);
 }
 
 static void review(void *unused)
@@ -87,13 +85,32 @@ static void give_up(const char *reason)
     stop();
 }
 
+// Whether it returned true. The program never learns that it has raised.
+static bool call_quietly(VALUE (*function)(VALUE), VALUE argument)
+{
+    int raised;
+    VALUE error = rb_errinfo();
+    bool succeeded = rb_protect(function, argument, &raised) == Qtrue;
+    rb_set_errinfo(error);
+    return succeeded;
+}
+
+static VALUE watch_ractors(VALUE unused)
+{
+    sight_ruby_watch_ractors(give_up);
+    return unused;
+}
+
+static void prepare(void)
+{
+    call_quietly(watch_ractors, Qnil);
+}
+
+// Adding a hook raises when memory has run out.
 static VALUE start(VALUE data)
 {
     const struct sight_options *options = (const struct sight_options *)data;
-    sight_ruby_watch_ractors(give_up);
-    const char *problem = sight_shared.knows_layout
-                              ? sight_ruby_alloc_problem()
-                              : "Memory is not profiled: this rbsight does not know this Ruby's layout.";
+    const char *problem = sight_ruby_alloc_problem();
     if (problem) {
         note(problem, EITHER);
         stop();
@@ -126,11 +143,7 @@ static bool configure(const struct sight_options *options, struct sight_error *e
         stop();
         return true;
     }
-    int raised;
-    VALUE error = rb_errinfo();
-    bool started = rb_protect(start, (VALUE)options, &raised) == Qtrue;
-    rb_set_errinfo(error);
-    if (!started) {
+    if (!call_quietly(start, (VALUE)options)) {
         note("Memory is not profiled: Ruby had no room for the profiler's hooks.", EITHER);
         stop();
     }
@@ -143,6 +156,11 @@ static uint64_t wake(uint64_t now_ns)
         return 0;
     uint64_t sleep_ns = sight_windows_poll(now_ns);
     sight_memory_gather();
+    // Only a census right after a major GC is free of old garbage.
+    if (following && sight_heap_major_gc_ns() > counted_major_gc_ns + 750 * SIGHT_MS) {
+        counted_major_gc_ns = sight_heap_major_gc_ns();
+        sight_memory_write_census(sight_now_ns(), false);
+    }
     return sleep_ns;
 }
 
@@ -200,6 +218,7 @@ static void compact(void)
 // A forked child stops the sampler and starts it again, which drops the parent's samples.
 const struct sight_feature sight_feature_memory = {
     .bits = EITHER,
+    .prepare = prepare,
     .configure = configure,
     .captures = SIGHT_CAPTURE_ALLOC,
     .collect = collect,

@@ -112,7 +112,11 @@ const char *sight_ruby_alloc_problem(void)
     static struct sight_hook idle_hook = { .event = RUBY_INTERNAL_EVENT_GC_END_MARK, .run = ignore_event };
     if (!rb_obj_memsize_of || (rb_gc_active_gc_name && strcmp(rb_gc_active_gc_name(), "default") != 0))
         return "Memory is not profiled: that needs Ruby's default garbage collector.";
-    if (had_ractors || has_ractors())
+    if (!sight_shared.knows_layout)
+        return "Memory is not profiled: this rbsight does not know this Ruby's layout.";
+    if (!warn_of_ractor)
+        return "Memory is not profiled: Ractor.new, after which that is unsafe, could not be watched.";
+    if (had_ractors)
         return ractor_problem;
     allocations_key = ID2SYM(rb_intern("total_allocated_objects"));
     major_gcs_key = ID2SYM(rb_intern("major_gc_count"));
@@ -136,7 +140,7 @@ const char *sight_ruby_heap_problem(void)
 static VALUE new_ractor(int argc, VALUE *argv, VALUE self)
 {
     (void)self;
-    if (!had_ractors) {
+    if (!had_ractors && warn_of_ractor) {
         had_ractors = true;
         warn_of_ractor(ractor_problem);
     }
@@ -145,17 +149,24 @@ static VALUE new_ractor(int argc, VALUE *argv, VALUE self)
 
 void sight_ruby_watch_ractors(void (*warn)(const char *reason))
 {
-    if (warn_of_ractor)
-        return;
-    warn_of_ractor = warn;
-    had_ractors |= RB_OBJ_FROZEN(rb_cRactor);
-    if (had_ractors)
-        return;
-    VALUE watch = rb_define_module_under(rb_path2class("Rbsight::Sampler"), "RactorWatch");
-    rb_ext_ractor_safe(true);
-    rb_define_method(watch, "new", new_ractor, -1);
-    rb_ext_ractor_safe(false);
-    rb_prepend_module(rb_singleton_class(rb_cRactor), watch);
+    if (!warn_of_ractor) {
+        VALUE watch = rb_define_module_under(rb_path2class("Rbsight::Sampler"), "RactorWatch");
+        rb_ext_ractor_safe(true);
+        rb_define_method(watch, "new", new_ractor, -1);
+        rb_ext_ractor_safe(false);
+        rb_prepend_module(rb_singleton_class(rb_cRactor), watch);
+        warn_of_ractor = warn;
+    }
+    had_ractors |= has_ractors();
+}
+
+bool sight_ruby_collect_garbage(void)
+{
+    if (RTEST(rb_gc_disable()))
+        return false;
+    rb_gc_enable();
+    rb_gc();
+    return true;
 }
 
 uint64_t sight_ruby_allocations(void)

@@ -3,10 +3,11 @@
 
 #include "shared.h"
 
-// Why this Ruby cannot have its allocations followed, or its live objects; NULL when it can. They call Ruby.
+// Why this Ruby cannot have its allocations followed, or its live objects; NULL when it can.
 const char *sight_ruby_alloc_problem(void);
 const char *sight_ruby_heap_problem(void);
-// Has `warn` called, with the reason to stop, just before a Ractor is made. It calls Ruby.
+// Has `warn` called, with the reason to stop, just before a Ractor is made. It calls Ruby, which may
+// raise, and until it has succeeded there is a problem.
 void sight_ruby_watch_ractors(void (*warn)(const char *reason));
 
 struct sight_hook {
@@ -17,6 +18,8 @@ struct sight_hook {
 
 // Outside hooks and the GC. Adding a hook may start a GC.
 void sight_hook_set(struct sight_hook *hook, bool on);
+// At a safepoint. Runs a major GC, unless the program has disabled the GC.
+bool sight_ruby_collect_garbage(void);
 
 // These also run inside the GC.
 uint64_t sight_ruby_allocations(void);

@@ -16,7 +16,7 @@ static VALUE subscribe(VALUE self, VALUE fd, VALUE path, VALUE hash)
         Check_Type(threads, T_ARRAY);
     sight_lifecycle_hook(self);
     struct sight_error err = { 0 };
-    if (!sight_sampler_prepare(&err))
+    if (!sight_sampler_prepare(&options, &err))
         rb_raise(error_class, "%s", err.message);
 
     struct sight_session *session = sight_session_create(

@@ -49,11 +49,12 @@ static bool zjit_enabled(void)
            RTEST(rb_funcall(rb_const_get_at(ruby_vm, rb_intern("ZJIT")), rb_intern("enabled?"), 0));
 }
 
-bool sight_sampler_prepare(struct sight_error *err)
+bool sight_sampler_prepare(const struct sight_options *options, struct sight_error *err)
 {
     static bool prepared;
     sight_shared.jit_leaves_no_trace = zjit_enabled();
     sight_probe_vm(NULL);
+    sight_features_prepare(options);
     if (prepared)
         return true;
     if (!sight_threads_init(err))

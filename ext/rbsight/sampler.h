@@ -5,7 +5,7 @@
 #include "sessions.h"
 
 // Due before each subscription. Unlike the rest, it calls Ruby, which may raise or run other threads.
-bool sight_sampler_prepare(struct sight_error *err);
+bool sight_sampler_prepare(const struct sight_options *options, struct sight_error *err);
 // Takes the session, also when it fails.
 bool sight_sampler_subscribe(struct sight_session *session, struct sight_error *err);
 // Writes the rest of the session's recording, and gives the session back.

@@ -1,4 +1,6 @@
 // The live bytes from one method keep rising to the end of the recording.
+#include <string.h>
+
 #include "analysis/blame.h"
 #include "analysis/findings.h"
 #include "analysis/phrases.h"
@@ -28,6 +30,7 @@ struct growth {
     struct level last; // summed over the processes in which it grows
     double bytes_per_second;
     size_t processes;
+    bool unconfirmed; // by a major GC
 };
 
 static int compare_levels(const void *left, const void *right)
@@ -114,7 +117,35 @@ static bool ends_at_a_new_peak(const struct level *first, const struct level *la
     return true;
 }
 
-static void add_growth(struct sight_table *growths, const struct level *last, double rate)
+// The first census after the process's last major GC; 0 when it has had none.
+static size_t after_last_major_gc(const struct sight_view *view, const struct level *censuses, size_t count)
+{
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    uint64_t gc_ns = 0;
+    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_SPAN, &slice);) {
+        const struct sight_event *event = slice.event;
+        if (event->process == censuses->process &&
+            strcmp(sight_string(catalog, event->name), SIGHT_SPAN_GC) == 0 &&
+            strcmp(sight_string(catalog, sight_label_value(catalog, event->attributes, "kind")), "major") ==
+                0 &&
+            strcmp(sight_string(catalog, sight_label_value(catalog, event->attributes, "phase")), "mark") ==
+                0)
+            gc_ns = SIGHT_MAX(gc_ns, slice.time_ns);
+    }
+    size_t census = 0;
+    while (census + 1 < count && censuses[census].time_ns < gc_ns)
+        census++;
+    return census;
+}
+
+// Old garbage, such as what a cache evicts, piles up until a major GC. So the rise must show before the last.
+static bool outlasts_major_gc(const struct level *censuses, const double *floors, size_t after_gc,
+                              double rate)
+{
+    return slope(censuses, floors, after_gc * 2 / 3, after_gc) > rate / 2.5;
+}
+
+static void add_growth(struct sight_table *growths, const struct level *last, double rate, bool confirmed)
 {
     struct growth *growth = sight_table_upsert(growths, &last->method);
     if (!growth)
@@ -127,19 +158,22 @@ static void add_growth(struct sight_table *growths, const struct level *last, do
         growth->last.samples += last->samples;
     }
     growth->bytes_per_second += rate;
+    growth->unconfirmed |= !confirmed;
 }
 
-static void search(const struct level *levels, size_t level_count, double *floors,
-                   struct sight_table *growths)
+static void search(const struct sight_view *view, const struct level *levels, size_t level_count,
+                   double *floors, struct sight_table *growths)
 {
     const struct level *censuses = levels;
     size_t count = 0;
+    size_t after_gc = 0;
     for (const struct level *first = levels, *end = levels; first < levels + level_count; first = end) {
         while (end < levels + level_count && end->process == first->process && end->method == first->method)
             end++;
         if (!first->method) {
             censuses = first;
             count = (size_t)(end - first);
+            after_gc = after_last_major_gc(view, censuses, count);
             continue;
         }
         const struct level *last = end - 1;
@@ -149,8 +183,10 @@ static void search(const struct level *levels, size_t level_count, double *floor
             continue;
         find_floors(censuses, count, first, end, floors);
         double rate = steady_rate(censuses, floors, count);
-        if (rate > 0 && ends_at_a_new_peak(first, last, censuses[0].time_ns))
-            add_growth(growths, last, rate);
+        bool checked_by_gc = after_gc >= count / 2;
+        if (rate > 0 && ends_at_a_new_peak(first, last, censuses[0].time_ns) &&
+            (!checked_by_gc || outlasts_major_gc(censuses, floors, after_gc, rate)))
+            add_growth(growths, last, rate, checked_by_gc);
     }
 }
 
@@ -175,6 +211,9 @@ static bool report(const struct sight_view *view, const struct growth *growth,
         finding, "%s in %s%s%s, allocated in %s", sight_amount_bytes((double)last->bytes).text,
         sight_phrase_count(last->objects, "object", "objects").text, last->class ? ", mostly " : "",
         sight_string(&view->profile->catalog, last->class), sight_phrase_site(view, finding->culprit).text);
+    if (growth->unconfirmed)
+        sight_finding_add_evidence(finding,
+                                   "No major GC ran late in the recording, so part of it may be garbage");
     if (sight_margin(last->samples) > 0.1)
         sight_finding_add_evidence(finding, "An estimate from %s: ±%s",
                                    sight_phrase_count(last->samples, "sample", "samples").text,
@@ -191,7 +230,7 @@ bool sight_find_heap_growth(const struct sight_view *view, struct sight_findings
     if (floors && levels.last) {
         // No more is looked up in the table, so its rows may move.
         qsort(sight_table_row(&levels, 1), levels.last, sizeof(struct level), compare_levels);
-        search(sight_table_row(&levels, 1), levels.last, floors, &growths);
+        search(view, sight_table_row(&levels, 1), levels.last, floors, &growths);
     }
     bool whole = floors && !levels.failed && !growths.failed;
     for (sight_id id = 1; whole && id <= growths.last; id++)

@@ -4,8 +4,9 @@ require_relative "analysis_helper"
 
 class HeapGrowthTest < AnalysisTest
   # Each shape gives the megabytes alive at a second.
-  def censuses(shapes, seconds: 20, samples_per_mb: 10, **options)
+  def censuses(shapes, seconds: 20, samples_per_mb: 10, major_gcs: [], **options)
     record(seconds:, **options) do
+      major_gcs.each { event :span, at: _1, name: "gc", seconds: 0.01, count: 1, attributes: {cycle: _1, kind: "major", phase: "mark"} }
       (1..seconds).to_a.product(shapes.to_a) do |at, (method, shape)|
         mb = shape.call(at)
         next if mb.zero?
@@ -42,6 +43,18 @@ class HeapGrowthTest < AnalysisTest
     [1, 2].each { censuses({"Audit.remember" => ->(t) { 2 * t }}, pid: _1, samples_per_mb: 0.2) }
     assert_equal({"Audit.remember" => 4}, rates)
     assert_includes findings.first["evidence"], "An estimate from 16 samples: ±50%"
+  end
+
+  def test_garbage_since_the_last_major_gc_is_not_growth
+    evicting = ->(t) { [t, 7].min + t / 10.0 + [t - 14, 0].max }
+    censuses({"Cache#rotate" => evicting, "Audit.remember" => ->(t) { 2 * t }}, major_gcs: [13.5])
+    assert_equal({"Audit.remember" => 2}, rates)
+    assert_empty findings.first["evidence"].grep(/garbage/)
+  end
+
+  def test_growth_that_no_major_gc_has_tested_says_so
+    censuses({"Audit.remember" => ->(t) { 2 * t }}, major_gcs: [1.5])
+    assert_equal 1, findings.first["evidence"].grep(/may be garbage/).size
   end
 
   def test_too_short_to_tell
