@@ -18,8 +18,6 @@
 #include "ticks.h"
 #include "watch.h"
 
-// A wake costs as much as several samples, so by default they are few.
-static const uint64_t rare_poll_ns = 100 * SIGHT_MS;
 static const uint64_t flush_interval_ns = SIGHT_SECOND;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -57,6 +55,18 @@ static uint64_t thread_cpu_ns(void)
 uint64_t sight_collector_overhead_ns(void)
 {
     return cpu_ns + thread_cpu_ns() + sight_shared.handler_ns;
+}
+
+// A wake costs as much as several samples, so by default they are few.
+static uint64_t rare_poll_ns(void)
+{
+    enum {
+        SAMPLES_PER_POLL = 25,
+        SLOWEST_HZ = 100,
+        FASTEST_HZ = 250
+    };
+    return SAMPLES_PER_POLL * SIGHT_SECOND /
+           SIGHT_MIN(SIGHT_MAX(rate_hz, (unsigned)SLOWEST_HZ), (unsigned)FASTEST_HZ);
 }
 
 static bool polls_gvl(void)
@@ -153,7 +163,7 @@ static uint64_t poll_once(uint64_t now_ns)
         interval_ns = sight_watch_poll(now_ns, rate_hz);
     }
     sight_roster_retire(false);
-    return interval_ns && interval_ns < rare_poll_ns ? interval_ns : rare_poll_ns;
+    return interval_ns && interval_ns < rare_poll_ns() ? interval_ns : rare_poll_ns();
 }
 
 // Does what is due, and returns when more will be.
@@ -178,7 +188,7 @@ static uint64_t work(bool alarmed)
         flush(now_ns, ticket != sight_shared.flushes_done);
         sight_shared.flushes_done = ticket;
         // It rides on the first poll after this time.
-        next_flush_ns = now_ns + flush_interval_ns - rare_poll_ns / 2;
+        next_flush_ns = now_ns + flush_interval_ns - rare_poll_ns() / 2;
     }
 
     uint64_t wake_ns = tick_interval_ns ? SIGHT_MIN(next_tick_ns, next_poll_ns) : next_poll_ns;
@@ -218,7 +228,7 @@ bool sight_collector_start(struct sight_error *err)
     pthread_sigmask(SIG_SETMASK, &all, &before);
     sight_collector_lock();
     uint64_t now_ns = random_state = sight_now_ns();
-    next_poll_ns = now_ns + sight_jitter(&random_state, rare_poll_ns);
+    next_poll_ns = now_ns + sight_jitter(&random_state, 100 * SIGHT_MS);
     next_flush_ns = now_ns + flush_interval_ns / 2;
     sight_watch_start(now_ns);
     stopping = false;

@@ -16,12 +16,18 @@ static bool holds_gvl(struct sight_tracked *thread)
     return thread->phase == SIGHT_PHASE_HOLDING;
 }
 
-// One release can block twice: in its call, and then for the GVL.
-static bool has_slept_with_gvl(struct sight_tracked *thread)
+// Whether time that the thread has held the GVL off the CPU was spent blocked, and not preempted.
+static bool has_slept_with_gvl(struct sight_tracked *thread, uint64_t held_ns, uint64_t spent_ns)
 {
+    bool gap = held_ns > thread->held_at_sample_ns + spent_ns + SIGHT_MS;
+    uint32_t releases = thread->releases - thread->releases_at_sample;
+    thread->held_at_sample_ns = held_ns;
+    if (!gap && !releases && thread->blocks_at_sample)
+        return false;
+    // One release can block twice: in its call, and then for the GVL.
     uint64_t blocks = sight_own_blocks();
-    uint64_t explained = 2 * (uint64_t)(thread->releases - thread->releases_at_sample);
-    bool slept = thread->blocks_at_sample && blocks > thread->blocks_at_sample + explained;
+    bool slept =
+        gap && thread->blocks_at_sample && blocks > thread->blocks_at_sample + 2 * (uint64_t)releases;
     thread->blocks_at_sample = blocks;
     thread->releases_at_sample = thread->releases;
     return slept;
@@ -52,8 +58,8 @@ static void sample(struct sight_carrier *carrier, struct sight_tracked *thread, 
         .activity = request->in_gc ? SIGHT_ACTIVITY_GC
                     : holding      ? SIGHT_ACTIVITY_HOLDING
                                    : SIGHT_ACTIVITY_NATIVE,
-        .slept = SIGHT_HAS_GVL_HOOKS && holding && context && has_slept_with_gvl(thread),
     };
+    body->slept = SIGHT_HAS_GVL_HOOKS && holding && has_slept_with_gvl(thread, body->held_ns, spent_ns);
     if (native_size)
         native->sample_copy(thread, context, body + 1, native_size);
     sight_capture_commit(capture);

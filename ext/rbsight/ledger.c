@@ -68,7 +68,8 @@ void sight_ledger_sample(const struct sight_capture *capture, struct sight_named
     uint64_t cpu_ns = take(&account->cpu_ns, body->cpu_ns);
     // Without the GVL, the wall time comes with the wait.
     uint64_t wall_ns = holding ? take(&account->held_ns, body->held_ns) : 0;
-    if (body->slept && wall_ns > cpu_ns + SIGHT_MS && sight_watch_suspect_stalls(capture->time_ns)) {
+    if (body->slept && sight_shared.knows_layout && wall_ns > cpu_ns + SIGHT_MS &&
+        sight_watch_suspect_stalls(capture->time_ns)) {
         account->unplaced_stall_ns += wall_ns - cpu_ns;
         wall_ns = cpu_ns;
     }

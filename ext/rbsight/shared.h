@@ -77,7 +77,7 @@ struct sight_tracked {
     _Atomic int64_t held; // see sight_held_ns
     uint32_t releases;
     uint32_t releases_at_sample;
-    uint64_t blocks_at_sample;
+    uint64_t blocks_at_sample, held_at_sample_ns;
 
     // The wait in progress, from the release of the GVL to its return.
     _Atomic uint64_t released_ns, ready_ns;

@@ -152,8 +152,7 @@ static struct sight_carrier *add_carrier(pid_t tid, pthread_t owner)
         return NULL;
     *carrier = (struct sight_carrier){ .use = SIGHT_SLOT_BUSY, .tid = tid, .owner = owner, .timer = -1 };
     carrier->charged_cpu_ns = sight_carrier_cpu_ns(carrier);
-    if (carrier->charged_cpu_ns)
-        sight_timer_start(carrier);
+    sight_timer_start(carrier);
     carrier->use = SIGHT_SLOT_LIVE;
     return carrier;
 }

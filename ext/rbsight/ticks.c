@@ -57,7 +57,7 @@ static void note_leaf(struct sight_capture_request *request, uintptr_t thread_ad
 void sight_ticks_trigger(void)
 {
     const struct sight_tracked *holder = *sight_holder_of(main_ractor);
-    if (!holder || holder->use != SIGHT_SLOT_LIVE || holder->phase != SIGHT_PHASE_HOLDING )
+    if (!holder || holder->use != SIGHT_SLOT_LIVE || holder->phase != SIGHT_PHASE_HOLDING)
         return;
     if (!sight_shared.uses_signals) {
         sight_safepoints_ask();

@@ -1,5 +1,6 @@
 #include "cpu.h"
 
+#include <errno.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -59,7 +60,8 @@ void sight_timer_start(struct sight_carrier *carrier)
     if (!period_ns)
         return;
     if (syscall(SYS_timer_create, cpu_clock_of(carrier->tid), &event, &timer) != 0) {
-        sight_shared.lost_threads++;
+        // EINVAL: the thread has ended.
+        sight_shared.lost_threads += errno != EINVAL;
         return;
     }
     // A random phase gives a short-lived thread its fair chance of a sample.
@@ -86,8 +88,7 @@ static void restart_timers(void)
         if (carrier->use != SIGHT_SLOT_LIVE)
             continue;
         sight_timer_stop(carrier);
-        if (sight_carrier_cpu_ns(carrier))
-            sight_timer_start(carrier);
+        sight_timer_start(carrier);
     }
 }
 

@@ -16,12 +16,14 @@ static const uint64_t suspicion_ns = 300 * SIGHT_MS;
 static const uint64_t alert_ns = 2 * SIGHT_SECOND;
 static const uint64_t frequent_ns = 20 * SIGHT_MS;
 
+static bool was_alert; // at the last poll, so that this one is a frequent one, however late it is
 static uint64_t polled_ns, stalls_until_ns, locks_until_ns;
 
 void sight_watch_start(uint64_t now_ns)
 {
     polled_ns = now_ns;
     stalls_until_ns = locks_until_ns = 0;
+    was_alert = false;
 }
 
 bool sight_watch_suspect_stalls(uint64_t now_ns)
@@ -63,7 +65,7 @@ bool sight_watch_holder(struct sight_tracked *thread, uint64_t now_ns, uint64_t 
 {
     struct sight_account *account = thread->account;
     struct sight_carrier *carrier = thread->carrier;
-    bool frequent = elapsed_ns <= frequent_ns;
+    bool frequent = !SIGHT_HAS_GVL_HOOKS || was_alert;
     if (!carrier ||
         (now_ns > stalls_until_ns && now_ns < account->sampled_ns + frequent_ns && SIGHT_HAS_GVL_HOOKS))
         return false;
@@ -73,7 +75,8 @@ bool sight_watch_holder(struct sight_tracked *thread, uint64_t now_ns, uint64_t 
     // A frequent poll stands for its whole interval, which is unbiased for stalls of any length. A rare one
     // takes only the time that nothing else explains.
     uint64_t unwritten_ns =
-        SIGHT_EXCESS(sight_held_ns(thread, now_ns) + (frequent ? frequent_ns : 0), account->held_ns);
+        SIGHT_EXCESS(sight_held_ns(thread, now_ns) + (frequent ? SIGHT_MAX(elapsed_ns, frequent_ns) : 0),
+                     account->held_ns);
     uint64_t duration_ns = frequent
                                ? SIGHT_MIN(elapsed_ns, unwritten_ns)
                                : SIGHT_EXCESS(unwritten_ns, SIGHT_EXCESS(cpu_ns, carrier->charged_cpu_ns));
@@ -106,7 +109,8 @@ uint64_t sight_watch_poll(uint64_t now_ns, unsigned rate_hz)
         else if (thread->mutex && sight_account_of(thread))
             watch_lock(thread, now_ns);
     }
-    if (now_ns < stalls_until_ns)
+    was_alert = now_ns < stalls_until_ns;
+    if (was_alert)
         return SIGHT_SECOND / SIGHT_MAX(SIGHT_MIN(rate_hz, (unsigned)STALL_RATE_MAX), 100U);
     return now_ns < locks_until_ns ? SIGHT_SECOND / SIGHT_MIN(rate_hz, (unsigned)LOCK_RATE_MAX) : 0;
 }

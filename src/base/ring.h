@@ -23,7 +23,7 @@ void sight_ring_commit(void *record);
 // Context: the reader, or whoever keeps it from releasing. The committed record at `*position`, which starts
 // at the tail and is moved past it; NULL when there is none yet.
 void *sight_ring_next(struct sight_ring *ring, uint64_t *position);
-// Context: the reader. Frees the room of all records before `position`.
+// Context: the reader. Frees the room of all records before `position`; the tail may move beyond it.
 void sight_ring_release(struct sight_ring *ring, uint64_t position);
 
 static inline size_t sight_ring_used(struct sight_ring *ring)

@@ -10,6 +10,7 @@ enum {
     COMMITTED = 1,
     PADDING = 2, // fills the end of the ring, since a record never wraps
     FLAGS = 7,
+    SHORTEST_LAP_DIVISOR = 32,
 };
 
 void *sight_ring_reserve(struct sight_ring *ring, size_t size)
@@ -63,5 +64,11 @@ void sight_ring_release(struct sight_ring *ring, uint64_t position)
     size_t before_end = SIGHT_MIN(size, ring->capacity - (tail & (ring->capacity - 1)));
     memset(sight_ring_at(ring, tail), 0, before_end);
     memset(ring->bytes, 0, size - before_end);
+    // An empty ring starts its next lap early, so that only as much of it is ever touched as a backlog needs.
+    uint64_t next_lap = (position | (ring->capacity - 1)) + 1;
+    uint64_t head = position;
+    if (next_lap - position <= ring->capacity - ring->capacity / SHORTEST_LAP_DIVISOR &&
+        atomic_compare_exchange_strong(&ring->head, &head, next_lap))
+        position = next_lap;
     atomic_store_explicit(&ring->tail, position, memory_order_release);
 }

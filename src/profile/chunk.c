@@ -14,6 +14,7 @@ enum {
     DEFLATED = 1,
     // Below this, setting zlib up costs more than its saving is worth.
     DEFLATE_FROM_BYTES = 8192,
+    FLOOD_FROM_BYTES = 128 << 10,
 };
 
 static uint32_t checksum(const uint8_t *bytes, size_t size)
@@ -21,16 +22,25 @@ static uint32_t checksum(const uint8_t *bytes, size_t size)
     return (uint32_t)crc32(0, bytes, (uInt)size);
 }
 
-// Records are mostly varints, in which zlib finds few repeats, so its fastest level does nearly as well as
-// any.
+// A flood of events is mostly times, in which the search for repeats finds little and costs most.
 static bool deflate_records(const struct sight_buffer *records, struct sight_buffer *deflated)
 {
-    uLongf size = records->size;
-    if (size < DEFLATE_FROM_BYTES || !sight_buffer_room(deflated, size) ||
-        compress2(deflated->bytes, &size, records->bytes, records->size, Z_BEST_SPEED) != Z_OK)
+    enum {
+        WINDOW_BITS = 15,
+        MEMORY_LEVEL = 8
+    };
+    z_stream stream = { .next_in = records->bytes,
+                        .avail_in = (uInt)records->size,
+                        .avail_out = (uInt)records->size };
+    if (records->size < DEFLATE_FROM_BYTES ||
+        !(stream.next_out = sight_buffer_room(deflated, records->size)) ||
+        deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, WINDOW_BITS, MEMORY_LEVEL,
+                     records->size < FLOOD_FROM_BYTES ? Z_DEFAULT_STRATEGY : Z_HUFFMAN_ONLY) != Z_OK)
         return false;
-    deflated->size = size;
-    return true;
+    bool smaller = deflate(&stream, Z_FINISH) == Z_STREAM_END;
+    deflated->size = stream.total_out;
+    deflateEnd(&stream);
+    return smaller;
 }
 
 void sight_chunk_encode(const struct sight_chunk *chunk, const struct sight_buffer *records,

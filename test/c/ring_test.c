@@ -92,6 +92,7 @@ TEST(records_of_many_writers_arrive_whole_and_in_order)
                 wrong += record->filling[i] != (uint8_t)record->number;
         }
         sight_ring_release(&ring, position);
+        position = ring.tail;
     }
     for (size_t i = 0; i < WRITERS; i++)
         pthread_join(writers[i], NULL);

@@ -68,7 +68,9 @@ class AccuracyTest < SamplerTest
     RUBY
     wall = stacks("wall", "--state", "ruby")
     assert_close truth["once.wall"], seconds(wall, "Object#once"), 0.05
-    %w[often work].each { assert_close truth["#{_1}.wall"], seconds(wall, "Object##{_1}"), 0.3, what: _1 }
+    # On a busy machine, the wait for a CPU after each sleep can go to either.
+    queued = truth["often.wall"] - 0.9
+    %w[often work].each { assert_close truth["#{_1}.wall"], seconds(wall, "Object##{_1}"), 0.25, slack: queued, what: _1 }
     assert_operator seconds(stacks, "Object#once"), :<, 0.02
     assert_lifetimes_add_up
   end
