@@ -88,8 +88,8 @@ static void write_line(const struct sight_view *view, const struct sight_focus *
     sight_buffer_byte(out, '\n');
 }
 
-// From the method's first line to just past the last that has a value, leaving out long stretches without.
-// Returns the first row that the file had no line for.
+// From the method's first line to its end, if that is near the last line with a value, leaving out long
+// stretches without. Returns the first row that the file had no line for.
 static size_t write_source(const struct sight_view *view, const struct sight_focus *focus, size_t next,
                            FILE *file, struct sight_buffer *out)
 {
@@ -99,11 +99,14 @@ static size_t write_source(const struct sight_view *view, const struct sight_foc
     uint32_t previous = first;
     char *text = NULL;
     size_t capacity = 0;
+    size_t first_indent = 0;
     bool skipping = false;
     for (uint32_t line = 1; getline(&text, &capacity, file) >= 0; line++) {
+        size_t indent = strspn(text, " \t");
+        first_indent = line == first ? indent : first_indent;
         if (next == focus->lines.count) {
-            if (strncmp(text + strspn(text, " \t"), "end", 3) != 0 || line > previous + CONTEXT_LINES ||
-                previous == first)
+            bool closes = indent == first_indent && strncmp(text + indent, "end", strlen("end")) == 0;
+            if (line > previous + CONTEXT_LINES || (indent <= first_indent && !closes))
                 break;
             write_line(view, focus, (struct sight_focus_row){ .line = line }, text, out);
         } else if (line == rows[next].line) {
