@@ -6,7 +6,7 @@
 #include "base/clock.h"
 
 static const uint64_t LEAST_GC_NS = 100 * SIGHT_MS;
-static const double LEAST_SHARE_OF_RUNNING = 0.2, LEAST_SHARE_OF_WINDOW = 0.1;
+static const double LEAST_SHARE_OF_RUNNING = 0.2, LEAST_SHARE_OF_WINDOW = 0.15;
 
 static void name_allocator(const struct sight_blame *classes, const struct sight_blame *methods,
                            struct sight_finding *finding)

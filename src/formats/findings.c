@@ -96,9 +96,3 @@ void sight_findings_add_json(const struct sight_view *view, const struct sight_f
         write_finding(view, finding, json);
     sight_json_end_array(json);
 }
-
-void sight_findings_write_json(const struct sight_view *view, const struct sight_findings *findings,
-                               struct sight_buffer *out)
-{
-    sight_findings_add_json(view, findings, NULL, &(struct sight_json){ .out = out });
-}

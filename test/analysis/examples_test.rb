@@ -49,6 +49,12 @@ class ExamplesTest < AnalysisTest
     assert_match(/\AFeed#|<main>/, culprit("gc_pressure"))
   end
 
+  def test_fibers
+    profile("fibers.rb", "--fibers")
+    assert_equal "Checkout#fetch_rates", json["fiber_waits"].first["function"]
+    assert_match(/^Fibers spend \d+% of their waiting in Checkout#fetch_rates/, @result.err)
+  end
+
   def test_healthy
     profile("healthy.rb")
     assert_empty findings
