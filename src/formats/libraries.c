@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/rollup.h"
 #include "base/text.h"
 
 enum {
@@ -24,7 +25,6 @@ struct row {
     sight_id name; // a string: a gem, a library's path, or 0
     uint32_t kind;
     uint64_t self, total;
-    sight_id counted; // the last stack that added to the total
 };
 
 struct shares {
@@ -58,22 +58,23 @@ static sight_id row_of(const struct sight_view *view, struct sight_table *rows, 
     return sight_table_intern(rows, &key);
 }
 
-static void add_stacks(const struct sight_view *view, const struct sight_totals *totals,
+static bool add_stacks(const struct sight_view *view, const struct sight_totals *totals,
                        const sight_id *row_ids, struct sight_table *rows)
 {
     const struct sight_catalog *catalog = &view->profile->catalog;
-    for (sight_id leaf = 1; leaf < totals->count; leaf++) {
-        uint64_t value = totals->values[leaf];
-        for (sight_id stack = leaf; value && stack; stack = sight_stack_at(catalog, stack).parent) {
-            sight_id id = row_ids[sight_leaf_function(catalog, stack)];
-            struct row *row = id ? sight_table_row(rows, id) : NULL;
-            if (!row || row->counted == leaf)
-                continue;
-            row->counted = leaf;
-            row->total += value;
-            row->self += stack == leaf ? value : 0;
-        }
+    sight_id *groups = calloc((size_t)catalog->frames.last + 1, sizeof *groups);
+    for (sight_id id = 1; groups && id <= catalog->frames.last; id++)
+        groups[id] = row_ids[sight_frame_at(catalog, id).function];
+    struct sight_rollup *sums = groups ? sight_roll_up(view, totals, groups, (size_t)rows->last + 1) : NULL;
+    for (sight_id id = 1; sums && id <= rows->last; id++) {
+        struct row *row = sight_table_row(rows, id);
+        row->self = sums[id].self;
+        row->total = sums[id].total;
     }
+    bool added = sums != NULL;
+    free(groups);
+    free(sums);
+    return added;
 }
 
 static int by_share(const void *left, const void *right)
@@ -98,7 +99,7 @@ static bool divide(const struct sight_view *view, struct shares *shares)
     for (sight_id id = 1; divided && id <= functions; id++)
         row_ids[id] = row_of(view, &shares->rows, id);
     if (divided && shares->rows.last) {
-        add_stacks(view, &totals, row_ids, &shares->rows);
+        divided = add_stacks(view, &totals, row_ids, &shares->rows);
         qsort(sight_table_row(&shares->rows, 1), shares->rows.last, sizeof(struct row), by_share);
     }
     shares->sum = totals.sum;
