@@ -64,7 +64,7 @@ class MemoryBench
   def heavy
     Bench.workload("alloc_heavy")
     added = measure do
-      scale = Bench::Methods.scale_for(AllocHeavy, 0.3)
+      scale = Bench::Methods.scale_for(AllocHeavy, 0.5)
       -> { AllocHeavy.run(scale) }
     end
     best = added.slice(*ALLOCATION_PEERS).values.min

@@ -1,11 +1,12 @@
 #include "alloc_windows.h"
 
+#include "alloc_wakes.h"
 #include "base/clock.h"
 #include "job.h"
 
 enum {
     SAMPLES_PER_SECOND = 2000,
-    WINDOWS_PER_SECOND = 250,
+    WINDOWS_PER_SECOND = 200,
     WATCHED_PER_SECOND = 300000, // allocations that windows may cover: about 1% of a core
     PARTS_MIN = 3,               // with fewer, polling costs more than it saves
     PARTS_MAX = 32,
@@ -16,7 +17,7 @@ enum {
 };
 
 static const double rate_memory_ns = 500 * SIGHT_MS, peak_memory_ns = 500 * SIGHT_MS;
-static const uint64_t wake_delay_ns = 120 * SIGHT_US, shortest_sleep_ns = 150 * SIGHT_US;
+static const uint64_t wake_delay_ns = 80 * SIGHT_US, shortest_sleep_ns = 200 * SIGHT_US;
 static const uint64_t plan_age_max_ns = 200 * SIGHT_MS;
 
 struct sight_windows sight_windows;
@@ -109,7 +110,7 @@ static bool is_window_near(void)
 static bool was_in_bulk_call(uint64_t now_ns, uint64_t asked_at_ns)
 {
     double before_asking = speed.peak * (double)SIGHT_EXCESS(asked_at_ns, speed.seen_ns);
-    return asked_at_ns && now_ns > asked_at_ns + 2 * wake_delay_ns &&
+    return asked_at_ns && now_ns > asked_at_ns + 3 * wake_delay_ns &&
            (double)sight_windows.allocations > (double)(speed.seen_allocations + 4096) + before_asking;
 }
 
@@ -240,6 +241,11 @@ static void ask_job(void)
 
 uint64_t sight_windows_poll(uint64_t now_ns)
 {
+    static _Thread_local bool prompt;
+    if (due_ns && !prompt) {
+        sight_ask_for_prompt_wakes();
+        prompt = true;
+    }
     collector_wakes_ns = 0;
     if (due_ns && !hooked)
         ask_job();
