@@ -12,7 +12,7 @@ enum {
     PARTS_MAX = 32,
     WINDOW_MIN = 128,
     OPENING = 200000, // allocations that are all watched, for the sake of short sessions
-    STEADY_PER_BLIND = 8,
+    STEADY_PER_BLIND = 4,
     ALLOCATIONS_PER_POLL = 1200, // hooking so many costs as much as a wake of the collector
 };
 
