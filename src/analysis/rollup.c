@@ -2,21 +2,21 @@
 
 struct branch {
     uint64_t total, samples;
-    sight_id first_child, next_sibling, group;
+    sight_id parent, first_child, next_sibling, group;
 };
 
 // Depth first, counting a stack for its group unless a caller is in that group too.
-static void add_totals(const struct sight_catalog *catalog, const struct branch *branches, uint32_t *open,
-                       struct sight_rollup *rollups)
+static void add_totals(const struct branch *branches, uint32_t *open, struct sight_rollup *rollups)
 {
     for (sight_id id = branches[0].first_child; id;) {
         const struct branch *branch = &branches[id];
+        __builtin_prefetch(&branches[branch->next_sibling]);
         if (!open[branch->group]++) {
             rollups[branch->group].total += branch->total;
             rollups[branch->group].total_samples += branch->samples;
         }
         sight_id next = branch->first_child;
-        for (; !next && id; id = sight_stack_at(catalog, id).parent) {
+        for (; !next && id; id = branches[id].parent) {
             open[branches[id].group]--;
             next = branches[id].next_sibling;
         }
@@ -35,6 +35,7 @@ static void add_leaves(const struct sight_view *view, const struct sight_totals 
         if (!branch->total)
             continue;
         struct sight_stack stack = sight_stack_at(catalog, id);
+        branch->parent = stack.parent;
         branch->group = groups ? groups[stack.frame] : stack.frame;
         branch->next_sibling = branches[stack.parent].first_child;
         branches[stack.parent].first_child = id;
@@ -42,7 +43,7 @@ static void add_leaves(const struct sight_view *view, const struct sight_totals 
         branches[stack.parent].samples += branch->samples;
         if (!totals->values[id])
             continue;
-        sight_id site = sight_stack_at(catalog, view->code.stacks[id].site).frame;
+        sight_id site = view->code.stacks[id].site_frame;
         struct sight_rollup *owner = &rollups[groups ? groups[site] : site];
         owner->own += totals->values[id];
         owner->own_samples += totals->samples[id];
@@ -59,7 +60,7 @@ struct sight_rollup *sight_roll_up(const struct sight_view *view, const struct s
     uint32_t *open = calloc(group_count, sizeof *open);
     if (rollups && branches && open) {
         add_leaves(view, totals, groups, branches, rollups);
-        add_totals(&view->profile->catalog, branches, open, rollups);
+        add_totals(branches, open, rollups);
     } else {
         free(rollups);
         rollups = NULL;

@@ -295,6 +295,10 @@ bool sight_totals_init(struct sight_totals *totals, const struct sight_view *vie
     if (!totals->values || !totals->samples)
         return sight_fail_memory(err);
     for (struct sight_slice slice = { 0 }; sight_view_next_value(view, metric, &slice);) {
+        if (slice.next + LOOKAHEAD < view->profile->events.count) {
+            __builtin_prefetch(&totals->values[slice.event[LOOKAHEAD].stack]);
+            __builtin_prefetch(&totals->samples[slice.event[LOOKAHEAD].stack]);
+        }
         totals->values[slice.stack] += slice.value;
         totals->samples[slice.stack] += slice.samples;
         totals->sum += slice.value;
