@@ -247,7 +247,8 @@ uint64_t sight_windows_poll(uint64_t now_ns)
         prompt = true;
     }
     collector_wakes_ns = 0;
-    if (due_ns && !hooked)
+    // Not at every wake: on a shared core the job and the collector would wake each other in turn.
+    if (due_ns && !hooked && due_ns < sight_now_ns() + wake_delay_ns)
         ask_job();
     uint64_t due;
     uint64_t wake_ns;
