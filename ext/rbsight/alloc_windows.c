@@ -106,11 +106,12 @@ static bool is_window_near(void)
            start - sight_windows.allocations < plan.polls * ALLOCATIONS_PER_POLL;
 }
 
-// No safepoint came for a long time, and more was allocated than the program could have before it was asked.
+// The collector asked in time, no safepoint came for long, and more was allocated than could have been before
+// it asked.
 static bool was_in_bulk_call(uint64_t now_ns, uint64_t asked_at_ns)
 {
     double before_asking = speed.peak * (double)SIGHT_EXCESS(asked_at_ns, speed.seen_ns);
-    return asked_at_ns && now_ns > asked_at_ns + 3 * wake_delay_ns &&
+    return asked_at_ns && asked_at_ns < due_ns + SIGHT_MS && now_ns > asked_at_ns + 3 * wake_delay_ns &&
            (double)sight_windows.allocations > (double)(speed.seen_allocations + 4096) + before_asking;
 }
 
@@ -198,6 +199,7 @@ bool sight_windows_start(struct sight_hook *new_hook, uint64_t every, void (*mis
     fixed_stride = every;
     hooked = true;
     due_ns = asked_ns = 0;
+    collector_wakes_ns = UINT64_MAX;
 
     uint64_t now_ns = random_state = sight_now_ns();
     sight_windows.allocations = sight_ruby_allocations();
