@@ -30,7 +30,7 @@ static uint64_t random_below(uint64_t limit)
 {
     static uint64_t count;
     count++;
-    return sight_hash(&count, sizeof count) % limit;
+    return limit ? sight_hash(&count, sizeof count) % limit : 0;
 }
 
 // One in five is the application's.

@@ -20,7 +20,7 @@ end
 def measure(scale, formats)
   Dir.mktmpdir("rbsight-bench") do |directory|
     recording = File.join(directory, "large.rbsight")
-    system(File.join(Bench::ROOT, GENERATOR), (scale * 1_000_000).to_s, (scale * 100_000).to_s, out: recording, exception: true)
+    system(File.join(Bench::ROOT, GENERATOR), (scale * 1_000_000).round.to_s, (scale * 100_000).round.to_s, out: recording, exception: true)
     formats.to_h do |format|
       runs = Array.new((scale == 1) ? 3 : 1) { report(recording, format) }.sort_by(&:seconds)
       [format, runs[runs.size / 2]]
@@ -29,8 +29,8 @@ def measure(scale, formats)
 end
 
 system("make", "-s", "-C", Bench::ROOT, "all", GENERATOR, exception: true)
-scales, formats = ARGV.partition { _1.match?(/\A\d+\z/) }
-scales = scales.empty? ? [1, 10] : scales.map(&:to_i)
+scales, formats = ARGV.partition { _1.match?(/\A[\d.]+\z/) }
+scales = scales.empty? ? [1, 10] : scales.map { _1.include?(".") ? _1.to_f : _1.to_i }
 formats = all_formats if formats.empty?
 results = scales.to_h { [_1, measure(_1, formats)] }
 
