@@ -30,7 +30,7 @@ end
 
 system("make", "-s", "-C", Bench::ROOT, "all", GENERATOR, exception: true)
 scales, formats = ARGV.partition { _1.match?(/\A[\d.]+\z/) }
-scales = scales.empty? ? [1, 10] : scales.map { _1.include?(".") ? _1.to_f : _1.to_i }
+scales = scales.empty? ? [1, 10] : scales.map { Integer(_1, exception: false) || Float(_1) }
 formats = all_formats if formats.empty?
 results = scales.to_h { [_1, measure(_1, formats)] }
 
