@@ -18,7 +18,14 @@ static uint32_t cluster; // samples of one window say less than as many that are
 static VALUE previous;
 static struct sight_alloc_site *previous_site;
 
-static uint64_t window_bytes, window_objects; // as expected of their sites
+enum {
+    SITE_GROUPS = 32
+};
+// What a window has seen.
+static struct tally {
+    uint64_t objects, bytes; // the bytes are those expected of their sites
+    uint32_t by_site[SITE_GROUPS];
+} tally, last_tally;
 static uint64_t mean_bytes;
 
 static bool is_recording(void)
@@ -71,8 +78,9 @@ static uint64_t stride_for(struct sight_alloc_site *site)
 {
     uint64_t stride = sight_windows.current.stride;
     uint64_t byte_stride = 2 * stride * mean_bytes;
-    window_bytes += site->bytes;
-    window_objects++;
+    tally.bytes += site->bytes;
+    tally.objects++;
+    tally.by_site[(site - sight_alloc_sites) % SITE_GROUPS]++;
     if (site->seen < stride && site->seen < UINT16_MAX)
         stride = ++site->seen;
     if (site->bytes * stride > byte_stride)
@@ -80,16 +88,30 @@ static uint64_t stride_for(struct sight_alloc_site *site)
     return stride;
 }
 
+// The share of this window's objects that came from other sites than in the last, less what its two ends
+// explain.
+static double change_of_sites(void)
+{
+    double objects = (double)tally.objects + 1;
+    double change = 0;
+    for (size_t i = 0; i < SITE_GROUPS; i++) {
+        double more = tally.by_site[i] / objects - last_tally.by_site[i] / ((double)last_tally.objects + 1);
+        change += SIGHT_MAX(more - 2 / objects, 0.0);
+    }
+    return change;
+}
+
 static void end_window(void)
 {
     enum {
         SMALLEST_OBJECT = 40
     };
-    uint64_t bytes = SIGHT_MAX(window_bytes / (window_objects + 1), (uint64_t)SMALLEST_OBJECT);
+    uint64_t bytes = SIGHT_MAX(tally.bytes / (tally.objects + 1), (uint64_t)SMALLEST_OBJECT);
     mean_bytes = (7 * mean_bytes + bytes + 7) / 8;
-    window_bytes = window_objects = 0;
+    sight_windows_advance(change_of_sites());
+    last_tally = tally;
+    tally = (struct tally){ 0 };
     cluster++;
-    sight_windows_advance();
 }
 
 // An exact count outruns the collector, so the program then does that work itself and nothing is lost.

@@ -6,9 +6,11 @@
 
 enum {
     SAMPLES_PER_SECOND = 2000,
-    WINDOWS_PER_SECOND = 200,
+    // A program whose windows are all alike needs few; one that works in phases needs many.
+    FEWEST_WINDOWS_PER_SECOND = 120,
+    MOST_WINDOWS_PER_SECOND = 420,
     WATCHED_PER_SECOND = 300000, // allocations that windows may cover: about 1% of a core
-    PARTS_MIN = 3,               // with fewer, polling costs more than it saves
+    PARTS_MIN = 5,               // with fewer, polling costs more than it saves
     PARTS_MAX = 32,
     WINDOW_MIN = 128,
     OPENING = 200000, // allocations that are all watched, for the sake of short sessions
@@ -28,8 +30,10 @@ static uint64_t random_state;
 
 static struct {
     struct sight_window next;
-    uint64_t end; // of the stretch that `next` is from
+    uint64_t end;   // of the stretch that `next` is from
+    double variety; // the recent mean of `change`
     uint64_t opening_end;
+    uint64_t owed; // allocations whose windows were missed
     uint64_t made_ns;
     uint64_t polls; // for the current window
     uint64_t bulk_call_ns, steady_ns,
@@ -40,6 +44,7 @@ static struct {
     uint64_t seen_ns, seen_allocations;
     double allocations, ns; // both fade
     double peak;            // allocations a nanosecond
+    double caution;         // a factor on `peak`, which rises with each window that it has missed
 } speed;
 
 // Between the job and the collector. Times are 0 for none.
@@ -67,7 +72,9 @@ static struct sight_window draw_window(uint64_t now_ns)
     uint64_t parts = SIGHT_MIN(rate / WATCHED_PER_SECOND, (uint64_t)PARTS_MAX);
     if (parts < PARTS_MIN || now_ns < plan.steady_until_ns || plan.end < plan.opening_end)
         parts = 1;
-    uint64_t length = SIGHT_MAX(rate / WINDOWS_PER_SECOND / parts, (uint64_t)WINDOW_MIN);
+    double windows = FEWEST_WINDOWS_PER_SECOND + (MOST_WINDOWS_PER_SECOND - FEWEST_WINDOWS_PER_SECOND) *
+                                                     SIGHT_MIN(plan.variety * 16, 1.0);
+    uint64_t length = SIGHT_MAX(rate / (uint64_t)windows / parts, (uint64_t)WINDOW_MIN);
     uint64_t start = plan.end + sight_random_below(&random_state, parts) * length;
     plan.end += parts * length;
     plan.made_ns = now_ns;
@@ -90,10 +97,20 @@ static void take_next_window(uint64_t now_ns)
     plan.polls = 0;
 }
 
+// Spreads what is owed over many windows: each stands for a quarter more, on average.
+static void repay(struct sight_window *window)
+{
+    uint64_t length = window->end - window->start;
+    uint64_t extra =
+        SIGHT_MIN((window->weight + sight_random_below(&random_state, 4)) / 4, plan.owed / length);
+    window->weight += extra;
+    plan.owed -= extra * length;
+}
+
 // How long the collector may sleep and still have the hook set before allocation number `start`.
 static uint64_t time_to_spare_ns(uint64_t start)
 {
-    double ns = (double)SIGHT_EXCESS(start, sight_windows.allocations) / (speed.peak + 1e-6);
+    double ns = (double)SIGHT_EXCESS(start, sight_windows.allocations) / (speed.peak * speed.caution + 1e-6);
     return SIGHT_EXCESS((uint64_t)ns, wake_delay_ns);
 }
 
@@ -106,34 +123,38 @@ static bool is_window_near(void)
            start - sight_windows.allocations < plan.polls * ALLOCATIONS_PER_POLL;
 }
 
-// The collector asked in time, no safepoint came for long, and more was allocated than could have been before
-// it asked.
-static bool was_in_bulk_call(uint64_t now_ns, uint64_t asked_at_ns)
+// Gives up the windows that have begun, and returns how many allocations they stood for.
+static uint64_t skip_windows(uint64_t now_ns)
 {
-    double before_asking = speed.peak * (double)SIGHT_EXCESS(asked_at_ns, speed.seen_ns);
-    return asked_at_ns && asked_at_ns < due_ns + SIGHT_MS && now_ns > asked_at_ns + 3 * wake_delay_ns &&
-           (double)sight_windows.allocations > (double)(speed.seen_allocations + 4096) + before_asking;
+    uint64_t skipped = 0;
+    for (struct sight_window *window = &sight_windows.current; window->start < sight_windows.allocations;) {
+        skipped += (window->end - window->start) * window->weight;
+        take_next_window(now_ns);
+    }
+    return skipped;
 }
 
-// The window has begun without the hook. It is moved here, and stands for any others that were passed.
-static void catch_up(uint64_t now_ns, uint64_t blind_ns, bool in_bulk_call)
+// The window has begun without the hook. Taking it here instead would favour slow code, where the program
+// spends its time, so unless it is only just missed, later windows stand in for it.
+static void catch_up(uint64_t now_ns, uint64_t asked_at_ns)
 {
-    // An overloaded machine makes the collector late again and again. The hook then stays on most of the
-    // time.
-    if (plan.next.start < sight_windows.allocations)
-        plan.steady_until_ns = now_ns + SIGHT_MIN(STEADY_PER_BLIND * blind_ns, SIGHT_SECOND);
-    uint64_t passed = 0;
-    struct sight_window late;
-    do {
-        late = sight_windows.current;
-        passed += (late.end - late.start) * late.weight;
-        if (plan.next.start >= sight_windows.allocations)
-            break;
-        take_next_window(now_ns);
-    } while (true);
-
+    struct sight_window *window = &sight_windows.current;
+    uint64_t overshoot = sight_windows.allocations - window->start;
+    if (overshoot < window->end - window->start && window->end + overshoot <= plan.next.start) {
+        window->start += overshoot;
+        window->end += overshoot;
+        return;
+    }
+    uint64_t blind_ns = now_ns - speed.seen_ns;
+    bool asked_in_time = asked_at_ns && asked_at_ns < due_ns + 4 * wake_delay_ns;
+    double before_asking = speed.peak * speed.caution * (double)SIGHT_EXCESS(asked_at_ns, speed.seen_ns);
+    // No safepoint came for long, and more was allocated than could have been before the collector asked.
+    bool in_bulk_call = asked_in_time && now_ns > asked_at_ns + 3 * wake_delay_ns &&
+                        (double)(sight_windows.allocations - speed.seen_allocations) > before_asking + 4096;
+    bool far = plan.next.start < sight_windows.allocations;
+    uint64_t skipped = skip_windows(now_ns);
     if (in_bulk_call) {
-        tell_missed(passed);
+        tell_missed(skipped);
         bool again = now_ns < plan.bulk_call_ns + 2 * plan.steady_ns;
         plan.bulk_call_ns = now_ns;
         plan.steady_ns = again ? SIGHT_MIN(plan.steady_ns * 4, 60 * SIGHT_SECOND) : SIGHT_SECOND / 4;
@@ -141,13 +162,12 @@ static void catch_up(uint64_t now_ns, uint64_t blind_ns, bool in_bulk_call)
         plan_afresh(now_ns);
         return;
     }
-    uint64_t length = late.end - late.start;
-    sight_windows.current =
-        (struct sight_window){ sight_windows.allocations, sight_windows.allocations + length,
-                               (passed + length / 2) / length, late.stride };
-    uint64_t overlap = SIGHT_EXCESS(sight_windows.current.end, plan.next.start);
-    plan.next.start += overlap;
-    plan.next.end += overlap;
+    plan.owed += skipped;
+    if (asked_in_time)
+        speed.caution = SIGHT_MIN(speed.caution * 1.15, 4.0);
+    // An overloaded machine makes the collector late again and again.
+    if (far)
+        plan.steady_until_ns = now_ns + SIGHT_MIN(STEADY_PER_BLIND * blind_ns, SIGHT_SECOND);
 }
 
 static void adjust_hook(void *unused)
@@ -158,13 +178,11 @@ static void adjust_hook(void *unused)
     uint64_t now_ns = sight_now_ns();
     uint64_t counted = sight_windows.allocations;
     sight_windows.allocations = sight_ruby_allocations();
-    bool in_bulk_call = was_in_bulk_call(now_ns, asked_ns);
-    uint64_t blind_ns = now_ns - speed.seen_ns;
-    observe(now_ns);
     if (sight_windows.allocations > SIGHT_MAX(counted, sight_windows.current.start))
-        catch_up(now_ns, blind_ns, in_bulk_call);
+        catch_up(now_ns, asked_ns);
     else if (now_ns > plan.made_ns + plan_age_max_ns)
         plan_afresh(now_ns);
+    observe(now_ns);
     sight_hook_set(hook, is_window_near());
     plan.polls++;
 
@@ -178,11 +196,14 @@ static void adjust_hook(void *unused)
 
 static struct sight_job job = { .run = adjust_hook };
 
-void sight_windows_advance(void)
+void sight_windows_advance(double change)
 {
+    plan.variety += (change - plan.variety) / 64;
     uint64_t now_ns = sight_now_ns();
     observe(now_ns);
+    speed.caution = SIGHT_MAX(speed.caution * 0.996, 1.0);
     take_next_window(now_ns);
+    repay(&plan.next);
     if (!is_window_near())
         sight_job_trigger(&job);
 }
@@ -204,7 +225,7 @@ bool sight_windows_start(struct sight_hook *new_hook, uint64_t every, void (*mis
     uint64_t now_ns = random_state = sight_now_ns();
     sight_windows.allocations = sight_ruby_allocations();
     // As if after a pause, so that a short session is sampled densely.
-    speed = (__typeof__(speed)){ now_ns, sight_windows.allocations, .ns = 50 * SIGHT_MS };
+    speed = (__typeof__(speed)){ now_ns, sight_windows.allocations, .ns = 50 * SIGHT_MS, .caution = 1.1 };
     plan = (__typeof__(plan)){ .opening_end = sight_windows.allocations + OPENING };
     plan_afresh(now_ns);
     if (every)

@@ -23,8 +23,9 @@ extern struct sight_windows sight_windows;
 // method has just made while the hook could not be set. False when Ruby has no room for a job.
 bool sight_windows_start(struct sight_hook *hook, uint64_t every, void (*missed)(uint64_t allocations));
 void sight_windows_stop(void);
-// Context: the hook, at the end of the current window.
-void sight_windows_advance(void);
+// Context: the hook, at the end of the current window. `change`, from 0 to 1, is how much it differed from
+// the one before.
+void sight_windows_advance(double change);
 // At a safepoint, about once a second.
 void sight_windows_review(void);
 // Context: the collector. Returns how long after `now_ns` it must be called again, or 0.
