@@ -201,7 +201,7 @@ void sight_windows_advance(double change)
     plan.variety += (change - plan.variety) / 64;
     uint64_t now_ns = sight_now_ns();
     observe(now_ns);
-    speed.caution = SIGHT_MAX(speed.caution * 0.996, 1.0);
+    speed.caution = SIGHT_MAX(speed.caution * 0.999, 1.0);
     take_next_window(now_ns);
     repay(&plan.next);
     if (!is_window_near())
