@@ -1,0 +1,14 @@
+# frozen_string_literal: true
+
+require_relative "../test_helper"
+require_relative "../torture/trial"
+
+# bin/torture also has the steps that can crash Ruby itself, and reports failures that do not recur.
+class TortureTest < RbsightTest
+  def test_random_mixes_run_as_they_do_unprofiled
+    ruby = Torture::Ruby.at(RUBY)
+    trials = (1..10).map { Torture::Trial.new(Torture::Mix.new(_1, ruby, rough: false), timeout: 120) }
+    trials.each { |trial| refute_equal :ours, trial.verdict, -> { trial.to_s } }
+    assert_includes trials.map(&:verdict), :passed
+  end
+end
