@@ -52,7 +52,7 @@ static bool transfer(struct tracer *tracer, const struct sight_instruction *step
 
 static bool perform(struct tracer *tracer, const struct sight_instruction *step)
 {
-    uint64_t source = tracer->registers[step->source];
+    uint64_t source = tracer->registers[step->source] + tracer->registers[step->index];
     switch (step->operation) {
     case SIGHT_OP_NOTHING:
     case SIGHT_OP_MASK:

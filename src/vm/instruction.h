@@ -11,11 +11,14 @@ enum {
     SIGHT_INSTRUCTION_MAX = 16,
 };
 
-// The operand is `source + value`. Addresses relative to the instruction are already absolute.
+// The operand is `source + index + value`. Addresses relative to the instruction are already absolute.
 enum sight_operation {
     SIGHT_OP_NOTHING,        // no effect on what is traced: padding, landing pads, saving and restoring
     SIGHT_OP_SET,            // target = operand
     SIGHT_OP_LOAD,           // target = `width` bytes at operand
+    SIGHT_OP_STORE,          // changes memory, and no register
+    SIGHT_OP_INSERT,         // target = source, with its low 16 bits replaced by value
+    SIGHT_OP_ADD_LOADED,     // target += the word at operand
     SIGHT_OP_SHIFT,          // target = source >> value
     SIGHT_OP_MASK,           // target = some bits of source
     SIGHT_OP_THREAD_POINTER, // target = the thread pointer
@@ -30,7 +33,7 @@ enum sight_operation {
 struct sight_instruction {
     enum sight_operation operation;
     uint64_t value;
-    uint8_t size, target, source, width;
+    uint8_t size, target, source, index, width;
     bool thread_relative; // x86-64's %fs prefix
 };
 

@@ -40,6 +40,16 @@ static bool decode_data(uint32_t word, sight_addr address, struct sight_instruct
         return is(out, SIGHT_OP_SET, bits(word, 16, 5) == 31 ? SIGHT_NO_REGISTER : bits(word, 16, 5), 0);
     if ((word & 0x7f800000) == 0x52800000) // movz
         return is(out, SIGHT_OP_SET, SIGHT_NO_REGISTER, bits(word, 5, 16) << 16 * bits(word, 21, 2));
+    if ((word & 0xffe00000) == 0xf2800000) // movk, into the low bits
+        return is(out, SIGHT_OP_INSERT, out->target, bits(word, 5, 16));
+    if ((word & 0xffe0fc00) == 0x8b000000 ||
+        (word & 0xffe0fc00) == 0xf8606800) { // add and ldr, by a register
+        out->index = (uint8_t)bits(word, 16, 5);
+        out->width = 8;
+        return is(out, word >> 28 == 8 ? SIGHT_OP_SET : SIGHT_OP_LOAD, base, 0);
+    }
+    if ((word & 0x3fc00000) == 0x39000000 || (word & 0x3fe00000) == 0x38000000) // str, stur
+        return is(out, SIGHT_OP_STORE, base, 0);
     if ((word & 0x7f800000) == 0x53000000 && bits(word, 10, 6) >= bits(word, 16, 6)) // ubfx, lsr
         return is(out, SIGHT_OP_SHIFT, base, bits(word, 16, 6));
     if ((word & 0x7f800000) == 0x12000000) // and
@@ -61,7 +71,9 @@ bool sight_instruction_decode_aarch64(const uint8_t *code, sight_addr address, s
 {
     uint32_t word;
     memcpy(&word, code, sizeof word);
-    *out = (struct sight_instruction){ .size = 4, .target = word & 31, .source = SIGHT_NO_REGISTER };
+    *out = (struct sight_instruction){
+        .size = 4, .target = word & 31, .source = SIGHT_NO_REGISTER, .index = SIGHT_NO_REGISTER
+    };
     if ((word & 0xfffff01f) == 0xd503201f) // nop, bti, pointer authentication
         return true;
     if ((word & 0x3e000000) == 0x28000000 && bits(word, 5, 5) == STACK_POINTER) // stp, ldp

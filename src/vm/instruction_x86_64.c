@@ -13,7 +13,7 @@ struct decoder {
     struct sight_instruction *out;
     uint8_t at, rex;
     bool relative; // the value counts from the instruction's end
-    bool indexed;  // the operand has an index register, which instructions here cannot express
+    bool indexed;  // the operand has a scaled index, which instructions here cannot express
     bool in_memory;
     uint8_t reg; // ModRM's middle field: a register, or more of the opcode
 };
@@ -57,7 +57,9 @@ static void next_operand(struct decoder *d)
     d->in_memory = mode != 3;
     if (has_sib) {
         uint8_t sib = next_byte(d);
-        d->indexed = (sib >> 3 & 7) != 4 || d->rex & REX_X;
+        uint8_t index = (sib >> 3 & 7) | (d->rex & REX_X ? 8 : 0);
+        d->out->index = index == 4 ? SIGHT_NO_REGISTER : index;
+        d->indexed = index != 4 && sib >> 6;
         base = sib & 7;
     }
     if (mode == 0 && base == 5) {
@@ -110,6 +112,17 @@ static bool arithmetic(struct decoder *d, unsigned size)
     return d->reg == 4 ? is(d, SIGHT_OP_MASK) : d->reg == 7 && !constant && is(d, SIGHT_OP_TEST);
 }
 
+static bool add(struct decoder *d, bool to_middle_field)
+{
+    if (!in_place(d)) {
+        d->out->target = d->reg;
+        return to_middle_field && !d->indexed && is(d, SIGHT_OP_ADD_LOADED);
+    }
+    d->out->index = d->reg;
+    d->out->target = to_middle_field ? d->reg : d->out->source;
+    return is(d, SIGHT_OP_SET);
+}
+
 static bool step_or_go(struct decoder *d)
 {
     if (in_place(d) && d->reg <= 1) {
@@ -137,9 +150,18 @@ static bool decode_data(struct decoder *d, unsigned opcode)
         return move(d, 0) && is(d, SIGHT_OP_SET);
     case 0x89: // mov, from the middle field
         if (!in_place(d))
-            return false;
+            return is(d, SIGHT_OP_STORE);
         out->source = d->reg;
         return is(d, SIGHT_OP_SET);
+    case 0xc7: // mov, of a constant
+        if (!in_place(d))
+            return false;
+        out->source = SIGHT_NO_REGISTER;
+        out->value = next_signed(d, 4);
+        return is(d, SIGHT_OP_SET);
+    case 0x01: // add
+    case 0x03:
+        return add(d, opcode == 0x03);
     case 0x31: // xor with itself
         if (!in_place(d) || out->source != d->reg)
             return false;
@@ -201,7 +223,7 @@ static bool decode(struct decoder *d, unsigned opcode)
 
 bool sight_instruction_decode_x86_64(const uint8_t *code, sight_addr address, struct sight_instruction *out)
 {
-    *out = (struct sight_instruction){ .source = SIGHT_NO_REGISTER };
+    *out = (struct sight_instruction){ .source = SIGHT_NO_REGISTER, .index = SIGHT_NO_REGISTER };
     struct decoder d = { .code = code, .out = out };
     if (!decode(&d, next_opcode(&d)) || d.at == SIGHT_INSTRUCTION_MAX)
         return false;

@@ -97,9 +97,12 @@ static uint32_t name_frames(struct sight_vm *vm, struct sight_catalog *catalog,
         bool top = i + 1 == raw->frames.count;
         if (raw->top_in_jit && top)
             frame.pc = 0;
+        if (i && i == raw->gap)
+            out->frames.items[out->frames.count++] =
+                (struct sight_landmark){ .frame = sight_intern_marker(catalog, SIGHT_MARKER_GAP) };
         struct sight_named_frame named = name_frame_at(vm, catalog, i, frame, &unchecked);
         // A frame that was replaced twice under the read, and so seemed to stand still.
-        if (named.mismatched && sight_stack_was_moving(raw))
+        if (named.mismatched && (sight_stack_was_moving(raw) || (top && raw->interrupted)))
             break;
         // Even a JIT saves the pc before it calls, so this address has come to mean another iseq.
         if (named.stray && !top && vm->gc_watched)
@@ -128,9 +131,9 @@ struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_c
     struct sight_named_stack out = { 0 };
     vm->landmarks.frames.count = vm->landmarks.bytecode = 0;
     sight_vm_bound_caches(vm);
-    if (!SIGHT_RESERVE(&vm->landmarks.frames, raw->frames.count) ||
+    if (!SIGHT_RESERVE(&vm->landmarks.frames, raw->frames.count + 1) ||
         !SIGHT_RESERVE(&vm->recent_frames, raw->frames.count) ||
-        !SIGHT_RESERVE(&vm->recent_stacks, raw->frames.count))
+        !SIGHT_RESERVE(&vm->recent_stacks, raw->frames.count + 1))
         return out;
     out.unknown_frames = name_frames(vm, catalog, raw);
     if (max_depth && vm->landmarks.frames.count > max_depth)

@@ -5,6 +5,7 @@
 
 #include "base/buffer.h"
 #include "native/landmarks.h"
+#include "vm/tls.h"
 #include "vm/vm.h"
 
 enum {
@@ -54,6 +55,7 @@ struct sight_vm {
     char version[32];
 
     sight_addr address, main_ractor, ec_global;
+    struct sight_tls_slot ec_slot;
     sight_addr symbol_table;     // 0 when its shape is unknown
     sight_addr shapes;           // only where class names need them
     sight_offset fiber_ec;       // where a fiber embeds its execution context
@@ -249,6 +251,10 @@ bool sight_vm_locate_version(struct sight_vm *vm, const struct sight_vm_image *i
 bool sight_vm_locate(struct sight_vm *vm, const struct sight_vm_image *image);
 void sight_vm_locate_gc(struct sight_vm *vm, const struct sight_vm_image *image);
 bool sight_vm_locate_symbols(struct sight_vm *vm, const struct sight_vm_image *image);
+
+// ---- tls.c
+
+void sight_vm_locate_ec_slot(struct sight_vm *vm, const struct sight_vm_image *image);
 
 // ---- calibrate.c
 

@@ -146,8 +146,10 @@ struct sight_vm *sight_vm_open(struct sight_memory *memory, const struct sight_v
                                struct sight_error *err)
 {
     struct sight_vm *vm = create(memory, err);
-    if (vm && attach(vm, image, err))
+    if (vm && attach(vm, image, err)) {
+        sight_vm_locate_ec_slot(vm, image);
         return vm;
+    }
     sight_vm_destroy(vm);
     return NULL;
 }
@@ -218,6 +220,11 @@ struct sight_vm *sight_vm_open_copy(struct sight_memory *memory, sight_addr orig
 sight_addr sight_vm_objspace(const struct sight_vm *vm)
 {
     return vm->gc.objspace;
+}
+
+struct sight_vm_anchors sight_vm_anchors(const struct sight_vm *vm)
+{
+    return (struct sight_vm_anchors){ vm->address, vm->gc.flags_address, vm->gc.during_bit };
 }
 
 const struct sight_layout *sight_vm_layout(const struct sight_vm *vm)

@@ -68,6 +68,15 @@ sight_addr sight_vm_objspace(const struct sight_vm *vm);
 void sight_vm_on_library(struct sight_vm *vm, const char *(*find)(void *context, sight_addr function),
                          void *context);
 
+// For a sampler that reads the VM by itself.
+struct sight_vm_anchors {
+    sight_addr vm;
+    sight_addr gc_flags; // 0 when this build hides them
+    unsigned during_gc_bit;
+};
+
+struct sight_vm_anchors sight_vm_anchors(const struct sight_vm *vm);
+
 struct sight_vm_gc {
     uint64_t count; // GC.count; 0 when this build hides it
     bool during;    // the collector is running now
@@ -94,6 +103,8 @@ struct sight_raw_stack {
     SIGHT_ARRAY(struct sight_raw_frame) frames; // root first
     SIGHT_ARRAY(sight_addr) labels;             // `self` of each Rbsight::Labels#apply frame, root first
     bool top_in_jit;                            // the top frame's pc is stale
+    bool interrupted;                           // the top frame may have been half pushed
+    size_t gap;                                 // frames are missing before this index, unless it is 0
     // The rest is filled by the readers below. Whoever builds a stack by hand may leave it zero.
     // For each frame, how many control frames with the `finish` flag it is or stands on since the frame
     // before: each began one call of vm_exec.
