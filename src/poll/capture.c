@@ -126,7 +126,8 @@ bool sight_capture_read(struct sight_capturer *capturer, struct sight_capture *c
     if (exact && task)
         return read_exactly(capturer, capture, thread, task, err);
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        if (sight_vm_sample_stack(vm, thread->ec, &capture->raw) && !(exact && capture->raw.torn))
+        if (sight_vm_sample_stack(vm, thread->ec, &capture->raw) &&
+            (!exact || sight_stack_stood_still(&capture->raw)))
             return true;
     }
     return false;

@@ -331,7 +331,8 @@ static void name_stack(struct sight_observer *observer, struct sight_observed *t
     thread->stack = named.stack;
     thread->labels = named.labels;
     thread->unreadable = !thread->captured;
-    thread->partial = named.unknown_frames || thread->capture.raw.torn;
+    thread->torn = named.torn;
+    thread->partial = named.unknown_frames || named.torn || thread->capture.raw.unsteady;
     thread->stale = thread->unreadable || thread->partial || sight_activity_runs(thread->activity);
     thread->captured = false;
 }

@@ -16,7 +16,8 @@ struct sight_observed {
     struct sight_watched_task *task;    // NULL in a core, and while it is parked under M:N
     uint64_t blocks;                    // its task's voluntary switches as last read; 0 when unknown
     bool unreadable;                    // its stack could not be read this time
-    bool partial;                       // it was torn, or has frames that could not be named
+    bool torn;                          // its stack lacks frames at the leaf
+    bool partial;                       // it changed under the read, or has frames that could not be named
 
     uint32_t sought_tid;
     bool awake;

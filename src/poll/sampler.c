@@ -25,9 +25,10 @@ struct sight_sampler {
     uint64_t interval_ns, last_ns, ticks;
     uint64_t late, unreadable; // samples lost since the last flush
     uint64_t failed_looks;     // in a row; they are no loss if the program turns out to have ended
+    uint64_t running, torn;    // samples of running threads, and those of them that lack their leaf
     uint64_t first_cpu_ns;
     uint32_t generation;
-    bool on_cpu, noted_foreign_threads;
+    bool on_cpu, noted_foreign_threads, noted_torn;
 };
 
 static struct sampled *sampled(struct sight_roster_thread *thread)
@@ -164,6 +165,8 @@ static void sample_thread(struct sight_sampler *sampler, struct sampled *thread)
     held->count += waits;
     held->samples += !thread->seen.unreadable;
     sampler->unreadable += thread->seen.unreadable;
+    sampler->running += sight_activity_runs(event.activity);
+    sampler->torn += sight_activity_runs(event.activity) && thread->seen.torn;
 }
 
 // The kernel no longer says how much CPU time a thread had when it ended, only what all of them had.
@@ -262,6 +265,20 @@ static void note_foreign_threads(struct sight_sampler *sampler)
         "Threads that run no Ruby code used much CPU time. Only the process's total counts it.");
 }
 
+static void note_torn_stacks(struct sight_sampler *sampler)
+{
+    enum {
+        NOTABLE_SAMPLES = 20,
+        NOTABLE_SHARE = 10 // one part in
+    };
+    if (sampler->noted_torn || sampler->torn < SIGHT_MAX(sampler->running / NOTABLE_SHARE, NOTABLE_SAMPLES))
+        return;
+    sampler->noted_torn = true;
+    sight_writer_note(sampler->stream->writer,
+                      "Over a tenth of the running stacks changed while they were read, so calls of about a "
+                      "microsecond count partly for their callers. --pause is exact.");
+}
+
 void sight_sampler_flush(struct sight_sampler *sampler)
 {
     struct sight_writer *writer = sampler->stream->writer;
@@ -273,6 +290,7 @@ void sight_sampler_flush(struct sight_sampler *sampler)
     sight_writer_loss(writer, LOSS_LATE, take(&sampler->late, UINT64_MAX));
     sight_writer_loss(writer, LOSS_UNREADABLE, take(&sampler->unreadable, UINT64_MAX));
     note_foreign_threads(sampler);
+    note_torn_stacks(sampler);
 }
 
 static void finish(struct sight_sampler *sampler)

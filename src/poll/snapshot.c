@@ -81,7 +81,7 @@ static bool add_thread(struct sight_profile *profile, sight_id process, const st
     if (seen->unreadable)
         event.stack = sight_intern_stack(&profile->catalog, 0,
                                          sight_intern_marker(&profile->catalog, SIGHT_MARKER_UNKNOWN));
-    else if (seen->capture.raw.torn)
+    else if (seen->torn)
         event.stack = sight_intern_stack(&profile->catalog, event.stack,
                                          sight_intern_marker(&profile->catalog, SIGHT_MARKER_GAP));
     if (!event.thread)

@@ -129,7 +129,12 @@ static bool is_handler(const struct sight_layout *layout, const struct sight_ise
     return iseq->type == layout->iseq_type.rescue || iseq->type == layout->iseq_type.ensure;
 }
 
-static bool append_label(struct sight_vm *vm, struct sight_iseq iseq, sight_addr owner,
+static bool is_another_method(const struct method *method, const struct sight_iseq *iseq)
+{
+    return method->function || (method->iseq && method->iseq != iseq->address);
+}
+
+static bool append_label(struct sight_vm *vm, struct sight_iseq iseq, const struct method *method,
                          struct sight_vm_function *out)
 {
     const struct sight_layout *layout = &vm->layout;
@@ -150,8 +155,10 @@ static bool append_label(struct sight_vm *vm, struct sight_iseq iseq, sight_addr
         else if (steps)
             sight_buffer_text(&vm->name, "block in ");
     }
-    if (iseq.type == layout->iseq_type.method)
-        out->provisional = !sight_vm_append_owner(vm, owner, &vm->name);
+    if (iseq.type == layout->iseq_type.method) {
+        out->provisional = !sight_vm_append_owner(vm, method->owner, &vm->name);
+        out->foreign = !method->owner || is_another_method(method, &iseq);
+    }
     return sight_vm_append_string(vm, iseq.label, &vm->name);
 }
 
@@ -160,15 +167,14 @@ static void name_ruby_code(struct sight_vm *vm, struct sight_catalog *catalog, c
 {
     const struct sight_layout *layout = &vm->layout;
     struct sight_iseq iseq = out->iseq;
-    out->mismatched = iseq.type == layout->iseq_type.method &&
-                      (method->function || (method->iseq && method->iseq != iseq.address));
+    out->mismatched = iseq.type == layout->iseq_type.method && is_another_method(method, &iseq);
     if (out->mismatched)
         return;
     for (int steps = 0; is_handler(layout, &iseq);) {
         if (!step_out(vm, &iseq, &steps))
             return;
     }
-    if (!append_label(vm, iseq, method->owner, out))
+    if (!append_label(vm, iseq, method, out))
         return;
     size_t name_size = vm->name.size;
     if (!sight_vm_append_string(vm, sight_vm_iseq_path(vm, &iseq), &vm->name))

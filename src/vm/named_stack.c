@@ -1,6 +1,10 @@
 // Turns a raw stack into an interned one.
 #include "vm/reader.h"
 
+enum {
+    NOTED_CALLS = 8 // nearer to the root, calls are too long to change under a read
+};
+
 struct sight_recent_frame {
     struct sight_raw_frame raw;
     struct sight_named_frame named;
@@ -68,6 +72,32 @@ static struct sight_named_frame name_frame_at(struct sight_vm *vm, struct sight_
     return recent->named;
 }
 
+struct moving_frame {
+    struct sight_raw_frame raw, caller;
+    size_t index;
+    bool steady, near_leaf;
+};
+
+// False when the frame cannot be trusted. Corrects `frame->raw`, and replaces `named`, which is the caller's.
+static bool name_moving_frame(struct sight_vm *vm, struct sight_catalog *catalog, struct moving_frame *frame,
+                              const struct sight_raw_stack **unchecked, struct sight_named_frame *named)
+{
+    bool old_caller = named->lease.old;
+    if (!frame->steady && !sight_vm_recall_entry(vm, frame->caller, &frame->raw) && !frame->raw.iseq)
+        return false;
+    *named = name_frame_at(vm, catalog, frame->index, frame->raw, unchecked);
+    if (!frame->steady)
+        return named->naming != SIGHT_NAMED_NOTHING && !named->foreign && !named->stray;
+    if (!frame->raw.iseq && frame->near_leaf && named->lease.epoch)
+        sight_vm_note_c_call(vm, frame->caller, frame->raw.method,
+                             (struct sight_lease){ vm->epoch, named->lease.old && old_caller });
+    // A frame that was replaced twice under the read seems to have stood still.
+    if ((named->mismatched || named->foreign) && frame->raw.iseq &&
+        sight_vm_recall_entry(vm, frame->caller, &frame->raw))
+        *named = name_frame_at(vm, catalog, frame->index, frame->raw, unchecked);
+    return !named->mismatched;
+}
+
 // `vm->recent_stacks` has room.
 static sight_id intern_landmarks(struct sight_vm *vm, struct sight_catalog *catalog)
 {
@@ -84,26 +114,37 @@ static sight_id intern_landmarks(struct sight_vm *vm, struct sight_catalog *cata
     return stack;
 }
 
-// Fills `vm->landmarks`, which has room, and gives the number of frames that have no name.
-static uint32_t name_frames(struct sight_vm *vm, struct sight_catalog *catalog,
-                            const struct sight_raw_stack *raw)
+// Fills `vm->landmarks`, which has room.
+static struct sight_named_stack name_frames(struct sight_vm *vm, struct sight_catalog *catalog,
+                                            const struct sight_raw_stack *raw)
 {
     struct sight_landmarks *out = &vm->landmarks;
-    uint32_t unknown = 0;
+    struct sight_named_stack result = { .torn = raw->torn };
     uint32_t entries = 0;
     const struct sight_raw_stack *unchecked = raw;
+    struct moving_frame frame = { 0 };
+    struct sight_named_frame named = { 0 };
     for (size_t i = 0; i < raw->frames.count; i++) {
-        struct sight_raw_frame frame = raw->frames.items[i];
+        frame =
+            (struct moving_frame){ raw->frames.items[i], frame.raw, i, i + raw->unsteady < raw->frames.count,
+                                   i + NOTED_CALLS >= raw->frames.count };
         bool top = i + 1 == raw->frames.count;
         if (raw->top_in_jit && top)
-            frame.pc = 0;
+            frame.raw.pc = 0;
         if (i && i == raw->gap)
             out->frames.items[out->frames.count++] =
                 (struct sight_landmark){ .frame = sight_intern_marker(catalog, SIGHT_MARKER_GAP) };
-        struct sight_named_frame named = name_frame_at(vm, catalog, i, frame, &unchecked);
-        // A frame that was replaced twice under the read, and so seemed to stand still.
-        if (named.mismatched && (sight_stack_was_moving(raw) || (top && raw->interrupted)))
+        bool trusted;
+        if (sight_stack_was_moving(raw)) {
+            trusted = name_moving_frame(vm, catalog, &frame, &unchecked, &named);
+        } else {
+            named = name_frame_at(vm, catalog, i, frame.raw, &unchecked);
+            trusted = !(named.mismatched && top && raw->interrupted);
+        }
+        if (!trusted) {
+            result.torn = true;
             break;
+        }
         // Even a JIT saves the pc before it calls, so this address has come to mean another iseq.
         if (named.stray && !top && vm->gc_watched)
             named = (struct sight_named_frame){ .naming = SIGHT_NAMED_NOTHING };
@@ -116,13 +157,13 @@ static uint32_t name_frames(struct sight_vm *vm, struct sight_catalog *catalog,
             fold(catalog, out, &landmark);
         if (named.naming == SIGHT_NAMED_NOTHING) {
             landmark.frame = sight_intern_marker(catalog, SIGHT_MARKER_UNKNOWN);
-            unknown++;
+            result.unknown_frames++;
         } else if (!out->bytecode) {
-            out->bytecode = frame.pc;
+            out->bytecode = frame.raw.pc;
         }
         out->frames.items[out->frames.count++] = landmark;
     }
-    return unknown;
+    return result;
 }
 
 struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_catalog *catalog,
@@ -135,7 +176,7 @@ struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_c
         !SIGHT_RESERVE(&vm->recent_frames, raw->frames.count) ||
         !SIGHT_RESERVE(&vm->recent_stacks, raw->frames.count + 1))
         return out;
-    out.unknown_frames = name_frames(vm, catalog, raw);
+    out = name_frames(vm, catalog, raw);
     if (max_depth && vm->landmarks.frames.count > max_depth)
         omit_middle(catalog, &vm->landmarks, max_depth);
     out.stack = intern_landmarks(vm, catalog);

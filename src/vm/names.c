@@ -29,6 +29,7 @@ void sight_vm_init_caches(struct sight_vm *vm)
     vm->methods = SIGHT_TABLE(struct sight_method_row, sizeof(sight_addr));
     vm->functions = SIGHT_TABLE(struct function_row, 2 * sizeof(sight_addr));
     vm->frames = SIGHT_TABLE(struct frame_row, sizeof(struct sight_raw_frame));
+    vm->usual = SIGHT_TABLE(struct sight_usual_row, sizeof(sight_addr));
 }
 
 void sight_vm_deinit_caches(struct sight_vm *vm)
@@ -38,6 +39,7 @@ void sight_vm_deinit_caches(struct sight_vm *vm)
     sight_table_deinit(&vm->methods);
     sight_table_deinit(&vm->functions);
     sight_table_deinit(&vm->frames);
+    sight_table_deinit(&vm->usual);
     sight_buffer_deinit(&vm->texts);
     sight_buffer_deinit(&vm->name);
     SIGHT_FREE(&vm->witnesses);
@@ -52,6 +54,7 @@ void sight_vm_forget(struct sight_vm *vm)
     sight_table_clear(&vm->methods);
     sight_table_clear(&vm->functions);
     sight_table_clear(&vm->frames);
+    sight_table_clear(&vm->usual);
     vm->witnesses.count = vm->recent_frames.count = vm->recent_stacks.count = 0;
 }
 
@@ -165,8 +168,11 @@ static void read_function(struct sight_vm *vm, struct sight_catalog *catalog, st
     vm->witnessing = false;
     row->witness_count = checkable ? (uint32_t)vm->witnesses.count - row->first_witness : 0;
     row->generation++;
-    if (row->function.naming != SIGHT_NAMED_NOTHING)
-        row->lease = grant(vm, ages);
+    if (row->function.naming == SIGHT_NAMED_NOTHING)
+        return;
+    row->lease = grant(vm, ages);
+    if (row->iseq && !row->function.foreign)
+        sight_vm_note_iseq_entry(vm, row->iseq, row->entry);
 }
 
 // Whether the row holds, after any check that is due.
@@ -199,7 +205,8 @@ static struct sight_named_frame describe(const struct sight_vm *vm, const struct
         .naming = is_dummy(vm, &function->iseq, pc) ? SIGHT_NAMED_HIDDEN : function->naming,
         .c_function = function->c_function,
         .lease = row->lease,
-        .mismatched = !row->entry && function->iseq.type == vm->layout.iseq_type.method,
+        .mismatched = function->foreign && function->iseq.type == vm->layout.iseq_type.method,
+        .foreign = function->foreign,
         .stray = pc && !sight_iseq_holds(&function->iseq, pc),
     };
 }

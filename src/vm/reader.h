@@ -74,7 +74,7 @@ struct sight_vm {
     uint64_t old_epoch; // the last in which that could happen to an old object
     bool gc_watched;
 
-    struct sight_table symbols, classes, methods, functions, frames;
+    struct sight_table symbols, classes, methods, functions, frames, usual;
     struct sight_buffer texts; // NUL-terminated, for `symbols` and `classes`
     SIGHT_ARRAY(struct sight_witness) witnesses;
     bool witnessing;
@@ -205,6 +205,7 @@ struct sight_method_row sight_vm_method(struct sight_vm *vm, sight_addr method);
 struct sight_vm_function {
     enum sight_naming naming;
     bool mismatched;  // the iseq and the method entry are sound, but of different methods
+    bool foreign;     // it is code of a method, and the entry is not that method's
     bool provisional; // its class has no name yet
     sight_id id;
     sight_addr c_function;
@@ -222,6 +223,7 @@ struct sight_named_frame {
     sight_addr c_function;
     struct sight_lease lease;
     bool mismatched; // its env was not that of its method
+    bool foreign;    // the same of a block, which may be so for good: a Ractor's has a copy of its envs
     bool stray;      // its pc is not in its iseq
 };
 
@@ -234,6 +236,21 @@ void sight_vm_init_caches(struct sight_vm *vm);
 void sight_vm_deinit_caches(struct sight_vm *vm);
 // Forgets everything once too much is remembered.
 void sight_vm_bound_caches(struct sight_vm *vm);
+
+// ---- moving.c
+
+struct sight_usual_row {
+    sight_addr place; // an iseq; or where a C method was called from: a pc, or another C method's entry
+    sight_addr entry;
+    struct sight_lease lease;
+    bool varies; // the last two calls were of different methods
+};
+
+void sight_vm_note_iseq_entry(struct sight_vm *vm, sight_addr iseq, sight_addr entry);
+void sight_vm_note_c_call(struct sight_vm *vm, struct sight_raw_frame caller, sight_addr entry,
+                          struct sight_lease lease);
+// Sets the frame's `method` to what was noted for it. False when nothing was.
+bool sight_vm_recall_entry(struct sight_vm *vm, struct sight_raw_frame caller, struct sight_raw_frame *frame);
 
 // ---- stack.c
 

@@ -6,8 +6,10 @@ enum {
     STACK_BYTES_MAX = 1 << 30,
     FRAMES_MAX = 1 << 20,
     VALUE_BYTES_MAX = 1 << 20, // envs beyond are fetched one by one, as those on the heap are
-    SPARE_FRAMES = 16,
-    SPARE_VALUE_BYTES = 1024,
+    SPARE_FRAMES = 32,
+    SPARE_VALUE_BYTES = 2048,
+    LEAF_FRAMES = 2 * SPARE_FRAMES,
+    LEAF_VALUE_BYTES = 2 * SPARE_VALUE_BYTES,
     ATTEMPTS = 4,
     ENV_DEPTH_MAX = 1024,
     STACKS_PER_BATCH = 64,
@@ -15,7 +17,8 @@ enum {
     ENV_TAG_MASK = 3,
     ENV_WORDS = 3,
     KNOWN_ENVS = 16,
-    STACK_READS = 5,
+    STILL_READS = 3,
+    MOVING_READS = 8,
 };
 
 struct extent {
@@ -35,8 +38,9 @@ struct sight_stack_trail {
 // One read's copies. Frames are numbered from the root, so from the end of their copies.
 struct capture {
     struct extent extent;
-    const uint8_t *frames_end, *again_end, *values;
+    const uint8_t *frames_end, *values;
     size_t value_bytes, depth;
+    size_t steady; // the envs of so many frames are their own
     sight_addr heap_envs[KNOWN_ENVS];
     uint64_t heap_env_words[KNOWN_ENVS][ENV_WORDS];
     size_t heap_env_count;
@@ -76,19 +80,57 @@ static bool same_word(const uint8_t *a, const uint8_t *b, sight_offset offset)
     return sight_word_at(a, offset) == sight_word_at(b, offset);
 }
 
-// A frame whose pc alone has moved is still there, but what stood on it is not.
-static size_t steady_depth(const struct sight_layout *layout, const struct capture *capture, size_t depth)
+static bool same_call(const struct sight_layout *layout, const uint8_t *a, const uint8_t *b)
 {
-    for (size_t i = 0; i < depth; i++) {
-        const uint8_t *first = frame_at(layout, capture->frames_end, i);
-        const uint8_t *second = frame_at(layout, capture->again_end, i);
-        if (!same_word(first, second, layout->frame.iseq) || !same_word(first, second, layout->frame.ep) ||
-            !same_word(first, second, layout->frame.self))
+    return same_word(a, b, layout->frame.iseq) && same_word(a, b, layout->frame.ep) &&
+           same_word(a, b, layout->frame.self);
+}
+
+// A frame whose pc alone has moved is still there, but what stood on it is not.
+static size_t steady_depth(const struct sight_layout *layout, const struct capture *capture,
+                           const uint8_t *later_end)
+{
+    for (size_t i = 0; i < capture->depth; i++) {
+        const uint8_t *frame = frame_at(layout, capture->frames_end, i);
+        const uint8_t *later = frame_at(layout, later_end, i);
+        if (!same_call(layout, frame, later))
             return i;
-        if (!same_word(first, second, layout->frame.pc))
+        if (!same_word(frame, later, layout->frame.pc))
             return i + 1;
     }
-    return depth;
+    return capture->depth;
+}
+
+// Frames that have returned stay in memory, so a copy can show new calls under the remains of old ones. Once
+// the earlier copy, which begins at frame `first`, shows that a caller has moved on, only frames that were
+// written since belong to it. C frames all look alike, and are judged by their callers when they are named.
+static size_t coherent_depth(const struct sight_layout *layout, const struct capture *capture,
+                             const uint8_t *earlier_end, size_t first, size_t *steady)
+{
+    bool moved_on = false;
+    for (size_t i = first; i < capture->depth; i++) {
+        const uint8_t *frame = frame_at(layout, capture->frames_end, i);
+        const uint8_t *earlier = frame_at(layout, earlier_end, i - first);
+        bool same = same_call(layout, frame, earlier);
+        if (moved_on && same && sight_word_at(frame, layout->frame.pc))
+            return i;
+        if (moved_on || !same)
+            *steady = SIGHT_MIN(*steady, i);
+        moved_on |= !same || !same_word(frame, earlier, layout->frame.pc);
+    }
+    return capture->depth;
+}
+
+static void judge_frames(const struct sight_layout *layout, struct capture *capture,
+                         const uint8_t *earlier_end, size_t first_earlier, const uint8_t *later_end)
+{
+    size_t depth = capture->depth;
+    capture->depth = coherent_depth(layout, capture, earlier_end, first_earlier, &capture->steady);
+    capture->steady = SIGHT_MIN(capture->steady, steady_depth(layout, capture, later_end));
+    // Nothing shows which of the frames on the root side were written first.
+    if (capture->steady <= first_earlier)
+        capture->depth = capture->steady;
+    capture->torn = capture->depth < depth;
 }
 
 enum outcome {
@@ -108,33 +150,45 @@ static size_t ask_heap_envs(const struct sight_stack_trail *trail, struct captur
     return trail->heap_env_count;
 }
 
-// Reads as much as the trail suggests, and a little more, in one system call.
+// Reads as much as the trail suggests, and a little more, in one system call. Each read in it takes a third
+// of a microsecond, and several times that while its pages are cold. So the leaf end of a running thread is
+// read again at once: the depth, between two copies of the frames, and then their envs.
 static enum outcome capture_once(struct sight_vm *vm, sight_addr ec, struct sight_stack_trail *trail,
                                  size_t spare, struct capture *capture)
 {
     const struct sight_layout *layout = &vm->layout;
     struct extent guess = trail->extent;
     size_t room = guess.end - guess.start;
-    size_t frame_bytes = SIGHT_MIN(guess.end - guess.cfp + spare * SPARE_FRAMES * layout->frame.size, room);
+    size_t frame_count = SIGHT_MIN((guess.end - guess.cfp) / layout->frame.size + spare * SPARE_FRAMES,
+                                   room / layout->frame.size);
+    size_t leaf_count = SIGHT_MIN(frame_count, spare * LEAF_FRAMES);
+    size_t frame_bytes = frame_count * layout->frame.size;
+    size_t leaf_bytes = leaf_count * layout->frame.size;
     size_t value_bytes =
         SIGHT_MIN(SIGHT_MIN(trail->value_bytes + spare * SPARE_VALUE_BYTES, room), (size_t)VALUE_BYTES_MAX);
-    uint8_t *bytes = sight_vm_scratch(vm, 2 * frame_bytes + value_bytes);
-    if (!bytes)
+    size_t root_value_bytes = SIGHT_EXCESS(value_bytes, spare * LEAF_VALUE_BYTES);
+    uint8_t *frames = sight_vm_scratch(vm, 2 * frame_bytes + leaf_bytes + value_bytes);
+    if (!frames)
         return FAILED;
-    uint8_t before[HEADER_MAX];
-    uint8_t after[HEADER_MAX];
-    struct sight_read reads[STACK_READS + KNOWN_ENVS] = {
-        { ec, before, header_size(layout) },
-        { guess.end - frame_bytes, bytes, frame_bytes },
-        { guess.start, bytes + 2 * frame_bytes, value_bytes },
-        { guess.end - frame_bytes, bytes + frame_bytes, frame_bytes },
-        { ec, after, header_size(layout) },
+    uint8_t *later = frames + frame_bytes;
+    uint8_t *earlier = later + frame_bytes;
+    uint8_t *values = earlier + leaf_bytes;
+    uint8_t header[HEADER_MAX];
+    struct sight_read reads[MOVING_READS + KNOWN_ENVS] = {
+        { ec, header, header_size(layout) },
+        { guess.start, values, value_bytes },
+        { guess.end - frame_bytes, frames, frame_bytes },
+        { guess.end - frame_bytes, earlier, leaf_bytes },
+        { ec, header, header_size(layout) },
+        { guess.end - frame_bytes, frames, leaf_bytes },
+        { guess.start + root_value_bytes, values + root_value_bytes, value_bytes - root_value_bytes },
+        { guess.end - frame_bytes, later, frame_bytes },
     };
-    size_t wanted = !room ? 1 : trail->moving ? STACK_READS : 3;
+    size_t wanted = !room ? 1 : trail->moving ? MOVING_READS : STILL_READS;
     *capture = (struct capture){ 0 };
     size_t done =
         vm->memory->read_many(vm->memory, reads, wanted + ask_heap_envs(trail, capture, reads + wanted));
-    if (!done || !parse_extent(layout, before, &trail->extent))
+    if (!done || !parse_extent(layout, header, &trail->extent))
         return FAILED;
 
     struct extent now = trail->extent;
@@ -148,20 +202,12 @@ static enum outcome capture_once(struct sight_vm *vm, sight_addr ec, struct sigh
     if (done < wanted)
         return FAILED;
     capture->heap_env_count = done - wanted;
-    capture->frames_end = bytes + frame_bytes;
-    capture->values = capture->again_end = bytes + 2 * frame_bytes;
+    capture->frames_end = frames + frame_bytes;
+    capture->values = values;
     capture->value_bytes = value_bytes;
-    capture->depth = (now.end - now.cfp) / layout->frame.size;
-    if (!trail->moving)
-        return CAPTURED;
-
-    struct extent later;
-    if (!parse_extent(layout, after, &later) || later.end != now.end)
-        return OUTGROWN;
-    size_t steady = steady_depth(layout, capture,
-                                 SIGHT_MIN(capture->depth, (later.end - later.cfp) / layout->frame.size));
-    capture->torn = steady < capture->depth;
-    capture->depth = steady;
+    capture->steady = capture->depth = (now.end - now.cfp) / layout->frame.size;
+    if (trail->moving)
+        judge_frames(layout, capture, earlier + leaf_bytes, frame_count - leaf_count, later + frame_bytes);
     return CAPTURED;
 }
 
@@ -258,34 +304,41 @@ static bool enters_interpreter(const struct sight_layout *layout, uint64_t flags
            (flags & layout->flag.magic_mask) != layout->flag.magic_dummy;
 }
 
+static bool is_c_method(const struct sight_layout *layout, uint64_t flags)
+{
+    return (flags & layout->flag.magic_mask) == layout->flag.magic_cfunc;
+}
+
+static bool env_fits(const struct sight_layout *layout, uint64_t flags, struct sight_raw_frame raw)
+{
+    return flags && (raw.iseq ? !is_c_method(layout, flags) : flags & layout->flag.cframe);
+}
+
 static bool copy_frames(struct sight_vm *vm, const struct capture *capture, struct sight_raw_stack *stack)
 {
     const struct sight_layout *layout = &vm->layout;
     if (!SIGHT_RESERVE(&stack->frames, capture->depth) || !SIGHT_RESERVE(&stack->finishes, capture->depth))
         return false;
     unsigned finishes = 0;
+    bool steady = true;
     for (size_t i = 0; i < capture->depth; i++) {
         const uint8_t *frame = frame_at(layout, capture->frames_end, i);
         struct sight_frame_env env = vm->frame_envs.items[i];
         struct sight_raw_frame raw = { sight_word_at(frame, layout->frame.iseq),
                                        sight_word_at(frame, layout->frame.pc), env.method };
-        bool c_method = (env.flags & layout->flag.magic_mask) == layout->flag.magic_cfunc;
+        steady &= i < capture->steady && (!stack->trail->moving || env_fits(layout, env.flags, raw));
+        bool c_method = steady ? is_c_method(layout, env.flags) : !raw.iseq;
         bool in_jit = !c_method && i + 1 == capture->depth && sight_word_at(frame, layout->frame.jit_return);
-        // The env was not this frame's at the moment of its read.
-        if (stack->trail->moving &&
-            (!env.flags || (c_method && raw.iseq) || (!(env.flags & layout->flag.cframe) && !raw.iseq))) {
-            stack->torn = true;
-            break;
-        }
         finishes += enters_interpreter(layout, env.flags) && (raw.pc || in_jit);
         if (c_method) {
             raw.iseq = raw.pc = 0;
-            if (sight_vm_method(vm, raw.method).applies_labels &&
+            if (steady && sight_vm_method(vm, raw.method).applies_labels &&
                 !SIGHT_PUSH(&stack->labels, sight_word_at(frame, layout->frame.self)))
                 return false;
-        } else if (env.flags & layout->flag.cframe || !raw.iseq || (!raw.pc && !in_jit)) {
+        } else if ((steady && env.flags & layout->flag.cframe) || !raw.iseq || (!raw.pc && !in_jit)) {
             continue;
         }
+        stack->unsteady += !steady;
         stack->top_in_jit = in_jit;
         stack->frames.items[stack->frames.count++] = raw;
         stack->finishes.items[stack->finishes.count++] = (uint8_t)SIGHT_MIN(finishes, (unsigned)UINT8_MAX);
@@ -311,7 +364,7 @@ static bool leave_trail(const struct sight_layout *layout, const struct capture 
 
 static bool read_stack(struct sight_vm *vm, sight_addr ec, struct sight_raw_stack *stack, bool moving)
 {
-    stack->frames.count = stack->labels.count = stack->finishes.count = 0;
+    stack->frames.count = stack->labels.count = stack->finishes.count = stack->unsteady = 0;
     stack->top_in_jit = stack->torn = false;
     if (!stack->trail && !(stack->trail = calloc(1, sizeof *stack->trail)))
         return false;
@@ -352,8 +405,8 @@ bool sight_stack_was_moving(const struct sight_raw_stack *stack)
 
 static const struct sight_stack_trail *whole_trail(const struct sight_raw_stack *stack)
 {
-    return stack->trail && stack->trail->ec && stack->trail->frames.count && !stack->torn ? stack->trail
-                                                                                          : NULL;
+    const struct sight_stack_trail *trail = stack->trail;
+    return trail && trail->ec && trail->frames.count && sight_stack_stood_still(stack) ? trail : NULL;
 }
 
 static void compare_stacks(struct sight_vm *vm, struct sight_raw_stack *const *stacks, size_t count,

@@ -109,15 +109,20 @@ struct sight_raw_stack {
     // For each frame, how many control frames with the `finish` flag it is or stands on since the frame
     // before: each began one call of vm_exec.
     SIGHT_ARRAY(uint8_t) finishes;
-    bool torn;                       // frames that changed under the read were left off the leaf end
+    bool torn;       // frames that changed under the read were left off the leaf end
+    size_t unsteady; // so many frames at that end came or went meanwhile: their `method` may be another's
     struct sight_stack_trail *trail; // what the last read saw: keep one stack for each thread
 };
 
 // Reads the stack of an execution context that is not running.
 bool sight_vm_read_stack(struct sight_vm *vm, sight_addr ec, struct sight_raw_stack *stack);
-// The same for one that may be running. It reads the frames twice in one system call, and keeps the root-side
-// part that stood still.
+// The same for one that may be running. It reads the frames three times in one system call, and keeps
+// those that belong together.
 bool sight_vm_sample_stack(struct sight_vm *vm, sight_addr ec, struct sight_raw_stack *stack);
+static inline bool sight_stack_stood_still(const struct sight_raw_stack *stack)
+{
+    return !stack->torn && !stack->unsteady;
+}
 // Sets `changed[i]` unless the execution context last read into `stacks[i]` still has the same frames.
 // One batch of reads serves all. It does not notice that a thread has switched to another fiber's context.
 void sight_vm_stacks_changed(struct sight_vm *vm, struct sight_raw_stack *const *stacks, size_t count,
@@ -145,6 +150,7 @@ enum sight_naming sight_vm_name_frame(struct sight_vm *vm, struct sight_catalog 
 struct sight_named_stack {
     sight_id stack, labels;
     uint32_t unknown_frames; // how many could not be named, and stand as SIGHT_MARKER_UNKNOWN
+    bool torn;               // frames of a running thread were left off the leaf end
 };
 
 // Names, folds and hides the frames, and interns the result. A stack deeper than `max_depth` (0: no limit)
