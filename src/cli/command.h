@@ -78,5 +78,8 @@ bool sight_option_integer(const struct sight_arguments *arguments, const char *n
 bool sight_option_number(const struct sight_arguments *arguments, const char *name, double lowest,
                          double highest, double *value, struct sight_error *err);
 
+// Whether `fd` is a terminal that takes escape sequences, and whether text for it may have colours too.
+bool sight_takes_escapes(int fd);
+bool sight_wants_color(int fd);
 // One line on stderr, with control characters made harmless.
 __attribute__((format(printf, 1, 2))) void sight_warn(const char *format, ...);

@@ -1,6 +1,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "base/version.h"
@@ -23,6 +24,18 @@ void sight_warn(const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     print_line("rbsight: ", text);
+}
+
+bool sight_takes_escapes(int fd)
+{
+    const char *terminal = getenv("TERM");
+    return isatty(fd) && !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+bool sight_wants_color(int fd)
+{
+    const char *no_color = getenv("NO_COLOR");
+    return sight_takes_escapes(fd) && !(no_color && *no_color);
 }
 
 static const struct sight_command *find_command(const char *name, struct sight_error *err)

@@ -72,16 +72,9 @@ void sight_output_discard(const struct sight_output *output)
         unlink(output->path);
 }
 
-static bool wants_color(void)
-{
-    const char *no_color = getenv("NO_COLOR");
-    const char *terminal = getenv("TERM");
-    return isatty(STDERR_FILENO) && !(no_color && *no_color) && !(terminal && strcmp(terminal, "dumb") == 0);
-}
-
 static bool summarize(const struct sight_output *output, struct sight_buffer *text, struct sight_error *err)
 {
-    struct sight_view_options options = { .color = wants_color() };
+    struct sight_view_options options = { .color = sight_wants_color(STDERR_FILENO) };
     struct sight_profile profile = { 0 };
     struct sight_view view = { 0 };
     const struct sight_format *summary = sight_format_pick("summary", NULL, err);

@@ -136,7 +136,7 @@ static int record_process(struct session *session, struct sight_error *err)
 {
     struct sight_output *output = &session->child.output;
     char title[PATH_MAX];
-    session->shows_progress = !session->quiet && isatty(STDERR_FILENO);
+    session->shows_progress = !session->quiet && sight_takes_escapes(STDERR_FILENO);
     session->recorder = sight_record_process(&session->options, session->pid, err);
     if (!session->recorder)
         return -1;
@@ -163,7 +163,7 @@ static int record_command(struct session *session, const struct sight_arguments 
         return -1;
     sight_raise_file_limit();
     // A line that is drawn again and again would run into the command's own output.
-    session->shows_progress = !session->quiet && isatty(STDERR_FILENO) && !isatty(STDOUT_FILENO);
+    session->shows_progress = !session->quiet && sight_takes_escapes(STDERR_FILENO) && !isatty(STDOUT_FILENO);
     if (!session->quiet && isatty(STDERR_FILENO) && !session->shows_progress)
         sight_warn("recording process %d until it ends", child->pid);
     bool ok = sight_recorder_follow(session->recorder, child->pid, err) && record_and_report(session, err);

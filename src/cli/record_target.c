@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 
@@ -129,10 +128,4 @@ void sight_catch_interrupts(void)
 bool sight_interrupted(void)
 {
     return interrupted;
-}
-
-bool sight_wants_color(int fd)
-{
-    const char *no_color = getenv("NO_COLOR");
-    return isatty(fd) && !(no_color && *no_color);
 }

@@ -37,5 +37,3 @@ void sight_raise_file_limit(void);
 // From now on SIGINT, SIGTERM and SIGHUP only set what sight_interrupted returns.
 void sight_catch_interrupts(void);
 bool sight_interrupted(void);
-// Whether text for `fd` may have colours.
-bool sight_wants_color(int fd);

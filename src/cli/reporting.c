@@ -73,15 +73,12 @@ static bool parse_window(struct sight_view_options *options, const struct sight_
 bool sight_view_options_parse(struct sight_view_options *options, const struct sight_arguments *arguments,
                               const char *output, struct sight_error *err)
 {
-    const char *no_color = getenv("NO_COLOR");
-    const char *terminal = getenv("TERM");
     const char *metric = sight_option_text(arguments, "metric");
     *options = (struct sight_view_options){
         .lines = sight_option_given(arguments, "lines"),
         .method = sight_option_text(arguments, "method"),
         .thread_glob = sight_option_text(arguments, "thread"),
-        .color = sight_is_terminal(output) && !(no_color && *no_color) &&
-                 !(terminal && strcmp(terminal, "dumb") == 0),
+        .color = is_stdout(output) && sight_wants_color(STDOUT_FILENO),
     };
     return (!metric || sight_metric_parse(metric, &options->metric, err)) &&
            sight_option_integer(arguments, "pid", 1, UINT32_MAX, &options->pid, err) &&

@@ -41,8 +41,7 @@ static bool print(const char *text, struct sight_error *err)
 
 static void enter_screen(struct top *top)
 {
-    const char *terminal = getenv("TERM");
-    top->on_terminal = isatty(STDOUT_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+    top->on_terminal = sight_takes_escapes(STDOUT_FILENO);
     if (!top->on_terminal)
         return;
     top->view.color = sight_wants_color(STDOUT_FILENO);
