@@ -46,6 +46,11 @@ void sight_program_init(struct sight_program *program, pid_t pid);
 void sight_program_deinit(struct sight_program *program);
 enum sight_fate sight_program_fate(const struct sight_program *program);
 
+// The same number for a program and all its forks, until they exec; 0 when it cannot be read.
+uint64_t sight_process_lineage(pid_t pid);
+// The lineage of a fork that has outlived its parent, and otherwise 0.
+uint64_t sight_process_orphan_lineage(const struct sight_process_facts *process);
+
 // Finds the processes that were born since it last looked. All zeros finds every process at first.
 struct sight_births {
     SIGHT_ARRAY(struct sight_process_facts) found; // may repeat some of the last call's

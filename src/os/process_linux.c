@@ -27,17 +27,21 @@ static long number_in(int fd, const char *heading, int base)
     return number;
 }
 
-static bool is_exiting(pid_t pid)
+enum {
+    FLAGS_FIELD = 9,
+    STACK_START_FIELD = 28,
+    EXITING = 4,      // PF_EXITING
+    FORKED_ONLY = 64, // PF_FORKNOEXEC
+};
+
+// `absent` when the process is gone.
+static uint64_t stat_number(pid_t pid, int field, uint64_t absent)
 {
-    enum {
-        FLAGS_FIELD = 9,
-        EXITING = 4 // PF_EXITING
-    };
     struct sight_buffer text = { 0 };
     bool found = sight_procfs_take(sight_procfs_open("%d/stat", pid), &text);
-    unsigned long flags = strtoul(sight_procfs_stat_field(sight_buffer_string(&text), FLAGS_FIELD), NULL, 10);
+    uint64_t number = strtoull(sight_procfs_stat_field(sight_buffer_string(&text), field), NULL, 10);
     sight_buffer_deinit(&text);
-    return !found || (flags & EXITING);
+    return found ? number : absent;
 }
 
 bool sight_process_facts(pid_t pid, struct sight_process_facts *facts)
@@ -47,7 +51,7 @@ bool sight_process_facts(pid_t pid, struct sight_process_facts *facts)
     const char *text = sight_buffer_string(&buffer);
     char state = *sight_procfs_after(text, "\nState:\t");
     // An exiting process drops its memory well before it becomes a zombie. Kernel threads never had any.
-    bool exiting = found && !strstr(text, "\nVmSize:") && is_exiting(pid);
+    bool exiting = found && !strstr(text, "\nVmSize:") && stat_number(pid, FLAGS_FIELD, EXITING) & EXITING;
     *facts = (struct sight_process_facts){
         .pid = (pid_t)number_after(text, "\nTgid:"),
         .inner_pid = pid,
@@ -61,6 +65,20 @@ bool sight_process_facts(pid_t pid, struct sight_process_facts *facts)
         facts->inner_pid = (pid_t)strtol(at + 1, &at, 10);
     sight_buffer_deinit(&buffer);
     return found && facts->pid;
+}
+
+// Each exec puts the stack at a new random address.
+uint64_t sight_process_lineage(pid_t pid)
+{
+    return stat_number(pid, STACK_START_FIELD, 0);
+}
+
+uint64_t sight_process_orphan_lineage(const struct sight_process_facts *process)
+{
+    if (!(stat_number(process->pid, FLAGS_FIELD, 0) & FORKED_ONLY))
+        return 0;
+    uint64_t lineage = sight_process_lineage(process->pid);
+    return lineage == sight_process_lineage(process->parent) ? 0 : lineage;
 }
 
 uint64_t sight_process_age_ns(pid_t pid)

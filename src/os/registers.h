@@ -9,6 +9,7 @@ struct sight_task_registers {
     uint64_t pc, sp;
     uint64_t dwarf[32];
     uint32_t known; // a bit for each of `dwarf`
+    bool computing; // it was in no system call; only x86-64 tells
 };
 
 // From the kernel's NT_PRSTATUS register set. False when that has another machine's size.

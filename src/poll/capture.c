@@ -46,18 +46,24 @@ static void copy_machine_stack(struct sight_capturer *capturer, struct sight_cap
     capture->machine = sight_native_capture(capturer->native, registers, start, &capture->machine_bytes);
 }
 
-static bool read_from_core(struct sight_capturer *capturer, struct sight_capture *capture,
-                           const struct sight_vm_thread *thread)
+const struct sight_task_registers *sight_registers_in_core(const struct sight_core *core,
+                                                           const struct sight_vm_thread *thread)
 {
-    const struct sight_core *core = capturer->target->core;
     const struct sight_core_thread *found = NULL;
     SIGHT_EACH (native_thread, &core->threads) {
         if (native_thread->tid == (pid_t)thread->tid ||
             (!found && thread->main && native_thread->tid == core->pid))
             found = native_thread;
     }
-    if (capturer->native && found && found->registers.known)
-        copy_machine_stack(capturer, capture, &found->registers);
+    return found && found->registers.known ? &found->registers : NULL;
+}
+
+static bool read_from_core(struct sight_capturer *capturer, struct sight_capture *capture,
+                           const struct sight_vm_thread *thread)
+{
+    const struct sight_task_registers *registers = sight_registers_in_core(capturer->target->core, thread);
+    if (capturer->native && registers)
+        copy_machine_stack(capturer, capture, registers);
     return sight_vm_read_stack(capturer->target->vm, thread->ec, &capture->raw);
 }
 

@@ -43,3 +43,7 @@ bool sight_capture_read(struct sight_capturer *capturer, struct sight_capture *c
                         struct sight_error *err);
 struct sight_named_stack sight_capture_name(struct sight_capturer *capturer, struct sight_capture *capture);
 void sight_capture_deinit(struct sight_capture *capture);
+
+// NULL when the core has none for that thread.
+const struct sight_task_registers *sight_registers_in_core(const struct sight_core *core,
+                                                           const struct sight_vm_thread *thread);

@@ -280,6 +280,11 @@ static void check_parked(struct sight_observer *observer)
 
 static bool is_working(struct sight_observer *observer, struct sight_observed *thread)
 {
+    if (observer->target->core) {
+        const struct sight_task_registers *registers =
+            sight_registers_in_core(observer->target->core, &thread->listed.vm);
+        return registers && registers->computing;
+    }
     struct sight_watched_task *task = thread->task;
     if (!task)
         return false;

@@ -8,6 +8,7 @@ enum {
     STEP_MAX_MS = 50,
     CHECK_INTERVAL_MS = 100, // for exits and execs
     SEARCH_INTERVAL_MS = 10, // the same while children are followed, or a process is no Ruby yet
+    BIRTH_ERROR_MS = 10,     // the kernel gives it in whole ticks
     RETRY_MIN_MS = 2,
     RETRY_MAX_MS = 2000,
     REFUSAL_PATIENCE_MS = 500, // a VM that is still booting can fail its checks
@@ -19,6 +20,7 @@ struct member {
     pid_t parent;                // 0 once it is known not to share its memory
     uint64_t since_ns;           // when its program was first seen
     uint64_t retry_ns;           // UINT64_MAX once it is known to be unreadable
+    uint64_t lineage;            // once it is attached
     struct sight_error refusal;
 };
 
@@ -95,6 +97,7 @@ static bool attach(struct sight_recorder *recorder, struct member *member, struc
         return false;
     }
     member->stream = stream;
+    member->lineage = sight_process_lineage(member->program.pid);
     member->refusal.code = SIGHT_OK;
     recorder->ever_attached++;
     return true;
@@ -221,9 +224,27 @@ static bool follows_children(const struct sight_recorder *recorder, const struct
            (recorder->options.through_wrappers && !member->stream && member->retry_ns != UINT64_MAX);
 }
 
+// A daemon's parent is gone within a millisecond. An older one is left out: it may be the members' master.
+static bool is_daemon_of_member(const struct sight_recorder *recorder,
+                                const struct sight_process_facts *process)
+{
+    uint64_t lineage = recorder->options.children ? sight_process_orphan_lineage(process) : 0;
+    SIGHT_EACH (member, &recorder->members) {
+        if (lineage && member->lineage == lineage &&
+            sight_process_age_ns(process->pid) <
+                sight_now_ns() - member->since_ns + BIRTH_ERROR_MS * SIGHT_MS)
+            return true;
+    }
+    return false;
+}
+
 static void find_children(struct sight_recorder *recorder)
 {
     sight_births_update(&recorder->births);
+    SIGHT_EACH (child, &recorder->births.found) {
+        if (!find_member(recorder, child->parent) && is_daemon_of_member(recorder, child))
+            recorder->out_of_memory |= !add_member(recorder, child->pid, 0);
+    }
     // Again until none is new, since a child can be listed before its parent.
     for (size_t before = 0; before != recorder->members.count;) {
         before = recorder->members.count;

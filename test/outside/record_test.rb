@@ -151,6 +151,24 @@ class RecordTest < OutsideTest
     assert_equal 3, report_json(record(target.pid, "-d", "0.6", "-s"))["processes"].size
   end
 
+  def test_a_daemon_is_followed_though_its_parent_is_gone_at_once
+    target = start_ruby(<<~RUBY)
+      def serve; $stdin.gets; end
+      ready
+      $stdin.gets
+      fork { fork { puts "daemon"; serve }; exit! }
+      sleep
+    RUBY
+    recorder = start_recording(target.pid, "-s", "-q", "-r", "20")
+    Process.kill("STOP", recorder.pid)
+    target.input.puts
+    assert_equal "daemon", read_line(target)
+    sleep 0.1
+    Process.kill("CONT", recorder.pid)
+
+    assert wait_until("the daemon") { rbsight("report", "out.rbsight", "-f", "collapsed", "--metric", "wall").out.include?("Object#serve") }
+  end
+
   def test_blocked_threads_are_not_read_again
     strace = installed!("strace")
     target = start_ruby("200.times { Thread.new { sleep } }; settle; #{BUSY}")

@@ -114,6 +114,23 @@ class SnapshotTest < OutsideTest
     end
   end
 
+  def test_a_core_tells_native_threads_from_blocked_ones
+    skip "only the cores of x86-64 tell" unless RUBY_PLATFORM.include?("x86_64")
+    pid = start_ruby(<<~RUBY).pid
+      require "zlib"
+      data = Random.bytes(1 << 22)
+      named("packer") { loop { Zlib.deflate(data) } }
+      sleep 0.05
+      ready
+      $stdin.gets
+    RUBY
+    report = wait_until("a core from the middle of the work") do
+      core_snapshot(gcore(pid)).then { _1 if thread_named(_1, "packer")["state"] == "native" }
+    end
+
+    assert_equal "io", thread_named(report, "main")["state"]
+  end
+
   def test_a_core_from_the_kernel_whole_and_cut
     skip "cores go elsewhere on this machine" if File.read("/proc/sys/kernel/core_pattern").match?(%r{\A[|/@]})
     skip "cores are forbidden here" unless Process.getrlimit(:CORE).last == Process::RLIM_INFINITY
