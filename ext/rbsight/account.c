@@ -16,6 +16,7 @@ struct sight_account *sight_account_of(struct sight_tracked *thread)
         .ractor_name = account->ractor_name,
     };
     account->spells_until_ns = account->polled_ns = account->inspected_ns = thread->started_ns;
+    account->polled_phase = thread->phase == SIGHT_PHASE_HOLDING ? SIGHT_PHASE_HOLDING : SIGHT_PHASE_RELEASED;
     return thread->account = account;
 }
 
@@ -57,7 +58,7 @@ static void read_origin(struct sight_tracked *thread, struct sight_account *acco
         !sight_vm_read_thread(vm, thread->address, &seen) ||
         !sight_vm_thread_origin(vm, &seen, path, sizeof path, &origin.first_line))
         return;
-    origin.name = sight_intern_string(&sight_stacks_catalog, "block");
+    origin.name = sight_intern_string(&sight_stacks_catalog, "<block>");
     origin.file = sight_intern_string(&sight_stacks_catalog, path);
     account->info.origin = sight_intern_function(&sight_stacks_catalog, origin);
 }

@@ -108,7 +108,7 @@ bool sight_waiting_stack(struct sight_tracked *thread, struct sight_named_stack 
     struct sight_account *account = thread->account;
     uint64_t released_ns = thread->released_ns;
     // Ruby 3.1's poller keeps the place up to date itself.
-    if (SIGHT_HAS_GVL_HOOKS && account->waiting_for != released_ns) {
+    if (account->waiting_for != released_ns && SIGHT_HAS_GVL_HOOKS) {
         if (!sight_stacks_read(thread, still_in_wait, released_ns, &account->places[SIGHT_PLACE_WAITING]))
             return false;
         account->waiting_for = released_ns;

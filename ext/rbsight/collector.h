@@ -8,7 +8,7 @@
 // allocate or call Ruby until it unlocks.
 void sight_collector_lock(void);
 void sight_collector_unlock(void);
-// False when the lock could not be had within a second.
+// False when the lock could not be had within five seconds.
 bool sight_collector_try_lock(void);
 
 // Context: gvl, without the lock.
@@ -23,5 +23,7 @@ void sight_collector_forked(void);
 void sight_collector_configure(const struct sight_options *options);
 // Hands all that has happened until `now_ns` to the sessions. At a `boundary`, nothing is held back.
 void sight_collector_settle(uint64_t now_ns, bool boundary);
+// Puts the next flush off, so that what has just been written is the last of a process that is about to end.
+void sight_collector_delay_flush(uint64_t now_ns);
 // The CPU time of the collector and the signal handler, in this process so far.
 uint64_t sight_collector_overhead_ns(void);

@@ -37,7 +37,7 @@ void sight_collector_lock(void)
 
 bool sight_collector_try_lock(void)
 {
-    struct timespec deadline = sight_timespec(sight_clock_ns(CLOCK_REALTIME) + SIGHT_SECOND);
+    struct timespec deadline = sight_timespec(sight_clock_ns(CLOCK_REALTIME) + 5 * SIGHT_SECOND);
     return pthread_mutex_timedlock(&lock, &deadline) == 0;
 }
 
@@ -99,6 +99,10 @@ void sight_collector_configure(const struct sight_options *options)
 
 void sight_collector_settle(uint64_t now_ns, bool boundary)
 {
+    SIGHT_EACH_THREAD (thread) {
+        if (boundary)
+            sight_thread_charge(thread);
+    }
     if (boundary && polls_gvl())
         sight_gvl_poll(now_ns, rate_hz);
     sight_drain(now_ns);
@@ -115,6 +119,11 @@ void sight_collector_settle(uint64_t now_ns, bool boundary)
     };
     if (rss.weight)
         sight_sessions_write(NULL, &rss, 0, 0);
+}
+
+void sight_collector_delay_flush(uint64_t now_ns)
+{
+    next_flush_ns = now_ns + flush_interval_ns;
 }
 
 static void renew_catalog(uint64_t now_ns)

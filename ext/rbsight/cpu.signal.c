@@ -71,7 +71,7 @@ void sight_cpu_sample(struct sight_carrier *carrier, void *context, struct sight
     if (atomic_exchange(&carrier->sampling, true))
         return;
     struct sight_tracked *thread = carrier->thread;
-    if (sight_shared.running && thread && thread->carrier == carrier && thread->object &&
+    if (sight_shared.running && !carrier->muted && thread && thread->carrier == carrier && thread->object &&
         thread->phase != SIGHT_PHASE_ENDED) {
         request.kind = SIGHT_CAPTURE_CPU;
         request.time_ns = sight_now_ns();

@@ -113,7 +113,7 @@ static struct sight_job job = { .run = after_unhooked_pause };
 
 static void mark(void)
 {
-    if (!sight_shared.running || !page_bytes || !rb_during_gc())
+    if (!sight_shared.running || !page_bytes)
         return;
     heap_pages = rb_gc_stat(keys.pages);
     if (in_hooked_step || unhooked_ns)

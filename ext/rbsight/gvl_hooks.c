@@ -10,25 +10,41 @@
 #include "safepoints.h"
 #include "threads.h"
 
-#if !SIGHT_HAS_THREAD_SCHEDULER
-// Before Ruby 3.3, only this event says which Thread a native thread is about to run.
-static void thread_begins(rb_event_flag_t event, VALUE data, VALUE object, ID method, VALUE klass)
+#if !SIGHT_HAS_GVL_HOOKS
+// The end is only told of when the thread's block returns; the poller finds the others.
+#define THREAD_EVENTS (RUBY_EVENT_THREAD_BEGIN | RUBY_EVENT_THREAD_END)
+static void on_thread_event(rb_event_flag_t event, VALUE data, VALUE object, ID method, VALUE klass)
 {
-    (void)event, (void)data, (void)method, (void)klass;
+    (void)data, (void)method, (void)klass;
     if (!sight_shared.running)
         return;
-    struct sight_tracked *thread = SIGHT_HAS_GVL_HOOKS ? sight_thread_current() : sight_thread_find(object);
+    struct sight_tracked *thread = sight_thread_find(object);
+    if (event == RUBY_EVENT_THREAD_END) {
+        if (thread) {
+            sight_thread_leave_carrier(thread);
+            thread->returned_ns = sight_now_ns();
+        }
+        return;
+    }
+    struct sight_carrier *carrier = sight_carrier_own();
+    if (!thread && (thread = sight_thread_add(object, sight_now_ns())))
+        thread->phase = SIGHT_PHASE_HOLDING;
+    if (!thread || !carrier)
+        return;
+    // Native threads are reused, and the poller may not have seen the last one end.
+    if (carrier->thread && carrier->thread != thread)
+        sight_thread_leave_carrier(carrier->thread);
+    sight_carrier_bind(carrier, thread);
+}
+#elif !SIGHT_HAS_THREAD_SCHEDULER
+// On Ruby 3.2, only this event says which Thread a native thread is about to run.
+#define THREAD_EVENTS RUBY_EVENT_THREAD_BEGIN
+static void on_thread_event(rb_event_flag_t event, VALUE data, VALUE object, ID method, VALUE klass)
+{
+    (void)event, (void)data, (void)method, (void)klass;
+    struct sight_tracked *thread = sight_thread_current();
     if (thread)
         sight_thread_identify(thread, object);
-    else
-        thread = SIGHT_HAS_GVL_HOOKS ? NULL : sight_thread_add(object, sight_now_ns());
-    struct sight_carrier *carrier = sight_carrier_own();
-    if (!thread || !carrier || SIGHT_HAS_GVL_HOOKS)
-        return;
-    // Ruby 3.1 reuses native threads, and the poller may not have seen the last one end.
-    if (carrier->thread && carrier->thread != thread)
-        sight_carrier_charge(carrier, carrier->thread, sight_carrier_cpu_ns(carrier));
-    sight_carrier_bind(carrier, thread);
 }
 #endif
 
@@ -187,7 +203,7 @@ static void suspended(struct sight_tracked *thread, uint64_t now_ns)
 
 static void exited(struct sight_tracked *thread, uint64_t now_ns)
 {
-    charge_own_cpu(thread);
+    sight_thread_leave_carrier(thread);
     sight_thread_end(thread, now_ns);
 }
 
@@ -252,10 +268,10 @@ void sight_gvl_hooks_add(void)
     }
 #endif
 #if !SIGHT_HAS_THREAD_SCHEDULER
-    // For good: on these Rubies, each change of an event hook throws away all method caches and JIT code.
+    // For good: on these Rubies, each change of such a hook throws away all JIT code.
     static bool added;
     if (!added)
-        rb_add_event_hook(thread_begins, RUBY_EVENT_THREAD_BEGIN, Qnil);
+        rb_add_event_hook(on_thread_event, THREAD_EVENTS, Qnil);
     added = true;
 #endif
 }

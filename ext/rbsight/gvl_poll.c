@@ -200,10 +200,7 @@ static int inspect(struct sight_tracked *thread, uint64_t now_ns)
     struct sight_named_stack named;
     if (!sight_vm_read_thread(sight_stacks_vm(), thread->address, &seen))
         return 1;
-    if (seen.ended) {
-        sight_thread_end(thread, now_ns);
-        return 1;
-    }
+
     if (!carrier || !sight_task_status(getpid(), carrier->tid, &status) || !read_place(thread, &named))
         return EFFORT_OF_READING;
     // A thread that has just been woken is runnable too, but it has hardly used the CPU.
@@ -234,11 +231,32 @@ static void inspect_in_turn(uint64_t now_ns, bool parked, int effort)
     }
 }
 
+// The thread is pinned, so its status can be read directly.
+static bool has_ended(struct sight_tracked *thread, uint64_t now_ns)
+{
+    enum {
+        STATUS_MASK = 3
+    };
+    const struct sight_layout *layout = &sight_shared.layout;
+    uint8_t bits = *(const volatile uint8_t *)(thread->address + (uintptr_t)layout->thread.status_bit / 8);
+    if (!thread->returned_ns &&
+        (bits >> layout->thread.status_bit % 8 & STATUS_MASK) != layout->thread.killed)
+        return false;
+    uint64_t polled_ns = thread->account->polled_ns;
+    uint64_t ended_ns =
+        thread->returned_ns ? thread->returned_ns : polled_ns + SIGHT_EXCESS(now_ns, polled_ns) / 2;
+    ended_ns = SIGHT_MAX(ended_ns, polled_ns);
+    advance(thread, ended_ns);
+    sight_thread_end(thread, ended_ns);
+    return true;
+}
+
 uint64_t sight_gvl_poll(uint64_t now_ns, unsigned rate_hz)
 {
     gvl_ractor = 0;
     SIGHT_EACH_THREAD (thread) {
-        if (thread->phase == SIGHT_PHASE_ENDED || !sight_account_of(thread))
+        if (thread->phase == SIGHT_PHASE_ENDED || !thread->object || !sight_account_of(thread) ||
+            has_ended(thread, now_ns))
             continue;
         uint64_t elapsed_ns = SIGHT_EXCESS(now_ns, thread->account->polled_ns);
         enter_phase(thread, phase_of(thread), now_ns);

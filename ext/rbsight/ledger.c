@@ -9,6 +9,7 @@
 #include "gvl.h"
 #include "os/task.h"
 #include "sessions.h"
+#include "threads.h"
 #include "watch.h"
 
 static struct sight_usage usage;
@@ -99,9 +100,8 @@ void sight_ledger_sample(const struct sight_capture *capture, struct sight_named
 
 uint64_t sight_ledger_take_unsampled_cpu(struct sight_tracked *thread, uint64_t most_ns)
 {
-    struct sight_carrier *carrier = thread->carrier;
-    if (!SIGHT_HAS_GVL_HOOKS && carrier)
-        sight_carrier_charge(carrier, thread, sight_carrier_cpu_ns(carrier));
+    if (!SIGHT_HAS_GVL_HOOKS)
+        sight_thread_charge(thread);
     return take(&thread->account->cpu_ns, SIGHT_MIN(thread->cpu_ns, thread->account->cpu_ns + most_ns));
 }
 
@@ -145,6 +145,9 @@ static void write_amounts(struct sight_tracked *thread, const struct sight_wait 
                           const uint64_t *amounts, struct sight_named_stack named,
                           struct sight_tracked *holder)
 {
+    if (!named.stack && wait->released_ns == thread->started_ns && wait->ready_ns == thread->started_ns)
+        named.stack = sight_intern_stack(&sight_stacks_catalog, 0,
+                                         sight_intern_marker(&sight_stacks_catalog, "(thread starting)"));
     struct sight_event ready =
         time_event(SIGHT_ACTIVITY_READY, wait->until_ns, amounts[SIGHT_TALLY_READY_NS], named);
     struct sight_event blocked =
@@ -225,13 +228,16 @@ void sight_ledger_settle_wait(struct sight_tracked *thread, uint64_t now_ns)
     write_amounts(thread, &wait, amounts, named, *sight_holder_of(thread->ractor));
 }
 
+static void forget_places(struct sight_account *account)
+{
+    memset(account->places, 0, (SIGHT_PLACE_RAN + 1) * sizeof *account->places);
+    account->ran_as = 0;
+}
+
 // These have no sample of their own. The last one is as likely a place as the next would have been.
 static void write_remainders(struct sight_tracked *thread, uint64_t now_ns)
 {
     struct sight_account *account = thread->account;
-    struct sight_carrier *carrier = thread->carrier;
-    if (carrier && carrier->thread == thread && !(SIGHT_HAS_GVL_HOOKS && thread->phase == SIGHT_PHASE_ENDED))
-        sight_carrier_charge(carrier, thread, sight_carrier_cpu_ns(carrier));
 
     struct sight_event events[] = {
         time_event(account->ran_as ? account->ran_as : SIGHT_ACTIVITY_HOLDING, now_ns, 0,
@@ -255,8 +261,7 @@ static void write_remainders(struct sight_tracked *thread, uint64_t now_ns)
                       account->places[SIGHT_PLACE_TALLIED + i], *sight_holder_of(thread->ractor));
     }
     // No session may get a stack from before its start.
-    memset(account->places, 0, (SIGHT_PLACE_RAN + 1) * sizeof *account->places);
-    account->ran_as = 0;
+    forget_places(account);
     account->unplaced_stall_ns = 0;
 }
 
@@ -287,9 +292,10 @@ void sight_ledger_settle(struct sight_tracked *thread, uint64_t now_ns, bool bou
     // A thread that no sample reaches, as in another Ractor without signals, must not lose its time to a
     // kill.
     bool overdue = sight_held_ns(thread, now_ns) > thread->account->held_ns + SIGHT_SECOND;
-    if (overdue)
-        thread->account->places[SIGHT_PLACE_RAN] = thread->account->places[SIGHT_PLACE_HELD] =
-            (struct sight_named_stack){ 0 };
+    if (overdue) {
+        sight_thread_charge(thread);
+        forget_places(thread->account);
+    }
     if (boundary || overdue)
         write_remainders(thread, now_ns);
 }

@@ -55,15 +55,14 @@ static void mark_ring(struct sight_ring *ring)
 static void mark_own_stack(void)
 {
     static struct sight_raw_frame frames[SIGHT_DEPTH_MAX];
-    if (sight_shared.knows_layout && rb_during_gc())
+    if (sight_shared.knows_layout)
         mark_frames(frames, sight_capture_frames((uintptr_t)RTYPEDDATA_DATA(rb_thread_current()), frames));
 }
 
 static void mark_new_pins(void)
 {
-    bool another_gc = rb_during_gc() && rb_gc_count() != last_gc_count;
-    if (another_gc)
-        last_gc_count = rb_gc_count();
+    bool another_gc = rb_gc_count() != last_gc_count;
+    last_gc_count = rb_gc_count();
     for (sight_id id = old_pins + 1; !lapsed && id <= pins.last; id++) {
         struct pin *pin = sight_table_row(&pins, id);
         rb_gc_mark_maybe(pin->object);
@@ -76,6 +75,9 @@ static void mark_new_pins(void)
 static void mark_in_every_gc(void *unused)
 {
     (void)unused;
+    // ObjectSpace.dump_all calls this too, and then each mark may run Ruby code.
+    if (!rb_during_gc())
+        return;
     pthread_mutex_lock(&lock);
     mark_new_pins();
     if (sight_shared.running)
@@ -99,8 +101,10 @@ static void mark_in_every_gc(void *unused)
 static void mark_in_major_gc(void *unused)
 {
     (void)unused;
+    if (!rb_during_gc())
+        return;
     pthread_mutex_lock(&lock);
-    if (!sight_shared.running && rb_during_gc())
+    if (!sight_shared.running)
         lapsed = true;
     for (sight_id id = 1; !lapsed && id <= old_pins; id++)
         rb_gc_mark_maybe(((struct pin *)sight_table_row(&pins, id))->object);

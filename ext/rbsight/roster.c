@@ -90,8 +90,6 @@ void sight_roster_start(VALUE current, uint64_t now_ns)
     struct sight_carrier *carrier = sight_carrier_own();
     if (thread) {
         begin_holding(thread, now_ns);
-        if (sight_account_of(thread))
-            thread->account->polled_phase = SIGHT_PHASE_HOLDING;
         if (carrier)
             sight_carrier_bind(carrier, thread);
     }
@@ -139,12 +137,16 @@ void sight_roster_retire(bool boundary)
     // Where only a survey can learn their names, some wait for it.
     int patience = sight_shared.knows_layout || boundary ? 0 : 256;
     SIGHT_EACH_THREAD (thread) {
+        // There, Ruby 3.1 has no poller to end them.
+        if (!sight_shared.knows_layout && thread->returned_ns && thread->phase != SIGHT_PHASE_ENDED)
+            sight_thread_end(thread, thread->returned_ns);
         if (thread->phase != SIGHT_PHASE_ENDED || patience-- > 0)
             continue;
         // Its last records must be read before its slot is given away.
         if (!sight_drain(0))
             return;
         if (sight_account_of(thread)) {
+            sight_thread_charge(thread);
             sight_ledger_settle(thread, thread->ended_ns, true);
             sight_account_describe(thread, true);
         }

@@ -30,6 +30,8 @@ static void after_fork_in_parent(void)
 {
     if (locked_for_fork)
         sight_collector_unlock();
+    else
+        sight_shared.lost_threads++;
 }
 
 // Most children only exec, so the sampler restarts later, if Ruby goes on.
@@ -145,6 +147,32 @@ static void remove_session(struct sight_session *session)
         stop();
 }
 
+// Locks, and brings every session up to the returned time. What the caller does from here to leave_boundary
+// is the profiler's work, and not the program's.
+static uint64_t enter_boundary(void)
+{
+    sight_collector_lock();
+    struct sight_tracked *thread = sight_thread_current();
+    if (thread) {
+        sight_thread_charge(thread);
+        thread->carrier->muted = true;
+    }
+    uint64_t now_ns = sight_now_ns();
+    sight_collector_settle(now_ns, true);
+    return now_ns;
+}
+
+static void leave_boundary(void)
+{
+    struct sight_carrier *carrier = sight_carrier_current();
+    if (carrier && carrier->muted) {
+        uint64_t cpu_ns = sight_carrier_cpu_ns(carrier);
+        sight_shared.handler_ns += cpu_ns - atomic_exchange(&carrier->charged_cpu_ns, cpu_ns);
+        carrier->muted = false;
+    }
+    sight_collector_unlock();
+}
+
 // The first chunk is written at once, so that a process that is killed soon after still has its row.
 static void begin_recording(struct sight_session *session, uint64_t now_ns)
 {
@@ -178,44 +206,46 @@ bool sight_sampler_subscribe(struct sight_session *session, struct sight_error *
         sight_session_destroy(session);
         return false;
     }
-    sight_collector_lock();
-    uint64_t now_ns = sight_now_ns();
-    sight_collector_settle(now_ns, true);
-    begin_recording(session, now_ns);
-    sight_collector_unlock();
+    begin_recording(session, enter_boundary());
+    leave_boundary();
     return true;
 }
 
-static void finish(struct sight_session *only)
+// `only` may be NULL for all sessions.
+static void finish(struct sight_session *only, bool for_good)
 {
     if (state != RUNNING)
         return;
-    sight_collector_lock();
-    uint64_t now_ns = sight_now_ns();
-    sight_collector_settle(now_ns, true);
+    uint64_t now_ns = enter_boundary();
     for (struct sight_session *session = sight_sessions_first(); session; session = session->next) {
-        if (!only || session == only)
-            sight_session_flush(session, now_ns, true);
+        if (only && session != only)
+            continue;
+        sight_session_flush(session, now_ns, true);
+        if (for_good)
+            sight_session_drop_stream(session);
     }
-    sight_collector_unlock();
+    if (!only)
+        sight_collector_delay_flush(now_ns);
+    leave_boundary();
 }
 
 void sight_sampler_unsubscribe(struct sight_session *session)
 {
     sight_sampler_follow_fork();
-    finish(session);
+    finish(session, true);
     remove_session(session);
 }
 
 void sight_sampler_save(void)
 {
     sight_survey_threads();
-    finish(NULL);
+    finish(NULL, false);
 }
 
 void sight_sampler_shut_down(void)
 {
-    sight_sampler_save();
+    sight_survey_threads();
+    finish(NULL, true);
     if (state == RUNNING)
         stop();
     state = SHUT_DOWN;
@@ -236,10 +266,8 @@ void sight_sampler_follow_fork(void)
     if (!start(!sight_shared.uses_signals, NULL))
         return;
     configure(NULL);
-    sight_collector_lock();
-    uint64_t now_ns = sight_now_ns();
-    sight_collector_settle(now_ns, true);
+    uint64_t now_ns = enter_boundary();
     for (struct sight_session *session = sight_sessions_first(); session; session = session->next)
         begin_recording(session, now_ns);
-    sight_collector_unlock();
+    leave_boundary();
 }

@@ -55,6 +55,7 @@ struct sight_carrier {
     _Atomic pthread_t owner; // 0 until the thread itself has looked it up
     _Atomic int timer;       // the kernel's id, or -1
     _Atomic bool sampling;
+    _Atomic bool muted; // it is doing the profiler's work
     _Atomic uint64_t charged_cpu_ns;
     struct sight_tracked *_Atomic thread; // the last to be resumed here
 };
@@ -72,6 +73,7 @@ struct sight_tracked {
     uintptr_t ractor;
     struct sight_carrier *_Atomic carrier;
     uint64_t started_ns, ended_ns;
+    _Atomic uint64_t returned_ns; // on Ruby 3.1: when its block did, for the poller to end it at
 
     _Atomic uint64_t cpu_ns, gc_ns;
     _Atomic int64_t held; // see sight_held_ns

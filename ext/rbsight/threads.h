@@ -14,19 +14,24 @@ struct sight_tracked *sight_thread_add(VALUE object, uint64_t now_ns);
 // Says which Thread it is. The first to say so wins.
 void sight_thread_identify(struct sight_tracked *thread, VALUE object);
 struct sight_tracked *sight_thread_find(VALUE object);
+// On a thread that is ending. Its timer must stop: Ruby frees the native thread's alternate signal stack
+// without unregistering it, while that thread may still run.
+void sight_thread_leave_carrier(struct sight_tracked *thread);
 void sight_thread_end(struct sight_tracked *thread, uint64_t now_ns);
 // Under the collector's lock.
 void sight_thread_remove(struct sight_tracked *thread);
 
 // The calling native thread's carrier, if it has one yet.
 struct sight_carrier *sight_carrier_current(void);
-// The same, added with its timer if need be. NULL when the table is full.
+// The same, added if need be. NULL when the table is full.
 struct sight_carrier *sight_carrier_own(void);
 // Under the collector's lock. The carrier of any native thread, added if need be.
 struct sight_carrier *sight_carrier_of(pid_t tid);
 // Under the collector's lock. Frees the carriers whose threads have gone without having looked them up.
 void sight_carriers_sweep(void);
-// From now on the carrier's CPU time and signals are the thread's.
+// Under the collector's lock. Brings the thread's CPU time up to date.
+void sight_thread_charge(struct sight_tracked *thread);
+// From now on the carrier's CPU time is the thread's, and its timer runs.
 void sight_carrier_bind(struct sight_carrier *carrier, struct sight_tracked *thread);
 // The Ruby thread that the caller is, if it is tracked.
 struct sight_tracked *sight_thread_current(void);

@@ -128,12 +128,34 @@ void sight_thread_end(struct sight_tracked *thread, uint64_t now_ns)
     thread->phase = SIGHT_PHASE_ENDED;
 }
 
+void sight_thread_charge(struct sight_tracked *thread)
+{
+    struct sight_carrier *carrier = thread->carrier;
+    if (carrier && carrier->thread == thread && !carrier->muted)
+        sight_carrier_charge(carrier, thread, sight_carrier_cpu_ns(carrier));
+}
+
+void sight_thread_leave_carrier(struct sight_tracked *thread)
+{
+    struct sight_carrier *carrier = sight_carrier_current();
+    if (!carrier || carrier->thread != thread)
+        return;
+    sight_carrier_charge(carrier, thread, sight_carrier_cpu_ns(carrier));
+    sight_timer_stop(carrier);
+    carrier->thread = NULL;
+}
+
 void sight_thread_remove(struct sight_tracked *thread)
 {
     struct sight_carrier *carrier = atomic_exchange(&thread->carrier, NULL);
     if (carrier) {
         struct sight_tracked *expected = thread;
-        atomic_compare_exchange_strong(&carrier->thread, &expected, NULL);
+        if (atomic_compare_exchange_strong(&carrier->thread, &expected, NULL)) {
+            sight_timer_stop(carrier);
+            // Another thread may have been bound to it meanwhile.
+            if (carrier->thread)
+                sight_timer_start(carrier);
+        }
         while (carrier->sampling)
             sched_yield();
     }
@@ -152,7 +174,6 @@ static struct sight_carrier *add_carrier(pid_t tid, pthread_t owner)
         return NULL;
     *carrier = (struct sight_carrier){ .use = SIGHT_SLOT_BUSY, .tid = tid, .owner = owner, .timer = -1 };
     carrier->charged_cpu_ns = sight_carrier_cpu_ns(carrier);
-    sight_timer_start(carrier);
     carrier->use = SIGHT_SLOT_LIVE;
     return carrier;
 }
@@ -229,8 +250,11 @@ void sight_carrier_bind(struct sight_carrier *carrier, struct sight_tracked *thr
         while (left && left->sampling && left->thread == thread)
             sched_yield();
     }
-    if (carrier->thread != thread)
-        carrier->thread = thread;
+    if (carrier->thread == thread)
+        return;
+    carrier->thread = thread;
+    if (carrier->timer < 0)
+        sight_timer_start(carrier);
 }
 
 struct sight_tracked *sight_thread_current(void)

@@ -88,7 +88,8 @@ static void restart_timers(void)
         if (carrier->use != SIGHT_SLOT_LIVE)
             continue;
         sight_timer_stop(carrier);
-        sight_timer_start(carrier);
+        if (carrier->thread)
+            sight_timer_start(carrier);
     }
 }
 

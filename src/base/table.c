@@ -44,12 +44,23 @@ void sight_table_clear(struct sight_table *table)
     table->failed = false;
 }
 
+// By the word, as keys are written: a wider load of a key that was just stored would stall.
+static bool same_key(const uint8_t *row, const uint8_t *key, size_t size)
+{
+    size_t at = 0;
+    for (; at + sizeof(uint32_t) <= size; at += sizeof(uint32_t)) {
+        if (memcmp(row + at, key + at, sizeof(uint32_t)) != 0)
+            return false;
+    }
+    return at == size || memcmp(row + at, key + at, size - at) == 0;
+}
+
 static struct sight_table_slot *probe(const struct sight_table *table, const void *key, uint32_t hash)
 {
     for (uint32_t i = hash;; i++) {
         struct sight_table_slot *slot = &table->slots[i & table->slot_mask];
         if (!slot->id ||
-            (slot->hash == hash && memcmp(sight_table_row(table, slot->id), key, table->key_size) == 0))
+            (slot->hash == hash && same_key(sight_table_row(table, slot->id), key, table->key_size)))
             return slot;
     }
 }

@@ -103,7 +103,7 @@ class HarmlessTest < SamplerTest
   end
 
   def test_half_built_frames_give_no_impossible_stack
-    [[], *jit_flags.map { [_1] }].each do |flags|
+    [[], *jit_flags.zip].each do |flags|
       profile(<<~RUBY, ruby: flags)
         require #{workload("torn.rb").dump}
         def escape = binding && proc { 1 }
@@ -117,6 +117,29 @@ class HarmlessTest < SamplerTest
       assert_operator chains.size, :>, 3
       assert_operator impossible.size, :<=, gvl_hooks? ? 1 : 4, "#{flags} #{impossible.keys}"
     end
+  end
+
+  # The variables make a write to freed memory fault.
+  def test_no_signal_lands_on_the_freed_stack_of_an_ended_thread
+    profile(<<~RUBY, env: {"MALLOC_MMAP_THRESHOLD_" => "8192", "MALLOC_TOP_PAD_" => "0", "MALLOC_ARENA_MAX" => "1"})
+      gate = Queue.new
+      Array.new(300) { Thread.new { gate.pop; burn(0.001) } }.each { gate << 1; sleep 0.0002 }.each(&:join)
+      sleep 0.3
+      exit(File.exist?("/proc/self/timers") ? File.read("/proc/self/timers").scan(/^signal: 59/).size <= 1 : true)
+    RUBY
+  end
+
+  # A dump runs Ruby code for each reference, which must not happen under a lock of ours.
+  def test_a_heap_dump_finds_nothing_held_by_us
+    profile(<<~RUBY, "--no-signals", "-r", "5000")
+      require "objspace"
+      eval(Array.new(300) { "def m\#{_1} = sleep(0.0003); m\#{_1}" }.join(";"))
+      sleep 0.25
+      File.open("heap.json", "w") { ObjectSpace.dump_all(output: _1) }
+    RUBY
+    holders = File.foreach(path("heap.json"), mode: "rb").grep(/"struct":"rbsight/)
+    assert_operator holders.size, :>=, 2
+    assert_empty holders.grep(/"references"/)
   end
 
   def test_gc_stress

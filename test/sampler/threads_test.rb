@@ -46,6 +46,16 @@ class ThreadsTest < SamplerTest
     assert_operator thread_row("killed", rows)["seconds"], :<, thread_row("main", rows)["seconds"] - 0.4
   end
 
+  def test_short_threads_end_when_they_do
+    profile("2000.times { Thread.new { 1 }.join }")
+    summary = report
+    others = summary["threads"].reject { _1["name"] == "main" }
+    assert_equal 2000, others.size
+    assert_operator others.sum { _1["seconds"] }, :<, 2 * summary["seconds"]
+    assert_match(/app\.rb:1/, others.first["name"])
+    assert summary["processes"].first["finished"]
+  end
+
   def test_threads_that_were_there_before_the_session
     truth = run_with_api(<<~RUBY)
       def parked = sleep
