@@ -251,6 +251,21 @@ static void write_wait(struct sight_ledger *ledger, struct thread *thread, uint6
 
 // ---- Samples
 
+static enum sight_activity find_activity(const struct sight_bpf_sample *sample)
+{
+    switch (sample->standing) {
+    case SIGHT_BPF_COLLECTING:
+        // The other Ractors sleep at the collector's barrier with their GVLs.
+        return sample->interrupted ? SIGHT_ACTIVITY_GC : SIGHT_ACTIVITY_HOLDING;
+    case SIGHT_BPF_HOLDING:
+        return SIGHT_ACTIVITY_HOLDING;
+    case SIGHT_BPF_QUEUED:
+        return sample->is_wait ? SIGHT_ACTIVITY_READY : SIGHT_ACTIVITY_NATIVE;
+    default:
+        return sample->interrupted ? SIGHT_ACTIVITY_NATIVE : SIGHT_ACTIVITY_BLOCKED;
+    }
+}
+
 static sight_id name_sample(struct sight_ledger *ledger, const struct sight_bpf_sample *sample)
 {
     struct sight_named_stack named = sight_namer_sample(&ledger->namer, sample);
@@ -280,14 +295,11 @@ static void meet(struct sight_ledger *ledger, struct thread *thread, const struc
 static void adopt_wait(struct sight_ledger *ledger, struct thread *thread,
                        const struct sight_bpf_sample *sample)
 {
-    static const enum sight_activity activities[] = { [SIGHT_BPF_RELEASED] = SIGHT_ACTIVITY_BLOCKED,
-                                                      [SIGHT_BPF_QUEUED] = SIGHT_ACTIVITY_READY,
-                                                      [SIGHT_BPF_HOLDING] = SIGHT_ACTIVITY_HOLDING,
-                                                      [SIGHT_BPF_COLLECTING] = SIGHT_ACTIVITY_HOLDING };
     if (thread->wait.from_ns != sample->from_ns)
-        thread->wait = (struct wait){ .from_ns = sample->from_ns,
-                                      .mutex = sample->standing == SIGHT_BPF_RELEASED ? sample->mutex : 0,
-                                      .activity = activities[sample->standing % SIGHT_COUNT(activities)] };
+        thread->wait =
+            (struct wait){ .from_ns = sample->from_ns,
+                           .mutex = find_activity(sample) == SIGHT_ACTIVITY_BLOCKED ? sample->mutex : 0,
+                           .activity = find_activity(sample) };
     if (thread->wait.generation != ledger->stream->generation)
         thread->wait.stack = name_sample(ledger, sample);
     thread->wait.generation = ledger->stream->generation;
@@ -296,10 +308,6 @@ static void adopt_wait(struct sight_ledger *ledger, struct thread *thread,
 static void take_tick(struct sight_ledger *ledger, struct thread *thread,
                       const struct sight_bpf_sample *sample)
 {
-    static const enum sight_activity activities[] = { [SIGHT_BPF_RELEASED] = SIGHT_ACTIVITY_NATIVE,
-                                                      [SIGHT_BPF_QUEUED] = SIGHT_ACTIVITY_NATIVE,
-                                                      [SIGHT_BPF_HOLDING] = SIGHT_ACTIVITY_HOLDING,
-                                                      [SIGHT_BPF_COLLECTING] = SIGHT_ACTIVITY_GC };
     struct sight_stream *stream = ledger->stream;
     sight_id stack = name_sample(ledger, sample);
     uint64_t from_ns = SIGHT_EXCESS(sample->until_ns, sample->wall_ns);
@@ -310,7 +318,7 @@ static void take_tick(struct sight_ledger *ledger, struct thread *thread,
                     .weight = sample->cpu_ns,
                     .samples = stack != 0,
                     .stack = stack,
-                    .activity = (uint8_t)activities[sample->standing % SIGHT_COUNT(activities)] });
+                    .activity = (uint8_t)find_activity(sample) });
     stream->usage.ticks++;
     stream->usage.tick_span_ns += sample->cpu_ns;
     struct sighting sighting = { sample->until_ns, thread->listed.serial, stack };

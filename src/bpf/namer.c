@@ -55,7 +55,7 @@ static bool unpack(struct sight_raw_stack *raw, const struct sight_bpf_sample *s
     raw->frames.count = raw->finishes.count = depth;
     raw->gap = sample->gap;
     raw->top_in_jit = sample->top_in_jit;
-    raw->interrupted = !sample->is_wait;
+    raw->interrupted = sample->interrupted;
     return true;
 }
 

@@ -264,6 +264,7 @@ int rbsight_tick(void *context)
     sample->from_ns = task->counted_ns;
     sample->until_ns = task->counted_ns = now_ns;
     sample->is_wait = false;
+    sample->interrupted = true;
     task->awake_ns = 0;
     task->runtime_ns = runtime_ns;
     send(sample, ruby);
@@ -272,7 +273,8 @@ int rbsight_tick(void *context)
 
 // ---- Waits
 
-static __always_inline void begin_wait(void *context, struct task_struct *current)
+// Waiting for a CPU counts too, or a thread that gets few ticks would lose that time.
+static __always_inline void begin_wait(void *context, struct task_struct *current, bool preempted)
 {
     struct sight_bpf_process *ruby = find_process(current);
     struct task *task = ruby ? find_task(current, ruby, 0) : NULL;
@@ -298,6 +300,7 @@ static __always_inline void begin_wait(void *context, struct task_struct *curren
     }
     task->saved = take_sample(context, wait, task, ruby);
     wait->is_wait = true;
+    wait->interrupted = preempted;
     wait->cpu_ns = 0;
     wait->from_ns = now_ns;
     wait->until_ns = task->saved ? 0 : now_ns;
@@ -335,8 +338,8 @@ int rbsight_switch(__u64 *arguments)
 {
     bool preempted = arguments[0] & 1;
     struct task_struct *previous = (struct task_struct *)arguments[1];
-    if (!preempted && previous->__state && !(previous->__state & TASK_DEAD))
-        begin_wait(arguments, previous);
+    if (!(previous->__state & TASK_DEAD))
+        begin_wait(arguments, previous, preempted || !previous->__state);
     end_wait((struct task_struct *)arguments[2]);
     if (!(previous->__state & TASK_DEAD))
         return 0;

@@ -77,7 +77,8 @@ struct sight_bpf_sample {
     __u32 tid, kernel_tid;
     __u16 depth, gap; // frames are missing before `gap`, unless that is 0
     __u8 is_wait, standing, top_in_jit, unreadable;
-    __u64 waiter_count;
+    __u32 interrupted; // at any instruction, rather than in a call that blocks
+    __u32 waiter_count;
     __u64 waiters[SIGHT_BPF_WAITERS]; // for the GVL that it holds
     struct sight_bpf_frame frames[SIGHT_BPF_FRAMES];
 };

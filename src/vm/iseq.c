@@ -126,3 +126,16 @@ bool sight_vm_iseq_line(struct sight_vm *vm, const struct sight_iseq *iseq, sigh
     *line = (uint32_t)SIGHT_MAX(number, 0);
     return true;
 }
+
+// An iseq ends in `leave`, which has no operand, so its last word tells what any other `leave` looks like.
+bool sight_vm_iseq_has_returned(struct sight_vm *vm, const struct sight_iseq *iseq, sight_addr pc)
+{
+    sight_addr end = iseq->encoded + (sight_addr)iseq->size * SIGHT_WORD;
+    if (pc == end || pc == iseq->encoded || !sight_iseq_holds(iseq, pc))
+        return pc && pc == end;
+    uint64_t words[2];
+    const struct sight_read reads[] = { { pc - SIGHT_WORD, &words[0], SIGHT_WORD },
+                                        { end - SIGHT_WORD, &words[1], SIGHT_WORD } };
+    return vm->memory->read_many(vm->memory, reads, 2) == 2 && words[0] == words[1] &&
+           (int64_t)words[0] > UINT16_MAX;
+}

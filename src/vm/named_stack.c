@@ -139,7 +139,8 @@ static struct sight_named_stack name_frames(struct sight_vm *vm, struct sight_ca
             trusted = name_moving_frame(vm, catalog, &frame, &unchecked, &named);
         } else {
             named = name_frame_at(vm, catalog, i, frame.raw, &unchecked);
-            trusted = !(named.mismatched && top && raw->interrupted);
+            // Ruby may publish a frame before it has written it, over one that has returned.
+            trusted = !(top && raw->interrupted && (named.mismatched || named.stray || named.returned));
         }
         if (!trusted) {
             result.torn = true;

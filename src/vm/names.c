@@ -19,6 +19,7 @@ struct frame_row {
     struct sight_raw_frame raw; // the key, whose method is an entry or 0
     sight_id function_row, frame;
     uint32_t generation;
+    bool returned;
 };
 
 void sight_vm_init_caches(struct sight_vm *vm)
@@ -220,6 +221,7 @@ static bool recall_frame(struct sight_vm *vm, struct sight_raw_frame raw, struct
     const struct function_row *known = function_row(vm, row->function_row);
     *out = describe(vm, known, raw.pc);
     out->frame = row->frame;
+    out->returned = row->returned;
     return sight_lease_holds(vm, known->lease) && known->generation == row->generation;
 }
 
@@ -234,9 +236,10 @@ static struct sight_named_frame read_frame(struct sight_vm *vm, struct sight_cat
     bool sure = sight_vm_iseq_line(vm, &known->function.iseq, raw.pc, &line);
     if (out.naming != SIGHT_NAMED_HIDDEN && known->function.id)
         out.frame = sight_intern_frame(catalog, known->function.id, line);
+    out.returned = sight_vm_iseq_has_returned(vm, &known->function.iseq, raw.pc);
     struct frame_row *row = sure ? sight_table_upsert(&vm->frames, &raw) : NULL;
     if (row)
-        *row = (struct frame_row){ raw, id, out.frame, known->generation };
+        *row = (struct frame_row){ raw, id, out.frame, known->generation, out.returned };
     else
         out.lease.epoch = 0;
     return out;

@@ -187,6 +187,7 @@ bool sight_vm_read_iseq(struct sight_vm *vm, sight_addr address, struct sight_is
 // The String of its file.
 sight_addr sight_vm_iseq_path(struct sight_vm *vm, const struct sight_iseq *iseq);
 bool sight_iseq_holds(const struct sight_iseq *iseq, sight_addr pc);
+bool sight_vm_iseq_has_returned(struct sight_vm *vm, const struct sight_iseq *iseq, sight_addr pc);
 // The line that a frame with that pc is at, 0 when it has none. False when the table cannot be read.
 bool sight_vm_iseq_line(struct sight_vm *vm, const struct sight_iseq *iseq, sight_addr pc, uint32_t *line);
 
@@ -225,6 +226,7 @@ struct sight_named_frame {
     bool mismatched; // its env was not that of its method
     bool foreign;    // the same of a block, which may be so for good: a Ractor's has a copy of its envs
     bool stray;      // its pc is not in its iseq
+    bool returned;   // its pc is past an instruction that returns
 };
 
 // If names are due for a check, all those of `*unchecked` get it in one batch, and it becomes NULL.
