@@ -176,7 +176,7 @@ void sight_spool_release(int claim)
     close(claim);
 }
 
-// Destination 0 stands for any.
+// The last note counts. Destination 0 stands for any that has had it all.
 uint32_t sight_spool_parts_sent(const char *directory, const char *name, uint64_t destination)
 {
     int fd = open(path_of(directory, name, true).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
@@ -184,8 +184,8 @@ uint32_t sight_spool_parts_sent(const char *directory, const char *name, uint64_
         return 0;
     uint64_t parts = 0;
     for (struct receipt receipt; read(fd, &receipt, sizeof receipt) == sizeof receipt;) {
-        if (!destination || receipt.destination == destination)
-            parts = SIGHT_MAX(parts, receipt.parts);
+        if (receipt.destination == destination || (!destination && receipt.parts == SIGHT_SPOOL_ALL_PARTS))
+            parts = receipt.parts;
     }
     close(fd);
     return (uint32_t)parts;

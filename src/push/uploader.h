@@ -25,7 +25,7 @@ struct sight_uploader_options {
     const char *service;     // overrides the recordings' and the environment's; may be NULL
     const char *directory;
     uint64_t scan_interval_ns;
-    struct sight_push_tally *tally; // must outlive the uploader
+    struct sight_push_tally *tally; // must stay valid until the process ends
     void (*log)(const char *line);  // called on any thread, with printable text
 };
 
@@ -34,9 +34,13 @@ struct sight_uploader;
 // Copies the options and reads the environment. It starts no thread, and does not load libcurl.
 __attribute__((weak)) struct sight_uploader *
 sight_uploader_create(const struct sight_uploader_options *options, struct sight_error *err);
-// Has it look for recordings now. The first call in each process starts the thread.
+// Starts the thread, unless this process has it already. One caller at a time.
+__attribute__((weak)) void sight_uploader_start(struct sight_uploader *uploader);
+// The same, and has it look for recordings now.
 __attribute__((weak)) void sight_uploader_wake(struct sight_uploader *uploader);
+// The CPU time of its thread in this process.
+__attribute__((weak)) uint64_t sight_uploader_cpu_ns(const struct sight_uploader *uploader);
 // Counts what sight_spool_trim has returned.
 __attribute__((weak)) void sight_uploader_count_trimmed(struct sight_uploader *uploader, size_t count);
-// If this process has woken it, sends what it can within SIGHT_UPLOADER_EXIT_SECONDS. Then frees it.
+// If this process has started it, sends what it can within SIGHT_UPLOADER_EXIT_SECONDS. Then frees it.
 __attribute__((weak)) void sight_uploader_finish(struct sight_uploader *uploader);

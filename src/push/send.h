@@ -1,0 +1,20 @@
+// Sends one part, and judges the reply by its server's rules. Context: any thread.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "push/parts.h"
+
+enum sight_delivery {
+    SIGHT_DELIVERED,
+    SIGHT_REFUSED,     // and would be again
+    SIGHT_UNCONFIRMED, // the server has it all, and gave no reply in time: a second copy might count twice
+    SIGHT_TRY_LATER,
+};
+
+// `err` says why it was not delivered, and `*retry_after_ns` is what the server asked for, or 0.
+enum sight_delivery sight_part_send(const struct sight_destination *destination, struct sight_part *part,
+                                    const _Atomic uint64_t *deadline_ns, uint64_t *retry_after_ns,
+                                    struct sight_error *err);
+// How long to wait after so many failures in a row, from 1.
+uint64_t sight_backoff_ns(unsigned failures, uint64_t retry_after_ns);
