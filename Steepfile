@@ -3,4 +3,6 @@
 target :lib do
   signature "sig"
   check "lib"
+  # These only hook into other gems, which bring no signatures.
+  ignore "lib/puma", *%w[active_job active_record opentelemetry rails sidekiq].map { "lib/rbsight/#{_1}.rb" }
 end

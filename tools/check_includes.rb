@@ -18,7 +18,7 @@ MAY_INCLUDE = {
 }.freeze
 
 # The extension's files that are no part of its sampler.
-BINDINGS = {"ext/rbsight/report.c" => %w[analysis formats]}.freeze
+BINDINGS = {"ext/rbsight/report.c" => %w[analysis formats], "ext/rbsight/periods.h" => %w[push]}.freeze
 
 # Types alone, through which the walker tells the unwinder where Ruby's frames lie.
 EXCEPTIONS = {"src/vm" => "native/landmarks.h"}.freeze

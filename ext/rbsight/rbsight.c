@@ -2,11 +2,20 @@
 #include "crash.h"
 #include "labels.h"
 #include "lifecycle.h"
+#include "production.h"
 #include "report.h"
 #include "sampler.h"
 #include "survey.h"
 
 static VALUE error_class;
+
+static enum sight_role role_in(VALUE hash)
+{
+    VALUE role = rb_hash_lookup(hash, ID2SYM(rb_intern("role")));
+    if (role == ID2SYM(rb_intern("periods")))
+        return SIGHT_ROLE_PERIODS;
+    return role == ID2SYM(rb_intern("backlog")) ? SIGHT_ROLE_BACKLOG : SIGHT_ROLE_FILE;
+}
 
 static VALUE subscribe(VALUE self, VALUE fd, VALUE path, VALUE hash)
 {
@@ -19,8 +28,13 @@ static VALUE subscribe(VALUE self, VALUE fd, VALUE path, VALUE hash)
     if (!sight_sampler_prepare(&options, &err))
         rb_raise(error_class, "%s", err.message);
 
+    enum sight_role role = role_in(hash);
+    if (role != SIGHT_ROLE_FILE && sight_session_in_role(role))
+        rb_raise(error_class, "another thread has just started it");
     struct sight_session *session = sight_session_create(
         NUM2INT(fd), NIL_P(path) ? NULL : StringValueCStr(path), &options, threads, &err);
+    if (session)
+        session->role = role;
     if (!session || !sight_sampler_subscribe(session, &err))
         rb_raise(error_class, "%s", err.message);
     VALUE id = ULL2NUM(session->id);
@@ -52,6 +66,7 @@ void Init_rbsight(void)
     rb_define_singleton_method(sampler, "subscribe", subscribe, 3);
     rb_define_singleton_method(sampler, "unsubscribe", unsubscribe, 1);
     sight_crash_define(sampler);
+    sight_production_define(sampler);
     sight_labels_define(rbsight);
     sight_define_report(rbsight);
 }

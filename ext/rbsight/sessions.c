@@ -3,11 +3,13 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "backlog.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "collector.h"
 #include "ledger.h"
 #include "os/task.h"
+#include "periods.h"
 
 struct note {
     const char *text;
@@ -61,6 +63,14 @@ struct sight_session *sight_session_find(uint64_t id)
     return session;
 }
 
+struct sight_session *sight_session_in_role(enum sight_role role)
+{
+    struct sight_session *session = sessions;
+    while (session && session->role != role)
+        session = session->next;
+    return session;
+}
+
 void sight_sessions_add(struct sight_session *session)
 {
     session->next = sessions;
@@ -73,6 +83,10 @@ void sight_sessions_remove(struct sight_session *session)
     while (*link != session)
         link = &(*link)->next;
     *link = session->next;
+    if (session->role == SIGHT_ROLE_PERIODS && session->started_ns)
+        sight_periods_end(session);
+    else if (session->role == SIGHT_ROLE_BACKLOG)
+        sight_backlog_end();
 }
 
 void sight_sessions_mark(void)
@@ -99,11 +113,15 @@ void sight_session_drop_stream(struct sight_session *session)
     session->writer = NULL;
 }
 
-static void give_up(struct sight_session *session)
+void sight_session_give_up(struct sight_session *session)
 {
     sight_session_drop_stream(session);
+    if (session->failure_told)
+        return;
     struct sight_buffer line = { 0 };
-    sight_buffer_text(&line, "rbsight: the recording stops here, and the program goes on: ");
+    sight_buffer_printf(&line, "rbsight: the recording %s, and the program goes on: ",
+                        session->role == SIGHT_ROLE_PERIODS ? "pauses until it can be written again"
+                                                            : "stops here");
     sight_text_printable(&line, session->failure.message);
     sight_buffer_byte(&line, '\n');
     // If stderr is gone too, unsubscribing still tells.
@@ -174,6 +192,8 @@ static void write_properties(struct sight_session *session)
     sight_writer_property(session->writer, SIGHT_PROPERTY_FEATURES, text);
     if (getcwd(text, sizeof text))
         sight_writer_property(session->writer, SIGHT_PROPERTY_DIRECTORY, text);
+    if (session->role == SIGHT_ROLE_PERIODS)
+        sight_periods_write_properties(session);
     session->title_hash = 0;
 }
 
@@ -199,22 +219,39 @@ static struct sight_process_info own_process(void)
     return process;
 }
 
+void sight_session_begin_window(struct sight_session *session, uint64_t now_ns)
+{
+    session->window_ns = now_ns;
+    session->window_bytes = 0;
+    write_usage(session, false);
+    sight_session_begin_stream(session, now_ns, false);
+}
+
+static void begin(struct sight_session *session, uint64_t now_ns)
+{
+    session->started_ns = now_ns;
+    if ((session->role == SIGHT_ROLE_PERIODS && !sight_periods_begin(session, now_ns, &session->failure)) ||
+        (session->role == SIGHT_ROLE_BACKLOG && !sight_backlog_begin(&session->failure)))
+        sight_session_give_up(session);
+    sight_session_begin_window(session, now_ns);
+}
+
 void sight_session_begin_stream(struct sight_session *session, uint64_t now_ns, bool anew)
 {
     if (session->failure.code)
         return;
     if (anew) {
-        session->started_ns = now_ns;
-        write_usage(session, false);
+        begin(session, now_ns);
+        return;
     }
     struct sight_process_info process = own_process();
-    process.started_ns = session->started_ns;
+    process.started_ns = session->window_ns;
     sight_writer_destroy(session->writer);
     sight_table_clear(&session->introduced);
     session->writer = sight_writer_create(&sight_stacks_catalog, &process);
     if (!session->writer) {
         sight_fail_memory(&session->failure);
-        give_up(session);
+        sight_session_give_up(session);
         return;
     }
     write_properties(session);
@@ -241,10 +278,12 @@ void sight_session_flush(struct sight_session *session, uint64_t now_ns, bool la
         sight_catalog_failed(&sight_stacks_catalog)) {
         sight_buffer_deinit(&chunks);
         sight_fail_memory(&session->failure);
-    } else if (sight_appender_write(&session->file, &chunks, &session->failure)) {
-        return;
+    } else {
+        session->window_bytes += chunks.size;
+        if (sight_appender_write(&session->file, &chunks, &session->failure))
+            return;
     }
-    give_up(session);
+    sight_session_give_up(session);
 }
 
 void sight_sessions_write(const struct sight_tracked *thread, struct sight_event *event, unsigned needed,
@@ -252,8 +291,12 @@ void sight_sessions_write(const struct sight_tracked *thread, struct sight_event
 {
     event->thread = thread ? thread->serial : 0;
     for (struct sight_session *session = sessions; session; session = session->next) {
-        if (wants_features(session, needed) && !(session->options.features & avoided) &&
-            wants_thread(session, thread))
+        if (!wants_features(session, needed) || session->options.features & avoided ||
+            !wants_thread(session, thread))
+            continue;
+        if (session->role == SIGHT_ROLE_BACKLOG)
+            sight_backlog_add(event);
+        else
             sight_writer_event(session->writer, event);
     }
 }

@@ -6,18 +6,28 @@
 #include "profile/appender.h"
 #include "profile/writer.h"
 
+// At most one session has each role but the first.
+enum sight_role {
+    SIGHT_ROLE_FILE,
+    SIGHT_ROLE_PERIODS, // see periods.h
+    SIGHT_ROLE_BACKLOG, // its events go to backlog.h, and not to its file
+};
+
 struct sight_session {
     struct sight_session *next;
     uint64_t id;
+    enum sight_role role;
     struct sight_options options;
     VALUE *threads; // only these; NULL for all
     size_t thread_count;
     struct sight_appender file;
     struct sight_writer *writer; // NULL before it begins, and after it has failed
     struct sight_error failure;  // why it stopped early
+    bool failure_told;           // or not to be told
 
     uint64_t started_ns;
-    struct sight_table introduced; // serials of threads outside `threads` that it knows as causes
+    uint64_t window_ns, window_bytes; // where its current file begins, and how much it holds
+    struct sight_table introduced;    // serials of threads outside `threads` that it knows as causes
     struct sight_usage written_usage;
     uint64_t written_losses[3];
     uint64_t title_hash;
@@ -31,6 +41,7 @@ void sight_session_destroy(struct sight_session *session);
 // The newest first.
 struct sight_session *sight_sessions_first(void);
 struct sight_session *sight_session_find(uint64_t id);
+struct sight_session *sight_session_in_role(enum sight_role role);
 void sight_sessions_add(struct sight_session *session);
 void sight_sessions_remove(struct sight_session *session);
 // Context: the GC.
@@ -41,6 +52,10 @@ bool sight_sessions_merge_options(struct sight_options *merged);
 // Starts a new stream, and drops what the old one had not flushed. With `anew`, as at its start and after a
 // fork, the session's window begins at `now_ns`.
 void sight_session_begin_stream(struct sight_session *session, uint64_t now_ns, bool anew);
+// Starts a new stream for a new file, which begins at `now_ns`.
+void sight_session_begin_window(struct sight_session *session, uint64_t now_ns);
+// Stops it for the reason in its `failure`, and says so on stderr.
+void sight_session_give_up(struct sight_session *session);
 // Drops what it has not flushed; it writes nothing until its next stream.
 void sight_session_drop_stream(struct sight_session *session);
 // `last` says that the process's recording may well end here.

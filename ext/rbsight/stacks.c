@@ -162,7 +162,7 @@ static sight_id read_labels(const sight_addr *strings, size_t count)
     return labels;
 }
 
-static sight_id read_label_text(const char *text, size_t size)
+sight_id sight_stacks_label_text(const char *text, size_t size)
 {
     sight_id labels = 0;
     for (const char *end = text + size; text < end;) {
@@ -182,7 +182,7 @@ static sight_id read_label_text(const char *text, size_t size)
 static sight_id labels_of(const struct sight_capture *capture)
 {
     const sight_addr *words = sight_capture_labels(capture);
-    return capture->label_text ? read_label_text((const char *)words, capture->labels * sizeof *words)
+    return capture->label_text ? sight_stacks_label_text((const char *)words, capture->labels * sizeof *words)
                                : read_labels(words, capture->labels);
 }
 
@@ -227,7 +227,8 @@ static sight_id name_whole(struct sight_raw_frame *frames, size_t depth)
 struct sight_named_stack sight_stacks_name_public(const struct sight_public_stack *stack)
 {
     struct sight_named_stack named = {
-        .labels = read_label_text((const char *)stack->labels, stack->label_words * sizeof *stack->labels),
+        .labels =
+            sight_stacks_label_text((const char *)stack->labels, stack->label_words * sizeof *stack->labels),
     };
     for (size_t i = 0; i < stack->depth; i++)
         named.stack = push_frame(

@@ -19,6 +19,8 @@ struct sight_vm *sight_stacks_vm(void);
 // Every capture that has a stack must come here, in order. The stack is 0 when it cannot be trusted.
 struct sight_named_stack sight_stacks_name(struct sight_path *path, const struct sight_capture *capture);
 struct sight_named_stack sight_stacks_name_public(const struct sight_public_stack *stack);
+// The labels of "key\0value\0" repeated.
+sight_id sight_stacks_label_text(const char *text, size_t size);
 void sight_path_deinit(struct sight_path *path);
 
 // Reads the stack of a thread that should stand still, and then asks `stood_still` whether it has.

@@ -5,6 +5,10 @@ require_relative "unavailable" unless Rbsight::Extension.activate
 require_relative "options"
 require_relative "recording"
 require_relative "session"
+require_relative "settings"
+require_relative "continuous"
+require_relative "slow"
+require_relative "request"
 
 # Profiles this process from inside. Rbsight.label is defined in C.
 module Rbsight
@@ -30,6 +34,24 @@ module Rbsight
     # Stops the newest running session and returns its Recording, or nil when there is none.
     def stop
       Session.newest&.stop
+    end
+
+    # Records this process and its forks from now on, a file for each period. Returns the Continuous; on a bad
+    # setting it warns, and returns nil.
+    def continuous(**options)
+      Continuous.start(options)
+    end
+
+    # From now on, saves the profile of each request or job that takes `over:` seconds. Warns like `continuous`.
+    def keep_slow(**options)
+      Slow.start(options)
+    end
+
+    # Labels the block, and counts it as one request or job. Returns the block's value.
+    def request(**labels, &block)
+      raise ArgumentError, "Rbsight.request needs a block" unless block
+
+      Request.measure(labels, &block)
     end
 
     # Whether this Ruby can be profiled. Where it cannot, the API still works, and records nothing.

@@ -5,6 +5,8 @@ module Rbsight
   module Autostart
     class << self
       def start
+        return if !ENV.key?("RBSIGHT_RUN") && Continuous.start_from_environment && !Settings.variable("RBSIGHT_OUT")
+
         options = Options.from_environment(out: default_name)
         Session.start(options, append: true, launched: ENV.key?("RBSIGHT_RUN"))
         return unless Rbsight.available?

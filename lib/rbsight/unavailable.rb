@@ -21,6 +21,10 @@ module Rbsight
       nil
     end
 
+    def self.running?
+      false
+    end
+
     def self.report_crashes(_directory, _executable)
       warn_once
     end

@@ -1,0 +1,171 @@
+# frozen_string_literal: true
+
+# What continuous mode costs a Rails application under Puma, with two workers of five threads, pushing to a mock.
+#
+#   ruby bench/production.rb [--ruby VERSION] [--period SECONDS] [--pairs N] [--modes default,heap,slow]
+#   ruby bench/production.rb --soak SECONDS [--pause SECONDS]     memory over time, pausing between requests
+
+require "net/http"
+require "optparse"
+require_relative "support/harness"
+require_relative "../test/production/backend"
+
+# A cluster that starts with recording paused.
+class Cluster
+  APP = File.join(Bench::ROOT, "test/production/app")
+  TARGETS = %w[/posts /posts/7 /feed /posts/8 /feed].freeze
+
+  attr_reader :master, :workers, :backend
+
+  def self.run(env)
+    Dir.mktmpdir("rbsight-bench") do |directory|
+      Dir.chdir(directory) do
+        cluster = new
+        cluster.start(env)
+        yield cluster
+      ensure
+        cluster.stop
+      end
+    end
+  end
+
+  def start(env)
+    @backend = Backend.new { [200] }
+    env = ENV.keys.grep(/\A(RBSIGHT|OTEL)_/).to_h { [_1, nil] }.merge(
+      "RUBYLIB" => File.join(Bench::ROOT, "lib"), "GEM_PATH" => Gem.path.join(":"), "RAILS_ENV" => "production", "no_proxy" => "*",
+      "RBSIGHT_DIR" => "profiles", "RBSIGHT_SIGNAL" => "PWR", "RBSIGHT_PUSH" => "pyroscope=#{backend.url}", **env
+    )
+    system(env, RbConfig.ruby, File.join(APP, "seed.rb"), exception: true)
+    @master = spawn(env, RbConfig.ruby, "-e", 'load Gem.activate_bin_path("puma", "puma")', "--", "--preload", "-w", "2", "-t", "5:5",
+      "-b", "tcp://127.0.0.1:0", File.join(APP, "config.ru"), %i[out err] => "log", :pgroup => true)
+    await { log.scan("booted").size == 2 }
+    @workers = log.scan(/\(PID: (\d+)\) booted/).flatten.map(&:to_i)
+    @connections = Array.new(10) { Net::HTTP.start("127.0.0.1", log[/127\.0\.0\.1:(\d+)/, 1], nil) }
+    load_with(10)
+  end
+
+  def stop
+    Process.kill("KILL", -master) && Process.wait(master) if master
+    backend.close
+  end
+
+  def toggle
+    expected = log.scan("recording to").size + workers.size
+    Process.kill("PWR", *workers)
+    await { log.scan("recording to").size == expected }
+  end
+
+  # Returns the number of requests.
+  def load_with(rounds, pause: 0)
+    clients = @connections.map do |connection|
+      Thread.new { (TARGETS * rounds).each { connection.get(_1).value || (pause > 0 && sleep(pause)) } }
+    end
+    clients.each(&:join).size * rounds * TARGETS.size
+  end
+
+  def load_for(seconds, pause: 0)
+    deadline = Bench.now + seconds
+    requests = 0
+    requests += load_with(1, pause: pause) while Bench.now < deadline
+    requests
+  end
+
+  def cpu_seconds(pids = workers, thread: //)
+    tasks = pids.flat_map { Dir["/proc/#{_1}/task/*"] }
+    tasks.sum { File.read("#{_1}/comm").match?(thread) ? File.read("#{_1}/schedstat").to_i : 0 } / 1e9
+  end
+
+  def rss_mb(pid) = File.read("/proc/#{pid}/status")[/^VmRSS:\s*(\d+)/, 1].to_i / 1024.0
+
+  def recordings = workers.map { Dir["profiles/*-#{_1}-*.rbsight"].sort }
+
+  private
+
+  def log = File.read("log")
+
+  def await
+    deadline = Bench.now + 120
+    (Bench.now < deadline) ? sleep(0.01) : abort("Puma did not answer:\n#{log}") until yield
+  end
+end
+
+MODES = {"default" => [{}, 1], "heap" => [{"RBSIGHT_HEAP" => "1"}, 3], "slow" => [{"RBSIGHT_SLOW" => "10"}, nil]}.freeze
+
+# By the profiler's own clocks, over the workers' second period. Uploads are the master's.
+def measure_directly(env, period)
+  Cluster.run(env.merge("RBSIGHT_PERIOD" => period.to_s)) do |cluster|
+    cluster.toggle
+    requests = cluster.load_for(2 * period + 1)
+    wait = Bench.now + 20
+    sleep 0.1 until cluster.backend.attempts.count { _1.message.all(1).size == 4 } >= 4 || Bench.now > wait
+    first, second = cluster.recordings.map { _1.first(2) }.transpose
+    processes = second.flat_map { Bench.report_json(_1)["processes"] }
+    cpu = processes.sum { _1["kernel_cpu_seconds"] }
+    opening = first.flat_map { Bench.report_json(_1)["processes"] }
+    {share: processes.sum { _1["overhead_cpu_seconds"] } / cpu,
+     first: opening.sum { _1["overhead_cpu_seconds"] } / opening.sum { _1["kernel_cpu_seconds"] },
+     push: cluster.cpu_seconds([cluster.master], thread: /rbsight-push/) / 2 / cpu,
+     rate: second.sum { Bench.report_json(_1)["actual_rate"] } / 2.0, requests: requests / (2.0 * period + 1),
+     stored: second.sum { File.size(_1) } / 2 * 60 / period, pushed: cluster.backend.attempts.sum { _1.body.bytesize } / 4 * 60 / period}
+  end
+end
+
+# The workers' CPU time for one batch of requests with recording on and off, at the rate that the budget settled on.
+def measure_by_alternating(env, rate, pairs)
+  Cluster.run(env.merge("RBSIGHT_RATE" => rate.round.to_s, "RBSIGHT_BUDGET" => "0")) do |cluster|
+    batch = lambda do
+      cluster.load_with(1)
+      before = cluster.cpu_seconds
+      cluster.load_with(2)
+      cluster.cpu_seconds - before
+    end
+    Bench::Estimate.of(Array.new(pairs) do |index|
+      both = [batch.call, cluster.toggle.then { batch.call }]
+      off, on = index.even? ? both : both.reverse
+      on / off - 1
+    end)
+  end
+end
+
+def compare(modes, period, pairs)
+  percent = ->(share) { format("%.2f%%", share * 100) }
+  results = modes.to_h { [_1, measure_directly(MODES.fetch(_1).first, period)] }
+  rows = results.map do |mode, result|
+    # Keeping slow requests has no switch to alternate.
+    alternating = measure_by_alternating(MODES[mode].first, result[:rate], pairs).percent if pairs > 0 && mode != "slow"
+    [mode, result[:requests].round, "#{result[:rate].round} Hz", *result.values_at(:first, :share, :push).map(&percent), alternating || "-",
+      *result.values_at(:stored, :pushed).map { "#{_1 / 1024} KB" }]
+  end
+  Bench.table([["Mode", "Requests/s", "Rate", "First period", "Second period", "Uploads", "On against off", "Stored/min/worker", "Pushed/min/worker"], *rows])
+  results.each { |mode, result| MODES[mode].last&.then { Bench.target("#{mode}, % of the workers' CPU with uploads", (result[:share] + result[:push]) * 100, _1) } }
+end
+
+def soak(seconds, pause)
+  Cluster.run("RBSIGHT_HEAP" => "1", "RBSIGHT_SLOW" => "0.05", "RBSIGHT_PERIOD" => "5", "RBSIGHT_MAX_SIZE" => "1MB") do |cluster|
+    cluster.toggle
+    requests = 0
+    rows = (1..10).map do |step|
+      requests += cluster.load_for(seconds / 10.0, pause: pause)
+      cluster.backend.attempts.each { _1.body = nil }
+      pids = [cluster.master, *cluster.workers]
+      [seconds * step / 10, requests, *pids.map { cluster.rss_mb(_1).round(1) }, pids.sum { Dir.children("/proc/#{_1}/fd").size },
+        Dir["profiles/*.rbsight"].sum { File.size?(_1).to_i } / 1024, cluster.backend.attempts.size]
+    end
+    Bench.table([["Seconds", "Requests", "Master MB", "Worker 0 MB", "Worker 1 MB", "Descriptors", "Directory KB", "Uploads"], *rows])
+    Bench.target("Growth of RSS over the second half, %", (rows[9][2, 3].sum / rows[4][2, 3].sum - 1) * 100, 2)
+  end
+end
+
+options = {ruby: "3.3.6", period: 60, pairs: 200, modes: MODES.keys, pause: 0.0}
+OptionParser.new do |parser|
+  parser.on("--ruby VERSION")
+  parser.on("--period SECONDS", Integer)
+  parser.on("--pairs N", Integer)
+  parser.on("--modes LIST", Array)
+  parser.on("--soak SECONDS", Integer)
+  parser.on("--pause SECONDS", Float)
+end.parse(ARGV, into: options)
+Bench.use_ruby(options[:ruby])
+rails = Bench.gem_version("puma", "sqlite3", "activerecord", "activejob", "railties") or abort "Rails could not be installed"
+puts Bench.describe_machine, "Rails #{rails}", ""
+options[:soak] ? soak(options[:soak], options[:pause]) : compare(*options.values_at(:modes, :period, :pairs))

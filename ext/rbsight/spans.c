@@ -1,0 +1,245 @@
+// A query may take less time than naming its stack would. So a call site is known by a hash of its program
+// counters, and only its first span brings a stack.
+#include "spans.h"
+
+#include "backlog.h"
+#include "base/clock.h"
+#include "feature.h"
+#include "labels.h"
+#include "periods.h"
+#include "public_stack.h"
+#include "sql.h"
+#include "stacks.h"
+#include "threads.h"
+
+enum {
+    SITES = 4096,
+    TEXT_BYTES_MAX = 400,
+    LABEL_BYTES_MAX = 2040,
+};
+
+static const char *const names[] = { SIGHT_SPAN_REQUEST, SIGHT_SPAN_QUERY, SIGHT_SPAN_VIEW };
+
+struct body {
+    uint64_t duration_ns, site;
+    uint16_t label_size, text_size;
+    uint8_t kind;
+    bool announces;
+    // The labels follow, then the text.
+};
+
+static char *bytes_of(const struct body *body)
+{
+    return (char *)(body + 1);
+}
+
+// The program's side and the collector's. Records keep their order, so the second follows the first.
+static _Atomic uint64_t announced[SITES];
+static struct site {
+    uint64_t hash;
+    struct sight_named_stack named; // its labels are the span's attributes
+} sites[SITES];
+
+// Without a timeline, a second's queries are summed.
+struct tally {
+    uint32_t serial;
+    sight_id stack, labels, attributes;
+    struct sight_tracked *thread;
+    uint64_t time_ns, duration_ns;
+    uint32_t count;
+};
+static struct sight_table tallies = { .key_size = offsetof(struct tally, thread),
+                                      .row_size = sizeof(struct tally) };
+
+static struct {
+    char text[LABEL_BYTES_MAX];
+    size_t size;
+    sight_id labels;
+} last_labels;
+
+// Code that has been named is pinned until the generation changes, so its addresses keep their meaning. 0 for
+// a stack that cannot be read this way.
+static uint64_t hash_site(const struct sight_tracked *thread, uint64_t seed)
+{
+    const struct sight_layout *layout = &sight_shared.layout;
+    if (!thread->address)
+        return 0;
+    uintptr_t ec = sight_word_at(thread->address, layout->thread.ec);
+    uintptr_t end =
+        sight_word_at(ec, layout->ec.vm_stack) + sight_word_at(ec, layout->ec.vm_stack_size) * sizeof(VALUE);
+    uint64_t hash = seed + sight_shared.generation;
+    for (uintptr_t cfp = sight_word_at(ec, layout->ec.cfp); cfp < end; cfp += (uintptr_t)layout->frame.size)
+        hash =
+            ((hash << 23 | hash >> 41) ^ sight_word_at(cfp, layout->frame.pc)) * UINT64_C(0x9e3779b97f4a7c15);
+    return (hash ^ hash >> 32) | UINT64_C(1) << 63;
+}
+
+static size_t copy_text(enum sight_span_kind kind, VALUE text, char copy[TEXT_BYTES_MAX])
+{
+    if (!RB_TYPE_P(text, T_STRING))
+        return 0;
+    size_t size = (size_t)RSTRING_LEN(text);
+    if (kind == SIGHT_SPAN_KIND_QUERY)
+        return sight_sql_without_values(RSTRING_PTR(text), size, copy, TEXT_BYTES_MAX);
+    size = SIGHT_MIN(size, (size_t)TEXT_BYTES_MAX);
+    memcpy(copy, RSTRING_END(text) - size, size);
+    return size;
+}
+
+static void push(struct sight_tracked *thread, struct sight_capture_request request, struct body head,
+                 VALUE text)
+{
+    char copy[TEXT_BYTES_MAX];
+    VALUE labels = sight_labels_of(rb_thread_current());
+    head.label_size = NIL_P(labels) ? 0 : (uint16_t)SIGHT_MIN(RSTRING_LEN(labels), LABEL_BYTES_MAX);
+    head.text_size = head.announces ? (uint16_t)copy_text(head.kind, text, copy) : 0;
+    request.body_size = sizeof head + head.label_size + head.text_size;
+    struct sight_capture *capture = sight_capture_begin(thread, &request);
+    if (!capture)
+        return;
+    struct body *body = sight_capture_body(capture);
+    *body = head;
+    if (head.label_size)
+        memcpy(bytes_of(body), RSTRING_PTR(labels), head.label_size);
+    memcpy(bytes_of(body) + head.label_size, copy, head.text_size);
+    if (head.announces)
+        announced[head.site % SITES] = head.site;
+    sight_capture_commit(capture);
+}
+
+void sight_span_record(enum sight_span_kind kind, VALUE text, uint64_t from_ns, uint64_t until_ns)
+{
+    struct sight_tracked *thread = sight_thread_current();
+    bool view = kind == SIGHT_SPAN_KIND_VIEW;
+    if (!thread || (view && !(sight_shared.features & SIGHT_FEATURE_TIMELINE)))
+        return;
+    uint64_t began_ns = sight_now_ns();
+    struct body head = { .duration_ns = SIGHT_EXCESS(until_ns, from_ns), .kind = (uint8_t)kind };
+    if (kind != SIGHT_SPAN_KIND_REQUEST) {
+        // One line renders many templates.
+        bool named = view && RB_TYPE_P(text, T_STRING);
+        head.site = hash_site(thread, named ? sight_hash(RSTRING_PTR(text), (size_t)RSTRING_LEN(text)) : 0);
+        head.announces = !head.site || announced[head.site % SITES] != head.site;
+    }
+    struct sight_capture_request request = { .kind = SIGHT_CAPTURE_SPAN,
+                                             .time_ns = from_ns,
+                                             .stackless = !head.announces };
+    if (head.announces && !thread->address)
+        request.given = sight_public_stack_take(rb_thread_current(), Qnil);
+    push(thread, request, head, text);
+    if (request.given)
+        sight_public_stack_done();
+    sight_shared.handler_ns += sight_now_ns() - began_ns;
+}
+
+static sight_id labels_of(const struct body *body)
+{
+    if (body->label_size != last_labels.size ||
+        memcmp(bytes_of(body), last_labels.text, last_labels.size) != 0) {
+        last_labels.size = body->label_size;
+        memcpy(last_labels.text, bytes_of(body), last_labels.size);
+        last_labels.labels = sight_stacks_label_text(bytes_of(body), body->label_size);
+    }
+    return last_labels.labels;
+}
+
+static struct sight_named_stack site_of(const struct body *body, sight_id stack)
+{
+    struct sight_catalog *catalog = &sight_stacks_catalog;
+    struct site *site = &sites[body->site % SITES];
+    if (body->announces) {
+        sight_id text = sight_intern_bytes(catalog, bytes_of(body) + body->label_size, body->text_size);
+        sight_id attributes =
+            text ? sight_intern_label(catalog, 0, sight_intern_string(catalog, "text"), text) : 0;
+        *site = (struct site){ body->site, { .stack = stack, .labels = attributes } };
+    }
+    if (site->hash != body->site || !site->named.stack)
+        announced[body->site % SITES] = 0;
+    return site->hash == body->site ? site->named : (struct sight_named_stack){ 0 };
+}
+
+static void add_to_tally(struct sight_tracked *thread, const struct sight_event *event)
+{
+    struct tally *tally = sight_table_upsert(
+        &tallies, (sight_id[]){ thread->serial, event->stack, event->labels, event->attributes });
+    if (!tally)
+        return;
+    tally->thread = thread;
+    tally->time_ns = tally->count++ ? tally->time_ns : event->time_ns;
+    tally->duration_ns += event->duration_ns;
+}
+
+static void collect(const struct sight_capture *capture, struct sight_named_stack named)
+{
+    const struct body *body = sight_capture_body(capture);
+    struct sight_event event = { .kind = SIGHT_EVENT_SPAN,
+                                 .time_ns = capture->time_ns,
+                                 .duration_ns = body->duration_ns,
+                                 .count = 1,
+                                 .labels = labels_of(body) };
+    bool request = body->kind == SIGHT_SPAN_KIND_REQUEST;
+    if (!request) {
+        struct sight_named_stack site = site_of(body, named.stack);
+        event.stack = site.stack;
+        event.attributes = site.labels;
+    }
+    if (body->kind == SIGHT_SPAN_KIND_QUERY)
+        add_to_tally(capture->thread, &event);
+    if (request || sight_shared.features & SIGHT_FEATURE_TIMELINE) {
+        event.name = sight_intern_string(&sight_stacks_catalog, names[body->kind]);
+        sight_sessions_write(capture->thread, &event, request ? 0 : SIGHT_FEATURE_TIMELINE, 0);
+    }
+}
+
+static void settle(uint64_t now_ns, bool boundary)
+{
+    (void)now_ns, (void)boundary;
+    for (sight_id id = 1; id <= tallies.last; id++) {
+        const struct tally *tally = sight_table_row(&tallies, id);
+        struct sight_event event = { .kind = SIGHT_EVENT_SPAN,
+                                     .time_ns = tally->time_ns,
+                                     .duration_ns = tally->duration_ns,
+                                     .count = tally->count,
+                                     .stack = tally->stack,
+                                     .labels = tally->labels,
+                                     .attributes = tally->attributes,
+                                     .name = sight_intern_string(&sight_stacks_catalog, SIGHT_SPAN_QUERY) };
+        // Its thread may have ended, and the slot be another's.
+        static struct sight_tracked stand_in;
+        bool lives = tally->thread->use == SIGHT_SLOT_LIVE && tally->thread->serial == tally->serial;
+        stand_in.serial = tally->serial;
+        sight_sessions_write(lives ? tally->thread : &stand_in, &event, 0, SIGHT_FEATURE_TIMELINE);
+    }
+    sight_table_clear(&tallies);
+}
+
+static void forget(void)
+{
+    sight_table_clear(&tallies);
+    last_labels.size = last_labels.labels = 0;
+}
+
+static void carry(void)
+{
+    forget();
+    for (size_t i = 0; i < SITES; i++) {
+        if (sites[i].named.stack || sites[i].named.labels)
+            sight_stacks_carry(&sites[i].named);
+    }
+    sight_backlog_carry();
+}
+
+static uint64_t wake(uint64_t now_ns)
+{
+    sight_periods_wake(now_ns);
+    return 0;
+}
+
+const struct sight_feature sight_feature_spans = {
+    .captures = SIGHT_CAPTURE_SPAN,
+    .collect = collect,
+    .wake = wake,
+    .settle = settle,
+    .carry = carry,
+    .forked = forget,
+};

@@ -1,0 +1,93 @@
+# frozen_string_literal: true
+
+require_relative "../rbsight"
+
+module Rbsight
+  # Rack middleware that labels each request with its endpoint, and returns a request's profile on demand.
+  class Middleware
+    ENDPOINTS_MAX = 200
+    OTHER = {endpoint: "(other)"}.freeze
+    # A segment with a digit (but for a version), with an unusual character, or a long one.
+    IDENTIFIER = %r{/(?!v\d{1,2}(?:/|\z))(?:[^/]*[^/a-zA-Z_.-]|[^/]{32})[^/]*}n
+    ASKING = /(?:\A|&)rbsight(?:=|&|\z)/n
+    HEADERS = {"content-type" => "text/html; charset=utf-8", "cache-control" => "no-store", "x-content-type-options" => "nosniff"}.freeze
+    private_constant :ENDPOINTS_MAX, :OTHER, :IDENTIFIER, :ASKING, :HEADERS
+
+    # `route` and `permit` are called with the Rack environment. `route: false` leaves labels to another layer.
+    def initialize(app, options = {})
+      @app = app
+      @endpoints = {}
+      @route = callback(options, :route)
+      @permit = callback(options, :permit)
+      unknown = options.keys - %i[route permit]
+      Extension.tell("the middleware ignores #{unknown.first.inspect}; its options are route, permit") if unknown.any?
+    end
+
+    def call(env)
+      (@permit && asks?(env) && permitted?(env)) ? profile(env) : serve(env)
+    end
+
+    private
+
+    def callback(options, name)
+      value = options[name]
+      return value if !value || value.respond_to?(:call)
+
+      Extension.tell("#{name}: takes something to call, such as ->(env) { ... }, and is ignored")
+    end
+
+    def serve(env)
+      return @app.call(env) if @route == false || !Sampler.running?
+
+      name = "#{env["REQUEST_METHOD"]} #{route(env)}"
+      known = @endpoints[name]
+      labels = known || ((@endpoints.size < ENDPOINTS_MAX) ? {endpoint: name} : OTHER)
+      response = Request.measure(labels) { @app.call(env) }
+      # Scanners must not use up the names.
+      @endpoints[name] = labels unless known || labels.equal?(OTHER) || response[0].to_i.between?(400, 499)
+      response
+    end
+
+    def route(env)
+      ask(@route, env, "route") || "#{env["SCRIPT_NAME"]&.b}#{env["PATH_INFO"]&.b}".b.byteslice(0, 200).to_s.gsub(IDENTIFIER, "/:id")
+    end
+
+    def asks?(env)
+      env.key?("HTTP_X_RBSIGHT") || ASKING.match?(env["QUERY_STRING"].to_s.b)
+    end
+
+    def permitted?(env)
+      Rbsight.available? && ask(@permit, env, "permit")
+    end
+
+    def ask(callback, env, name)
+      callback.call(env) if callback
+    rescue => error
+      Extension.tell("the middleware's #{name}: raised #{error.class}: #{error.message}") unless @warned
+      @warned = true
+      nil
+    end
+
+    def profile(env)
+      return serve(env) unless (session = start_session)
+
+      begin
+        status, _, body = serve(env)
+        body.each { nil } if body.respond_to?(:each)
+      ensure
+        body.close if body.respond_to?(:close)
+        recording = session.stop
+      end
+      page = recording.render(:html)
+      [200, HEADERS.merge("x-rbsight-status" => status.to_s), (env["REQUEST_METHOD"] == "HEAD") ? [] : [page]]
+    end
+
+    def start_session
+      Rbsight.start(rate: 1000, timeline: true, threads: [Thread.current])
+    rescue Error => error
+      Extension.tell("a request runs unprofiled: #{error.message}")
+    end
+  end
+end
+
+Rbsight::Continuous.start_from_environment

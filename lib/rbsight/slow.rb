@@ -1,0 +1,64 @@
+# frozen_string_literal: true
+
+module Rbsight
+  # Saves the profile of each request or job that takes too long. The extension keeps the latest events in memory.
+  class Slow
+    VARIABLES = {over: "RBSIGHT_SLOW", dir: nil, per_minute: "RBSIGHT_SLOW_PER_MINUTE", max_size: "RBSIGHT_MAX_SIZE", rate: "RBSIGHT_RATE"}.freeze
+    private_constant :VARIABLES
+
+    class << self
+      attr_accessor :current
+
+      def start(given)
+        slow = new(Settings.new(given, VARIABLES))
+        current&.stop
+        self.current = slow.launch
+      rescue => error
+        Extension.tell("slow requests are not kept: #{error.message}")
+      end
+
+      private :new
+    end
+
+    # The absolute path of the directory.
+    attr_reader :dir
+
+    def initialize(settings)
+      @over = settings.number(:over, 0..86_400, "seconds") || 1.0
+      @dir = settings.path(:dir) || File.expand_path("slow", Continuous.current&.dir || Settings.variable("RBSIGHT_DIR") || "tmp/rbsight")
+      @per_minute = (settings.number(:per_minute, 1..6000, "a number") || 6).to_i
+      @max_size = settings.size(:max_size) || (100 << 20)
+      @rate = (settings.number(:rate, 1..10_000, "a number") || 99).to_i
+      @kept_at = []
+    end
+
+    def launch
+      raise Error, Extension.problem unless Rbsight.available?
+
+      Sampler.check_directory(dir)
+      @id = Sampler.subscribe(-1, File::NULL, {rate: @rate, timeline: true, role: :backlog})
+      self
+    end
+
+    def stop
+      Slow.current = nil if Slow.current.equal?(self)
+      Sampler.unsubscribe(@id)
+      nil
+    end
+
+    # Called on the thread that has just finished a request.
+    def consider(labels, started, finished)
+      Sampler.keep_slow(dir, @max_size, labels.values.first.to_s.b.delete("\0"), started) if finished - started >= @over && admit(finished)
+    rescue Error => error
+      Extension.tell("a slow request was not kept: #{error.message}") unless @warned
+      @warned = true
+    end
+
+    private
+
+    def admit(now)
+      @kept_at.reject! { |time| now - time >= 60 }
+      @kept_at.size < @per_minute && @kept_at.push(now).any?
+    end
+  end
+end

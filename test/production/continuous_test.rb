@@ -1,0 +1,136 @@
+# frozen_string_literal: true
+
+require_relative "production_helper"
+
+class ContinuousTest < ProductionTest
+  def test_periods_lose_nothing_of_a_process_and_its_forks
+    spent = JSON.parse(script(<<~RUBY).out)
+      Rbsight.continuous(dir: "profiles", period: 1)
+      def parent = 300.times { Rbsight.request(job: "a") { spin 0.002 } }
+      def child = spin(0.4)
+      Process.wait(fork { child })
+      before = cpu
+      parent
+      puts cpu - before
+      await { Dir["profiles/*-\#{Process.pid}-*"].size >= 3 }
+    RUBY
+    report = report_json(merged)
+    assert_equal [true, true], report["processes"].map { _1["finished"] }
+    assert_equal 300, label_group(report, "job", "a")["requests"]
+    assert_in_epsilon spent * 1e6, cpu_us(merged, "Object#parent"), 0.15
+    assert_in_epsilon 0.4e6, cpu_us(merged, "Object#child"), 0.15
+    assert_in_delta report["cpu_seconds"], recordings.sum { report_json(_1)["cpu_seconds"] }, 0.001
+    assert_in_delta Time.now.to_f, Time.utc(*File.basename(recordings.last).unpack("a4a2a2xa2a2a2")).to_f, 120
+  end
+
+  def test_the_directory_stays_bounded_across_restarts_and_keeps_other_files
+    write_file("profiles/mine.rbsight", "x" * 100_000)
+    2.times { script('Rbsight.continuous(dir: "profiles", max_size: "64KB").then { |it| 30.times { it.pause.resume } }') }
+    assert_equal 100_000, File.size(path("profiles/mine.rbsight"))
+    assert_includes 8..16, recordings.size - 1
+  end
+
+  def test_the_budget_lowers_the_rate_and_the_total_stays_right
+    rate, spent = JSON.parse(script(<<~RUBY).out)
+      continuous = Rbsight.continuous(dir: "profiles", period: 1, rate: 200, budget: 0.001)
+      define_method(:work) { spin(0.05) until continuous.stats[:rate] <= 50; spin(0.5) }
+      before = cpu
+      work
+      puts [continuous.stats[:rate], cpu - before].to_json
+    RUBY
+    assert_includes 10..50, rate
+    assert_in_epsilon spent, report_json(merged)["cpu_seconds"], 0.05
+    assert_match(/budget lowered/, rbsight!("report", merged).out)
+  end
+
+  def test_a_signal_starts_and_stops_it
+    result = script(<<~RUBY, env: {"RBSIGHT_SIGNAL" => "SIGUSR2", "RBSIGHT_DIR" => "profiles"})
+      require "rbsight/auto"
+      def toggle = Rbsight::Continuous.current.then { |it| was = it.recording?; Process.kill("USR2", $$); await { it.recording? != was } }
+      def off = spin(0.1)
+      def on = spin(0.2)
+      off; toggle; on; toggle; off
+    RUBY
+    assert_equal 2, result.err.lines.size
+    assert_operator cpu_us(merged, "Object#on"), :>, 0
+    assert_equal 0, cpu_us(merged, "Object#off")
+    assert_empty Dir[path("script*.rbsight")]
+  end
+
+  def test_a_killed_process_and_a_daemon_leave_readable_files
+    script(<<~RUBY)
+      Process.wait(fork { Rbsight.continuous(dir: "profiles"); spin 0.01 until Dir["profiles/*"].sum { File.size(_1) } > 450; Process.kill("KILL", $$) })
+      Rbsight.continuous(dir: "profiles")
+      Process.daemon(false, true)
+      def daemon = spin(0.2)
+      daemon
+    RUBY
+    assert_equal 3, recordings.each { report_json(_1) }.size
+    assert_operator cpu_us(merged, "Object#daemon"), :>, 0
+  end
+
+  def test_it_goes_on_once_the_directory_can_be_written_again
+    result = script(<<~RUBY)
+      continuous = Rbsight.continuous(dir: "profiles", period: 1)
+      File.rename("profiles", "old")
+      File.write("profiles", "")
+      await { continuous.stats[:rate] == 0 }
+      sleep 1.2
+      File.unlink("profiles")
+      await { continuous.stats[:rate] > 0 }
+      def later = spin(0.2)
+      later
+    RUBY
+    assert_match(/\Arbsight: the recording pauses.*Not a directory\n\z/, result.err)
+    assert_operator cpu_us(merged, "Object#later"), :>, 0
+  end
+
+  def test_the_heap_of_a_period_has_the_objects_of_earlier_ones
+    script(<<~RUBY)
+      Rbsight.continuous(dir: "profiles", period: 1, heap: true, alloc: 10)
+      def leak = Array.new(20_000) { Object.new }
+      $kept = leak
+      GC.start
+      Dir["profiles/*"].size.then { |files| await { Dir["profiles/*"].size > files } }
+    RUBY
+    assert_in_epsilon 20_000, total_under(collapsed(recordings.last, "--metric", "heap-objects"), "Object#leak"), 0.2
+  end
+
+  def test_a_bad_setting_gives_one_warning_and_the_program_goes_on
+    write_file("file", "")
+    {
+      {"RBSIGHT_PERIOD" => "soon"} => "RBSIGHT_PERIOD takes seconds", {"RBSIGHT_MAX_SIZE" => "3"} => "at least 64KB",
+      {"RBSIGHT_RATE" => "-1"} => "RBSIGHT_RATE takes", {"RBSIGHT_BUDGET" => "\xff"} => "RBSIGHT_BUDGET takes",
+      {"RBSIGHT_DIR" => "file/below"} => "Not a directory", {"RBSIGHT_SIGNAL" => "KILL"} => "RBSIGHT_SIGNAL takes",
+      {"RBSIGHT_SIGNAL" => "USR1"} => "already uses SIGUSR1", {"RBSIGHT_SLOW" => "x"} => "RBSIGHT_SLOW takes seconds",
+      {"RBSIGHT_PUSH" => "graphite=http://me:hunter2@127.0.0.1"} => "not pushed"
+    }.each do |env, warning|
+      result = script('trap("USR1") {}; require "rbsight/auto"; require "rbsight/rack"; print "booted"', env: {"RBSIGHT_DIR" => "profiles", **env})
+      assert_equal ["booted", 1], [result.out, result.err.lines.size], result.err
+      assert_includes result.err, warning
+      refute_includes result.err, "hunter2"
+    end
+    assert_match(/unknown option :peroid/, script("abort if Rbsight.continuous(peroid: 5)").err)
+  end
+
+  def test_slow_requests_are_kept_at_a_limited_rate_and_hold_only_their_own_work
+    script(<<~RUBY)
+      def fast = spin(0.001)
+      def crawl = spin(0.15)
+      def other = spin(0.3)
+      Rbsight.keep_slow(over: 3600, dir: "profiles")
+      Rbsight.request(job: "Fast") { fast }
+      Rbsight.keep_slow(over: 0.1, per_minute: 2, dir: "profiles")
+      thread = Thread.new { other }
+      3.times { Rbsight.label(job: "Before") { spin 0.03 }; Rbsight.request(job: "../Crawl") { crawl } }
+      thread.join
+    RUBY
+    assert_equal 2, recordings.size
+    recordings.each do |recording|
+      assert_match(/\d-Crawl\.rbsight\z/, recording)
+      assert_in_epsilon 0.15e6, cpu_us(recording, "Object#crawl"), 0.25
+      assert_equal 0, cpu_us(recording, "Object#other")
+      assert_equal [["../Crawl", 1]], report_json(recording)["labels"].map { _1.values_at("value", "requests") }
+    end
+  end
+end

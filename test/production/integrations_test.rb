@@ -1,0 +1,123 @@
+# frozen_string_literal: true
+
+require_relative "production_helper"
+
+class IntegrationsTest < ProductionTest
+  def requests = report_json(merged)["labels"].to_h { _1.values_at("value", "requests") }
+
+  def test_rack_names_routes_and_not_paths
+    needs_gems "rack"
+    result = script(<<~RUBY)
+      require "rack"
+      require "rbsight/rack"
+      Rbsight.continuous(dir: "profiles")
+      app = ->(env) { [env["PATH_INFO"].start_with?("/missing") ? 404 : 200, {}, ["body"]] }
+      client = ->(**options) { Rack::MockRequest.new(Rack::Lint.new(Rbsight::Middleware.new(app, options))) }
+      %w[/v1/users/7/posts /v1/users/a%40b.example/posts].each { client.().get(_1) }
+      client.(route: ->(_) { "/named" }).post("/7")
+      print client.().get("/a?rbsight").body, client.(permit: ->(_) { raise "broken" }).get("/a?rbsight").body
+      print client.(permit: ->(_) { true }).get("/a", "HTTP_X_RBSIGHT" => "1").body[0, 15]
+    RUBY
+    assert_equal({"GET /v1/users/:id/posts" => 2, "POST /named" => 1, "GET /a" => 3}, requests)
+    assert_equal "bodybody<!doctype html>", result.out
+    assert_match(/\Arbsight: .*permit: raised RuntimeError: broken\n\z/, result.err)
+  end
+
+  def test_rack_bounds_its_endpoints_and_scanners_use_none_up
+    assert_equal '["GET /hr", "(other)"]', script(<<~RUBY).out
+      require "rbsight/rack"
+      Rbsight.continuous(dir: "profiles")
+      Rbsight.singleton_class.prepend(Module.new { def label(labels) = super(labels).tap { ($seen ||= []) << labels[:endpoint] } })
+      middleware = Rbsight::Middleware.new(->(env) { [env["status"], {}, []] })
+      {"/x" => 404, "/" => 200}.each do |prefix, status|
+        ("aa".."zz").each { middleware.call("REQUEST_METHOD" => "GET", "PATH_INFO" => prefix + _1, "status" => status) }
+      end
+      print $seen[676 + 199, 2].inspect
+    RUBY
+  end
+
+  def test_queries_keep_no_values
+    needs_gems "activesupport"
+    queries = {
+      %(SELECT "t1".* FROM t1 WHERE a = 'it''s' AND b > 1.5e3 AND c = $1 /* secret */) => %(SELECT "t1".* FROM t1 WHERE a = ? AND b > ? AND c = $1 ),
+      "SELECT `a` FROM b WHERE c = \"secret\" -- secret\nLIMIT 0x1F" => "SELECT `a` FROM b WHERE c = ? LIMIT ?",
+      "UPDATE a SET b = 'x\\' secret', c = 'secret'" => "UPDATE a SET b = ?", "VALUES ($tag$secret$tag$)" => "VALUES (?", "CALL 'secret" => "CALL ?"
+    }
+    script(<<~RUBY)
+      require "logger"
+      require "rbsight/active_record"
+      Rbsight.profile(out: "a.rbsight", timeline: true) do
+        #{queries.keys.map { "ActiveSupport::Notifications.instrument('sql.active_record', sql: #{_1.inspect}) { sleep 0.002 }" }.join("\n")}
+      end
+    RUBY
+    data = page_data(rbsight!("report", "a.rbsight", "-f", "html").out)
+    queries.each_value { assert_includes data, _1.to_json }
+    refute_includes data, "secret"
+  end
+
+  def test_opentelemetry_ids_reach_the_backend
+    needs_gems "opentelemetry-sdk"
+    needs_push
+    ids = JSON.parse(script(<<~RUBY, env: {"OTEL_TRACES_EXPORTER" => "none"}).out)
+      require "opentelemetry/sdk"
+      require "rbsight/opentelemetry"
+      OpenTelemetry::SDK.configure
+      tracer = OpenTelemetry.tracer_provider.tracer("test")
+      %i[outer inner attached].each { |name| eval "def \#{name}(span) = spin(0.1).then { [span.context.hex_trace_id, span.context.hex_span_id] }" }
+      ids = {}
+      Rbsight.profile(out: "a.rbsight") do
+        tracer.in_span("outer") { |span| tracer.in_span("inner") { ids[:inner] = inner(_1) }; ids[:outer] = outer(span) }
+        OpenTelemetry::Context.attach(OpenTelemetry::Trace.context_with_span(span = tracer.start_span("server")))
+        Rbsight.request(endpoint: "GET /") { ids[:attached] = attached(span) }
+      end
+      puts ids.to_json
+    RUBY
+    server = backend
+    %w[pyroscope otlp].each { rbsight!("push", "a.rbsight", "--to", "#{_1}=#{server.url}", env: BASE_ENV) }
+    ids.each do |name, pair|
+      samples = server.accepted.first.profile.samples.select { _1.stack.include?("Object##{name}") }
+      assert_equal [pair], samples.map { _1.labels.values_at("trace_id", "span_id") }.uniq
+    end
+    assert_equal ids.values.sort, server.accepted.last.profile[:links].sort
+  end
+
+  SIDEKIQ_APP = <<~'RUBY'
+    require "sidekiq"
+    require "rbsight/sidekiq"
+
+    class OwnProfileJob
+      include Sidekiq::Job
+      ARRIVED = Queue.new
+      25.times { |number| class_eval "def work_#{number} = (sleep 0.01 until ARRIVED.size == 25; sleep 0.3)" }
+
+      def perform(number)
+        Rbsight.profile(out: "job-#{number}.rbsight", threads: [Thread.current]) { ARRIVED << number && send("work_#{number}") }
+        File.write("done-#{number}", "")
+      end
+    end
+
+    ActiveJob::Base.queue_adapter = :sidekiq
+    DigestJob.after_perform { File.write("done-#{job_id}", "") }
+    25.times { OwnProfileJob.perform_async(_1) }
+    3.times { DigestJob.perform_later }
+    DigestJob.perform_now
+  RUBY
+
+  def test_sidekiq_and_active_job
+    needs_gems "sidekiq", "railties", "activerecord", "activejob", "sqlite3"
+    skip "redis-server is not installed; bin/setup installs it" unless system("redis-server --version", out: File::NULL, err: File::NULL)
+    start("redis-server", "--port", "0", "--unixsocket", path("redis"), "--save", "", log: "redis.log")
+    capture!(RUBY, File.join(APP, "seed.rb"))
+    wait_until("Redis") { File.socket?(path("redis")) }
+    write_file("jobs.rb", "require 'logger'\nrequire 'rails'\nrequire 'sidekiq/rails'\nrequire #{File.join(APP, "application").inspect}\n#{SIDEKIQ_APP}")
+    sidekiq = start(*gem_command("sidekiq"), "-r", "./jobs.rb", "-c", "25", "-e", "production", env: {"REDIS_URL" => "unix://#{path("redis")}", "RBSIGHT_DIR" => "profiles"})
+    wait_until("the jobs", timeout: 120) { log.include?("Error") ? flunk(log) : Dir[path("done-*")].size == 29 }
+    assert stop(sidekiq).success?, log
+
+    25.times do |number|
+      assert_equal ["OwnProfileJob#work_#{number}"], collapsed("job-#{number}.rbsight", "--metric", "wall").keys.flatten.grep(/#work_/).uniq
+    end
+    assert_equal({"OwnProfileJob" => 25, "DigestJob" => 4}, requests)
+    assert_includes report_json(merged)["findings"].map { _1["message"] }, "DigestJob: 51 queries per request; 50 from Blog#author_names"
+  end
+end
