@@ -73,7 +73,7 @@ class MemoryBench
   end
 
   def rdoc
-    files = Dir[File.join(RbConfig::CONFIG["rubylibdir"], "{optparse,fileutils,set,tempfile,pathname}.rb")]
+    files = Dir[File.join(RbConfig::CONFIG["rubylibdir"], "{fileutils,resolv,{uri,rubygems}/*}.rb")]
     measure do
       require "rdoc/rdoc"
       -> { RDoc::RDoc.new.document(["--quiet", "--dry-run", "--force-update", "--ri", "--op", "rdoc", *files]) }

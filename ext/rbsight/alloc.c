@@ -19,7 +19,8 @@ static VALUE previous;
 static struct sight_alloc_site *previous_site;
 
 enum {
-    SITE_GROUPS = 32
+    SITE_GROUPS = 32,
+    STRIDE_PER_SIGHTING = 8, // of a site that is still rare
 };
 // What a window has seen.
 static struct tally {
@@ -81,8 +82,8 @@ static uint64_t stride_for(struct sight_alloc_site *site)
     tally.bytes += site->bytes;
     tally.objects++;
     tally.by_site[(site - sight_alloc_sites) % SITE_GROUPS]++;
-    if (site->seen < stride && site->seen < UINT16_MAX)
-        stride = ++site->seen;
+    if ((uint64_t)site->seen * STRIDE_PER_SIGHTING < stride && site->seen < UINT16_MAX)
+        stride = (uint64_t)site->seen++ * STRIDE_PER_SIGHTING + 1;
     if (site->bytes * stride > byte_stride)
         stride = byte_stride / site->bytes + 1;
     return stride;

@@ -11,7 +11,7 @@ enum {
 
 struct sight_alloc_site {
     uint32_t bytes;       // what its next object is expected to take
-    uint16_t seen;        // its allocations so far, up to the stride
+    uint16_t seen;        // its allocations so far, while they are few
     _Atomic int8_t keeps; // positive when its objects have lately survived their first GC
 };
 

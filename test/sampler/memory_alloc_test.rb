@@ -90,6 +90,13 @@ class MemoryAllocTest < MemoryTest
     assert_equal 100, count["allocations", "outer", "--label", "job=a"]
   end
 
+  def test_lines_are_known_under_a_jit
+    skip "this Ruby has no JIT" if jit_flags.empty?
+    profile("def pair(i)\n  i += 1\n  [i, i]\nend\n20_000.times { pair(_1) }", "--alloc=1", ruby: jit_flags.first(1))
+
+    assert_operator under(/\AObject#pair \(.*app.rb:3\)/, "alloc-objects", "--lines"), :>=, 20_000
+  end
+
   def test_works_without_signals
     profile("def things = Array.new(500) { Object.allocate }; $kept = things", "--alloc=1", "--heap", "--no-signals")
 
