@@ -137,8 +137,9 @@ static void record(struct sight_tracked *thread, struct sight_sample sample)
         sight_shared.lost_to_full_ring++;
         return;
     }
+    // Before 3.3, Ruby moves the pc on for this hook, past where JIT code has saved it.
     struct sight_capture_request request = { .kind = SIGHT_CAPTURE_ALLOC,
-                                             .pc_saved = sample.object != 0,
+                                             .pc_saved = SIGHT_HAS_THREAD_SCHEDULER && sample.object,
                                              .time_ns = sight_now_ns(),
                                              .body_size = sizeof(struct sight_alloc_body) };
     struct sight_capture *capture = sight_capture_begin(thread, &request);
