@@ -40,7 +40,7 @@ CORE_OBJECTS = $(call objects,$(filter-out src/cli/%,$(SOURCES)))
 # Rows of the tables are weak references, which pull nothing out of an archive: hence a list of objects.
 GEM_OBJECTS = $(filter-out $(BUILD)/src/bpf/% $(BUILD)/src/poll/%,$(CORE_OBJECTS))
 
-.PHONY: all extension c-tests test-programs check-signal-code tidy static clean FORCE
+.PHONY: all fuzzers extension c-tests test-programs check-signal-code tidy static clean FORCE
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/rbsight
@@ -120,6 +120,13 @@ PROGRAMS = $(patsubst %.c,$(BUILD)/%,$(filter-out $(LEFT_OUT),$(wildcard test/pr
 test-programs: $(PROGRAMS)
 $(PROGRAMS): %: %.o $(CORE_OBJECTS)
 	$(LINK) -o $@ $^ $(LIBS)
+
+FUZZERS = $(patsubst %.c,%,$(wildcard test/fuzz/*.c))
+fuzzers:
+	$(MAKE) BUILD=$(BUILD)/fuzz CC=clang WITHOUT="elfutils libcurl" $(FUZZERS:%=$(BUILD)/fuzz/%) \
+		CFLAGS='-O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
+$(FUZZERS:%=$(BUILD)/%): %: %.o $(CORE_OBJECTS)
+	$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBS)
 
 static:
 	$(MAKE) BUILD=$(BUILD)/static WITHOUT=libcurl LDFLAGS='-static -Wl,-Map=$(BUILD)/static/link.map $(LDFLAGS)' \
