@@ -4,83 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/protobuf.h"
-#include "formats/pprof_schema.h"
+#include "formats/pprof_reader.h"
 
-enum {
-    FIELDS_MAX = 16, // the highest field number that is read, and one
-    TYPES_MAX = 64,
-    INLINED_MAX = 1024,
-};
-
-// What a sample's values can mean here.
-enum role {
-    ROLE_SAMPLES,
-    ROLE_CPU,
-    ROLE_WALL,
-    ROLE_WAITS,
-    ROLE_FIBER_WAIT,
-    ROLE_ALLOC_OBJECTS,
-    ROLE_ALLOC_BYTES,
-    ROLE_HEAP_OBJECTS,
-    ROLE_HEAP_BYTES,
-    ROLES,
-};
-
-// The names of Go, which are ours too, and of Datadog.
-static const struct {
-    const char *names[3];
-    bool time;
-} roles[ROLES] = {
-    [ROLE_SAMPLES] = { { "samples", "sample", "cpu-samples" }, false },
-    [ROLE_CPU] = { { "cpu", "cpu-time" }, true },
-    [ROLE_WALL] = { { "wall", "wall-time", "delay" }, true },
-    [ROLE_WAITS] = { { "waits", "contentions" }, false },
-    [ROLE_FIBER_WAIT] = { { "fiber_wait" }, true },
-    [ROLE_ALLOC_OBJECTS] = { { "alloc_objects", "alloc-samples" }, false },
-    [ROLE_ALLOC_BYTES] = { { "alloc_space", "alloc-size" }, false },
-    [ROLE_HEAP_OBJECTS] = { { "inuse_objects", "heap-live-samples" }, false },
-    [ROLE_HEAP_BYTES] = { { "inuse_space", "heap-live-size" }, false },
-};
-
-struct column {
-    size_t index;
-    uint64_t scale; // to nanoseconds, objects or bytes; 0 when the file lacks it
-};
-
-// A mapping, a location or a function, under the file's id for it.
-struct definition {
-    uint64_t type, id;
-    struct sight_cursor bytes;
-    size_t first_frame, frame_count; // of a location, once it has been used
-};
-
-struct thread_clock {
-    sight_id thread;
-    uint64_t elapsed_ns;
-};
-
-struct reader {
-    const struct sight_import *import;
-    struct sight_catalog *catalog;
-    struct sight_error *err;
-    struct sight_cursor file;
-    uint64_t header[FIELDS_MAX];
-    SIGHT_ARRAY(sight_id) strings;
-    SIGHT_ARRAY(struct sight_cursor) types;
-    struct sight_cursor period_type;
-    struct sight_table definitions, clocks;
-    SIGHT_ARRAY(sight_id) frames; // of all locations, each leaf first
-    SIGHT_ARRAY(uint64_t) locations;
-    SIGHT_ARRAY(uint64_t) values;
-    struct column columns[ROLES];
-    uint64_t totals[ROLES];
-    bool malformed, out_of_memory;
-};
-
-// The numbers of a message, by field.
-static void read_numbers(struct reader *reader, struct sight_cursor message, uint64_t numbers[FIELDS_MAX])
+void sight_pprof_read_numbers(struct reader *reader, struct sight_cursor message,
+                              uint64_t numbers[FIELDS_MAX])
 {
     memset(numbers, 0, FIELDS_MAX * sizeof *numbers);
     for (struct sight_protobuf_field field; sight_protobuf_next(&message, &field);) {
@@ -90,15 +18,15 @@ static void read_numbers(struct reader *reader, struct sight_cursor message, uin
     reader->malformed |= message.failed;
 }
 
-static sight_id string_id(struct reader *reader, uint64_t index)
+sight_id sight_pprof_string_id(struct reader *reader, uint64_t index)
 {
     reader->malformed |= index >= reader->strings.count;
     return index < reader->strings.count ? reader->strings.items[index] : 0;
 }
 
-static const char *string_at(struct reader *reader, uint64_t index)
+const char *sight_pprof_string_at(struct reader *reader, uint64_t index)
 {
-    return sight_string(reader->catalog, string_id(reader, index));
+    return sight_string(reader->catalog, sight_pprof_string_id(reader, index));
 }
 
 static struct definition *find(struct reader *reader, uint64_t type, uint64_t id)
@@ -119,7 +47,7 @@ static bool index_field(struct reader *reader, const struct sight_protobuf_field
     if (field->number < PPROF_MAPPING || field->number > PPROF_FUNCTION)
         return true;
     uint64_t numbers[FIELDS_MAX];
-    read_numbers(reader, field->bytes, numbers);
+    sight_pprof_read_numbers(reader, field->bytes, numbers);
     struct definition key = { .type = field->number, .id = numbers[PPROF_ID] };
     struct definition *row = sight_table_upsert(&reader->definitions, &key);
     if (row)
@@ -127,98 +55,16 @@ static bool index_field(struct reader *reader, const struct sight_protobuf_field
     return row != NULL;
 }
 
-// 0 for a unit that is not one of time.
-static uint64_t nanoseconds_in(const char *unit)
-{
-    static const struct {
-        const char *name, *symbol;
-        uint64_t ns;
-    } units[] = { { "nanosecond", "ns", 1 },
-                  { "microsecond", "us", SIGHT_US },
-                  { "millisecond", "ms", SIGHT_MS },
-                  { "second", "s", SIGHT_SECOND } };
-    for (size_t i = 0; i < SIGHT_COUNT(units); i++) {
-        if (strncmp(unit, units[i].name, strlen(units[i].name)) == 0 || strcmp(unit, units[i].symbol) == 0)
-            return units[i].ns;
-    }
-    return 0;
-}
-
-static void read_value_type(struct reader *reader, struct sight_cursor message, const char **type,
-                            const char **unit)
-{
-    uint64_t numbers[FIELDS_MAX];
-    read_numbers(reader, message, numbers);
-    *type = string_at(reader, numbers[PPROF_VALUE_TYPE_TYPE]);
-    *unit = string_at(reader, numbers[PPROF_VALUE_TYPE_UNIT]);
-}
-
-static bool has_role(enum role role, const char *type)
-{
-    for (size_t i = 0; i < SIGHT_COUNT(roles[role].names) && roles[role].names[i]; i++) {
-        if (strcmp(type, roles[role].names[i]) == 0)
-            return true;
-    }
-    return false;
-}
-
-static void note(struct reader *reader, const char *before, const char *name, const char *after)
-{
-    char text[256];
-    snprintf(text, sizeof text, "%s%.80s%s", before, name, after);
-    sight_profile_add_note(reader->import->profile, text);
-}
-
-// For a file with no type that we know, or only a count of samples.
-static void adopt_column(struct reader *reader, size_t index)
-{
-    const char *type, *unit, *period_type, *period_unit;
-    read_value_type(reader, reader->types.items[index], &type, &unit);
-    read_value_type(reader, reader->period_type, &period_type, &period_unit);
-    uint64_t scale = nanoseconds_in(unit);
-    if (strcmp(unit, "bytes") == 0) {
-        reader->columns[ROLE_ALLOC_BYTES] = (struct column){ index, 1 };
-        note(reader, "The pprof file's \"", type, "\" is shown as alloc-bytes.");
-        return;
-    }
-    if (!scale && has_role(ROLE_SAMPLES, type) && reader->header[PPROF_PERIOD] <= UINT32_MAX)
-        scale = reader->header[PPROF_PERIOD] * nanoseconds_in(period_unit);
-    reader->columns[ROLE_CPU] = reader->columns[ROLE_WALL] =
-        (struct column){ index, scale ? scale : SIGHT_US };
-    note(reader, "The pprof file's \"", type,
-         scale ? "\" is shown as CPU and as wall time."
-               : "\" is not a time: each count is shown as one microsecond, as CPU and as wall time.");
-}
-
-static void choose_columns(struct reader *reader)
-{
-    struct column *columns = reader->columns;
-    size_t fallback = reader->types.count - 1;
-    bool known = false;
-    for (size_t index = 0; index < reader->types.count; index++) {
-        const char *type, *unit;
-        read_value_type(reader, reader->types.items[index], &type, &unit);
-        if (strcmp(type, string_at(reader, reader->header[PPROF_DEFAULT_SAMPLE_TYPE])) == 0)
-            fallback = index;
-        for (enum role role = 0; role < ROLES; role++) {
-            if (has_role(role, type) && !columns[role].scale)
-                columns[role] = (struct column){ index, roles[role].time ? nanoseconds_in(unit) : 1 };
-            known |= role != ROLE_SAMPLES && columns[role].scale;
-        }
-    }
-    if (!known) {
-        adopt_column(reader, fallback);
-    } else if (!columns[ROLE_CPU].scale != !columns[ROLE_WALL].scale) {
-        enum role present = columns[ROLE_CPU].scale ? ROLE_CPU : ROLE_WALL;
-        columns[ROLE_CPU] = columns[ROLE_WALL] = columns[present];
-        note(reader, "The pprof file has only ", present == ROLE_CPU ? "CPU" : "wall",
-             " time, which is shown as CPU and as wall time.");
-    }
-}
-
 static bool ends_with(const char *text, const char *end)
 {
     return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
+}
+
+// Such as "Array#each" or "IO.select", which has the library that defines it.
+static bool is_method_name(const char *name)
+{
+    return *name >= 'A' && *name <= 'Z' && strpbrk(name, "#.") && !strpbrk(name, " (") &&
+           !strstr(name, "+0x");
 }
 
 // pprof has no kinds of frame. Ruby's have no library, and its C methods no file either.
@@ -227,16 +73,18 @@ static sight_id read_line(struct reader *reader, struct sight_cursor message, si
 {
     uint64_t line[FIELDS_MAX];
     uint64_t fields[FIELDS_MAX];
-    read_numbers(reader, message, line);
+    sight_pprof_read_numbers(reader, message, line);
     const struct definition *definition = find(reader, PPROF_FUNCTION, line[PPROF_LINE_FUNCTION]);
     reader->malformed |= !definition && line[PPROF_LINE_FUNCTION];
-    read_numbers(reader, definition ? definition->bytes : (struct sight_cursor){ 0 }, fields);
+    sight_pprof_read_numbers(reader, definition ? definition->bytes : (struct sight_cursor){ 0 }, fields);
 
-    const char *text = string_at(
+    const char *text = sight_pprof_string_at(
         reader, fields[fields[PPROF_FUNCTION_NAME] ? PPROF_FUNCTION_NAME : PPROF_FUNCTION_SYSTEM_NAME]);
     struct sight_cursor name = sight_cursor_over(text, strlen(text));
     struct sight_function function = {
-        .file = sight_import_strip_c_suffix(&name) ? 0 : string_id(reader, fields[PPROF_FUNCTION_FILE]),
+        .file = sight_import_strip_c_suffix(&name)
+                    ? 0
+                    : sight_pprof_string_id(reader, fields[PPROF_FUNCTION_FILE]),
         .first_line = fields[PPROF_FUNCTION_FIRST_LINE] <= INT32_MAX ? fields[PPROF_FUNCTION_FIRST_LINE] : 0,
     };
     function.name = sight_intern_bytes(reader->catalog, name.at, name.left);
@@ -246,7 +94,8 @@ static sight_id read_line(struct reader *reader, struct sight_cursor message, si
         function.kind = function.file ? SIGHT_FRAME_RUBY : SIGHT_FRAME_C_METHOD;
     } else {
         bool kernel = strncmp(library_name, "[kernel", strlen("[kernel")) == 0;
-        function.kind = kernel ? SIGHT_FRAME_KERNEL : SIGHT_FRAME_NATIVE;
+        bool method = !addressed && !function.file && is_method_name(text);
+        function.kind = kernel ? SIGHT_FRAME_KERNEL : method ? SIGHT_FRAME_C_METHOD : SIGHT_FRAME_NATIVE;
         function.library = library;
     }
     return sight_import_frame(reader->import, function, function.file ? line[PPROF_LINE_NUMBER] : 0);
@@ -266,10 +115,10 @@ static void read_location(struct reader *reader, struct definition *location)
 {
     uint64_t fields[FIELDS_MAX];
     uint64_t mapping_fields[FIELDS_MAX];
-    read_numbers(reader, location->bytes, fields);
+    sight_pprof_read_numbers(reader, location->bytes, fields);
     const struct definition *mapping = find(reader, PPROF_MAPPING, fields[PPROF_LOCATION_MAPPING]);
-    read_numbers(reader, mapping ? mapping->bytes : (struct sight_cursor){ 0 }, mapping_fields);
-    sight_id library = string_id(reader, mapping_fields[PPROF_MAPPING_FILE]);
+    sight_pprof_read_numbers(reader, mapping ? mapping->bytes : (struct sight_cursor){ 0 }, mapping_fields);
+    sight_id library = sight_pprof_string_id(reader, mapping_fields[PPROF_MAPPING_FILE]);
     uint64_t address = fields[PPROF_LOCATION_ADDRESS];
 
     location->first_frame = reader->frames.count;
@@ -334,9 +183,9 @@ static bool activity_of(const char *state, enum sight_activity *activity)
 static void read_label(struct reader *reader, struct sight_cursor message, struct origin *origin)
 {
     uint64_t fields[FIELDS_MAX];
-    read_numbers(reader, message, fields);
-    const char *key = string_at(reader, fields[PPROF_LABEL_KEY]);
-    sight_id text = string_id(reader, fields[PPROF_LABEL_TEXT]);
+    sight_pprof_read_numbers(reader, message, fields);
+    const char *key = sight_pprof_string_at(reader, fields[PPROF_LABEL_KEY]);
+    sight_id text = sight_pprof_string_id(reader, fields[PPROF_LABEL_TEXT]);
     if (!text && strcmp(key, "pid") == 0)
         origin->pid = fields[PPROF_LABEL_NUMBER];
     else if (!text && strcmp(key, "thread_id") == 0)
@@ -349,7 +198,7 @@ static void read_label(struct reader *reader, struct sight_cursor message, struc
              (strcmp(key, "state") != 0 ||
               !activity_of(sight_string(reader->catalog, text), &origin->activity)))
         origin->labels = sight_intern_label(reader->catalog, origin->labels,
-                                            string_id(reader, fields[PPROF_LABEL_KEY]), text);
+                                            sight_pprof_string_id(reader, fields[PPROF_LABEL_KEY]), text);
 }
 
 static sight_id add_thread(struct reader *reader, const struct origin *origin, uint64_t started_ns)
@@ -365,31 +214,6 @@ static sight_id add_thread(struct reader *reader, const struct origin *origin, u
                                            : !origin->thread_number;
     }
     return id;
-}
-
-static bool read_values(struct reader *reader, uint64_t values[ROLES])
-{
-    if (reader->values.count != reader->types.count)
-        return sight_fail(reader->err, SIGHT_INVALID,
-                          "a sample of the pprof file has %zu values for %zu types", reader->values.count,
-                          reader->types.count);
-    for (enum role role = 0; role < ROLES; role++) {
-        struct column column = reader->columns[role];
-        uint64_t value = column.scale ? reader->values.items[column.index] : 0;
-        if (value > INT64_MAX)
-            return sight_fail(reader->err, SIGHT_UNSUPPORTED, "the pprof file has negative values") ||
-                   sight_advise(reader->err, "Give `rbsight diff` the two profiles, not their difference.");
-        // Events count in 32 bits, so a higher count takes several, and this bounds how many.
-        bool counted = role == ROLE_WAITS || role == ROLE_ALLOC_OBJECTS || role == ROLE_HEAP_OBJECTS;
-        uint64_t limit = counted ? UINT64_C(1) << 48 : SIGHT_INPUT_TOTAL_MAX;
-        if (value && value > (limit - reader->totals[role]) / column.scale)
-            return sight_fail(reader->err, SIGHT_INVALID,
-                              "the pprof file's %s values add up to more than the limit of %" PRIu64,
-                              roles[role].names[0], limit);
-        values[role] = value * column.scale;
-        reader->totals[role] += values[role];
-    }
-    return true;
 }
 
 static void add_event(struct reader *reader, struct sight_event event, uint64_t count)
@@ -469,7 +293,7 @@ static bool read_sample(struct reader *reader, struct sight_cursor message)
     reader->malformed |= message.failed;
     uint64_t values[ROLES] = { 0 };
     sight_id stack = 0;
-    if (!read_values(reader, values) || !read_stack(reader, &stack))
+    if (!sight_pprof_read_values(reader, values) || !read_stack(reader, &stack))
         return false;
     add_events(reader, &origin, stack, values);
     return true;
@@ -477,7 +301,7 @@ static bool read_sample(struct reader *reader, struct sight_cursor message)
 
 static bool read_profile(struct reader *reader)
 {
-    read_numbers(reader, reader->file, reader->header);
+    sight_pprof_read_numbers(reader, reader->file, reader->header);
     struct sight_cursor message = reader->file;
     for (struct sight_protobuf_field field; sight_protobuf_next(&message, &field);)
         reader->out_of_memory |= !index_field(reader, &field);
@@ -487,7 +311,7 @@ static bool read_profile(struct reader *reader)
     if (reader->header[PPROF_TIME] > SIGHT_INPUT_TOTAL_MAX)
         reader->header[PPROF_TIME] = 0;
     if (!reader->malformed)
-        choose_columns(reader);
+        sight_pprof_choose_columns(reader);
 
     message = reader->file;
     for (struct sight_protobuf_field field;

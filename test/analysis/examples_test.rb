@@ -15,6 +15,9 @@ class ExamplesTest < AnalysisTest
   def test_gvl_hog
     profile("gvl_hog.rb")
     assert_equal %w[exporter ReportExporter#render_rows], only_finding("gvl_contention")["culprit"].values_at("thread", "function")
+    rbsight!("report", "a.rbsight", "-o", "a.pb.gz")
+    assert_operator report_json("a.pb.gz")["threads"].find { _1["name"] == "main" }["states"]["idle"], :>, 0.5
+    refute_includes rbsight!("report", "a.pb.gz").out, "(libruby"
     assert_match(/^1\. .* waited for the GVL .*\n   Held by "exporter" in ReportExporter#render_rows/, @result.err)
   end
 
