@@ -31,31 +31,34 @@ static sight_id *copy_stacks(struct sight_catalog *to, const struct sight_catalo
     return stacks;
 }
 
-static bool add_up_before(struct sight_diff *diff, const sight_id *stacks, struct sight_error *err)
+// `stacks` gives the later profile's ids for the view's; NULL when they are the same.
+static bool add_up(const struct sight_diff *diff, const struct sight_view *view, const sight_id *stacks,
+                   bool only_sampled, struct sight_totals *totals, struct sight_error *err)
 {
-    struct sight_totals *totals = &diff->before_totals;
     totals->count = diff->after_totals.count;
     totals->values = calloc(totals->count, sizeof *totals->values);
     totals->samples = calloc(totals->count, sizeof *totals->samples);
     if (!totals->values || !totals->samples)
         return sight_fail_memory(err);
-    for (struct sight_slice slice = { 0 };
-         sight_view_next_value(&diff->before, diff->before.options.metric, &slice);) {
-        totals->values[stacks[slice.stack]] += slice.value;
-        totals->samples[stacks[slice.stack]] += slice.samples;
+    for (struct sight_slice slice = { 0 }; sight_view_next_value(view, view->options.metric, &slice);) {
+        if (only_sampled && !slice.event->samples)
+            continue;
+        sight_id stack = stacks ? stacks[slice.stack] : slice.stack;
+        totals->values[stack] += slice.value;
+        totals->samples[stack] += slice.samples;
         totals->sum += slice.value;
         totals->sample_sum += slice.samples;
     }
     return true;
 }
 
-// Samples arrive as a Poisson process. A value that was never seen may be about one sample's worth; one that
-// was seen without samples was measured.
-static double variance(uint64_t value, uint64_t samples, const struct sight_totals *totals)
+// Samples arrive as a Poisson process. Only the part of a value that was sampled varies: waits are measured.
+// A value that was never seen may be about one sample's worth.
+static double variance(uint64_t value, struct sight_sampled part, const struct sight_totals *all)
 {
-    if (samples)
-        return (double)value * (double)value / (double)samples;
-    double weight = !value && totals->sample_sum ? (double)totals->sum / (double)totals->sample_sum : 0;
+    if (part.samples)
+        return (double)part.value * (double)part.value / (double)part.samples;
+    double weight = !value && all->sample_sum ? (double)all->sum / (double)all->sample_sum : 0;
     return weight * weight;
 }
 
@@ -67,8 +70,8 @@ static double size_of(const struct sight_change *change)
 static void judge(const struct sight_diff *diff, struct sight_change *change)
 {
     change->noise =
-        STANDARD_ERRORS * sqrt(variance(change->before, change->before_samples, &diff->before_totals) +
-                               variance(change->after, change->after_samples, &diff->after_totals));
+        STANDARD_ERRORS * sqrt(variance(change->before, change->before_sampled, &diff->before_sampled) +
+                               variance(change->after, change->after_sampled, &diff->after_sampled));
     double size = size_of(change);
     change->significant =
         size > change->noise && size >= LEAST_SHARE_OF_ITSELF * (double)change->before &&
@@ -94,12 +97,18 @@ static bool add_side(struct sight_diff *diff, const struct sight_totals *totals,
             break;
         }
         struct sight_change *change = &diff->changes.items[place - 1];
+        uint64_t samples;
+        uint64_t value = sight_method_value(view, method, &samples);
+        bool before = totals == &diff->before_totals || totals == &diff->before_sampled;
+        if (totals == &diff->before_sampled || totals == &diff->after_sampled) {
+            *(before ? &change->before_sampled : &change->after_sampled) =
+                (struct sight_sampled){ value, samples };
+            continue;
+        }
         change->function = method->function;
         change->line = method->line;
         change->application = sight_method_is_application(view, method);
-        bool before = totals == &diff->before_totals;
-        *(before ? &change->before : &change->after) =
-            sight_method_value(view, method, before ? &change->before_samples : &change->after_samples);
+        *(before ? &change->before : &change->after) = value;
         *(before ? &change->before_total : &change->after_total) = method->total;
     }
     sight_methods_deinit(&methods);
@@ -123,7 +132,9 @@ static bool compare_methods(struct sight_diff *diff, struct sight_error *err)
 {
     struct sight_table places = SIGHT_SET(sight_id[3]);
     bool whole = add_side(diff, &diff->before_totals, &places, err) &&
-                 add_side(diff, &diff->after_totals, &places, err);
+                 add_side(diff, &diff->after_totals, &places, err) &&
+                 add_side(diff, &diff->before_sampled, &places, err) &&
+                 add_side(diff, &diff->after_sampled, &places, err);
     sight_table_deinit(&places);
     SIGHT_EACH (change, &diff->changes)
         judge(diff, change);
@@ -136,9 +147,13 @@ static bool compare_methods(struct sight_diff *diff, struct sight_error *err)
     diff->total = (struct sight_change){
         .before = diff->before_totals.sum,
         .after = diff->after_totals.sum,
-        .before_samples = estimated ? diff->before_totals.sample_sum : 0,
-        .after_samples = estimated ? diff->after_totals.sample_sum : 0,
     };
+    if (estimated) {
+        diff->total.before_sampled =
+            (struct sight_sampled){ diff->before_sampled.sum, diff->before_sampled.sample_sum };
+        diff->total.after_sampled =
+            (struct sight_sampled){ diff->after_sampled.sum, diff->after_sampled.sample_sum };
+    }
     judge(diff, &diff->total);
     return whole;
 }
@@ -154,7 +169,10 @@ bool sight_diff_init(struct sight_diff *diff, struct sight_profile *before, stru
         return sight_fail_memory(err);
     bool whole = sight_view_init(&diff->after, after, options, err) &&
                  sight_totals_init(&diff->after_totals, &diff->after, options->metric, err) &&
-                 add_up_before(diff, stacks, err) && compare_methods(diff, err);
+                 add_up(diff, &diff->before, stacks, false, &diff->before_totals, err) &&
+                 add_up(diff, &diff->before, stacks, true, &diff->before_sampled, err) &&
+                 add_up(diff, &diff->after, NULL, true, &diff->after_sampled, err) &&
+                 compare_methods(diff, err);
     free(stacks);
     return whole;
 }
@@ -165,6 +183,8 @@ void sight_diff_deinit(struct sight_diff *diff)
     sight_view_deinit(&diff->after);
     sight_totals_deinit(&diff->before_totals);
     sight_totals_deinit(&diff->after_totals);
+    sight_totals_deinit(&diff->before_sampled);
+    sight_totals_deinit(&diff->after_sampled);
     SIGHT_FREE(&diff->changes);
 }
 

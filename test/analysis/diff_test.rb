@@ -39,6 +39,18 @@ class DiffTest < AnalysisTest
     assert_operator diff_json("one", "two")["methods"].count { _1["significant"] }, :<=, 1
   end
 
+  def test_waits_are_measured_so_a_stray_sample_adds_little_noise
+    {"one" => 2, "two" => 3}.each do |name, seconds|
+      record(name) do
+        run :main, 0.004, ["Db#query db.rb:3"]
+        block :main, seconds, ["Db#query db.rb:3"], count: 300
+      end
+    end
+    change = diff_json("one", "two", "--metric", "wall")["methods"].first
+    assert_equal ["Db#query", true], change.values_at("function", "significant")
+    assert_in_delta 3 * 0.004 * Math.sqrt(2), change["noise"]
+  end
+
   def test_the_flame_graph_has_both_sides
     rbsight!("diff", "before", "after", "-o", "diff.svg")
     svg = File.read(path("diff.svg"))
