@@ -28,6 +28,12 @@ static const char *short_path(const struct sight_view *view, const char *file)
 
 struct sight_phrase sight_phrase_line(const struct sight_view *view, const char *file, uint32_t line)
 {
+    // RubyGems calls its `require` "<internal:/its/path.rb>".
+    struct sight_phrase unwrapped;
+    if (strncmp(file, "<internal:/", strlen("<internal:/")) == 0) {
+        unwrapped = phrase("%.*s", (int)strcspn(sight_base_name(file), ">"), sight_base_name(file));
+        file = unwrapped.text;
+    }
     const char *path = short_path(view, file);
     return line && *path ? phrase("%.180s:%u", path, line) : phrase("%.180s", path);
 }

@@ -133,9 +133,12 @@ void sight_put_function(const struct sight_view *view, const char *name, sight_i
     sight_put_site(view, (struct sight_site){ name, sight_string(catalog, row.file), line }, out);
     sight_id gem = view->code.functions[function].gem;
     sight_id home = gem || row.kind == SIGHT_FRAME_C_METHOD ? gem : row.library;
+    const char *home_name = sight_base_name(sight_string(catalog, home));
+    // A frame without a symbol is named "LIBRARY+0xOFFSET".
+    bool repeats = strncmp(name, home_name, strlen(home_name)) == 0 && name[strlen(home_name)] == '+';
     char aside[NAME_WIDTH] = "";
-    if (home)
-        snprintf(aside, sizeof aside, "(%.80s)", sight_base_name(sight_string(catalog, home)));
+    if (home && !repeats)
+        snprintf(aside, sizeof aside, "(%.80s)", home_name);
     put_aside(view, aside, out);
 }
 

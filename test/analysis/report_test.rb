@@ -90,6 +90,22 @@ class ReportTest < AnalysisTest
     assert_equal 8, JSON.parse(result.out)["total"]
   end
 
+  def test_a_corrupt_chunk_is_skipped_and_later_ones_are_read
+    bytes = File.binread(path("a.rbsight"))
+    bytes.setbyte(100, bytes.getbyte(100) ^ 0xff)
+    File.binwrite(path("a.rbsight"), bytes)
+    result = rbsight!("report", "a.rbsight", "-f", "json")
+    assert_match(/a\.rbsight is cut or damaged/, result.err)
+    assert_equal [101], JSON.parse(result.out)["processes"].map { _1["pid"] }
+  end
+
+  def test_each_command_names_a_file_of_another_kind
+    write_file("app.rb", "puts :hello\n")
+    [%w[report app.rb], %w[diff a.rbsight app.rb], %w[view app.rb], %w[serve app.rb]].each do |arguments|
+      assert_fails 1, /app\.rb: .*not a recording/, *arguments
+    end
+  end
+
   def test_wrong_usage
     assert_fails 2, /no recording given/, "report"
     assert_fails 2, /unknown metric "speed"\n.*gvl-caused/, "report", "a.rbsight", "--metric", "speed"

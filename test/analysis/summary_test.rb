@@ -111,6 +111,11 @@ class SummaryTest < AnalysisTest
     refute_includes summary, "user="
   end
 
+  def test_the_path_in_an_internal_file_is_shortened
+    record { run :main, 1, ["Kernel#require <internal:/usr/lib/ruby/3.4.0/kernel_require.rb>:85"] }
+    assert_includes summary, "Kernel#require  kernel_require.rb:85\n"
+  end
+
   def test_gc_runs_and_causes
     record do
       collect :main, 0.5, WORK
