@@ -17,6 +17,15 @@ const char *sight_base_name(const char *path)
     return slash && slash[1] ? slash + 1 : path;
 }
 
+bool sight_contains_any(const char *text, const char *const *words)
+{
+    for (; *words; words++) {
+        if (strcasestr(text, *words))
+            return true;
+    }
+    return false;
+}
+
 static const char *after(const char *text, const char *prefix)
 {
     size_t size = strlen(prefix);

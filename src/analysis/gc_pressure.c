@@ -79,36 +79,55 @@ static bool name_culprit(const struct sight_view *view, struct sight_finding *fi
     return whole;
 }
 
+// Of time with the GVL. Shares go by CPU time: on a crowded machine, a pause in which the OS ran something
+// else would count many times over.
+struct load {
+    uint64_t gc_cpu_ns, cpu_ns, wall_ns;
+};
+
 // Adds up the processes that are under pressure, so that calm ones do not hide them.
-static bool measure(const struct sight_view *view, uint64_t *gc_ns, uint64_t *running_ns)
+static bool measure(const struct sight_view *view, struct load *sum)
 {
     const struct sight_profile *profile = view->profile;
-    struct sight_times *processes = calloc((size_t)profile->processes.last + 1, sizeof *processes);
+    struct load *processes = calloc((size_t)profile->processes.last + 1, sizeof *processes);
     if (!processes)
         return false;
-    for (sight_id id = 1; id <= profile->threads.last; id++)
-        sight_times_add(&processes[sight_thread_at(profile, id)->process], &view->threads[id].times);
+    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_TIME, &slice);) {
+        if (slice.state != SIGHT_STATE_RUBY && slice.state != SIGHT_STATE_GC)
+            continue;
+        struct load *load = &processes[slice.event->process];
+        load->gc_cpu_ns += slice.state == SIGHT_STATE_GC ? slice.weight : 0;
+        load->cpu_ns += slice.weight;
+        load->wall_ns += slice.duration_ns;
+    }
     for (sight_id id = 1; id <= profile->processes.last; id++) {
-        const uint64_t *states = processes[id].states_ns;
-        uint64_t running = states[SIGHT_STATE_RUBY] + states[SIGHT_STATE_GC];
-        if ((double)states[SIGHT_STATE_GC] >= LEAST_SHARE_OF_RUNNING * (double)running) {
-            *gc_ns += states[SIGHT_STATE_GC];
-            *running_ns += running;
+        const struct load *load = &processes[id];
+        if (load->gc_cpu_ns && (double)load->gc_cpu_ns >= LEAST_SHARE_OF_RUNNING * (double)load->cpu_ns) {
+            sum->gc_cpu_ns += load->gc_cpu_ns;
+            sum->cpu_ns += load->cpu_ns;
+            sum->wall_ns += load->wall_ns;
         }
     }
     free(processes);
     return true;
 }
 
+static bool stands_out(const struct sight_view *view, const struct load *load)
+{
+    return load->gc_cpu_ns >= LEAST_GC_NS &&
+           (double)load->gc_cpu_ns / (double)load->cpu_ns * (double)load->wall_ns >=
+               LEAST_SHARE_OF_WINDOW * (double)(view->to_ns - view->from_ns);
+}
+
 bool sight_find_gc_pressure(const struct sight_view *view, struct sight_findings *findings)
 {
-    uint64_t gc_ns = 0;
-    uint64_t running_ns = 0;
-    if (!measure(view, &gc_ns, &running_ns))
-        return false;
     // --state may have left out the time to compare with.
-    if (gc_ns < LEAST_GC_NS ||
-        (double)gc_ns < LEAST_SHARE_OF_WINDOW * (double)(view->to_ns - view->from_ns) || view->options.states)
+    if (view->options.states || !view->times.states_ns[SIGHT_STATE_GC])
+        return true;
+    struct load load = { 0 };
+    if (!measure(view, &load))
+        return false;
+    if (!stands_out(view, &load))
         return true;
     struct sight_gc gc;
     struct sight_finding *finding =
@@ -117,12 +136,12 @@ bool sight_find_gc_pressure(const struct sight_view *view, struct sight_findings
                                  "allocate less here: change objects in place, or reuse them")
             : NULL;
     if (finding) {
-        finding->lost_ns = gc_ns;
+        finding->lost_ns = load.gc_cpu_ns;
         finding->count = gc.runs;
         finding->metric = SIGHT_METRIC_GC;
-        sight_buffer_printf(&finding->message, "GC took %s of the time that Ruby ran: %s",
-                            sight_amount_percent((double)gc_ns, (double)running_ns, false).text,
-                            sight_amount_ns((double)gc_ns).text);
+        sight_buffer_printf(&finding->message, "GC took %s of Ruby's CPU time: %s",
+                            sight_amount_percent((double)load.gc_cpu_ns, (double)load.cpu_ns, false).text,
+                            sight_amount_ns((double)load.gc_cpu_ns).text);
         if (gc.runs)
             sight_buffer_printf(&finding->message, " in %s", sight_phrase_count(gc.runs, "run", "runs").text);
         if (gc.main_cause)

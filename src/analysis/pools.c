@@ -1,7 +1,5 @@
 #include "analysis/pools.h"
 
-#include <string.h>
-
 enum {
     MOST_METHODS = 12,
     LEAST_WAITS = 5,
@@ -43,11 +41,9 @@ static struct approach approach_of(const struct sight_view *view, sight_id stack
 
 static bool mentions(const struct sight_view *view, const struct approach *approach, const char *const *words)
 {
-    for (; *words; words++) {
-        for (uint8_t rank = 1; rank <= approach->site; rank++) {
-            if (strcasestr(sight_string(&view->profile->catalog, approach->methods[rank]), *words))
-                return true;
-        }
+    for (uint8_t rank = 1; rank <= approach->site; rank++) {
+        if (sight_contains_any(sight_string(&view->profile->catalog, approach->methods[rank]), words))
+            return true;
     }
     return false;
 }

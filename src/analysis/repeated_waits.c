@@ -4,6 +4,7 @@
 #include "analysis/labels.h"
 #include "analysis/loops.h"
 #include "analysis/phrases.h"
+#include "analysis/source.h"
 #include "base/clock.h"
 
 enum {
@@ -13,15 +14,17 @@ enum {
     LEAST_RATIO = 10,
     LEAST_SIBLING_WAITS = 3,
     MOST_SUSPECTS = 3,
+    MOST_CALLERS = 4,
 };
 
-static const uint64_t LONGEST_MEAN_NS = 250 * SIGHT_MS;
+static const uint64_t LONGEST_MEAN_NS = 250 * SIGHT_MS, LONGEST_MEAN_SLEEP_NS = 25 * SIGHT_MS;
 static const double LEAST_SHARE_OF_WINDOW = 0.05, LEAST_SHARE_OF_BUSY = 0.1;
 
-// The I/O waits of one thread at one stack.
+// The I/O waits, or the sleeps, of one thread at one stack.
 struct spot {
     sight_id thread, stack;
     uint64_t ns, count;
+    bool asleep;
 };
 
 struct units {
@@ -32,7 +35,7 @@ struct repeat {
     sight_id method;
     struct spot largest;
     sight_id loop;
-    uint64_t ns, count, units;
+    uint64_t ns, asleep_ns, count, units;
     struct sight_crowd crowd;
     sight_id last_thread;
 };
@@ -61,14 +64,16 @@ static bool gather(struct search *search)
             search->units[slice.thread].requests += slice.count;
         if (slice.event->kind != SIGHT_EVENT_TIME)
             continue;
-        if (slice.state == SIGHT_STATE_IDLE)
+        bool asleep = slice.reason == SIGHT_REASON_SLEEP;
+        if (slice.state == SIGHT_STATE_IDLE && !asleep)
             search->units[slice.thread].idle_waits += slice.count;
-        if (slice.state != SIGHT_STATE_IO || slice.reason != SIGHT_REASON_IO)
+        if (!asleep && (slice.state != SIGHT_STATE_IO || slice.reason != SIGHT_REASON_IO))
             continue;
         struct spot *spot = sight_table_upsert(&spots, (sight_id[]){ slice.thread, slice.stack });
         if (spot) {
             spot->ns += slice.duration_ns;
             spot->count += slice.count;
+            spot->asleep = asleep;
         }
     }
     bool whole = !spots.failed;
@@ -99,7 +104,7 @@ static uint64_t sibling_waits(const struct search *search, sight_id stack, sight
     const struct sight_catalog *catalog = &view->profile->catalog;
     uint64_t most = 0;
     SIGHT_EACH (spot, &search->spots) {
-        if (sight_site_method(view, spot->stack) != sight_site_method(view, stack))
+        if (spot->asleep || sight_site_method(view, spot->stack) != sight_site_method(view, stack))
             continue;
         sight_id at = view->code.stacks[spot->stack].site;
         for (size_t depth = 0;
@@ -118,7 +123,7 @@ static sight_id find_hidden_loop(const struct search *search, sight_id stack, ui
     const struct sight_view *view = search->view;
     sight_id site = view->code.stacks[stack].site;
     sight_id callee = site;
-    for (size_t depth = 0; depth < 4; depth++) {
+    for (size_t depth = 0; depth < MOST_CALLERS; depth++) {
         sight_id fork = caller_of(view, callee);
         if (!fork)
             break;
@@ -126,6 +131,16 @@ static sight_id find_hidden_loop(const struct search *search, sight_id stack, ui
         if (siblings >= LEAST_SIBLING_WAITS)
             return by_stack[stack] < LEAST_RATIO * siblings ? 0 : callee == site ? fork : callee;
         callee = fork;
+    }
+    return 0;
+}
+
+static sight_id find_loop_in_source(const struct sight_view *view, sight_id stack)
+{
+    sight_id site = view->code.stacks[stack].site;
+    for (size_t depth = 0; site && depth <= MOST_CALLERS; depth++, site = caller_of(view, site)) {
+        if (!sight_is_script(view, site) && sight_source_shows_loop(view, site))
+            return site;
     }
     return 0;
 }
@@ -147,7 +162,10 @@ static bool mark_hidden_loops(struct search *search)
                 suspect = spot->stack;
         }
         ceiling = by_stack[suspect];
-        sight_id loop = ceiling >= LEAST_WAITS ? find_hidden_loop(search, suspect, by_stack) : 0;
+        if (ceiling < LEAST_WAITS)
+            break;
+        sight_id loop = find_loop_in_source(view, suspect);
+        loop = loop ? loop : find_hidden_loop(search, suspect, by_stack);
         if (loop)
             search->loops[suspect] = loop;
     }
@@ -155,11 +173,26 @@ static bool mark_hidden_loops(struct search *search)
     return true;
 }
 
+// A loop that sleeps to keep its pace does so itself, or in a method that says so. Short sleeps inside other
+// calls are a cost of each call, as I/O is.
+static bool is_pacing(const struct sight_view *view, const struct spot *spot, sight_id loop)
+{
+    static const char *const words[] = { "sleep", "wait", "pause",   "poll",     "tick",  "idle",
+                                         "delay", "beat", "backoff", "throttle", "retry", NULL };
+    sight_id method = sight_site_method(view, spot->stack);
+    return sight_is_script(view, loop) || method == sight_site_method(view, loop) ||
+           spot->ns > LONGEST_MEAN_SLEEP_NS * spot->count ||
+           sight_contains_any(sight_string(&view->profile->catalog, method), words) ||
+           sight_contains_any(sight_site_at(&view->code, loop).function, words);
+}
+
 // A script's loop counts only on the main thread, and when it makes the calls itself or through one method.
 static sight_id loop_of(const struct search *search, const struct spot *spot)
 {
     const struct sight_view *view = search->view;
     sight_id loop = search->loops[spot->stack];
+    if (loop && spot->asleep && is_pacing(view, spot, loop))
+        return 0;
     if (!loop || is_in_method_loop(search, spot->stack))
         return loop;
     sight_id site = view->code.stacks[spot->stack].site;
@@ -171,7 +204,11 @@ static bool add_up(struct search *search, struct sight_table *repeats)
 {
     SIGHT_EACH (spot, &search->spots) {
         struct units *units = &search->units[spot->thread];
-        if (!loop_of(search, spot))
+        if (loop_of(search, spot))
+            continue;
+        if (spot->asleep)
+            units->idle_waits += spot->count;
+        else
             units->single_waits = SIGHT_MAX(units->single_waits, spot->count);
     }
     SIGHT_EACH (spot, &search->spots) {
@@ -181,6 +218,7 @@ static bool add_up(struct search *search, struct sight_table *repeats)
         if (!repeat)
             continue;
         repeat->ns += spot->ns;
+        repeat->asleep_ns += spot->asleep ? spot->ns : 0;
         repeat->count += spot->count;
         if (spot->count >= repeat->largest.count) {
             repeat->largest = *spot;
@@ -197,12 +235,17 @@ static bool add_up(struct search *search, struct sight_table *repeats)
     return !repeats->failed;
 }
 
+static double busy_ns(const struct repeat *repeat)
+{
+    return (double)(repeat->crowd.busy_ns + repeat->asleep_ns);
+}
+
 static bool stands_out(const struct sight_view *view, const struct repeat *repeat)
 {
     return repeat->count >= LEAST_WAITS && repeat->count >= LEAST_PER_UNIT * repeat->units &&
            repeat->ns / repeat->count <= LONGEST_MEAN_NS &&
            (double)repeat->ns >= LEAST_SHARE_OF_WINDOW * (double)(view->to_ns - view->from_ns) &&
-           (double)repeat->ns >= LEAST_SHARE_OF_BUSY * (double)repeat->crowd.busy_ns;
+           (double)repeat->ns >= LEAST_SHARE_OF_BUSY * busy_ns(repeat);
 }
 
 static bool report(const struct sight_view *view, const struct repeat *repeat,
@@ -212,7 +255,9 @@ static bool report(const struct sight_view *view, const struct repeat *repeat,
     if (!stands_out(view, repeat) || sight_findings_mention(findings, "repeated_queries", loop.function))
         return true;
     struct sight_finding *finding =
-        sight_findings_add(findings, "repeated_waits", "fetch them in one batch, or at the same time");
+        sight_findings_add(findings, "repeated_waits",
+                           repeat->largest.asleep ? "make these calls in one batch, or at the same time"
+                                                  : "fetch them in one batch, or at the same time");
     if (!finding)
         return false;
     finding->lost_ns = repeat->ns;
@@ -220,12 +265,13 @@ static bool report(const struct sight_view *view, const struct repeat *repeat,
     finding->metric = SIGHT_METRIC_WAITS;
     sight_finding_blame(finding, view, repeat->largest.thread, repeat->loop);
     finding->victim = sight_site_of(&view->code, repeat->largest.stack);
-    sight_buffer_printf(&finding->message, "%s waits for I/O in a loop: %s", loop.function,
+    sight_buffer_printf(&finding->message, "%s %s in a loop: %s", loop.function,
+                        repeat->largest.asleep ? "sleeps" : "waits for I/O",
                         sight_phrase_waits(repeat->count, repeat->ns).text);
-    sight_finding_add_evidence(
-        finding, "The loop is in %s, and takes %s of the busy time of %s", sight_phrase_site(view, loop).text,
-        sight_amount_percent((double)repeat->ns, (double)repeat->crowd.busy_ns, false).text,
-        sight_phrase_crowd(view, &repeat->crowd).text);
+    sight_finding_add_evidence(finding, "The loop is in %s, and takes %s of the busy time of %s",
+                               sight_phrase_site(view, loop).text,
+                               sight_amount_percent((double)repeat->ns, busy_ns(repeat), false).text,
+                               sight_phrase_crowd(view, &repeat->crowd).text);
     if (finding->victim.function != loop.function)
         sight_finding_add_evidence(finding, "Each wait is in %s",
                                    sight_phrase_site(view, finding->victim).text);

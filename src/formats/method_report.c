@@ -1,13 +1,11 @@
 #include "formats/method_report.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "analysis/focus.h"
 #include "analysis/notes.h"
+#include "analysis/source.h"
 #include "formats/terminal.h"
 #include "formats/values.h"
 
@@ -15,7 +13,6 @@ enum {
     MOST_ROWS = 12,
     CONTEXT_LINES = 5,
     SOURCE_WIDTH = 160,
-    LARGEST_SOURCE_BYTES = 16 << 20,
 };
 
 static struct sight_amount amount_of(const struct sight_view *view, uint64_t value)
@@ -47,33 +44,6 @@ static void write_rows(const struct sight_view *view, const sight_focus_rows *ro
     if (rows->count > MOST_ROWS)
         sight_put_line(view, SIGHT_STYLE_FAINT, out, "and %zu more", rows->count - MOST_ROWS);
     sight_buffer_byte(out, '\n');
-}
-
-// The recording may name anything: a pipe or a device must not hang the report.
-static FILE *open_source(const char *path)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    struct stat status;
-    FILE *file = fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_size &&
-                         status.st_size <= LARGEST_SOURCE_BYTES
-                     ? fdopen(fd, "r")
-                     : NULL;
-    if (!file && fd >= 0)
-        close(fd);
-    return file;
-}
-
-static FILE *find_source(const struct sight_view *view, const char *name)
-{
-    FILE *file = NULL;
-    if (*name != '/' && view->profile->processes.last) {
-        struct sight_buffer path = { 0 };
-        const char *directory = sight_process_property(view->profile, 1, SIGHT_PROPERTY_DIRECTORY);
-        sight_buffer_printf(&path, "%s/%s", *directory ? directory : ".", name);
-        file = open_source(sight_buffer_string(&path));
-        sight_buffer_deinit(&path);
-    }
-    return file ? file : open_source(name);
 }
 
 static void write_line(const struct sight_view *view, const struct sight_focus *focus,
@@ -133,7 +103,7 @@ static void write_lines(const struct sight_view *view, const struct sight_focus 
     const struct sight_focus_row *rows = focus->lines.items;
     if (!*path)
         return;
-    FILE *file = find_source(view, path);
+    FILE *file = sight_source_open(view, path);
     sight_put_line(view, SIGHT_STYLE_STRONG, out, "%9s %6s %9s %5s  %.300s%s", "TOTAL", "SHARE", "SELF",
                    "LINE", path, file ? "" : " (not readable here)");
     size_t next = rows->line ? 0 : 1;

@@ -110,6 +110,22 @@ class ContentionTest < AnalysisTest
     assert_includes summary, "Nothing stands out"
   end
 
+  def test_a_pause_in_which_the_os_ran_something_else_is_no_pressure
+    record do
+      run :main, 3, HOG
+      event :time, at: 3, seconds: 7, activity: :gc, weight: 200_000_000, frames: HOG
+    end
+    assert_empty findings
+  end
+
+  def test_gc_pressure_shows_on_a_crowded_machine
+    record do
+      event :time, seconds: 5, activity: :holding, weight: 300_000_000, frames: HOG
+      event :time, at: 5, seconds: 5, activity: :gc, weight: 200_000_000, frames: HOG
+    end
+    assert_equal "GC took 40% of Ruby's CPU time: 200 ms", only_finding("gc_pressure")["message"]
+  end
+
   def test_findings_are_ranked_by_time_lost
     record do
       run :main, 6, HOG

@@ -27,6 +27,47 @@ class RepeatsTest < AnalysisTest
     assert_equal ["Posts#authors", 12], culprit("repeated_waits")
   end
 
+  # The wait is made from the line that has "query".
+  def culprits_with_source(body)
+    lines = ["def authors", *body.lines(chomp: true).map { "  #{_1}" }, "end"]
+    file = write_file("posts.rb", lines.join("\r\n"))
+    FileUtils.rm_f(path("a.rbsight"))
+    line = lines.index { _1.include?("query") } + 1
+    record { block :main, 5, [MAIN, "Posts#authors #{File.expand_path(file)}:#{line}", *DB], count: 5000 }
+    findings.map { _1["culprit"]["function"] }
+  end
+
+  def test_a_while_loop_shows_in_the_source
+    ["while i < n\n  if a\n\n# why\n    query\n  end\nend", "query(ids.shift) until ids.empty?", "while (id = ids.shift)\n  query\nend"].each do |body|
+      assert_equal ["Posts#authors"], culprits_with_source(body), body
+    end
+  end
+
+  def test_a_servers_while_loop_and_a_finished_one_are_no_repeat
+    ["while running\n  query\nend", "query while now < stop", "while (job = queue.pop)\n  query\nend",
+      "while i < n\n  i += 1\nend\nquery", "query # while i < n"].each do |body|
+      assert_empty culprits_with_source(body), body
+    end
+  end
+
+  def test_short_sleeps_inside_the_calls_of_a_loop
+    record { block :main, 5, [*AUTHORS[..-2], "Kernel#sleep"], count: 5000 }
+    assert_equal ["Posts#authors", 11], culprit("repeated_waits")
+    assert_match(/sleeps in a loop: 5,000 waits.*\n.* takes 100% of the busy time/, summary)
+  end
+
+  def test_a_loop_that_keeps_its_pace_is_no_repeat
+    looping = AUTHORS[..-3]
+    record do
+      block "itself", 10, [*looping, "Kernel#sleep"], count: 5000
+      block "named", 10, [*looping, "Posts#pause posts.rb:31", "Kernel#sleep"], count: 5000
+      block "slowly", 10, [*looping, "Posts#rest posts.rb:41", "Kernel#sleep"], count: 100
+      block "polling", 5, AUTHORS, count: 1000
+      block "polling", 5, [*looping, "Kernel#sleep"], count: 1000
+    end
+    assert_empty findings
+  end
+
   def test_a_scripts_own_loop
     record { block :main, 5, [MAIN, "Array#each", "block in <main> app.rb:2", *DB], count: 5000 }
     assert_equal ["<main>", 1], culprit("repeated_waits")
