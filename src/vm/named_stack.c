@@ -83,7 +83,9 @@ static bool name_moving_frame(struct sight_vm *vm, struct sight_catalog *catalog
                               const struct sight_raw_stack **unchecked, struct sight_named_frame *named)
 {
     bool old_caller = named->lease.old;
-    if (!frame->steady && !sight_vm_recall_entry(vm, frame->caller, &frame->raw) && !frame->raw.iseq)
+    if (!frame->steady && (frame->raw.iseq || !frame->raw.method))
+        sight_vm_recall_entry(vm, frame->caller, &frame->raw);
+    if (!frame->raw.iseq && !frame->raw.method && !frame->steady)
         return false;
     *named = name_frame_at(vm, catalog, frame->index, frame->raw, unchecked);
     if (!frame->steady)

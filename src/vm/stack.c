@@ -314,6 +314,18 @@ static bool env_fits(const struct sight_layout *layout, uint64_t flags, struct s
     return flags && (raw.iseq ? !is_c_method(layout, flags) : flags & layout->flag.cframe);
 }
 
+// vm_insnhelper.c, vm_call_cfunc_with_frame: the receiver stays at the caller's sp until the result replaces
+// it.
+static bool is_still_called(const struct sight_layout *layout, const struct capture *capture, size_t index)
+{
+    const uint8_t *frame = frame_at(layout, capture->frames_end, index);
+    if (!index || capture->value_bytes < SIGHT_WORD)
+        return false;
+    uint64_t offset = sight_word_at(frame + layout->frame.size, layout->frame.sp) - capture->extent.start;
+    return offset <= capture->value_bytes - SIGHT_WORD &&
+           sight_word_at(capture->values + offset, 0) == sight_word_at(frame, layout->frame.self);
+}
+
 static bool copy_frames(struct sight_vm *vm, const struct capture *capture, struct sight_raw_stack *stack)
 {
     const struct sight_layout *layout = &vm->layout;
@@ -332,6 +344,8 @@ static bool copy_frames(struct sight_vm *vm, const struct capture *capture, stru
         finishes += enters_interpreter(layout, env.flags) && (raw.pc || in_jit);
         if (c_method) {
             raw.iseq = raw.pc = 0;
+            if (!steady && !(is_c_method(layout, env.flags) && is_still_called(layout, capture, i)))
+                raw.method = 0;
             if (steady && sight_vm_method(vm, raw.method).applies_labels &&
                 !SIGHT_PUSH(&stack->labels, sight_word_at(frame, layout->frame.self)))
                 return false;
