@@ -106,6 +106,7 @@ static bool read_exactly(struct sight_capturer *capturer, struct sight_capture *
         enum sight_standing standing = sight_watch_standing(capturer->watch, task, arrivals);
         if (standing == SIGHT_STANDING_GONE)
             return false;
+        capture->raw.interrupted = standing != SIGHT_STANDING_BLOCKED;
         // The kernel shows the registers only of a thread that is blocked or stopped.
         if (standing == SIGHT_STANDING_ON_CPU || (standing != SIGHT_STANDING_BLOCKED && capturer->native))
             return read_paused(capturer, capture, thread, task->tid, err);

@@ -1,9 +1,8 @@
-// Names the frames of a running thread. Its envs are copied a moment after its control frames, by when a
-// short call has given its place to the next. So the method entries that were seen in steady frames stand in
-// for those: by iseq for Ruby code, and by the place of the call for a C method.
+// Remembers what earlier samples have shown, for the frames that came or went while a stack was read. Their
+// envs are copied a moment too late, and their callers may have been replaced.
 #include "vm/reader.h"
 
-static struct sight_usual_row *find_usual(struct sight_vm *vm, sight_addr place)
+static const struct sight_usual_row *find_usual(struct sight_vm *vm, sight_addr place)
 {
     sight_id id = sight_table_find(&vm->usual, &place);
     return id ? sight_table_row(&vm->usual, id) : NULL;
@@ -16,26 +15,31 @@ void sight_vm_note_iseq_entry(struct sight_vm *vm, sight_addr iseq, sight_addr e
         row->entry = entry;
 }
 
-static sight_addr place_of_call(struct sight_raw_frame caller)
+// It needs no lease: an iseq and its entry are checked against each other when they are named.
+bool sight_vm_recall_iseq_entry(struct sight_vm *vm, struct sight_raw_frame *frame)
 {
-    return caller.iseq ? caller.pc : caller.method;
-}
-
-void sight_vm_note_c_call(struct sight_vm *vm, struct sight_raw_frame caller, sight_addr entry,
-                          struct sight_lease lease)
-{
-    sight_addr place = place_of_call(caller);
-    struct sight_usual_row *row = place ? sight_table_upsert(&vm->usual, &place) : NULL;
+    const struct sight_usual_row *row = find_usual(vm, frame->iseq);
     if (row)
-        *row = (struct sight_usual_row){ place, entry, lease, .varies = row->entry && row->entry != entry };
+        frame->method = row->entry;
+    return row != NULL;
 }
 
-bool sight_vm_recall_entry(struct sight_vm *vm, struct sight_raw_frame caller, struct sight_raw_frame *frame)
+void sight_vm_note_call(struct sight_vm *vm, sight_addr pc, struct sight_raw_frame callee,
+                        struct sight_lease lease)
 {
-    // An iseq and its entry are checked against each other when they are named. A call has only its lease.
-    const struct sight_usual_row *row = find_usual(vm, frame->iseq ? frame->iseq : place_of_call(caller));
-    if (!row || (!frame->iseq && (row->varies || !sight_lease_holds(vm, row->lease))))
-        return false;
-    frame->method = row->entry;
-    return true;
+    struct sight_usual_row *row = pc ? sight_table_upsert(&vm->usual, &pc) : NULL;
+    if (!row)
+        return;
+    sight_addr entry = callee.iseq ? 0 : callee.method;
+    bool changed = row->lease.epoch && (row->iseq != callee.iseq || row->entry != entry);
+    *row = (struct sight_usual_row){ pc, callee.iseq, entry, lease, changed ? 0 : row->agreed + 1 };
+}
+
+uint64_t sight_vm_recall_call(struct sight_vm *vm, sight_addr pc, struct sight_raw_frame *callee)
+{
+    const struct sight_usual_row *row = find_usual(vm, pc);
+    if (!row || !sight_lease_holds(vm, row->lease))
+        return 0;
+    *callee = (struct sight_raw_frame){ .iseq = row->iseq, .method = row->entry };
+    return row->agreed;
 }

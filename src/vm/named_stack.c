@@ -2,7 +2,7 @@
 #include "vm/reader.h"
 
 enum {
-    NOTED_CALLS = 8 // nearer to the root, calls are too long to change under a read
+    SIGHTINGS_TO_RULE_OUT = 3 // of one callee at a call, before another there is taken for a torn read
 };
 
 struct sight_recent_frame {
@@ -59,45 +59,101 @@ static void fold(const struct sight_catalog *catalog, struct sight_landmarks *na
     }
 }
 
-// `index` goes up by one from call to call, and `vm->recent_frames` has room for it.
+static bool is_recent(const struct sight_vm *vm, size_t index, struct sight_raw_frame raw)
+{
+    const struct sight_recent_frame *recent = &vm->recent_frames.items[index];
+    return index < vm->recent_frames.count && memcmp(&recent->raw, &raw, sizeof raw) == 0 &&
+           sight_lease_holds(vm, recent->named.lease);
+}
+
+// `index` goes up by one at most from call to call, and `vm->recent_frames` has room for it.
 static struct sight_named_frame name_frame_at(struct sight_vm *vm, struct sight_catalog *catalog,
                                               size_t index, struct sight_raw_frame raw,
                                               const struct sight_raw_stack **unchecked)
 {
     struct sight_recent_frame *recent = &vm->recent_frames.items[index];
-    if (index >= vm->recent_frames.count || memcmp(&recent->raw, &raw, sizeof raw) != 0 ||
-        !sight_lease_holds(vm, recent->named.lease))
+    if (!is_recent(vm, index, raw))
         *recent = (struct sight_recent_frame){ raw, sight_vm_look_up_frame(vm, catalog, raw, unchecked) };
     vm->recent_frames.count = SIGHT_MAX(vm->recent_frames.count, index + 1);
     return recent->named;
 }
 
-struct moving_frame {
-    struct sight_raw_frame raw, caller;
+// Where the naming of a stack stands.
+struct walk {
+    struct sight_vm *vm;
+    struct sight_catalog *catalog;
+    const struct sight_raw_stack *unchecked;
     size_t index;
-    bool steady, near_leaf;
+    struct sight_raw_frame frame;
+    struct sight_named_frame named; // the caller's, until the frame has been named
+    sight_addr call;                // the caller's pc
+    bool steady;
 };
 
-// False when the frame cannot be trusted. Corrects `frame->raw`, and replaces `named`, which is the caller's.
-static bool name_moving_frame(struct sight_vm *vm, struct sight_catalog *catalog, struct moving_frame *frame,
-                              const struct sight_raw_stack **unchecked, struct sight_named_frame *named)
+static void name_frame(struct walk *walk)
 {
-    bool old_caller = named->lease.old;
-    if (!frame->steady && (frame->raw.iseq || !frame->raw.method))
-        sight_vm_recall_entry(vm, frame->caller, &frame->raw);
-    if (!frame->raw.iseq && !frame->raw.method && !frame->steady)
+    walk->named = name_frame_at(walk->vm, walk->catalog, walk->index, walk->frame, &walk->unchecked);
+}
+
+static bool name_unsteady_frame(struct walk *walk)
+{
+    struct sight_raw_frame *frame = &walk->frame;
+    struct sight_raw_frame usual = { 0 };
+    uint64_t agreed = sight_vm_recall_call(walk->vm, walk->call, &usual);
+    if (frame->iseq)
+        sight_vm_note_call(walk->vm, walk->call, *frame,
+                           (struct sight_lease){ walk->vm->epoch, walk->named.lease.old });
+    if (agreed && !frame->iseq && !frame->method)
+        frame->method = usual.method;
+    if (agreed >= SIGHTINGS_TO_RULE_OUT &&
+        (frame->iseq ? frame->iseq != usual.iseq : frame->method != usual.method))
         return false;
-    *named = name_frame_at(vm, catalog, frame->index, frame->raw, unchecked);
-    if (!frame->steady)
-        return named->naming != SIGHT_NAMED_NOTHING && !named->foreign && !named->stray;
-    if (!frame->raw.iseq && frame->near_leaf && named->lease.epoch)
-        sight_vm_note_c_call(vm, frame->caller, frame->raw.method,
-                             (struct sight_lease){ vm->epoch, named->lease.old && old_caller });
-    // A frame that was replaced twice under the read seems to have stood still.
-    if ((named->mismatched || named->foreign) && frame->raw.iseq &&
-        sight_vm_recall_entry(vm, frame->caller, &frame->raw))
-        *named = name_frame_at(vm, catalog, frame->index, frame->raw, unchecked);
-    return !named->mismatched;
+    if (frame->iseq)
+        sight_vm_recall_iseq_entry(walk->vm, frame);
+    else if (!frame->method)
+        return false;
+    name_frame(walk);
+    return walk->named.naming != SIGHT_NAMED_NOTHING && !walk->named.foreign && !walk->named.stray;
+}
+
+// For the stack of a running thread. False when the frame cannot be trusted.
+static bool name_moving_frame(struct walk *walk)
+{
+    if (!walk->steady)
+        return name_unsteady_frame(walk);
+    struct sight_vm *vm = walk->vm;
+    bool old_caller = walk->named.lease.old;
+    bool known = is_recent(vm, walk->index, walk->frame);
+    name_frame(walk);
+    // A frame that was replaced twice under the read only seems to have stood still.
+    if (walk->named.mismatched || (walk->named.foreign && sight_vm_recall_iseq_entry(vm, &walk->frame))) {
+        walk->steady = false;
+        return walk->frame.iseq && name_unsteady_frame(walk);
+    }
+    if (!known && walk->named.lease.epoch)
+        sight_vm_note_call(vm, walk->call, walk->frame,
+                           (struct sight_lease){ vm->epoch, walk->named.lease.old && old_caller });
+    return true;
+}
+
+// False when the stack ends before this frame.
+static bool name_next_frame(struct walk *walk, const struct sight_raw_stack *raw, size_t index)
+{
+    bool top = index + 1 == raw->frames.count;
+    walk->index = index;
+    walk->call = walk->frame.pc;
+    walk->frame = raw->frames.items[index];
+    walk->steady &= index + raw->unsteady < raw->frames.count;
+    if (top && raw->top_in_jit)
+        walk->frame.pc = 0;
+    // A JIT leaves the old pc in a frame that it has just pushed, so nothing stands on that one yet.
+    if (sight_stack_was_moving(raw))
+        return name_moving_frame(walk) && (top || !walk->named.stray);
+    name_frame(walk);
+    // Ruby may publish a frame before it has written it, over one that has returned.
+    const struct sight_named_frame *named = &walk->named;
+    return !(top && raw->interrupted &&
+             (named->mismatched || named->stray || named->returned || named->naming == SIGHT_NAMED_NOTHING));
 }
 
 // `vm->recent_stacks` has room.
@@ -123,31 +179,17 @@ static struct sight_named_stack name_frames(struct sight_vm *vm, struct sight_ca
     struct sight_landmarks *out = &vm->landmarks;
     struct sight_named_stack result = { .torn = raw->torn };
     uint32_t entries = 0;
-    const struct sight_raw_stack *unchecked = raw;
-    struct moving_frame frame = { 0 };
-    struct sight_named_frame named = { 0 };
+    struct walk walk = { .vm = vm, .catalog = catalog, .unchecked = raw, .steady = true };
     for (size_t i = 0; i < raw->frames.count; i++) {
-        frame =
-            (struct moving_frame){ raw->frames.items[i], frame.raw, i, i + raw->unsteady < raw->frames.count,
-                                   i + NOTED_CALLS >= raw->frames.count };
-        bool top = i + 1 == raw->frames.count;
-        if (raw->top_in_jit && top)
-            frame.raw.pc = 0;
         if (i && i == raw->gap)
             out->frames.items[out->frames.count++] =
                 (struct sight_landmark){ .frame = sight_intern_marker(catalog, SIGHT_MARKER_GAP) };
-        bool trusted;
-        if (sight_stack_was_moving(raw)) {
-            trusted = name_moving_frame(vm, catalog, &frame, &unchecked, &named);
-        } else {
-            named = name_frame_at(vm, catalog, i, frame.raw, &unchecked);
-            // Ruby may publish a frame before it has written it, over one that has returned.
-            trusted = !(top && raw->interrupted && (named.mismatched || named.stray || named.returned));
-        }
-        if (!trusted) {
+        if (!name_next_frame(&walk, raw, i)) {
             result.torn = true;
             break;
         }
+        struct sight_named_frame named = walk.named;
+        bool top = i + 1 == raw->frames.count;
         // Even a JIT saves the pc before it calls, so this address has come to mean another iseq.
         if (named.stray && !top && vm->gc_watched)
             named = (struct sight_named_frame){ .naming = SIGHT_NAMED_NOTHING };
@@ -162,7 +204,7 @@ static struct sight_named_stack name_frames(struct sight_vm *vm, struct sight_ca
             landmark.frame = sight_intern_marker(catalog, SIGHT_MARKER_UNKNOWN);
             result.unknown_frames++;
         } else if (!out->bytecode) {
-            out->bytecode = frame.raw.pc;
+            out->bytecode = walk.frame.pc;
         }
         out->frames.items[out->frames.count++] = landmark;
     }

@@ -241,18 +241,21 @@ void sight_vm_bound_caches(struct sight_vm *vm);
 
 // ---- moving.c
 
+// An iseq with its method entry, or the pc of a call with the iseq or the C method's entry that it called.
 struct sight_usual_row {
-    sight_addr place; // an iseq; or where a C method was called from: a pc, or another C method's entry
-    sight_addr entry;
+    sight_addr place, iseq, entry;
     struct sight_lease lease;
-    bool varies; // the last two calls were of different methods
+    uint64_t agreed; // sightings in a row that did not differ from the one before
 };
 
 void sight_vm_note_iseq_entry(struct sight_vm *vm, sight_addr iseq, sight_addr entry);
-void sight_vm_note_c_call(struct sight_vm *vm, struct sight_raw_frame caller, sight_addr entry,
-                          struct sight_lease lease);
-// Sets the frame's `method` to what was noted for it. False when nothing was.
-bool sight_vm_recall_entry(struct sight_vm *vm, struct sight_raw_frame caller, struct sight_raw_frame *frame);
+// Sets the frame's `method`. False when nothing was noted for its iseq.
+bool sight_vm_recall_iseq_entry(struct sight_vm *vm, struct sight_raw_frame *frame);
+void sight_vm_note_call(struct sight_vm *vm, sight_addr pc, struct sight_raw_frame callee,
+                        struct sight_lease lease);
+// Gives an iseq, or else a C method's entry. Returns how many sightings agree on that; with 0, nothing is
+// known.
+uint64_t sight_vm_recall_call(struct sight_vm *vm, sight_addr pc, struct sight_raw_frame *callee);
 
 // ---- stack.c
 

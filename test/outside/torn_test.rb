@@ -4,7 +4,7 @@ require_relative "outside_helper"
 
 # Memory that changes under the reader, or holds nonsense.
 class TornTest < OutsideTest
-  def start_torn(ruby) = start_ruby("load #{workload("torn.rb").dump}; ready; loop { Torn.run }", ruby:, prefix: on_cpu(-1)).pid
+  def start_torn(ruby, **options) = start_ruby("load #{workload("torn.rb").dump}; ready; loop { Torn.run }", ruby:, prefix: on_cpu(-1), **options).pid
 
   def impossible?(frames)
     chain = frames.drop_while { !_1.match?(/\ATorn\.[ab]\d|unknown/) }
@@ -28,6 +28,13 @@ class TornTest < OutsideTest
     pid = start_torn(other_ruby("3.4.8"))
 
     assert(5.times.any? { impossible_share(pid) <= 0.005 })
+  end
+
+  # Compiled, both chains come and go within one read.
+  def test_few_stacks_are_impossible_under_yjit
+    pid = start_torn(other_ruby("3.4.8"), env: {"RUBY_YJIT_ENABLE" => "1"})
+
+    assert(5.times.any? { impossible_share(pid) <= 0.01 })
   end
 
   # A view lasts about two microseconds, which is less than a copy of the whole stack takes.
