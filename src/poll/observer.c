@@ -288,7 +288,14 @@ static bool is_working(struct sight_observer *observer, struct sight_observed *t
     struct sight_watched_task *task = thread->task;
     if (!task)
         return false;
+    uint64_t blocks = task->blocks;
     enum sight_standing standing = sight_watch_standing(&observer->watch, task, task->arrivals);
+    // It was preempted while it held the GVL, however often, and has blocked since.
+    if (standing == SIGHT_STANDING_PREEMPTED && thread->activity == SIGHT_ACTIVITY_HOLDING &&
+        thread->listed.vm.released && task->blocks != blocks) {
+        task->woken = true;
+        standing = SIGHT_STANDING_WOKEN;
+    }
     thread->blocks = SIGHT_EXCESS(task->blocks, thread->capture.pauses);
     // On a crowded machine a woken thread waits long, and would seem to burn CPU time in its blocking call.
     return standing == SIGHT_STANDING_ON_CPU || standing == SIGHT_STANDING_PREEMPTED;

@@ -71,6 +71,15 @@ class RecordTest < OutsideTest
     assert_operator total_under(stacks, "Kernel#sleep"), :<, stacks.values.sum * 0.35
   end
 
+  def test_a_thread_that_was_preempted_before_it_slept_is_not_native_when_woken
+    pinned = on_cpu(0)
+    2.times { start_ruby(BUSY, prefix: pinned) }
+    target = start_ruby("ready; loop { burn(0.015); sleep 0.001 }", prefix: [*pinned, installed!("chrt"), "--batch", "0"])
+    states = thread_named(report_json(record(target.pid, "-d", "1", "-r", "500")), "main")["states"]
+
+    assert_operator states.fetch("native", 0), :<=, states.fetch("idle", 0)
+  end
+
   def test_gc_time
     target = start_ruby(<<~RUBY)
       $kept = Array.new(200_000) { Object.new }
