@@ -62,26 +62,25 @@ module Torture
     def check_program(command, dir)
       Open3.popen3(CLEAN_ENV.merge(mix.env), *command, chdir: dir, pgroup: true, rlimit_core: 0) do |_, *pipes, waiter|
         readers = pipes.map { |pipe| Thread.new { pipe.read.scrub }.tap { _1.report_on_exception = false } }
-        next end_hang(dir) unless [waiter, *readers].all? { _1.join(@timeout) }
+        next Failure.new("hung", processes_in(dir).map { backtraces(_1) }.join) unless [waiter, *readers].all? { _1.join(@timeout) }
 
         out, err = readers.map(&:value)
         if waiter.value.exitstatus != Mix::EXIT_STATUS then Failure.new("ended with #{waiter.value}", err)
         elsif out != mix.output then Failure.new("changed its result", "expected #{mix.output}got #{out}#{err}")
         elsif !err.empty? then Failure.new("wrote to stderr", err)
         end
+      ensure
+        processes_in(dir).each { kill(_1) }
       end
     end
 
     # A daemon leaves the process group, but not the directory, which only this attempt uses.
-    def end_hang(dir)
-      pids = Dir["/proc/[0-9]*/cwd"].select { File.identical?(_1, dir) }.map { Integer(_1[/\d+/]) }
-      Failure.new("hung", pids.map { backtraces(_1) }.join)
-    ensure
-      pids&.each do |pid|
-        Process.kill("KILL", pid)
-      rescue Errno::ESRCH
-        next
-      end
+    def processes_in(dir) = Dir["/proc/[0-9]*/cwd"].select { File.identical?(_1, dir) }.map { Integer(_1[/\d+/]) }
+
+    def kill(pid)
+      Process.kill("KILL", pid)
+    rescue Errno::ESRCH
+      nil
     end
 
     def backtraces(pid)
