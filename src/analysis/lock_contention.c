@@ -152,6 +152,11 @@ static void describe(const struct sight_view *view, const struct gate *gate, con
         sight_phrase_site(view, finding->culprit).text,
         sight_amount_percent((double)gate->owner.value, (double)gate->owned_ns, false).text,
         gate->inferred ? "holding" : "waiting");
+    // A shared method such as Db#query says little without its caller.
+    const char *caller =
+        sight_string(&view->profile->catalog, view->code.stacks[gate->owner.stack].caller_method);
+    if (*caller && *caller != '<' && caller != waiter.function)
+        sight_finding_add_evidence(finding, "That was called from %s", caller);
 }
 
 static bool report(const struct contention *contention, sight_id id, struct sight_findings *findings)

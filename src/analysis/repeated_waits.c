@@ -1,10 +1,13 @@
 // One method makes many I/O waits, one after another, for each unit of work: an N+1.
+#include <string.h>
+
 #include "analysis/blame.h"
 #include "analysis/findings.h"
 #include "analysis/labels.h"
 #include "analysis/loops.h"
 #include "analysis/phrases.h"
 #include "analysis/source.h"
+#include "analysis/waits.h"
 #include "base/clock.h"
 
 enum {
@@ -24,18 +27,22 @@ static const double LEAST_SHARE_OF_WINDOW = 0.05, LEAST_SHARE_OF_BUSY = 0.1;
 struct spot {
     sight_id thread, stack;
     uint64_t ns, count;
-    bool asleep;
+    bool asleep, suspended; // the second for a fiber's
 };
 
 struct units {
-    uint64_t idle_waits, requests, single_waits;
+    uint64_t requests, single_waits;
+    uint64_t idle_waits;        // sleeps outside loops, and fibers' waits for work
+    uint64_t thread_idle_waits; // the rest
+    uint64_t fiber_io_ns;
+    bool has_fibers;
 };
 
 struct repeat {
     sight_id method;
     struct spot largest;
     sight_id loop;
-    uint64_t ns, asleep_ns, count, units;
+    uint64_t ns, asleep_ns, fiber_io_ns, count, units;
     struct sight_crowd crowd;
     sight_id last_thread;
 };
@@ -55,6 +62,53 @@ static int by_thread(const void *left, const void *right)
                                   : (a->stack > b->stack) - (a->stack < b->stack);
 }
 
+// What a suspended fiber waits for shows in the scheduler's hook that Ruby called.
+static enum sight_reason fiber_reason(const struct sight_view *view, sight_id stack)
+{
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    const char *hook = "";
+    for (sight_id site = view->code.stacks[stack].site; stack && stack != site;
+         stack = sight_stack_at(catalog, stack).parent) {
+        const struct sight_function_facts *facts = &view->code.functions[sight_leaf_function(catalog, stack)];
+        if (sight_waits[facts->wait].reason == SIGHT_REASON_CONDVAR)
+            return SIGHT_REASON_CONDVAR;
+        hook = facts->hook ? sight_string(catalog, facts->method) : hook;
+    }
+    return strstr(hook, "#io_")            ? SIGHT_REASON_IO
+           : strstr(hook, "#kernel_sleep") ? SIGHT_REASON_SLEEP
+                                           : SIGHT_REASON_QUEUE;
+}
+
+static void add_wait(struct search *search, const struct sight_slice *slice, struct sight_table *spots)
+{
+    struct units *units = &search->units[slice->thread];
+    bool fiber = slice->event->kind == SIGHT_EVENT_FIBER_WAIT;
+    enum sight_reason reason = fiber ? fiber_reason(search->view, slice->stack) : slice->reason;
+    bool asleep = reason == SIGHT_REASON_SLEEP;
+    bool io = reason == SIGHT_REASON_IO && (fiber || slice->state == SIGHT_STATE_IO);
+    if (!asleep && !io) {
+        units->idle_waits += fiber ? slice->count : 0;
+        units->thread_idle_waits += slice->state == SIGHT_STATE_IDLE ? slice->count : 0;
+        return;
+    }
+    units->has_fibers |= fiber;
+    units->fiber_io_ns += fiber && io ? slice->duration_ns : 0;
+    struct spot *spot = sight_table_upsert(spots, (sight_id[]){ slice->thread, slice->stack });
+    if (spot) {
+        spot->ns += slice->duration_ns;
+        spot->count += slice->count;
+        spot->asleep = asleep;
+        spot->suspended = fiber;
+    }
+}
+
+// A thread that runs fibers goes idle for each of their waits, so that tells nothing.
+static uint64_t count_units(const struct units *units)
+{
+    uint64_t idle_waits = units->idle_waits + (units->has_fibers ? 0 : units->thread_idle_waits);
+    return units->requests ? units->requests : SIGHT_MAX(idle_waits, units->single_waits);
+}
+
 static bool gather(struct search *search)
 {
     const struct sight_view *view = search->view;
@@ -62,19 +116,8 @@ static bool gather(struct search *search)
     for (struct sight_slice slice = { 0 }; sight_view_next(view, &slice);) {
         if (sight_is_span(view, &slice, SIGHT_SPAN_REQUEST))
             search->units[slice.thread].requests += slice.count;
-        if (slice.event->kind != SIGHT_EVENT_TIME)
-            continue;
-        bool asleep = slice.reason == SIGHT_REASON_SLEEP;
-        if (slice.state == SIGHT_STATE_IDLE && !asleep)
-            search->units[slice.thread].idle_waits += slice.count;
-        if (!asleep && (slice.state != SIGHT_STATE_IO || slice.reason != SIGHT_REASON_IO))
-            continue;
-        struct spot *spot = sight_table_upsert(&spots, (sight_id[]){ slice.thread, slice.stack });
-        if (spot) {
-            spot->ns += slice.duration_ns;
-            spot->count += slice.count;
-            spot->asleep = asleep;
-        }
+        if (slice.event->kind == SIGHT_EVENT_TIME || slice.event->kind == SIGHT_EVENT_FIBER_WAIT)
+            add_wait(search, &slice, &spots);
     }
     bool whole = !spots.failed;
     for (sight_id id = 1; whole && id <= spots.last; id++)
@@ -227,8 +270,8 @@ static bool add_up(struct search *search, struct sight_table *repeats)
         if (repeat->last_thread != spot->thread) {
             const struct units *units = &search->units[spot->thread];
             repeat->last_thread = spot->thread;
-            repeat->units +=
-                units->requests ? units->requests : SIGHT_MAX(units->idle_waits, units->single_waits);
+            repeat->units += count_units(units);
+            repeat->fiber_io_ns += units->fiber_io_ns;
             sight_crowd_add(&repeat->crowd, search->view, spot->thread);
         }
     }
@@ -237,7 +280,7 @@ static bool add_up(struct search *search, struct sight_table *repeats)
 
 static double busy_ns(const struct repeat *repeat)
 {
-    return (double)(repeat->crowd.busy_ns + repeat->asleep_ns);
+    return (double)(repeat->crowd.busy_ns + repeat->asleep_ns + repeat->fiber_io_ns);
 }
 
 static bool stands_out(const struct sight_view *view, const struct repeat *repeat)
@@ -262,15 +305,16 @@ static bool report(const struct sight_view *view, const struct repeat *repeat,
         return false;
     finding->lost_ns = repeat->ns;
     finding->count = repeat->count;
-    finding->metric = SIGHT_METRIC_WAITS;
+    finding->metric = repeat->largest.suspended ? SIGHT_METRIC_FIBER_WAIT : SIGHT_METRIC_WAITS;
     sight_finding_blame(finding, view, repeat->largest.thread, repeat->loop);
     finding->victim = sight_site_of(&view->code, repeat->largest.stack);
     sight_buffer_printf(&finding->message, "%s %s in a loop: %s", loop.function,
                         repeat->largest.asleep ? "sleeps" : "waits for I/O",
                         sight_phrase_waits(repeat->count, repeat->ns).text);
-    sight_finding_add_evidence(finding, "The loop is in %s, and takes %s of the busy time of %s",
+    sight_finding_add_evidence(finding, "The loop is in %s, and takes %s of the busy time of %s%s",
                                sight_phrase_site(view, loop).text,
                                sight_amount_percent((double)repeat->ns, busy_ns(repeat), false).text,
+                               repeat->largest.suspended ? "the fibers of " : "",
                                sight_phrase_crowd(view, &repeat->crowd).text);
     if (finding->victim.function != loop.function)
         sight_finding_add_evidence(finding, "Each wait is in %s",

@@ -39,16 +39,18 @@ FILE *sight_source_open(const struct sight_view *view, const char *name)
 }
 
 // Servers and pollers loop too, but on a flag, a clock or a call that waits for work.
+// A loop that counts bytes reads one stream.
 static bool begins_bounded_loop(const char *code)
 {
     static const char *const bounds[] = { " < ",     " <= ",  " > ",    " >= ",       ".zero?",
                                           ".empty?", ".any?", ".shift", ".positive?", NULL };
-    static const char *const clocks[] = { "time", "now", "clock", "deadline", "elapsed", "monotonic", NULL };
+    static const char *const others[] = { "byte",     "remaining", "time",      "now", "clock",
+                                          "deadline", "elapsed",   "monotonic", NULL };
     const char *condition = strstr(code, " while ");
     condition = condition ? condition : strstr(code, " until ");
     if (strncmp(code, "while ", strlen("while ")) == 0 || strncmp(code, "until ", strlen("until ")) == 0)
         condition = code;
-    return condition && sight_contains_any(condition, bounds) && !sight_contains_any(condition, clocks);
+    return condition && sight_contains_any(condition, bounds) && !sight_contains_any(condition, others);
 }
 
 // Goes by indentation: a loop lasts until a line that stands as far left as its first.

@@ -126,6 +126,12 @@ class ContentionTest < AnalysisTest
     assert_equal "GC took 40% of Ruby's CPU time: 200 ms", only_finding("gc_pressure")["message"]
   end
 
+  def test_the_caller_of_a_locks_holder_is_named
+    waiting = ["Log#write log.rb:5", "Mutex#synchronize"]
+    record { block "web", 8, waiting, count: 9, lock: 1, by: "job", by_frames: [*waiting, "Log#flush log.rb:12", "Db#query db.rb:3"] }
+    assert_equal "That was called from Log#flush", only_finding("lock_contention")["evidence"].last
+  end
+
   def test_findings_are_ranked_by_time_lost
     record do
       run :main, 6, HOG

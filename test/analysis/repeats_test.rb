@@ -45,7 +45,7 @@ class RepeatsTest < AnalysisTest
 
   def test_a_servers_while_loop_and_a_finished_one_are_no_repeat
     ["while running\n  query\nend", "query while now < stop", "while (job = queue.pop)\n  query\nend",
-      "while i < n\n  i += 1\nend\nquery", "query # while i < n"].each do |body|
+      "while i < n\n  i += 1\nend\nquery", "query # while i < n", "body << query while body.bytesize < length"].each do |body|
       assert_empty culprits_with_source(body), body
     end
   end
@@ -66,6 +66,22 @@ class RepeatsTest < AnalysisTest
       block "polling", 5, [*looping, "Kernel#sleep"], count: 1000
     end
     assert_empty findings
+  end
+
+  def test_a_fibers_waits_under_a_scheduler
+    scheduler = "#{GEMS}/async-2.0.0/lib/scheduler.rb:1"
+    record do
+      block :main, 10, [MAIN, "IO::Event::Selector::EPoll#select"], count: 5000
+      event :fiber_wait, seconds: 9, count: 5000, frames: [*AUTHORS, "Async::Scheduler#io_read #{scheduler}"]
+      event :fiber_wait, seconds: 3, count: 50, frames: [*STATS, "Async::Scheduler#io_read #{scheduler}"]
+      event :fiber_wait, seconds: 9, count: 100, frames: [MAIN, "Posts#all posts.rb:31", "Array#each",
+        "block in Posts#all posts.rb:32", "Thread::Queue#pop", "Async::Scheduler#block #{scheduler}"]
+      event :fiber_wait, seconds: 2, count: 200, frames: [MAIN, "Posts#save posts.rb:41", "Array#each", "block in Posts#save posts.rb:42",
+        "Db#take db.rb:21", "Thread::ConditionVariable#wait", "Async::Scheduler#kernel_sleep #{scheduler}"]
+    end
+    assert_equal ["Posts#authors", 11], culprit("repeated_waits")
+    assert_equal [5000, "fiber-wait"], findings.first.values_at("count", "metric")
+    assert_includes summary, 'takes 75% of the busy time of the fibers of "main"'
   end
 
   def test_a_scripts_own_loop
