@@ -74,10 +74,10 @@ class RecordTest < OutsideTest
   def test_a_thread_that_was_preempted_before_it_slept_is_not_native_when_woken
     pinned = on_cpu(0)
     2.times { start_ruby(BUSY, prefix: pinned) }
-    target = start_ruby("ready; loop { burn(0.015); sleep 0.001 }", prefix: [*pinned, installed!("chrt"), "--batch", "0"])
-    states = thread_named(report_json(record(target.pid, "-d", "1", "-r", "500")), "main")["states"]
+    target = start_ruby("ready; loop { burn(0.03); sleep 0.001 }", prefix: [*pinned, installed!("chrt"), "--batch", "0"])
+    recordings = 3.times.lazy.map { thread_named(report_json(record(target.pid, "-d", "1", "-r", "500")), "main")["states"] }
 
-    assert_operator states.fetch("native", 0), :<=, states.fetch("idle", 0)
+    assert(recordings.any? { _1.fetch("native", 0) <= _1.fetch("idle", 0) / 4.0 })
   end
 
   def test_gc_time
