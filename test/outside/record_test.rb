@@ -77,7 +77,7 @@ class RecordTest < OutsideTest
     target = start_ruby("ready; loop { burn(0.03); sleep 0.001 }", prefix: [*pinned, installed!("chrt"), "--batch", "0"])
     recordings = 3.times.lazy.map { thread_named(report_json(record(target.pid, "-d", "1", "-r", "500")), "main")["states"] }
 
-    assert(recordings.any? { _1.fetch("native", 0) <= _1.fetch("idle", 0) / 4.0 })
+    assert(recordings.any? { !_1.key?("native") })
   end
 
   def test_gc_time
