@@ -73,10 +73,9 @@ bool sight_watch_holder(struct sight_tracked *thread, uint64_t now_ns, uint64_t 
     if (!cpu_ns || !find_stall(thread, carrier, cpu_ns))
         return false;
     // A frequent poll stands for its whole interval, which is unbiased for stalls of any length. A rare one
-    // takes only the time that nothing else explains.
+    // takes only the time that nothing else explains. Neither may run far ahead of the thread's total.
     uint64_t unwritten_ns =
-        SIGHT_EXCESS(sight_held_ns(thread, now_ns) + (frequent ? SIGHT_MAX(elapsed_ns, frequent_ns) : 0),
-                     account->held_ns);
+        SIGHT_EXCESS(sight_held_ns(thread, now_ns) + (frequent ? frequent_ns : 0), account->held_ns);
     uint64_t duration_ns = frequent
                                ? SIGHT_MIN(elapsed_ns, unwritten_ns)
                                : SIGHT_EXCESS(unwritten_ns, SIGHT_EXCESS(cpu_ns, carrier->charged_cpu_ns));

@@ -88,10 +88,11 @@ class ThreadsTest < SamplerTest
     assert_includes 3..truth["count"], report["gc"]["runs"]
   end
 
+  # One at a time: Ruby 3.3 and 3.4 can deadlock when a Ractor ends while another starts a GC.
   def test_ractors_that_come_and_go_during_gc
     profile(<<~RUBY, "-r", "1000")
       20.times do
-        Array.new(3) { Ractor.new { 20_000.times.map(&:to_s).size } }.each { _1.respond_to?(:value) ? _1.value : _1.take }
+        Ractor.new { 40_000.times.map(&:to_s).size }.then { _1.respond_to?(:value) ? _1.value : _1.take }
         GC.start
       end
     RUBY
