@@ -117,7 +117,8 @@ __noinline int copy_frame(struct walk *walk, struct sight_bpf_sample *sample, __
         frame.pc = window_word(&walk->frames, cfp + ruby->frame.pc);
         in_jit = cfp == walk->top && ruby->frame.jit_return >= 0 &&
                  window_word(&walk->frames, cfp + ruby->frame.jit_return);
-        if (flags & ruby->flag.cframe || !frame.iseq || (!frame.pc && !in_jit))
+        // JIT code leaves the pc of its frame unwritten until it calls something.
+        if (flags & ruby->flag.cframe || !frame.iseq || (!frame.pc && cfp != walk->top))
             return true;
         walk->finishes += flags & ruby->flag.finish && magic != ruby->flag.magic_dummy;
         if (!find_method(walk))

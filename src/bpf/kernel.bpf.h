@@ -54,10 +54,12 @@ struct task_struct {
 #define THREAD_POINTER(task) ((task)->thread.uw.tp_value)
 #define REGISTER_WORDS 34
 #define SP_SLOT 31
+#define PC_SLOT 32
 #else
 #define THREAD_POINTER(task) ((task)->thread.fsbase)
 #define REGISTER_WORDS 21
 #define SP_SLOT 19
+#define PC_SLOT 16
 #endif
 
 enum {

@@ -41,7 +41,7 @@ struct sight_named_stack sight_namer_stack(struct sight_namer *namer, const stru
     return named;
 }
 
-static bool unpack(struct sight_raw_stack *raw, const struct sight_bpf_sample *sample)
+static bool unpack(struct sight_raw_stack *raw, const struct sight_target *target, const struct sight_bpf_sample *sample)
 {
     size_t depth = SIGHT_MIN(sample->depth, (size_t)SIGHT_BPF_FRAMES);
     if (sample->unreadable || !SIGHT_RESERVE(&raw->frames, depth) || !SIGHT_RESERVE(&raw->finishes, depth))
@@ -54,8 +54,11 @@ static bool unpack(struct sight_raw_stack *raw, const struct sight_bpf_sample *s
     }
     raw->frames.count = raw->finishes.count = depth;
     raw->gap = sample->gap;
-    raw->top_in_jit = sample->top_in_jit;
-    raw->interrupted = sample->interrupted;
+    // ZJIT leaves no mark on its frames, but its code lies in no file. Only the VM's own code pushes frames
+    // out of order.
+    const struct sight_mapping *code = sight_mappings_find(target->mappings, sample->machine_pc);
+    raw->top_in_jit = sample->top_in_jit || !code || !code->path[0] || code->path[0] == '[';
+    raw->interrupted = sample->interrupted && code && strcmp(code->path, target->image_path) == 0;
     return true;
 }
 
@@ -100,7 +103,7 @@ static sight_id add_machine_frames(struct sight_namer *namer, sight_id stack,
 
 struct sight_named_stack sight_namer_sample(struct sight_namer *namer, const struct sight_bpf_sample *sample)
 {
-    if (!unpack(&namer->raw, sample))
+    if (!unpack(&namer->raw, namer->stream->target, sample))
         return (struct sight_named_stack){ .unknown_frames = 1 };
     struct sight_named_stack named =
         sight_namer_stack(namer, &namer->raw, SIGHT_MAX(sample->from_ns, sample->until_ns));

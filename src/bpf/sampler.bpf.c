@@ -4,6 +4,7 @@
 
 enum {
     STATUS_MASK = 3,
+    BUSY_INTERVALS = 8,
     LISTED_THREADS_MAX = 256,
 };
 
@@ -13,6 +14,7 @@ struct task {
     __u64 object, bound_ns;
     __u64 woke_ns;    // after its last wait
     __u64 counted_ns; // up to when its time awake is in `awake_ns`
+    __u64 ticked_ns;
     __u64 awake_ns;   // since its last tick
     __u64 runtime_ns; // the scheduler's count at that tick; 0 before the first
     __u64 owed_ns;    // short waits that no sample stands for yet
@@ -220,6 +222,7 @@ static __always_inline bool take_sample(void *context, struct sight_bpf_sample *
     sample->mutex = read_word(thread, ruby->thread.locking_mutex);
     sample->standing = read_standing(ruby, thread);
     sample->waiter_count = 0;
+    bpf_probe_read_kernel(&sample->machine_pc, WORD, (__u64 *)bpf_task_pt_regs(bpf_get_current_task_btf()) + PC_SLOT);
     if (settings.native)
         copy_machine_stack(context, &((struct sight_bpf_native_sample *)sample)->machine);
     return true;
@@ -262,7 +265,7 @@ int rbsight_tick(void *context)
     sample->cpu_ns = task->runtime_ns ? runtime_ns - task->runtime_ns : settings.interval_ns;
     sample->wall_ns = awake_ns && (task->runtime_ns || awake_ns > sample->cpu_ns) ? awake_ns : sample->cpu_ns;
     sample->from_ns = task->counted_ns;
-    sample->until_ns = task->counted_ns = now_ns;
+    sample->until_ns = task->counted_ns = task->ticked_ns = now_ns;
     sample->is_wait = false;
     sample->interrupted = true;
     task->awake_ns = 0;
@@ -273,7 +276,7 @@ int rbsight_tick(void *context)
 
 // ---- Waits
 
-// Waiting for a CPU counts too, or a thread that gets few ticks would lose that time.
+// A busy thread's wait for a CPU goes to its next tick. One that gets few ticks would lose that time.
 static __always_inline void begin_wait(void *context, struct task_struct *current, bool preempted)
 {
     struct sight_bpf_process *ruby = find_process(current);
@@ -281,6 +284,8 @@ static __always_inline void begin_wait(void *context, struct task_struct *curren
     if (!task)
         return;
     __u64 now_ns = bpf_ktime_get_ns();
+    if (preempted && now_ns - task->ticked_ns < BUSY_INTERVALS * settings.interval_ns)
+        return;
     bool bound = bind_thread(task, ruby, current, true);
     task->awake_ns += now_ns - task->counted_ns;
     task->blocked = true;

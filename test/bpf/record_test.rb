@@ -28,6 +28,17 @@ class BpfRecordTest < BpfTest
     end
   end
 
+  def test_jit_code_keeps_its_own_time
+    {"3.4.8" => "RUBY_YJIT_ENABLE", "4.0.6" => "RUBY_ZJIT_ENABLE"}.each do |version, variable|
+      recording, = record_program("stop = cpu + 0.3; outer while cpu < stop", "-r", "999", ruby: other_ruby(version), env: {variable => "1"},
+        setup: "def inner(n); i = 0; i += 1 while i < n; i; end; def outer = inner(50_000); 100.times { outer }")
+      stacks = collapsed(recording)
+
+      assert_operator total_under(stacks, "Object#inner"), :>, total_under(stacks, "Object#outer") * 0.9
+      assert_operator total_under(stacks, "Object#inner"), :>, 200_000
+    end
+  end
+
   def test_waits_have_their_time_count_and_stack
     [RUBY, other_ruby("2.7.2"), other_ruby("4.0.6")].each do |ruby|
       recording, printed = record_program(<<~RUBY, ruby:, setup: "def parked; sleep; end; named('old') { parked }; settle")
