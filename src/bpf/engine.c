@@ -1,6 +1,7 @@
 // The kernel's engine: it loads the sampler, tells it of each process, and hands what comes back to the
 // ledgers.
 #include <poll.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "bpf/ledger.h"
@@ -10,7 +11,9 @@
 #define LOSS_FULL "the kernel's buffers were full"
 
 enum {
-    DRAIN_INTERVAL_MS = 20, // names can be read only while their code is alive
+    // Names can be read only while their code is alive, so the ring is drained often while new ones turn up.
+    EAGER_INTERVAL_MS = 15,
+    EAGER_MS = 250,
     RING_BYTES = 1 << 21,
     RING_BYTES_MAX = 1 << 26,
     RING_SAMPLES = 16, // of the largest, for each CPU
@@ -22,6 +25,7 @@ static const _Alignas(8) unsigned char SAMPLER[] = {
 
 struct member {
     uint64_t cookie, lost;
+    struct sight_stream *stream;
     struct sight_ledger *ledger;
 };
 
@@ -29,21 +33,49 @@ struct engine {
     struct sight_bpf_object object;
     struct ring_buffer *ring;
     struct sight_ledger_setup setup;
-    SIGHT_ARRAY(struct member *) members;
+    SIGHT_ARRAY(struct member) members;
     uint64_t last_cookie;
     int processes_fd;
-    bool busy; // the last drain found something
+    uint64_t novel_ns; // when a sample last had a function that was not known
 };
+
+// In the order of their cookies.
+static struct member *find_member(const struct engine *engine, uint64_t cookie)
+{
+    for (size_t low = 0, high = engine->members.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        struct member *member = &engine->members.items[middle];
+        if (member->cookie == cookie)
+            return member;
+        if (member->cookie < cookie)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return NULL;
+}
 
 static int take(void *context, void *bytes, size_t size)
 {
     (void)size;
+    struct engine *engine = context;
     const struct sight_bpf_sample *sample = bytes;
-    SIGHT_EACH (member, &((struct engine *)context)->members) {
-        if ((*member)->cookie == sample->key.cookie)
-            sight_ledger_take((*member)->ledger, sample);
-    }
+    const struct member *member = find_member(engine, sample->key.cookie);
+    if (!member)
+        return 0;
+    sight_id functions = member->stream->catalog.functions.last;
+    sight_ledger_take(member->ledger, sample);
+    if (member->stream->catalog.functions.last != functions)
+        engine->novel_ns = sight_now_ns();
     return 0;
+}
+
+static struct member *member_of(const struct engine *engine, const struct sight_stream *stream)
+{
+    struct member *member = engine->members.items;
+    while (member->stream != stream)
+        member++;
+    return member;
 }
 
 static bool load(struct engine *engine, struct sight_error *err)
@@ -148,15 +180,14 @@ static bool add(void *context, struct sight_stream *stream, struct sight_error *
     if (bpf_map_update_elem(engine->processes_fd, &pid, &process, BPF_ANY) != 0)
         return sight_fail_errno(err, "cannot sample process %u beside %zu others", pid,
                                 engine->members.count);
-    struct member *member = calloc(1, sizeof *member);
-    if (member && SIGHT_RESERVE(&engine->members, engine->members.count + 1) &&
-        (member->ledger = sight_ledger_create(stream, &engine->setup, process.cookie))) {
-        member->cookie = process.cookie;
-        stream->engine_state = engine->members.items[engine->members.count++] = member;
+    struct member member = { .cookie = process.cookie,
+                             .stream = stream,
+                             .ledger = sight_ledger_create(stream, &engine->setup, process.cookie) };
+    engine->novel_ns = sight_now_ns();
+    if (member.ledger && SIGHT_PUSH(&engine->members, member))
         return true;
-    }
     bpf_map_delete_elem(engine->processes_fd, &pid);
-    free(member);
+    sight_ledger_destroy(member.ledger);
     return sight_fail_memory(err);
 }
 
@@ -166,16 +197,17 @@ static bool sample(void *context, uint64_t deadline_ns, struct sight_error *err)
     struct engine *engine = context;
     uint64_t now_ns = sight_now_ns();
     uint64_t left_ns = SIGHT_EXCESS(deadline_ns, now_ns);
-    struct timespec timeout =
-        sight_timespec(engine->busy ? SIGHT_MIN(left_ns, DRAIN_INTERVAL_MS * SIGHT_MS) : left_ns);
+    struct timespec timeout = sight_timespec(now_ns - engine->novel_ns < EAGER_MS * SIGHT_MS
+                                                 ? SIGHT_MIN(left_ns, EAGER_INTERVAL_MS * SIGHT_MS)
+                                                 : left_ns);
     ppoll(&(struct pollfd){ .fd = ring_buffer__epoll_fd(engine->ring), .events = POLLIN }, 1, &timeout, NULL);
-    engine->busy = ring_buffer__consume(engine->ring) > 0;
+    ring_buffer__consume(engine->ring);
     return true;
 }
 
 static void settle(struct engine *engine, struct sight_stream *stream, bool last)
 {
-    struct member *member = stream->engine_state;
+    struct member *member = member_of(engine, stream);
     uint64_t now_ns = sight_now_ns();
     sight_ledger_list_threads(member->ledger, now_ns);
     ring_buffer__consume(engine->ring);
@@ -196,17 +228,14 @@ static void flush(void *context, struct sight_stream *stream)
 static void remove_stream(void *context, struct sight_stream *stream)
 {
     struct engine *engine = context;
-    struct member *removed = stream->engine_state;
+    struct member *removed = member_of(engine, stream);
     uint32_t pid = (uint32_t)stream->target->pid;
     if (stream->writer)
         settle(engine, stream, true);
     bpf_map_delete_elem(engine->processes_fd, &pid);
-    SIGHT_EACH (member, &engine->members) {
-        if (*member == removed)
-            *member = engine->members.items[--engine->members.count];
-    }
     sight_ledger_destroy(removed->ledger);
-    free(removed);
+    const struct member *last = &engine->members.items[--engine->members.count];
+    memmove(removed, removed + 1, (size_t)(last - removed) * sizeof *removed);
 }
 
 const struct sight_engine sight_engine_bpf = {

@@ -118,7 +118,8 @@ __noinline int copy_frame(struct walk *walk, struct sight_bpf_sample *sample, __
         in_jit = cfp == walk->top && ruby->frame.jit_return >= 0 &&
                  window_word(&walk->frames, cfp + ruby->frame.jit_return);
         // JIT code leaves the pc of its frame unwritten until it calls something.
-        if (flags & ruby->flag.cframe || !frame.iseq || (!frame.pc && cfp != walk->top))
+        if (flags & ruby->flag.cframe || !frame.iseq ||
+            (!frame.pc && (cfp != walk->top || magic == ruby->flag.magic_dummy)))
             return true;
         walk->finishes += flags & ruby->flag.finish && magic != ruby->flag.magic_dummy;
         if (!find_method(walk))

@@ -41,7 +41,8 @@ struct sight_named_stack sight_namer_stack(struct sight_namer *namer, const stru
     return named;
 }
 
-static bool unpack(struct sight_raw_stack *raw, const struct sight_target *target, const struct sight_bpf_sample *sample)
+static bool unpack(struct sight_raw_stack *raw, const struct sight_target *target,
+                   const struct sight_bpf_sample *sample)
 {
     size_t depth = SIGHT_MIN(sample->depth, (size_t)SIGHT_BPF_FRAMES);
     if (sample->unreadable || !SIGHT_RESERVE(&raw->frames, depth) || !SIGHT_RESERVE(&raw->finishes, depth))

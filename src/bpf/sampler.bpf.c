@@ -222,7 +222,8 @@ static __always_inline bool take_sample(void *context, struct sight_bpf_sample *
     sample->mutex = read_word(thread, ruby->thread.locking_mutex);
     sample->standing = read_standing(ruby, thread);
     sample->waiter_count = 0;
-    bpf_probe_read_kernel(&sample->machine_pc, WORD, (__u64 *)bpf_task_pt_regs(bpf_get_current_task_btf()) + PC_SLOT);
+    bpf_probe_read_kernel(&sample->machine_pc, WORD,
+                          (__u64 *)bpf_task_pt_regs(bpf_get_current_task_btf()) + PC_SLOT);
     if (settings.native)
         copy_machine_stack(context, &((struct sight_bpf_native_sample *)sample)->machine);
     return true;

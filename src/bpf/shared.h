@@ -71,7 +71,7 @@ struct sight_bpf_key {
 struct sight_bpf_sample {
     struct sight_bpf_key key;
     __u64 object, name, mutex; // the Thread, its name, and the Mutex that it waits for
-    __u64 machine_pc; // in user space
+    __u64 machine_pc;          // in user space
     __u64 bound_ns;            // when this thread was first seen to run on its native thread
     __u64 from_ns, until_ns;   // a wait's `until_ns` is 0 while it lasts
     __u64 wall_ns, cpu_ns;     // what it stands for
