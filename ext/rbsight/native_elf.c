@@ -1,6 +1,9 @@
 // Native frames inside the process: on the collector's thread, it unwinds what the handler has copied.
 #include "native.h"
 
+#include <ruby/thread.h>
+#include <unistd.h>
+
 #include "feature.h"
 #include "native/native.h"
 #include "stacks.h"
@@ -11,9 +14,7 @@ struct c_method {
 };
 
 // The unwinder outlives sessions and forks, because reading debug information takes a while.
-static struct sight_native *unwinder;
-static pid_t unwinder_pid;
-static bool unwinder_shows_all;
+static struct sight_native *_Atomic unwinder;
 static _Atomic bool shows_all, catalog_changed;
 
 static struct sight_table c_methods = { .key_size = sizeof(sight_id), .row_size = sizeof(struct c_method) };
@@ -34,27 +35,41 @@ static void carry(void)
     catalog_changed = true;
 }
 
-static bool prepare_unwinder(void)
+static void *make_unwinder(void *unused)
 {
-    if (unwinder && unwinder_shows_all != shows_all) {
-        sight_native_destroy(unwinder);
-        unwinder = NULL;
-    }
-    if (!unwinder) {
-        unwinder_shows_all = shows_all;
-        unwinder = sight_native_create(&sight_shared.memory.memory,
-                                       &(struct sight_mappings){ .pid = sight_shared.memory.pid },
-                                       &sight_stacks_catalog, unwinder_shows_all);
-    } else if (unwinder_pid != sight_shared.memory.pid) {
-        sight_native_follow_fork(unwinder, sight_shared.memory.pid);
-    }
-    unwinder_pid = sight_shared.memory.pid;
-    if (unwinder && catalog_changed) {
+    struct sight_native *fresh =
+        sight_native_create(&sight_shared.memory.memory, &(struct sight_mappings){ .pid = getpid() },
+                            &sight_stacks_catalog, false);
+    if (!fresh)
+        return unused;
+    sight_native_preload(fresh, (uintptr_t)rb_during_gc);
+    sight_native_preload(fresh, (uintptr_t)getpid);
+    struct sight_native *none = NULL;
+    if (!atomic_compare_exchange_strong(&unwinder, &none, fresh))
+        sight_native_destroy(fresh);
+    return unused;
+}
+
+// Every stack has frames of the VM and the C library, whose debug information can take a second to read.
+// Left to the collector, that would hold up its polls, a fork and a stop.
+static void prepare(void)
+{
+    if (!unwinder)
+        rb_thread_call_without_gvl(make_unwinder, NULL, NULL, NULL);
+}
+
+static bool update_unwinder(void)
+{
+    if (!unwinder)
+        return false;
+    sight_native_follow_fork(unwinder, sight_shared.memory.pid);
+    sight_native_show_all_frames(unwinder, shows_all);
+    if (catalog_changed) {
         catalog_changed = false;
         sight_native_forget(unwinder);
         sight_table_clear(&c_methods);
     }
-    return unwinder;
+    return true;
 }
 
 static sight_addr c_function_of(sight_id frame, struct sight_raw_frame raw)
@@ -110,12 +125,13 @@ static sight_id sample_stack(const struct sight_path *path, const void *bytes, s
                                            .bytes = sample->bytes,
                                            .size = sample->size };
     sight_id stack =
-        prepare_unwinder() && read_landmarks(path) ? sight_native_stack(unwinder, &machine, &landmarks) : 0;
+        update_unwinder() && read_landmarks(path) ? sight_native_stack(unwinder, &machine, &landmarks) : 0;
     return stack ? stack : ruby_stack;
 }
 
 const struct sight_feature sight_feature_native = {
     .bits = SIGHT_FEATURE_NATIVE,
+    .prepare = prepare,
     .configure = configure,
     .carry = carry,
     .sample_size = sight_native_sample_size,

@@ -183,6 +183,12 @@ static struct sight_module *add_module(struct sight_code_map *map, sight_addr ad
     return NULL;
 }
 
+void sight_code_map_preload(struct sight_code_map *map, sight_addr address)
+{
+    if (!known_module(map, address))
+        add_module(map, address);
+}
+
 sight_id sight_code_map_site(struct sight_code_map *map, sight_addr address)
 {
     sight_id id = sight_table_find(&map->sites, &address);

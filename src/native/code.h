@@ -63,6 +63,8 @@ bool sight_code_map_init(struct sight_code_map *map, struct sight_memory *memory
 void sight_code_map_deinit(struct sight_code_map *map);
 // Due before each stack. It drops what was known of libraries that have been unloaded.
 void sight_code_map_refresh(struct sight_code_map *map);
+// Reads the image that holds `address`, and leaves the catalog alone.
+void sight_code_map_preload(struct sight_code_map *map, sight_addr address);
 // 0 when there is no code at `address`.
 sight_id sight_code_map_site(struct sight_code_map *map, sight_addr address);
 // Whether a word that may be anything points into code, as far as the known mappings say.

@@ -37,6 +37,18 @@ void sight_native_destroy(struct sight_native *native)
     free(native);
 }
 
+void sight_native_preload(struct sight_native *native, sight_addr address)
+{
+    sight_code_map_preload(&native->map, address);
+}
+
+void sight_native_show_all_frames(struct sight_native *native, bool all_frames)
+{
+    if (native->map.all_frames != all_frames)
+        sight_native_forget(native);
+    native->map.all_frames = all_frames;
+}
+
 void sight_native_forget(struct sight_native *native)
 {
     sight_table_clear(&native->map.sites);

@@ -37,6 +37,9 @@ struct sight_native *sight_native_create(struct sight_memory *memory, const stru
                                          struct sight_catalog *catalog, bool all_frames);
 // Accepts NULL.
 void sight_native_destroy(struct sight_native *native);
+// Reads the symbols of the library at `address` ahead of need, which is slow. It does not touch the catalog.
+void sight_native_preload(struct sight_native *native, sight_addr address);
+void sight_native_show_all_frames(struct sight_native *native, bool all_frames);
 // For when the catalog has been emptied.
 void sight_native_forget(struct sight_native *native);
 // For when `memory` has become that of a forked child, which keeps all that was learned of its parent.

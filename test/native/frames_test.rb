@@ -189,6 +189,17 @@ class FramesTest < NativeTest
     end
   end
 
+  def test_children_forked_while_symbols_are_first_read_have_native_frames
+    stacks = profile("run", *with_fixture(other_ruby("3.4.8")), "-e", <<~RUBY)
+      3.times do |i|
+        Fixture.spin(0.06)
+        fork { eval("def child\#{i} = Fixture.spin(0.1); child\#{i}") }
+      end
+      Process.waitall
+    RUBY
+    3.times { |i| assert_operator share(stacks, under: "Object#child#{i}") { _1.include?("burn") }, :>, 0.5 }
+  end
+
   def test_a_soak_with_dlopen_malloc_threads_and_compaction
     plugins = %w[first second].map { build_plugin("#{_1}.so") }
     [RUBY, other_ruby("3.4.8")].each do |ruby|
