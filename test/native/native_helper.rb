@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require "etc"
 require_relative "../test_helper"
 
 class NativeTest < RbsightTest
@@ -12,12 +13,20 @@ class NativeTest < RbsightTest
   def with_fixture(ruby = RUBY)
     library = File.join(BUILT[ruby], "fixture.so")
     unless File.exist?(library)
-      capture!("make", "-s", "-C", ROOT, "extension", "RUBY=#{ruby}", timeout: 900)
+      build_extension(ruby)
       headers = capture!(ruby, "-e", "puts RbConfig::CONFIG.values_at('rubyhdrdir', 'rubyarchhdrdir')").out
       capture!("cc", "-D_GNU_SOURCE", "-O2", "-g", "-fomit-frame-pointer", "-shared", "-fPIC", "-o", library,
         *headers.lines(chomp: true).map { "-I#{_1}" }, File.join(FIXTURE, "fixture.c"))
     end
     [ruby, "-I", File.join(ROOT, "lib"), "-r", library]
+  end
+
+  # Test files run side by side, and two makes would each compile everything, into the same files.
+  def build_extension(ruby)
+    File.open(File.join(ROOT, "Makefile")) do |lock|
+      lock.flock(File::LOCK_EX)
+      capture!("make", "-s", "-j#{Etc.nprocessors}", "-C", ROOT, "extension", "RUBY=#{ruby}", timeout: 900)
+    end
   end
 
   def build_plugin(name, entry: "plugin_work")
