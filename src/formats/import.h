@@ -7,7 +7,7 @@
 
 enum {
     SIGHT_INPUT_BYTES_MAX = 1 << 30, // of one file, and of what it unpacks to
-    SIGHT_INPUT_DEPTH_MAX = 16384,   // frames in a stack; Ruby's own stack overflows at about 12,000
+    SIGHT_INPUT_DEPTH_MAX = SIGHT_STACK_DEPTH_MAX,
 };
 // The sum of a file's values: 146 years, in nanoseconds.
 #define SIGHT_INPUT_TOTAL_MAX (UINT64_C(1) << 62)

@@ -214,6 +214,24 @@ static void enter_stretch(struct merge *merge, size_t stretch)
     add_sites(merge, end);
 }
 
+// Keeps the root and the leaf of a stack that is too deep to be stored.
+static sight_id omit_middle(const struct merge *merge)
+{
+    enum {
+        ROOT_PART = SIGHT_STACK_DEPTH_MAX / 4,
+        LEAF_PART = SIGHT_STACK_DEPTH_MAX - ROOT_PART - 1
+    };
+    const struct sight_interned_frame *all = merge->interleaver->last.items;
+    struct sight_catalog *catalog = merge->map->catalog;
+    if (merge->interleaver->last.count < merge->depth) // out of memory
+        return 0;
+    sight_id stack =
+        sight_intern_stack(catalog, all[ROOT_PART - 1].stack, sight_intern_marker(catalog, SIGHT_MARKER_GAP));
+    for (size_t i = merge->depth - LEAF_PART; i < merge->depth; i++)
+        stack = sight_intern_stack(catalog, stack, all[i].frame);
+    return stack;
+}
+
 sight_id sight_interleave(struct sight_interleaver *interleaver, struct sight_code_map *map,
                           const struct sight_trace *trace, const struct sight_landmarks *ruby)
 {
@@ -247,5 +265,5 @@ sight_id sight_interleave(struct sight_interleaver *interleaver, struct sight_co
     }
     add_sites(&merge, trace->sites.count);
     add_gap_if_due(&merge);
-    return merge.stack;
+    return merge.depth > SIGHT_STACK_DEPTH_MAX ? omit_middle(&merge) : merge.stack;
 }

@@ -60,6 +60,10 @@ sight_id sight_intern_function(struct sight_catalog *catalog, struct sight_funct
 sight_id sight_intern_frame(struct sight_catalog *catalog, sight_id function, uint32_t line);
 // A frame of kind SIGHT_FRAME_MARKER.
 sight_id sight_intern_marker(struct sight_catalog *catalog, const char *name);
+// A recording with a deeper stack cannot be loaded. Ruby's default stack overflows at about 12,000 frames.
+enum {
+    SIGHT_STACK_DEPTH_MAX = 16384
+};
 sight_id sight_intern_stack(struct sight_catalog *catalog, sight_id parent, sight_id frame);
 // The set `labels` with `key` set to `value`. A full set takes no new key.
 enum {

@@ -222,7 +222,9 @@ struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_c
         !SIGHT_RESERVE(&vm->recent_stacks, raw->frames.count + 1))
         return out;
     out = name_frames(vm, catalog, raw);
-    if (max_depth && vm->landmarks.frames.count > max_depth)
+    if (!max_depth || max_depth > SIGHT_STACK_DEPTH_MAX)
+        max_depth = SIGHT_STACK_DEPTH_MAX;
+    if (vm->landmarks.frames.count > max_depth)
         omit_middle(catalog, &vm->landmarks, max_depth);
     out.stack = intern_landmarks(vm, catalog);
     SIGHT_EACH (string, &raw->labels)

@@ -153,8 +153,8 @@ struct sight_named_stack {
     bool torn;               // frames of a running thread were left off the leaf end
 };
 
-// Names, folds and hides the frames, and interns the result. A stack deeper than `max_depth` (0: no limit)
-// keeps its root and its leaf, with SIGHT_MARKER_GAP between.
+// Names, folds and hides the frames, and interns the result. A stack deeper than `max_depth` or
+// SIGHT_STACK_DEPTH_MAX keeps its root and its leaf, with SIGHT_MARKER_GAP between. `max_depth` may be 0.
 struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_catalog *catalog,
                                              const struct sight_raw_stack *raw, size_t max_depth);
 // The frames of the stack that was named last, for native/landmarks.h.

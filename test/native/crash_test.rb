@@ -150,6 +150,20 @@ class CrashTest < NativeTest
     assert_equal "0x10", only_crash["address"]
   end
 
+  def test_stacks_too_deep_to_store_keep_their_root_and_their_leaf
+    capture(*with_fixture, "-rrbsight", "-e", <<~RUBY, env: {"RUBY_THREAD_VM_STACK_SIZE" => "8000000"}, rlimit_core: 0)
+      Rbsight.report_crashes(dir: "reports")
+      def sink(depth) = depth.zero? ? sleep : sink(depth - 1)
+      def dive(depth) = depth.zero? ? Crash.null : [1].each { dive(depth - 1) }
+      sleeper = Thread.new { sink(20_000) }
+      Thread.pass until sleeper.stop?
+      dive(2500)
+    RUBY
+    crashed, sleeper = only_crash["threads"].map { functions(_1) }
+    assert_in_order ["<main>", "Object#dive", GAP, "Object#dive", "Crash.null", "write_nowhere"], crashed
+    assert_in_order ["block in <main>", "Object#sink", GAP, "Object#sink", "Kernel#sleep"], sleeper
+  end
+
   def test_waitall_sees_no_child_and_no_sigchld_comes
     result = script(<<~RUBY)
       $stdout.sync = true
