@@ -183,7 +183,7 @@ static void adjust_hook(void *unused)
     else if (now_ns > plan.made_ns + plan_age_max_ns)
         plan_afresh(now_ns);
     observe(now_ns);
-    sight_hook_set(hook, is_window_near());
+    sight_hook_set(hook, is_window_near() || sight_hooks_must_stay());
     plan.polls++;
 
     hooked = hook->on;
@@ -244,7 +244,7 @@ void sight_windows_stop(void)
 void sight_windows_review(void)
 {
     // On Ruby 3, collecting a Ractor that ended before we began switches all hooks off. Any change undoes it.
-    if (hook && hook->on) {
+    if (hook && hook->on && !sight_hooks_must_stay()) {
         sight_hook_set(hook, false);
         sight_hook_set(hook, true);
     }

@@ -95,15 +95,17 @@ static bool call_quietly(VALUE (*function)(VALUE), VALUE argument)
     return succeeded;
 }
 
-static VALUE watch_ractors(VALUE unused)
+static VALUE watch_ruby(VALUE unused)
 {
+    sight_ruby_look_for_yjit();
     sight_ruby_watch_ractors(give_up);
+    sight_ruby_watch_gc_config();
     return unused;
 }
 
 static void prepare(void)
 {
-    call_quietly(watch_ractors, Qnil);
+    call_quietly(watch_ruby, Qnil);
 }
 
 // Adding a hook raises when memory has run out.

@@ -1,6 +1,7 @@
 #include "memory_ruby.h"
 
 #include <ruby/ractor.h>
+#include <ruby/version.h>
 
 #include "probe.h"
 
@@ -19,6 +20,7 @@ __attribute__((weak)) const char *rb_gc_active_gc_name(void);                   
 static VALUE allocations_key, major_gcs_key, slots_key;
 static ID marked_id;
 static bool had_ractors;
+static _Atomic bool allows_major_gcs = RUBY_API_VERSION_CODE < 30400;
 static void (*warn_of_ractor)(const char *reason);
 
 static void ignore_event(VALUE unused, rb_trace_arg_t *event)
@@ -107,6 +109,37 @@ void sight_hook_set(struct sight_hook *hook, bool on)
     restore_fast_path();
 }
 
+#if RUBY_API_VERSION_CODE < 30200
+
+static bool yjit_enabled;
+
+void sight_ruby_look_for_yjit(void)
+{
+    VALUE ruby_vm = rb_const_get(rb_cObject, rb_intern("RubyVM"));
+    yjit_enabled = rb_const_defined_at(ruby_vm, rb_intern("YJIT")) &&
+                   RTEST(rb_funcall(rb_const_get_at(ruby_vm, rb_intern("YJIT")), rb_intern("enabled?"), 0));
+}
+
+// While a TracePoint is on, as Zeitwerk's is, each change makes 3.1's YJIT walk the heap and drop all its
+// code.
+bool sight_hooks_must_stay(void)
+{
+    return yjit_enabled && ruby_vm_event_flags & RUBY_EVENT_TRACEPOINT_ALL;
+}
+
+#else
+
+void sight_ruby_look_for_yjit(void)
+{
+}
+
+bool sight_hooks_must_stay(void)
+{
+    return false;
+}
+
+#endif
+
 const char *sight_ruby_alloc_problem(void)
 {
     static struct sight_hook idle_hook = { .event = RUBY_INTERNAL_EVENT_GC_END_MARK, .run = ignore_event };
@@ -160,9 +193,34 @@ void sight_ruby_watch_ractors(void (*warn)(const char *reason))
     had_ractors |= has_ractors();
 }
 
+static VALUE configure_gc(int argc, VALUE *argv, VALUE self)
+{
+    (void)self;
+    VALUE config = rb_call_super_kw(argc, argv, RB_PASS_CALLED_KEYWORDS);
+    allows_major_gcs = RB_TYPE_P(config, RUBY_T_HASH) &&
+                       rb_hash_lookup(config, ID2SYM(rb_intern("rgengc_allow_full_mark"))) != Qfalse;
+    return config;
+}
+
+// Servers forbid major GCs with GC.config, and run their own between requests; rb_gc does not heed that. A
+// job cannot ask, since Ruby would drop an exception that another thread raised in it meanwhile.
+void sight_ruby_watch_gc_config(void)
+{
+    static bool watching;
+    if (watching || RUBY_API_VERSION_CODE < 30400)
+        return;
+    VALUE watch = rb_define_module_under(rb_path2class("Rbsight::Sampler"), "GCWatch");
+    rb_ext_ractor_safe(true);
+    rb_define_method(watch, "config", configure_gc, -1);
+    rb_ext_ractor_safe(false);
+    rb_prepend_module(rb_singleton_class(rb_mGC), watch);
+    watching = true;
+    rb_funcall(rb_mGC, rb_intern("config"), 0);
+}
+
 bool sight_ruby_collect_garbage(void)
 {
-    if (RTEST(rb_gc_disable()))
+    if (!allows_major_gcs || RTEST(rb_gc_disable()))
         return false;
     rb_gc_enable();
     rb_gc();

@@ -115,6 +115,33 @@ class MemoryHarmlessTest < MemoryTest
     assert_equal counts[0], counts[1]
   end
 
+  def test_no_major_gc_is_started_while_the_program_forbids_those
+    skip "GC.config is new in Ruby 3.4" unless ruby_at_least?("3.4")
+    counts = profile(<<~RUBY, "--heap")
+      GC.config(rgengc_allow_full_mark: false)
+      kept = Array.new(3000) { "x" * 1000 }
+      GC.start(full_mark: false)
+      before = GC.stat(:major_gc_count)
+      22.times { sleep 0.1 }
+      tell([before, GC.stat(:major_gc_count), kept.size])
+    RUBY
+
+    assert_equal counts[0], counts[1]
+  end
+
+  def test_yjit_keeps_its_code_while_a_tracepoint_is_on
+    skip "only Ruby 3.1's YJIT would drop it" if ruby_at_least?("3.2") || jit_flags.empty?
+    blocks = profile(<<~RUBY, "--alloc", ruby: %w[--yjit --yjit-call-threshold=10])
+      TracePoint.new(:class) {}.enable
+      def compiled = 1 + 2
+      20.times { compiled }
+      13.times { 100_000.times { [_1] } && sleep(0.1) }
+      tell(RubyVM::YJIT.blocks_for(RubyVM::InstructionSequence.of(method(:compiled))).size)
+    RUBY
+
+    assert_operator blocks, :>, 0
+  end
+
   def test_objectspace_tracing_sees_every_allocation_beside_us
     missed = profile(<<~RUBY, "--heap")
       require "objspace"
