@@ -132,7 +132,7 @@ module Rbsight
       return unless (signal = @signal)
 
       previous = Signal.trap(signal) { toggle }
-      return @previous_handler = previous if %w[DEFAULT SYSTEM_DEFAULT].include?(previous)
+      return @previous_handler = previous if previous == "DEFAULT" || previous == "SYSTEM_DEFAULT"
 
       Signal.trap(signal, previous)
       raise Error, "the program already uses SIG#{signal}; choose another signal"

@@ -61,7 +61,7 @@ module Rbsight
     end
 
     def ask(callback, env, name)
-      callback.call(env) if callback
+      callback&.call(env)
     rescue => error
       Extension.tell("the middleware's #{name}: raised #{error.class}: #{error.message}") unless @warned
       @warned = true

@@ -7,7 +7,7 @@ module Rbsight
   class Error < StandardError
   end
 
-  def self.label(**_labels)
+  def self.label(_labels = nil, **_more)
     yield
   end
 
