@@ -33,7 +33,7 @@ class Cluster
     @backend = Backend.new { [200] }
     env = ENV.keys.grep(/\A(RBSIGHT|OTEL)_/).to_h { [_1, nil] }.merge(
       "RUBYLIB" => File.join(Bench::ROOT, "lib"), "GEM_PATH" => Gem.path.join(":"), "RAILS_ENV" => "production", "no_proxy" => "*",
-      "RBSIGHT_DIR" => "profiles", "RBSIGHT_SIGNAL" => "STKFLT", "RBSIGHT_PUSH" => "pyroscope=#{backend.url}", **env
+      "RBSIGHT_DIR" => "profiles", "RBSIGHT_SIGNAL" => "XCPU", "RBSIGHT_PUSH" => "pyroscope=#{backend.url}", **env
     )
     system(env, RbConfig.ruby, File.join(APP, "seed.rb"), exception: true)
     @master = spawn(env, RbConfig.ruby, "-e", 'load Gem.activate_bin_path("puma", "puma")', "--", "--preload", "-w", "2", "-t", "5:5",
@@ -51,7 +51,7 @@ class Cluster
 
   def toggle
     expected = log.scan("recording to").size + workers.size
-    Process.kill("STKFLT", *workers)
+    Process.kill("XCPU", *workers)
     await { log.scan("recording to").size == expected }
   end
 

@@ -66,6 +66,9 @@ void Init_rbsight(void)
     rb_define_singleton_method(sampler, "subscribe", subscribe, 3);
     rb_define_singleton_method(sampler, "unsubscribe", unsubscribe, 1);
     sight_crash_define(sampler);
+    // Not at the first session, which may start in a signal handler: Zeitwerk locks a Mutex for a new
+    // constant.
+    rb_define_module_under(sampler, "Forking");
     sight_production_define(sampler);
     sight_labels_define(rbsight);
     sight_define_report(rbsight);

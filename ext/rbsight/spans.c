@@ -129,7 +129,9 @@ void sight_span_record(enum sight_span_kind kind, VALUE text, uint64_t from_ns, 
     push(thread, request, head, text);
     if (request.given)
         sight_public_stack_done();
-    sight_shared.handler_ns += sight_now_ns() - began_ns;
+    // Any longer, and the thread was off its CPU.
+    uint64_t spent_ns = sight_now_ns() - began_ns;
+    sight_shared.handler_ns += SIGHT_MIN(spent_ns, 200 * SIGHT_US);
 }
 
 static sight_id labels_of(const struct body *body)

@@ -131,6 +131,8 @@ module Rbsight
     def listen
       return unless (signal = @signal)
 
+      # A first session hooks into Ruby, which may call code that a signal handler cannot run.
+      Sampler.unsubscribe(Sampler.subscribe(-1, File::NULL, @options.sampling))
       previous = Signal.trap(signal) { toggle }
       return @previous_handler = previous if previous == "DEFAULT" || previous == "SYSTEM_DEFAULT"
 

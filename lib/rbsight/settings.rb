@@ -53,7 +53,7 @@ module Rbsight
     end
 
     def signal(name)
-      read(name, "the name of a signal that the program does not use, such as STKFLT") do |value|
+      read(name, "the name of a signal that the program does not use, such as XCPU") do |value|
         signal = value.to_s.b.upcase.delete_prefix("SIG")
         signal if (Signal.list.keys - %w[EXIT KILL STOP INT TERM PROF VTALRM SEGV BUS ILL FPE ABRT IOT CHLD CLD PIPE]).include?(signal)
       end

@@ -46,6 +46,7 @@ class ContinuousTest < ProductionTest
   def test_a_signal_starts_and_stops_it
     result = script(<<~RUBY, env: {"RBSIGHT_SIGNAL" => "SIGUSR2", "RBSIGHT_DIR" => "profiles"})
       require "rbsight/auto"
+      Module.prepend(Module.new { def const_added(_) = Mutex.new.synchronize {} })
       def toggle = Rbsight::Continuous.current.then { |it| was = it.recording?; Process.kill("USR2", $$); await { it.recording? != was } }
       def off = spin(0.1)
       def on = spin(0.2)
