@@ -1,5 +1,6 @@
 #include "production.h"
 
+#include <ruby/ractor.h>
 #include <ruby/vm.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -16,6 +17,7 @@
 #include "threads.h"
 
 static struct sight_push_tally *tally; // shared with forked children
+static rb_ractor_local_key_t main_ractor_key;
 
 _Noreturn static void raise_error(const struct sight_error *err)
 {
@@ -37,10 +39,11 @@ static VALUE span(VALUE self, VALUE kind, VALUE text, VALUE started, VALUE finis
     return Qnil;
 }
 
+// False in other Ractors, which may not call the rest.
 static VALUE is_running(VALUE self)
 {
     (void)self;
-    return sight_shared.running ? Qtrue : Qfalse;
+    return sight_shared.running && rb_ractor_local_storage_ptr(main_ractor_key) ? Qtrue : Qfalse;
 }
 
 static void log_line(const char *line)
@@ -215,6 +218,9 @@ static VALUE keep_slow(VALUE self, VALUE directory, VALUE max_bytes, VALUE name,
 
 void sight_production_define(VALUE sampler)
 {
+    static const struct rb_ractor_local_storage_type plain_mark = { 0 };
+    main_ractor_key = rb_ractor_local_storage_ptr_newkey(&plain_mark);
+    rb_ractor_local_storage_ptr_set(main_ractor_key, &main_ractor_key);
     rb_define_singleton_method(sampler, "span", span, 4);
     rb_define_singleton_method(sampler, "check_directory", check_directory, 1);
     rb_define_singleton_method(sampler, "plan_periods", plan_periods, 1);

@@ -30,6 +30,26 @@ class ContinuousTest < ProductionTest
     assert_includes 8..16, recordings.size - 1
   end
 
+  def test_a_large_period_ends_early_and_merging_loses_no_stack
+    script(<<~RUBY)
+      Rbsight.continuous(dir: "profiles", period: 3600, max_size: "800KB", alloc: 1)
+      4000.times { send(eval("def m\#{_1}_\#{Random.bytes(8).unpack1("H*")} = Object.new")) }
+      await { Dir["profiles/*"].size > 1 }
+    RUBY
+    apart = recordings.map { collapsed(_1, "--metric", "alloc-objects") }.inject { _1.merge(_2) { |_, one, other| one + other } }
+    assert_equal 4000, apart.keys.flatten.grep(/#m\d+_/).uniq.size
+    assert_equal apart, collapsed(merged, "--metric", "alloc-objects")
+  end
+
+  def test_a_request_gives_its_value_in_any_ractor_and_with_nothing_recording
+    assert_equal "[1, 2]", script(<<~RUBY).out
+      first = Rbsight.request(job: "a") { 1 }
+      Rbsight.continuous(dir: "profiles")
+      ractor = Ractor.new { Rbsight.request(job: "a") { 2 } }
+      print [first, ractor.respond_to?(:take) ? ractor.take : ractor.value]
+    RUBY
+  end
+
   def test_the_budget_lowers_the_rate_and_the_total_stays_right
     rate, spent = JSON.parse(script(<<~RUBY).out)
       continuous = Rbsight.continuous(dir: "profiles", period: 1, rate: 200, budget: 0.001)
