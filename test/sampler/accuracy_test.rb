@@ -183,6 +183,11 @@ class AccuracyTest < SamplerTest
     assert_close truth["c.cpu"], seconds(stacks, "Naive.burn_with_gvl"), 0.3
   end
 
+  def test_a_rate_above_the_tick_does_not_favour_tiny_c_methods
+    profile(%(require #{workload("cpu_deep.rb").dump}; CpuDeep.run(0.05) while cpu_now < 0.5), "-r", "1000")
+    assert_operator total_under(stacks, "Symbol#length"), :<, stacks.values.sum * 0.2
+  end
+
   def test_the_cpu_total_is_the_kernels
     profile("Array.new(40) { Thread.new { burn(0.002); sleep 0.01 } }.each(&:join); burn(0.8)")
     process = report["processes"].first
