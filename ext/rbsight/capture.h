@@ -84,7 +84,7 @@ struct sight_capture_request {
     bool pc_saved;    // JIT code has just written its pc, as it does before it allocates
     bool interrupted; // by a signal, so its top frame may be half built
     bool in_gc;       // the thread itself is running the GC, which pins its stack, or has just done so
-    // A C method that has just returned, and was the leaf at the instant that this capture stands for.
+    // At a safepoint: the top frame at the instant that this capture stands for, and its method if in C.
     sight_addr leaf_cfp, leaf_method;
 };
 

@@ -116,9 +116,11 @@ static bool copy_stack(struct walk *walk, uintptr_t thread_address,
         if (!copy_frame(walk, walk->stack_end - i * size, false, false))
             return false;
     }
-    // A top frame that makes no sense is being pushed, so the thread is still in its caller.
-    copy_frame(walk, top, !request->pc_saved, request->interrupted);
-    if (request->leaf_cfp == top - size && walk->depth < SIGHT_DEPTH_MAX)
+    // A top frame that makes no sense is being pushed, so the thread is still in its caller. One that was
+    // pushed after the instant is only where the safepoint happened to be.
+    if (request->leaf_cfp <= top)
+        copy_frame(walk, top, !request->pc_saved, request->interrupted);
+    if (request->leaf_method && request->leaf_cfp == top - size && walk->depth < SIGHT_DEPTH_MAX)
         add_frame(walk, (struct sight_raw_frame){ .method = request->leaf_method });
     return true;
 }

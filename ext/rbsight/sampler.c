@@ -77,10 +77,10 @@ static void write_notes(const struct sight_error *unknown_layout)
         sight_sessions_note(note, 0);
     }
     if (!sight_shared.uses_signals)
-        sight_sessions_note(
-            "Without signals, a C method's CPU time is charged to its caller, and only the main Ractor "
-            "has CPU samples.",
-            0);
+        sight_sessions_note("Without signals, samples lean towards short methods that are called often, and "
+                            "only the main Ractor "
+                            "has CPU samples.",
+                            0);
     if (!SIGHT_HAS_GVL_HOOKS)
         sight_sessions_note(
             "Ruby 3.1 has no GVL hooks, so states are polled: wall time, GVL waits and counts of waits "

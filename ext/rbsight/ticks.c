@@ -5,36 +5,23 @@
 #include "safepoints.h"
 #include "threads.h"
 
-// A safepoint comes only after a C method has returned or a GC has ended, so the collector notes those when
-// it asks. It looks at the leaf after asking, and that counts only if the job has not run meanwhile: reads
-// from another core see short calls far more often than their time would have it.
-enum {
-    IDLE,
-    ASKED,
-    ASKED_WITH_LEAF
-};
-static _Atomic int state;
+// A safepoint comes after a GC, and as a C method returns or some time later, however short the method is. So
+// the collector notes the top frame when it asks. It writes this while no job is pending, and the job reads
+// it.
 static struct {
     uintptr_t thread_address;
-    bool in_gc;
-    sight_addr leaf_cfp, leaf_method;
+    struct sight_capture_request request;
 } asked;
+static _Atomic bool pending;
 static uintptr_t main_ractor;
 
 static void take_sample(void *unused)
 {
     (void)unused;
     struct sight_tracked *thread = sight_thread_current();
-    int seen = state;
-    struct sight_capture_request request = { .in_gc = asked.in_gc };
-    if (seen == ASKED_WITH_LEAF) {
-        request.leaf_cfp = asked.leaf_cfp;
-        request.leaf_method = asked.leaf_method;
-    }
-    bool wanted = seen != IDLE && thread && thread->address == asked.thread_address;
-    state = IDLE;
-    if (wanted)
-        sight_cpu_sample(thread->carrier, NULL, request);
+    if (pending && thread && thread->address == asked.thread_address)
+        sight_cpu_sample(thread->carrier, NULL, asked.request);
+    pending = false;
 }
 
 static struct sight_job job = { .run = take_sample };
@@ -43,7 +30,7 @@ void sight_ticks_start(void)
 {
     const struct sight_tracked *thread = sight_thread_current();
     main_ractor = thread ? thread->ractor : 0;
-    state = IDLE;
+    pending = false;
     sight_job_prepare(&job);
     sight_safepoints_start();
 }
@@ -55,20 +42,16 @@ static sight_addr peek(sight_addr base, intptr_t offset)
     return word;
 }
 
-// False once the job has run, which is mostly before the first read ends.
-static bool note_leaf(uintptr_t thread_address)
+static void note_leaf(struct sight_capture_request *request, uintptr_t thread_address)
 {
     const struct sight_layout *layout = &sight_shared.layout;
     sight_addr cfp = peek(sight_word_at(thread_address, layout->thread.ec), layout->ec.cfp);
-    sight_addr ep = state == ASKED ? peek(cfp, layout->frame.ep) : 0;
     sight_addr env[3]; // ep[-2] to ep[0]
-    if (state != ASKED ||
-        !sight_memory_read(&sight_shared.memory.memory, ep - 2 * sizeof *env, env, sizeof env) ||
-        (env[2] & layout->flag.magic_mask) != layout->flag.magic_cfunc)
-        return false;
-    asked.leaf_cfp = cfp;
-    asked.leaf_method = env[0];
-    return true;
+    request->leaf_cfp = cfp;
+    if (sight_memory_read(&sight_shared.memory.memory, peek(cfp, layout->frame.ep) - 2 * sizeof *env, env,
+                          sizeof env) &&
+        (env[2] & layout->flag.magic_mask) == layout->flag.magic_cfunc)
+        request->leaf_method = env[0];
 }
 
 void sight_ticks_trigger(void)
@@ -81,14 +64,11 @@ void sight_ticks_trigger(void)
         return;
     }
     // A job that is still pending may have been left with a thread that has since blocked.
-    bool fresh = state == IDLE && holder->object;
-    if (fresh) {
+    if (!pending && holder->object) {
         asked.thread_address = holder->address;
-        asked.in_gc = rb_during_gc();
-        state = ASKED;
+        asked.request = (struct sight_capture_request){ .in_gc = rb_during_gc() };
+        note_leaf(&asked.request, holder->address);
+        pending = true;
     }
     sight_job_trigger(&job);
-    int expected = ASKED;
-    if (fresh && note_leaf(holder->address))
-        atomic_compare_exchange_strong(&state, &expected, ASKED_WITH_LEAF);
 }
