@@ -116,10 +116,11 @@ export class Profile {
 
   /**
    * A file and line, without the directory that the program ran in or that a gem is installed in.
-   * For C code, its library, unless that is the interpreter.
-   * @param {{ file?: string, line?: number, library?: string }} place
+   * For C code, its library, unless that is the interpreter or the name has it already.
+   * @param {{ name?: string, file?: string, line?: number, library?: string }} place
    */
-  where({ file, line, library = "" }) {
+  where({ name = "", file, line, library = "" }) {
+    if (!file && name.includes("+0x")) return "";
     if (!file) return library.replace(/^.*\//, "").replace(/^(lib)?ruby\b.*/, "");
     const home = this.header.processes.find(({ directory }) => directory && file.startsWith(`${directory}/`));
     const path = home ? file.slice(home.directory.length + 1) : file.replace(/^<internal:(\/.*)>$/, "$1");

@@ -179,6 +179,7 @@ class FramesTest < NativeTest
     assert_equal ["call_plugin", "plugin_work", "geo::Grid::fill(int)"], stack["whole.so"].last(3)
     assert_equal ["call_plugin", "plugin_work", "geo::Grid::fill(int)"], stack["split.so"].last(3)
     assert_equal ["call_plugin", "plugin_work", "stripped.so+0x#{start}"], stack["stripped.so"].last(3)
+    assert_match(/ stripped\.so\+0x#{start}$/, rbsight!("report", "out.rbsight", "-f", "summary-by-line").out)
     assert_in_order ["Object#use0", "Fixture.plugin", GAP, /\Adamaged\.so\+0x/], stack["damaged.so"]
   end
 
