@@ -15,6 +15,7 @@
 #include "os/task.h"
 
 enum {
+    CGROUP_DEPTH_MAX = 64,
     FIRST_LOOK_MS = 20,      // most children of a Ruby have called exec by then
     SCAN_INTERVAL_MS = 2000, // for processes that were moved into the cgroup, or whose birth found no room
 };
@@ -75,7 +76,8 @@ static void list_family(const struct sight_discovery *discovery, sight_pids *pid
         continue;
 }
 
-static void list_cgroup(int parent, const char *name, sight_pids *pids, struct sight_buffer *text)
+// NOLINTNEXTLINE(misc-no-recursion): bounded by `depth`
+static void list_cgroup(int parent, const char *name, int depth, sight_pids *pids, struct sight_buffer *text)
 {
     int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *directory = fd < 0 ? NULL : fdopendir(fd);
@@ -91,9 +93,9 @@ static void list_cgroup(int parent, const char *name, sight_pids *pids, struct s
                 break;
         }
     }
-    for (const struct dirent *entry; (entry = readdir(directory));) {
+    for (const struct dirent *entry; depth < CGROUP_DEPTH_MAX && (entry = readdir(directory));) {
         if (entry->d_type == DT_DIR && strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            list_cgroup(fd, entry->d_name, pids, text);
+            list_cgroup(fd, entry->d_name, depth + 1, pids, text);
     }
     closedir(directory);
 }
@@ -116,7 +118,7 @@ static void scan(struct sight_discovery *discovery)
     bool by_family = discovery->scope->pids.count;
     sight_pids pids = { 0 };
     if (discovery->scope->cgroup)
-        list_cgroup(discovery->cgroup_fd, ".", &pids, &discovery->text);
+        list_cgroup(discovery->cgroup_fd, ".", 0, &pids, &discovery->text);
     else if (by_family)
         list_family(discovery, &pids);
     else

@@ -98,6 +98,16 @@ class AgentTest < BpfTest
     assert_equal "kept", File.read(path("spool/mine.txt"))
   end
 
+  def test_it_outlives_a_full_disk
+    start_ruby(BUSY, prefix: in_cgroup)
+    agent = start_agent("--period", "0.2", prefix: [installed!("prlimit"), "--fsize=0:unlimited"])
+
+    assert_match(/samples are lost until/, read_line(agent))
+    capture!("prlimit", "--pid", agent.pid.to_s, "--fsize=unlimited")
+    wait_for_frames("Object#work")
+    stop_agent(agent)
+  end
+
   def test_push
     skip "rbsight was built without libcurl" unless rbsight("push", "--help").status.success?
     start_ruby(BUSY, prefix: in_cgroup)

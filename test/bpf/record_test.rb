@@ -124,6 +124,26 @@ class BpfRecordTest < BpfTest
     assert_equal [["Object#in_child"], ["Object#in_parent"]], owners.sort
   end
 
+  def test_short_lived_threads_keep_their_time
+    recording, printed = record_program(<<~RUBY, "-r", "499")
+      def errand; burn(0.001); end
+      p Array.new(600) { Thread.new { began = cpu; errand; cpu - began }.value }.sum
+    RUBY
+
+    assert_in_epsilon Float(printed), total_under(collapsed(recording), "Object#errand") / 1e6, 0.25
+  end
+
+  def test_a_deadlock_from_before_the_recording_or_within_it
+    deadlock = <<~RUBY
+      locks, gate = [Mutex.new, Mutex.new], Queue.new
+      [locks, locks.reverse].each { |first, second| Thread.new { first.lock; gate.pop; second.lock } }
+      settle; gate.close; sleep 0.05; settle
+    RUBY
+    [["sleep 1.5", deadlock], ["#{deadlock}; sleep 1.5", ""]].each do |code, setup|
+      assert_includes report_json(record_program(code, setup:).first)["findings"].map { _1["kind"] }, "deadlock"
+    end
+  end
+
   def test_on_cpu_leaves_waits_out
     recording, = record_program("def nap; sleep 0.3; end; nap; burn(0.2)", "--on-cpu")
     wall = collapsed(recording, "--metric", "wall")
