@@ -166,19 +166,6 @@ void sight_heap_measure_all(bool at_safepoint)
     pthread_mutex_unlock(&lock);
 }
 
-uint64_t sight_heap_unconfirmed_bytes(void)
-{
-    uint64_t bytes = 0;
-    pthread_mutex_lock(&lock);
-    for (size_t i = 0; i < followed_count; i++) {
-        const struct sight_sample *sample = &followed[i];
-        if (sample->born_ns > major_gc_ns && (sample->survivals || sight_alloc_sites[sample->site].keeps > 0))
-            bytes += sample->weight * sample->bytes;
-    }
-    pthread_mutex_unlock(&lock);
-    return bytes;
-}
-
 uint64_t sight_heap_major_gc_ns(void)
 {
     return major_gc_ns;

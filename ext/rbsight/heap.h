@@ -38,8 +38,6 @@ uint64_t sight_heap_add(const struct sight_sample *sample);
 void sight_heap_measure_at_once(void);
 // Also measures those that are followed, since they may have grown.
 void sight_heap_measure_all(bool at_safepoint);
-// What has come to count as alive since the last major GC.
-uint64_t sight_heap_unconfirmed_bytes(void);
 // Context: any thread. When the last major GC was seen; 0 if none has been.
 uint64_t sight_heap_major_gc_ns(void);
 

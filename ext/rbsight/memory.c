@@ -18,7 +18,6 @@ enum {
 // They change with the GVL and the collector's lock.
 static bool sampling, following;
 
-static uint64_t following_since_ns;
 static uint64_t counted_major_gc_ns; // the collector's
 
 static void note(const char *text, unsigned needed)
@@ -28,26 +27,6 @@ static void note(const char *text, unsigned needed)
     sight_collector_unlock();
 }
 
-// Until a major GC, what a cache has evicted looks just like a leak, and Ruby may not need one for minutes.
-// So one is started, but only where it is short, within 1% of the time, and ever more seldom.
-static void tell_growth_from_garbage(void)
-{
-    enum {
-        LEAST_BYTES = 500000,
-        SLOTS_MAX = 1000000,
-        GC_NS_PER_SLOT = 40,
-    };
-    uint64_t major_gc_ns = SIGHT_MAX(sight_heap_major_gc_ns(), following_since_ns);
-    uint64_t bytes = sight_heap_unconfirmed_bytes();
-    uint64_t slots = sight_ruby_heap_slots();
-    uint64_t interval_ns = SIGHT_MAX(100 * slots * GC_NS_PER_SLOT, (major_gc_ns - following_since_ns) / 5);
-    if (bytes < LEAST_BYTES || slots > SLOTS_MAX ||
-        sight_now_ns() - major_gc_ns < SIGHT_MAX(interval_ns, 800 * SIGHT_MS))
-        return;
-    if (sight_ruby_collect_garbage())
-        note("Some of the major GCs were started by --heap, to tell growth from garbage.", 0);
-}
-
 static void review(void *unused)
 {
     (void)unused;
@@ -55,8 +34,6 @@ static void review(void *unused)
         return;
     sight_windows_review();
     sight_heap_measure_all(true);
-    if (following)
-        tell_growth_from_garbage();
 }
 
 static struct sight_job review_job = { .run = review };
@@ -99,7 +76,6 @@ static VALUE watch_ruby(VALUE unused)
 {
     sight_ruby_look_for_yjit();
     sight_ruby_watch_ractors(give_up);
-    sight_ruby_watch_gc_config();
     return unused;
 }
 
@@ -123,8 +99,6 @@ static VALUE start(VALUE data)
     if (problem)
         note(problem, SIGHT_FEATURE_HEAP);
     follow &= !problem;
-    if (!following)
-        following_since_ns = sight_now_ns();
     if (!sight_job_prepare(&review_job) || !sight_heap_start(follow))
         return Qfalse;
 

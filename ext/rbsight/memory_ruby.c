@@ -17,10 +17,9 @@ __attribute__((weak)) size_t rb_obj_gc_flags(VALUE object, ID *flags, size_t max
 __attribute__((weak)) struct gc_fact *rb_gc_object_metadata(VALUE object);         // from 4.0
 __attribute__((weak)) const char *rb_gc_active_gc_name(void);                      // from 3.4
 
-static VALUE allocations_key, major_gcs_key, slots_key;
+static VALUE allocations_key, major_gcs_key;
 static ID marked_id;
 static bool had_ractors;
-static _Atomic bool allows_major_gcs = RUBY_API_VERSION_CODE < 30400;
 static void (*warn_of_ractor)(const char *reason);
 
 static void ignore_event(VALUE unused, rb_trace_arg_t *event)
@@ -153,7 +152,6 @@ const char *sight_ruby_alloc_problem(void)
         return ractor_problem;
     allocations_key = ID2SYM(rb_intern("total_allocated_objects"));
     major_gcs_key = ID2SYM(rb_intern("major_gc_count"));
-    slots_key = ID2SYM(rb_intern("heap_live_slots"));
     // The first call makes Symbols, which it must not do inside the GC.
     sight_ruby_allocations();
     find_slow_path_bit(&idle_hook);
@@ -193,40 +191,6 @@ void sight_ruby_watch_ractors(void (*warn)(const char *reason))
     had_ractors |= has_ractors();
 }
 
-static VALUE configure_gc(int argc, VALUE *argv, VALUE self)
-{
-    (void)self;
-    VALUE config = rb_call_super_kw(argc, argv, RB_PASS_CALLED_KEYWORDS);
-    allows_major_gcs = RB_TYPE_P(config, RUBY_T_HASH) &&
-                       rb_hash_lookup(config, ID2SYM(rb_intern("rgengc_allow_full_mark"))) != Qfalse;
-    return config;
-}
-
-// Servers forbid major GCs with GC.config, and run their own between requests; rb_gc does not heed that. A
-// job cannot ask, since Ruby would drop an exception that another thread raised in it meanwhile.
-void sight_ruby_watch_gc_config(void)
-{
-    static bool watching;
-    if (watching || RUBY_API_VERSION_CODE < 30400)
-        return;
-    VALUE watch = rb_define_module_under(rb_path2class("Rbsight::Sampler"), "GCWatch");
-    rb_ext_ractor_safe(true);
-    rb_define_method(watch, "config", configure_gc, -1);
-    rb_ext_ractor_safe(false);
-    rb_prepend_module(rb_singleton_class(rb_mGC), watch);
-    watching = true;
-    rb_funcall(rb_mGC, rb_intern("config"), 0);
-}
-
-bool sight_ruby_collect_garbage(void)
-{
-    if (!allows_major_gcs || RTEST(rb_gc_disable()))
-        return false;
-    rb_gc_enable();
-    rb_gc();
-    return true;
-}
-
 uint64_t sight_ruby_allocations(void)
 {
     return rb_gc_stat(allocations_key);
@@ -235,11 +199,6 @@ uint64_t sight_ruby_allocations(void)
 uint64_t sight_ruby_major_gcs(void)
 {
     return rb_gc_stat(major_gcs_key);
-}
-
-uint64_t sight_ruby_heap_slots(void)
-{
-    return rb_gc_stat(slots_key);
 }
 
 bool sight_object_marked(VALUE object)

@@ -9,9 +9,8 @@ const char *sight_ruby_heap_problem(void);
 // Has `warn` called, with the reason to stop, just before a Ractor is made. It calls Ruby, which may
 // raise, and until it has succeeded there is a problem.
 void sight_ruby_watch_ractors(void (*warn)(const char *reason));
-// Due before sight_hooks_must_stay and sight_ruby_collect_garbage. They call Ruby too.
+// Due before sight_hooks_must_stay. It calls Ruby too.
 void sight_ruby_look_for_yjit(void);
-void sight_ruby_watch_gc_config(void);
 
 struct sight_hook {
     rb_event_flag_t event;
@@ -23,13 +22,10 @@ struct sight_hook {
 void sight_hook_set(struct sight_hook *hook, bool on);
 // Whether any change of hooks would now cost the program its compiled code.
 bool sight_hooks_must_stay(void);
-// At a safepoint. Runs a major GC, unless the program has disabled the GC or its major runs.
-bool sight_ruby_collect_garbage(void);
 
 // These also run inside the GC.
 uint64_t sight_ruby_allocations(void);
 uint64_t sight_ruby_major_gcs(void);
-uint64_t sight_ruby_heap_slots(void);
 // Means something only as marking ends.
 bool sight_object_marked(VALUE object);
 // Whether its size is the business of a C extension, which may only be asked at a safepoint.

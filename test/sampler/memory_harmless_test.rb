@@ -102,28 +102,13 @@ class MemoryHarmlessTest < MemoryTest
     assert under("Object#things", "alloc-objects") >= 30_000 || report["notes"].grep(/Ractor/).any?, "a loss has no note"
   end
 
-  def test_no_gc_is_started_while_the_program_forbids_it
+  def test_no_gc_is_started
     counts = profile(<<~RUBY, "--heap")
       kept = Array.new(3000) { "x" * 1000 }
       GC.start(full_mark: false)
-      GC.disable
       before = GC.count
       17.times { sleep 0.1 }
       tell([before, GC.count, kept.size])
-    RUBY
-
-    assert_equal counts[0], counts[1]
-  end
-
-  def test_no_major_gc_is_started_while_the_program_forbids_those
-    skip "GC.config is new in Ruby 3.4" unless ruby_at_least?("3.4")
-    counts = profile(<<~RUBY, "--heap")
-      GC.config(rgengc_allow_full_mark: false)
-      kept = Array.new(3000) { "x" * 1000 }
-      GC.start(full_mark: false)
-      before = GC.stat(:major_gc_count)
-      22.times { sleep 0.1 }
-      tell([before, GC.stat(:major_gc_count), kept.size])
     RUBY
 
     assert_equal counts[0], counts[1]
