@@ -20,7 +20,8 @@ static uint64_t budgeted_ns, wait_records;
 
 static void publish_budget(void)
 {
-    sight_shared.wait_interval_ns = sample_interval_ns * coarseness;
+    sight_shared.wait_interval_ns =
+        SIGHT_MAX(sample_interval_ns * coarseness, sight_shared.thrifty_interval_ns);
     sight_shared.wait_stride = WAITS_PER_TALLY * coarseness;
 }
 

@@ -133,7 +133,7 @@ static bool counts_by_itself(const struct sight_tracked *thread, const struct si
     if (wait->from_ns != wait->released_ns || wait->until_ns - wait->from_ns >= sight_shared.wait_interval_ns)
         return true;
     bool waited = amounts[SIGHT_TALLY_BLOCKS] || amounts[SIGHT_TALLY_GVL_WAITS];
-    if (!waited || !thread->blocks_at_release)
+    if (!waited || !thread->blocks_at_release || sight_shared.thrifty_interval_ns)
         return false;
     sight_shared.credits -= PRICE_OF_RECORDING;
     return true;

@@ -24,6 +24,7 @@ static struct sight_uploader *uploader;
 static pid_t pushing_pid, writing_pid;
 static uint64_t period_ends_ns;
 static unsigned asked_rate_hz;
+static bool thrifty; // short waits are sampled, and not recorded one by one
 
 static struct reading {
     uint64_t time_ns, cpu_ns, overhead_ns;
@@ -76,8 +77,10 @@ static bool open_file(struct sight_session *session, uint64_t now_ns, struct sig
 bool sight_periods_begin(struct sight_session *session, uint64_t now_ns, struct sight_error *err)
 {
     static uint64_t known_id;
-    if (known_id != session->id)
+    if (known_id != session->id) {
         asked_rate_hz = session->options.rate_hz;
+        thrifty = false;
+    }
     known_id = session->id;
     sight_appender_close(&session->file);
     last_reading = read_clocks(now_ns);
@@ -149,6 +152,7 @@ static void review_budget(struct sight_session *session, uint64_t now_ns)
     bool others_set_the_rate = merged.rate_hz > session->options.rate_hz;
     if (others_set_the_rate || (room >= 1 && room < 1.15))
         return;
+    thrifty = room < 1 || (thrifty && (session->options.rate_hz < asked_rate_hz || room < 4));
     unsigned rate_hz = (unsigned)(session->options.rate_hz * SIGHT_MIN(SIGHT_MAX(room, 0.5), 2.0));
     rate_hz = SIGHT_MIN(SIGHT_MAX(rate_hz, (unsigned)LOWEST_RATE_HZ), asked_rate_hz);
     if (rate_hz < asked_rate_hz)
@@ -165,6 +169,8 @@ void sight_periods_wake(uint64_t now_ns)
         return;
     if (now_ns >= last_reading.time_ns + SIGHT_MIN(review_interval_ns, plan.period_ns))
         review_budget(session, now_ns);
+    bool alone = sight_sessions_first() == session && !session->next;
+    sight_shared.thrifty_interval_ns = thrifty && alone ? SIGHT_SECOND / session->options.rate_hz : 0;
     bool full = session->writer &&
                 session->window_bytes >= SIGHT_MIN(plan.max_bytes / FILES_AT_LEAST, (uint64_t)FILE_BYTES_MAX);
     // A forked child's collector may run before its session has begun anew.

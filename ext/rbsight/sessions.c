@@ -73,6 +73,8 @@ struct sight_session *sight_session_in_role(enum sight_role role)
 
 void sight_sessions_add(struct sight_session *session)
 {
+    // One session's budget is no other's.
+    sight_shared.thrifty_interval_ns = 0;
     session->next = sessions;
     sessions = session;
 }

@@ -131,7 +131,8 @@ struct sight_shared {
     _Atomic uint32_t generation; // a change makes each thread's next capture a whole one
     _Atomic uint64_t wait_interval_ns;
     _Atomic uint32_t wait_stride;
-    _Atomic uint32_t alarm; // the futex that the collector sleeps on
+    _Atomic uint64_t thrifty_interval_ns; // set by the overhead budget: shorter waits are only tallied
+    _Atomic uint32_t alarm;               // the futex that the collector sleeps on
     _Atomic uint32_t flushes_asked, flushes_done;
 
     _Alignas(64) _Atomic int32_t credits; // for recording waits one by one; the collector tops them up
