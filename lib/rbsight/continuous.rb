@@ -133,8 +133,8 @@ module Rbsight
 
       # A first session hooks into Ruby, which may call code that a signal handler cannot run.
       Sampler.unsubscribe(Sampler.subscribe(-1, File::NULL, @options.sampling))
-      previous = Signal.trap(signal) { toggle }
-      return @previous_handler = previous if previous == "DEFAULT" || previous == "SYSTEM_DEFAULT"
+      previous = Signal.trap(signal) { toggle } #: untyped
+      return @previous_handler = previous if %w[DEFAULT SYSTEM_DEFAULT].include?(previous)
 
       Signal.trap(signal, previous)
       raise Error, "the program already uses SIG#{signal}; choose another signal"
