@@ -52,6 +52,12 @@ class HeapGrowthTest < AnalysisTest
     assert_empty findings.first["evidence"].grep(/garbage/)
   end
 
+  def test_little_growth_in_a_short_time_needs_a_major_gc
+    censuses({"Cache#rotate" => ->(t) { 1.5 * t }, "Audit.remember" => ->(t) { 8 * t }}, seconds: 6)
+
+    assert_equal({"Audit.remember" => 8}, rates)
+  end
+
   def test_growth_that_no_major_gc_has_tested_says_so
     censuses({"Audit.remember" => ->(t) { 2 * t }}, major_gcs: [1.5])
     assert_equal 1, findings.first["evidence"].grep(/may be garbage/).size
