@@ -7,6 +7,9 @@ require "open3"
 require "rbconfig"
 require "tmpdir"
 
+# A shell's background job ignores these, and the commands that tests start would inherit that.
+%w[INT QUIT].each { trap(_1, "DEFAULT") }
+
 # Each test gets a scratch directory, in which the commands that it starts run.
 class RbsightTest < Minitest::Test
   ROOT = File.expand_path("..", __dir__)

@@ -131,9 +131,11 @@ class CrashTest < NativeTest
         rescue SystemStackError
           print "rescued "
         end
+        GC.disable # Ruby aborts if it needs a GC while it handles an overflow
         2.times { overflow { Fixture.overflow } }
         Thread.new { overflow { Fixture.overflow } }.join
         Fiber.new { overflow { Fixture.overflow } }.resume
+        GC.enable
         GC.auto_compact = true
         kept = Array.new(20_000) { |i| [{i.to_s => Object.new}, i.to_s] }
         3.times { kept = kept.each_slice(2).map(&:first); GC.compact }

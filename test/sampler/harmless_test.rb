@@ -75,6 +75,7 @@ class HarmlessTest < SamplerTest
 
   def test_stack_overflows_are_still_rescued
     assert_unchanged(<<~RUBY)
+      GC.disable # Ruby aborts if it needs a GC while it handles an overflow
       def down = down
       def through_c = [1].each_slice(1) { through_c }
       p 30.times.count { begin; down; rescue SystemStackError; true; end }

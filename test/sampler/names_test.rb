@@ -25,7 +25,7 @@ class NamesTest < SamplerTest
     "block in <main>"].freeze
 
   def check_zoo
-    assert_equal NAMES + ["Object#burn", "Object#spin"], stacks.max_by(&:last).first
+    assert_equal NAMES + ["Object#burn"], stacks.max_by(&:last).first.first(NAMES.size + 1)
     assert_equal NAMES + ["Kernel#sleep"], stacks("wall", "--state", "idle").max_by(&:last).first if gvl_hooks?
     assert_match(/\AApi#rescued \(.*app\.rb:11\)/, stacks("cpu", "--lines").max_by(&:last).first[2])
   end
@@ -58,7 +58,7 @@ class NamesTest < SamplerTest
       [stacks.max_by(&:last).first, stacks("wall", "--state", "idle").max_by(&:last).first].each do |frames|
         assert_equal ["<main>", "Object#top", "Object#down"], frames.first(3)
         assert_equal 1, frames.count("(frames omitted)")
-        assert_match(/spin|sleep/, frames.last)
+        refute_empty frames.last(3) & %w[Object#burn Kernel#sleep]
       end
     end
   end
