@@ -21,7 +21,7 @@ static const double measured_share = 0.7;
 
 static struct sight_period_plan plan;
 static struct sight_uploader *uploader;
-static pid_t pushing_pid, writing_pid;
+static pid_t own_pid, forked_from_pid, writing_pid;
 static uint64_t period_ends_ns;
 static unsigned asked_rate_hz;
 static bool thrifty; // short waits are sampled, and not recorded one by one
@@ -31,11 +31,15 @@ static struct reading {
 } last_reading;
 
 // A server's workers leave uploads to their parent, and so never load libcurl or wait for a backend at exit.
+// So do a worker's own forks, for whose exit a request may be waiting.
 static bool pushes_here(void)
 {
-    if (!uploader || (getpid() != pushing_pid && getppid() == pushing_pid))
+    if (own_pid != getpid()) {
+        forked_from_pid = own_pid;
+        own_pid = getpid();
+    }
+    if (!uploader || getppid() == forked_from_pid)
         return false;
-    pushing_pid = getpid();
     sight_uploader_start(uploader);
     return true;
 }
@@ -49,7 +53,8 @@ struct sight_uploader *sight_periods_plan(struct sight_period_plan new_plan,
     plan = new_plan;
     struct sight_uploader *old = uploader;
     uploader = new_uploader;
-    pushing_pid = getpid();
+    own_pid = getpid();
+    forked_from_pid = -1;
     pushes_here();
     return old;
 }

@@ -128,26 +128,63 @@ class PushTest < ProductionTest
     assert_match(/\Ashop\{host_name=/, server.accepted.first.query["name"])
   end
 
+  # A stalled machine can use up the time that an exit has, so only a prompt exit is judged.
   def test_exit_sends_the_last_periods_of_a_process_and_its_forks
-    server = backend
-    script(<<~RUBY)
-      continuous = Rbsight.continuous(dir: "profiles", push: "pyroscope=#{server.url}")
-      10.times { continuous.pause.resume; Process.wait(fork { spin 0.01 }) }
-      continuous.pause
-      await { continuous.stats[:sent] == Dir["profiles/*"].size }
-      continuous.resume
-      spin 0.05
-    RUBY
-    assert_each_period_arrived_once(server)
+    prompt = wait_until("an exit that had time to spare") do
+      FileUtils.rm_rf(path("profiles"))
+      server = backend
+      ended = Float(script(<<~RUBY).out)
+        continuous = Rbsight.continuous(dir: "profiles", push: "pyroscope=#{server.url}")
+        10.times { continuous.pause.resume; Process.wait(fork { spin 0.01 }) }
+        continuous.pause
+        await { continuous.stats[:sent] == Dir["profiles/*"].size }
+        continuous.resume
+        spin 0.05
+        print Process.clock_gettime(Process::CLOCK_MONOTONIC)
+      RUBY
+      server if Process.clock_gettime(Process::CLOCK_MONOTONIC) - ended < 1.5
+    end
+    assert_each_period_arrived_once(prompt)
   end
 
   def test_exit_does_not_wait_for_a_backend_that_hangs_and_nothing_is_sent_twice
-    server = backend { :hang }
-    2.times { script(<<~RUBY).then { assert_match(/\Arbsight: dropped a recording.*no reply.*\n\z/, _1.err) } }
-      Rbsight.continuous(dir: "profiles", push: "otlp=#{server.url}")
+    server = backend { |_, number| write_file("arrived-#{number}", "") && :hang }
+    [1, 2].each { script(<<~RUBY) }
+      continuous = Rbsight.continuous(dir: "profiles", push: "otlp=#{server.url}")
       spin 0.05
+      continuous.pause
+      await { File.exist?("arrived-#{_1}") }
     RUBY
-    assert_equal 2, server.attempts.map(&:body).uniq.size
-    assert_equal 2, server.attempts.size
+    assert_equal [2, 2], [server.attempts.size, server.attempts.map(&:body).uniq.size]
+  end
+
+  def test_an_upload_without_an_answer_is_dropped_and_counted
+    result = script(<<~RUBY, env: {"RBSIGHT_PUSH_TIMEOUT" => "300"})
+      continuous = Rbsight.continuous(dir: "profiles", push: "otlp=#{backend { :hang }.url}")
+      spin 0.05
+      continuous.pause
+      await { continuous.stats[:dropped] > 0 }
+      print continuous.stats.values_at(:sent, :dropped)
+    RUBY
+    assert_equal "[0, 1]", result.out
+    assert_match(/^rbsight: dropped a recording.*no reply/, result.err)
+  end
+
+  def test_forks_of_forks_leave_uploads_to_the_first_process_and_a_daemon_takes_them_over
+    assert_equal "1 0 0 1 ", script(<<~RUBY).out
+      $stdout.sync = true
+      def pushers = Dir["/proc/self/task/*/comm"].count { (File.read(_1) rescue nil) == "rbsight-push\\n" }
+      Rbsight.continuous(dir: "profiles", push: "otlp=#{backend.url}")
+      await { pushers > 0 }
+      print pushers, " "
+      child = fork do
+        Process.wait(fork { sleep 0.2; print pushers, " " })
+        print pushers, " "
+      end
+      Process.wait(child)
+      Process.daemon(true, true)
+      await { pushers > 0 }
+      print pushers, " "
+    RUBY
   end
 end

@@ -34,6 +34,7 @@ class RailsTest < ProductionTest
       "RBSIGHT_PUSH" => "pyroscope=#{pyroscope.url}", "RBSIGHT_SERVICE" => "blog"
     load_with "/posts", "/posts/7", "/feed", "/alternate"
     assert_profile_on_demand
+    wait_until("an endpoint's upload") { pyroscope.profiles("cpu").flat_map(&:samples).any? { _1.labels["endpoint"] == "GET /posts" } }
     assert_equal [1, 0, 0], [@puma, *@workers].map { |pid| Dir["/proc/#{pid}/task/*/comm"].count { File.read(_1) == "rbsight-push\n" } }
     assert stop(@puma).success?, log
     report = report_json(merged)
@@ -44,7 +45,6 @@ class RailsTest < ProductionTest
     assert_n_plus_one(report)
     assert_empty pyroscope.faults
     assert_equal ["blog"], pyroscope.accepted.map { _1.query["name"][/\A\w+/] }.uniq
-    assert_includes pyroscope.profiles("cpu").flat_map(&:samples).map { _1.labels["endpoint"] }, "GET /posts"
   end
 
   def assert_labels_stay_apart
