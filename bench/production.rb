@@ -2,7 +2,7 @@
 
 # What continuous mode costs a Rails application under Puma, with two workers of five threads, pushing to a mock.
 #
-#   ruby bench/production.rb [--ruby VERSION] [--period SECONDS] [--pairs N] [--modes default,heap,slow]
+#   ruby bench/production.rb [--ruby VERSION] [--period SECONDS] [--pairs N] [--warm ROUNDS] [--modes default,heap,slow]
 #   ruby bench/production.rb --soak SECONDS [--pause SECONDS]     memory over time, pausing between requests
 
 require "net/http"
@@ -111,10 +111,11 @@ def measure_directly(env, period)
 end
 
 # The workers' CPU time for one batch of requests with recording on and off, at the rate that the budget settled on.
-def measure_by_alternating(env, rate, pairs)
+# Each switch begins a session, whose start costs more. It has `warm` rounds of 50 requests to get past that.
+def measure_by_alternating(env, rate, pairs, warm)
   Cluster.run(env.merge("RBSIGHT_RATE" => rate.round.to_s, "RBSIGHT_BUDGET" => "0")) do |cluster|
     batch = lambda do
-      cluster.load_with(1)
+      cluster.load_with(warm)
       before = cluster.cpu_seconds
       cluster.load_with(2)
       cluster.cpu_seconds - before
@@ -127,17 +128,23 @@ def measure_by_alternating(env, rate, pairs)
   end
 end
 
-def compare(modes, period, pairs)
+def compare(modes, period, pairs, warm)
   percent = ->(share) { format("%.2f%%", share * 100) }
   results = modes.to_h { [_1, measure_directly(MODES.fetch(_1).first, period)] }
   rows = results.map do |mode, result|
     # Keeping slow requests has no switch to alternate.
-    alternating = measure_by_alternating(MODES[mode].first, result[:rate], pairs).percent if pairs > 0 && mode != "slow"
-    [mode, result[:requests].round, "#{result[:rate].round} Hz", *result.values_at(:first, :share, :push).map(&percent), alternating || "-",
+    result[:alternating] = measure_by_alternating(MODES[mode].first, result[:rate], pairs, warm) if pairs > 0 && mode != "slow"
+    [mode, result[:requests].round, "#{result[:rate].round} Hz", *result.values_at(:first, :share, :push).map(&percent), result[:alternating]&.percent || "-",
       *result.values_at(:stored, :pushed).map { "#{_1 / 1024} KB" }]
   end
   Bench.table([["Mode", "Requests/s", "Rate", "First period", "Second period", "Uploads", "On against off", "Stored/min/worker", "Pushed/min/worker"], *rows])
-  results.each { |mode, result| MODES[mode].last&.then { Bench.target("#{mode}, % of the workers' CPU with uploads", (result[:share] + result[:push]) * 100, _1) } }
+  results.each do |mode, result|
+    next unless (limit = MODES[mode].last)
+
+    # The profiler's own clocks miss what its hooks add to Ruby's work, so both measures must hold.
+    Bench.target("#{mode}, % of the workers' CPU with uploads", (result[:share] + result[:push]) * 100, limit)
+    Bench.target("#{mode}, % on against off", result[:alternating].value * 100, limit) if result[:alternating]
+  end
 end
 
 def soak(seconds, pause)
@@ -156,11 +163,12 @@ def soak(seconds, pause)
   end
 end
 
-options = {ruby: "3.3.6", period: 60, pairs: 200, modes: MODES.keys, pause: 0.0}
+options = {ruby: "3.3.6", period: 60, pairs: 200, warm: 1, modes: MODES.keys, pause: 0.0}
 OptionParser.new do |parser|
   parser.on("--ruby VERSION")
   parser.on("--period SECONDS", Integer)
   parser.on("--pairs N", Integer)
+  parser.on("--warm ROUNDS", Integer)
   parser.on("--modes LIST", Array)
   parser.on("--soak SECONDS", Integer)
   parser.on("--pause SECONDS", Float)
@@ -168,4 +176,4 @@ end.parse(ARGV, into: options)
 Bench.use_ruby(options[:ruby])
 rails = Bench.gem_version("puma", "sqlite3", "activerecord", "activejob", "railties") or abort "Rails could not be installed"
 puts Bench.describe_machine, "Rails #{rails}", ""
-options[:soak] ? soak(options[:soak], options[:pause]) : compare(*options.values_at(:modes, :period, :pairs))
+options[:soak] ? soak(options[:soak], options[:pause]) : compare(*options.values_at(:modes, :period, :pairs, :warm))
