@@ -30,11 +30,13 @@ static uint64_t nanoseconds(VALUE seconds)
     return number > 0 && number < 1e10 ? (uint64_t)(number * 1e9) : 0;
 }
 
-// Sampler.span(kind, text, started, finished), with seconds of the monotonic clock.
+// Sampler.span(kind, text, started, finished), with seconds of the monotonic clock. A notification that is
+// published by hand may bring any other kind of time, and is left out.
 static VALUE span(VALUE self, VALUE kind, VALUE text, VALUE started, VALUE finished)
 {
     (void)self;
-    if (sight_shared.running && NUM2UINT(kind) <= SIGHT_SPAN_KIND_VIEW)
+    bool timed = RB_FLOAT_TYPE_P(started) && RB_FLOAT_TYPE_P(finished);
+    if (sight_shared.running && timed && NUM2UINT(kind) <= SIGHT_SPAN_KIND_VIEW)
         sight_span_record(NUM2UINT(kind), text, nanoseconds(started), nanoseconds(finished));
     return Qnil;
 }

@@ -7,7 +7,7 @@ module Rbsight
   # Puts trace_id and span_id on the samples taken while a sampled span is the current one.
   module Tracing
     def self.labels(span)
-      return unless Sampler.running?
+      return unless span && Sampler.running?
 
       context = span.context
       {trace_id: context.hex_trace_id, span_id: context.hex_span_id} if context.valid? && context.trace_flags.sampled?

@@ -17,6 +17,7 @@ module Rbsight
     def initialize(app, options = {})
       @app = app
       @endpoints = {}
+      @tried = {}
       @route = callback(options, :route)
       @permit = callback(options, :permit)
       unknown = options.keys - %i[route permit]
@@ -41,11 +42,23 @@ module Rbsight
 
       name = "#{env["REQUEST_METHOD"]} #{route(env)}"
       known = @endpoints[name]
-      labels = known || ((@endpoints.size < ENDPOINTS_MAX) ? {endpoint: name} : OTHER)
-      response = Request.measure(labels) { @app.call(env) }
-      # Scanners must not use up the names.
-      @endpoints[name] = labels unless known || labels.equal?(OTHER) || response[0].to_i.between?(400, 499)
+      response = Request.measure(known || trial_labels(name)) { @app.call(env) }
+      admit(name, response) unless known
       response
+    end
+
+    # Scanners must neither use up the names nor make up new ones without end.
+    def trial_labels(name)
+      return @tried.fetch(name, OTHER) if @tried.size >= ENDPOINTS_MAX || @endpoints.size >= ENDPOINTS_MAX
+
+      @tried[name] ||= {endpoint: name}
+    end
+
+    def admit(name, response)
+      status, = response
+      return if @endpoints.size >= ENDPOINTS_MAX || status.to_i.between?(400, 499)
+
+      @endpoints[name] = @tried.delete(name) || {endpoint: name}
     end
 
     def route(env)
@@ -73,13 +86,18 @@ module Rbsight
 
       begin
         status, _, body = serve(env)
-        body.each { nil } if body.respond_to?(:each)
+        consume(body)
       ensure
-        body.close if body.respond_to?(:close)
         recording = session.stop
       end
       page = recording.render(:html)
       [200, HEADERS.merge("x-rbsight-status" => status.to_s), (env["REQUEST_METHOD"] == "HEAD") ? [] : [page]]
+    end
+
+    def consume(body)
+      body.each { nil } if body.respond_to?(:each)
+    ensure
+      body.close if body.respond_to?(:close)
     end
 
     def start_session

@@ -3,7 +3,10 @@
 module Rbsight
   # Saves the profile of each request or job that takes too long. The extension keeps the latest events in memory.
   class Slow
-    VARIABLES = {over: "RBSIGHT_SLOW", dir: nil, per_minute: "RBSIGHT_SLOW_PER_MINUTE", max_size: "RBSIGHT_MAX_SIZE", rate: "RBSIGHT_RATE"}.freeze
+    VARIABLES = {
+      over: "RBSIGHT_SLOW", dir: nil, per_minute: "RBSIGHT_SLOW_PER_MINUTE", max_size: "RBSIGHT_MAX_SIZE", rate: "RBSIGHT_RATE",
+      no_signals: "RBSIGHT_NO_SIGNALS"
+    }.freeze
     private_constant :VARIABLES
 
     class << self
@@ -29,6 +32,7 @@ module Rbsight
       @per_minute = (settings.number(:per_minute, 1..6000, "a number") || 6).to_i
       @max_size = settings.size(:max_size) || (100 << 20)
       @rate = (settings.number(:rate, 1..10_000, "a number") || 99).to_i
+      @no_signals = settings.flag(:no_signals) || false
       @kept_at = []
     end
 
@@ -36,7 +40,7 @@ module Rbsight
       raise Error, Extension.problem unless Rbsight.available?
 
       Sampler.check_directory(dir)
-      @id = Sampler.subscribe(-1, File::NULL, {rate: @rate, timeline: true, role: :backlog})
+      @id = Sampler.subscribe(-1, File::NULL, {rate: @rate, timeline: true, no_signals: @no_signals, role: :backlog})
       self
     end
 

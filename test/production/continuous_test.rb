@@ -134,6 +134,11 @@ class ContinuousTest < ProductionTest
     assert_match(/unknown option :peroid/, script("abort if Rbsight.continuous(peroid: 5)").err)
   end
 
+  def test_keeping_slow_requests_heeds_no_signals
+    script('require "rbsight/rack"; Rbsight.request(job: "a") { spin 0.02 }', env: {"RBSIGHT_SLOW" => "0", "RBSIGHT_NO_SIGNALS" => "1"})
+    assert_includes rbsight!("report", recordings("tmp/rbsight/slow").fetch(0)).out, "Without signals"
+  end
+
   def test_slow_requests_are_kept_at_a_limited_rate_and_hold_only_their_own_work
     script(<<~RUBY)
       def fast = spin(0.001)

@@ -24,15 +24,41 @@ class IntegrationsTest < ProductionTest
   end
 
   def test_rack_bounds_its_endpoints_and_scanners_use_none_up
-    assert_equal '["GET /hr", "(other)"]', script(<<~RUBY).out
+    assert_equal '[201, ["(other)"], ["GET /hr", "(other)"]]', script(<<~RUBY).out
       require "rbsight/rack"
       Rbsight.continuous(dir: "profiles")
       Rbsight.singleton_class.prepend(Module.new { def label(labels) = super(labels).tap { ($seen ||= []) << labels[:endpoint] } })
       middleware = Rbsight::Middleware.new(->(env) { [env["status"], {}, []] })
-      {"/x" => 404, "/" => 200}.each do |prefix, status|
+      [["/x", 404], ["/", 200], ["/", 200]].each do |prefix, status|
         ("aa".."zz").each { middleware.call("REQUEST_METHOD" => "GET", "PATH_INFO" => prefix + _1, "status" => status) }
       end
-      print $seen[676 + 199, 2].inspect
+      print [$seen[0, 676].uniq.size, $seen[676, 676].uniq, $seen[2 * 676 + 199, 2]].inspect
+    RUBY
+  end
+
+  def test_a_request_on_demand_that_raises_leaves_no_session
+    assert_equal "app false, each false, close false, ", script(<<~RUBY).out
+      require "rbsight/rack"
+      %w[app each close].each do |failing|
+        body = Object.new
+        %w[each close].each { |name| body.define_singleton_method(name) { raise name if name == failing } }
+        app = ->(_) { (failing == "app") ? raise("app") : [200, {}, body] }
+        Rbsight::Middleware.new(app, permit: ->(_) { true }).call("HTTP_X_RBSIGHT" => "1")
+      rescue => error
+        print error.message, " ", Rbsight::Sampler.running?, ", "
+      end
+    RUBY
+  end
+
+  def test_unusual_calls_work_as_they_do_without_the_integrations
+    needs_gems "activesupport", "opentelemetry-api"
+    assert_equal "ran", script(<<~RUBY).out
+      require "logger"
+      require "rbsight/active_record"
+      require "rbsight/opentelemetry"
+      Rbsight.continuous(dir: "profiles")
+      [Time.now, nil].each { ActiveSupport::Notifications.publish("sql.active_record", _1, _1, "id", {sql: "SELECT 1"}) }
+      OpenTelemetry::Trace.with_span(nil) { print "ran" }
     RUBY
   end
 
