@@ -298,10 +298,14 @@ static bool read_envs(struct sight_vm *vm, const struct capture *capture, struct
     return true;
 }
 
+static bool is_ruby_code(const struct sight_layout *layout, uint64_t flags)
+{
+    return !(flags & layout->flag.cframe) && (flags & layout->flag.magic_mask) != layout->flag.magic_dummy;
+}
+
 static bool enters_interpreter(const struct sight_layout *layout, uint64_t flags)
 {
-    return flags & layout->flag.finish && !(flags & layout->flag.cframe) &&
-           (flags & layout->flag.magic_mask) != layout->flag.magic_dummy;
+    return flags & layout->flag.finish && is_ruby_code(layout, flags);
 }
 
 static bool is_c_method(const struct sight_layout *layout, uint64_t flags)
@@ -312,6 +316,13 @@ static bool is_c_method(const struct sight_layout *layout, uint64_t flags)
 static bool env_fits(const struct sight_layout *layout, uint64_t flags, struct sight_raw_frame raw)
 {
     return flags && (raw.iseq ? !is_c_method(layout, flags) : flags & layout->flag.cframe);
+}
+
+// For a top frame. ZJIT leaves no mark, but the interpreter gives a pc to every frame of Ruby code.
+static bool runs_jit_code(const struct sight_layout *layout, const uint8_t *frame, uint64_t steady_flags)
+{
+    return sight_word_at(frame, layout->frame.jit_return) ||
+           (!sight_word_at(frame, layout->frame.pc) && steady_flags && is_ruby_code(layout, steady_flags));
 }
 
 // vm_insnhelper.c, vm_call_cfunc_with_frame: the receiver stays at the caller's sp until the result replaces
@@ -340,7 +351,8 @@ static bool copy_frames(struct sight_vm *vm, const struct capture *capture, stru
                                        sight_word_at(frame, layout->frame.pc), env.method };
         steady &= i < capture->steady && (!stack->trail->moving || env_fits(layout, env.flags, raw));
         bool c_method = steady ? is_c_method(layout, env.flags) : !raw.iseq;
-        bool in_jit = !c_method && i + 1 == capture->depth && sight_word_at(frame, layout->frame.jit_return);
+        bool in_jit =
+            !c_method && i + 1 == capture->depth && runs_jit_code(layout, frame, steady ? env.flags : 0);
         finishes += enters_interpreter(layout, env.flags) && (raw.pc || in_jit);
         if (c_method) {
             raw.iseq = raw.pc = 0;

@@ -43,6 +43,28 @@ class RecordTest < OutsideTest
     end
   end
 
+  # The clock's frame leaves a null pc where the leaf's frame goes, and ZJIT does not write over it.
+  def test_a_compiled_leaf_keeps_its_own_time
+    {"3.4.8" => "RUBY_YJIT_ENABLE", "4.0.6" => "RUBY_ZJIT_ENABLE"}.each do |version, variable|
+      FileUtils.rm_f(path("out.rbsight"))
+      target = start_ruby(<<~RUBY, ruby: other_ruby(version), env: {variable => "1"})
+        def inner(n); i = 0; i += 1 while i < n; i; end
+        def outer = inner(500_000)
+        40.times { outer }
+        ready
+        $stdin.gets
+        stop = cpu + 0.4
+        outer while cpu < stop
+        p []
+        sleep
+      RUBY
+      record_between_lines(target, "-r", "500")
+
+      assert_operator seconds_under("Object#inner"), :>, seconds_under("Object#outer") * 0.9, variable
+      assert_operator seconds_under("Object#inner"), :>, 0.2, variable
+    end
+  end
+
   def test_states_add_up_and_the_gvl_is_charged_to_its_holder
     report = report_json(record_command(RUBY, "--disable-gems", example("gvl_hog.rb"), env: {"DURATION" => "1.5"}))
 

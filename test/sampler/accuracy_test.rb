@@ -56,6 +56,20 @@ class AccuracyTest < SamplerTest
     end
   end
 
+  # The clock's frame leaves a null pc where the leaf's frame goes, and ZJIT does not write over it.
+  def test_a_compiled_leaf_without_a_pc_keeps_its_time
+    skip "this Ruby has no ZJIT" unless jit_flags.include?("--zjit")
+    profile(<<~RUBY, ruby: ["--zjit"])
+      def inner(n); i = 0; i += 1 while i < n; i; end
+      def outer = inner(500_000)
+      deadline = cpu_now + 0.5
+      outer while cpu_now < deadline
+    RUBY
+    found = stacks("cpu")
+    assert_operator seconds(found, /\AObject#inner/), :>, seconds(found, /\AObject#outer/) * 0.9
+    assert_operator seconds(found, /\AObject#inner/), :>, 0.25
+  end
+
   def test_c_code_that_sleeps_with_the_gvl
     truth = profile(<<~RUBY)
       def once = timed(:once) { Naive.doze_with_gvl(0.5) }
