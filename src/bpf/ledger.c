@@ -89,21 +89,6 @@ static struct thread *find_thread(struct sight_ledger *ledger, sight_addr addres
     return thread;
 }
 
-// An empty name may also be a failed read, so a thread keeps the last one that it had.
-static void read_names(struct sight_vm *vm, struct sight_roster_thread *thread)
-{
-    char name[sizeof thread->name] = "";
-    sight_vm_thread_name(vm, &thread->vm, name, sizeof name);
-    if (name[0] && strcmp(name, thread->name) != 0) {
-        memcpy(thread->name, name, sizeof name);
-        thread->written_into = 0;
-    }
-    if (thread->vm.ractor_id && !thread->ractor_name[0]) {
-        sight_vm_ractor_name(vm, thread->vm.ractor, thread->ractor_name, sizeof thread->ractor_name);
-        thread->written_into = thread->ractor_name[0] ? 0 : thread->written_into;
-    }
-}
-
 static void read_unseen_wait(struct sight_ledger *ledger, struct thread *thread)
 {
     const struct sight_vm_thread *read = &thread->listed.vm;
@@ -146,7 +131,7 @@ void sight_ledger_list_threads(struct sight_ledger *ledger, uint64_t now_ns)
         thread->seen_ns = now_ns;
         thread->unseen |= first;
         thread->parked = !read->native;
-        read_names(vm, &thread->listed);
+        sight_roster_read_names(vm, &thread->listed);
         if (!ledger->setup->options.on_cpu && (first || thread->parked)) {
             read_unseen_wait(ledger, thread);
             name_unseen_wait(ledger, thread);
@@ -346,7 +331,7 @@ void sight_ledger_take(struct sight_ledger *ledger, const struct sight_bpf_sampl
         thread->name = sample->name;
         thread->listed.vm = read;
         thread->listed.written_into = 0;
-        read_names(vm, &thread->listed);
+        sight_roster_read_names(vm, &thread->listed);
     }
     thread->seen_ns = SIGHT_MAX(thread->seen_ns, sample->until_ns);
     ledger->stream->samples++;

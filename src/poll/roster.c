@@ -106,7 +106,7 @@ void sight_roster_end(struct sight_roster *roster, uint64_t now_ns)
     sight_table_deinit(&roster->by_address);
 }
 
-static void read_names(struct sight_vm *vm, struct sight_roster_thread *thread)
+void sight_roster_read_names(struct sight_vm *vm, struct sight_roster_thread *thread)
 {
     // An empty name may also be a failed read, so a thread keeps the last one that it had.
     char name[sizeof thread->name] = "";
@@ -130,7 +130,7 @@ void sight_roster_name(struct sight_roster *roster, uint64_t now_ns)
     SIGHT_EACH (entry, &roster->threads) {
         struct sight_roster_thread *thread = *entry;
         if (now_ns >= thread->name_due_ns) {
-            read_names(roster->vm, thread);
+            sight_roster_read_names(roster->vm, thread);
             uint64_t age_ns = now_ns - thread->listed_ns + (thread->started_ns ? 0 : 250 * SIGHT_MS);
             thread->name_due_ns = now_ns + SIGHT_MIN(age_ns, NAME_INTERVAL_MS * SIGHT_MS);
         }

@@ -33,5 +33,7 @@ bool sight_roster_update(struct sight_roster *roster, uint64_t now_ns);
 void sight_roster_end(struct sight_roster *roster, uint64_t now_ns);
 // Reads the names that are due: those of young threads often, since programs name them after starting them.
 void sight_roster_name(struct sight_roster *roster, uint64_t now_ns);
+// Reads one thread's name, and its Ractor's, now.
+void sight_roster_read_names(struct sight_vm *vm, struct sight_roster_thread *thread);
 // By its rb_thread_t; NULL when it is not listed.
 struct sight_roster_thread *sight_roster_find(const struct sight_roster *roster, sight_addr address);
