@@ -40,7 +40,7 @@ struct thread_struct {
     } uw;
 };
 struct task_struct {
-    unsigned __state;
+    unsigned __state, flags;
     int pid, tgid;
     struct sched_entity se;
     struct task_struct *group_leader;
@@ -64,6 +64,7 @@ struct task_struct {
 
 enum {
     TASK_DEAD = 0x80,
+    PF_EXITING = 0x4,
     NAMESPACE_DEPTH = 6,
 };
 

@@ -11,6 +11,7 @@ enum {
 // A native thread of a sampled process.
 struct task {
     struct sight_bpf_key key; // the Ruby thread last seen on it
+    __u64 waiter;             // the Ruby thread that last waited on it
     __u64 object, bound_ns;
     __u64 woke_ns;    // after its last wait
     __u64 counted_ns; // up to when its time awake is in `awake_ns`
@@ -116,9 +117,10 @@ static __always_inline __u64 find_thread(const struct sight_bpf_process *ruby, _
 
 static __always_inline void drop_wait(const struct task *task, __u32 kernel_tid)
 {
-    const struct sight_bpf_sample *wait = bpf_map_lookup_elem(&waits, &task->key);
+    struct sight_bpf_key key = { task->key.cookie, task->waiter };
+    const struct sight_bpf_sample *wait = bpf_map_lookup_elem(&waits, &key);
     if (wait && wait->kernel_tid == kernel_tid)
-        bpf_map_delete_elem(&waits, &task->key);
+        bpf_map_delete_elem(&waits, &key);
 }
 
 static __always_inline struct sight_bpf_process *find_process(struct task_struct *kernel_task)
@@ -145,17 +147,15 @@ static __always_inline struct task *find_task(struct task_struct *kernel_task, s
     return bpf_map_lookup_elem(&tasks, &kernel_tid);
 }
 
-// False when the current task runs no Ruby thread. Before Linux 6.1 a tick may not touch `waits`.
+// False when the current task runs no Ruby thread.
 static __always_inline bool bind_thread(struct task *task, const struct sight_bpf_process *ruby,
-                                        struct task_struct *current, bool may_drop)
+                                        struct task_struct *current)
 {
     __u64 thread = find_thread(ruby, task->key.thread, THREAD_POINTER(current));
     if (!thread)
         return false;
     __u64 object = read_word(thread, ruby->thread.self);
     if (thread != task->key.thread || object != task->object) {
-        if (may_drop)
-            drop_wait(task, current->pid);
         // A native thread goes on from one Ruby thread to the next without a switch under M:N.
         task->bound_ns = task->key.thread ? task->counted_ns : task->woke_ns;
         task->key.thread = thread;
@@ -217,7 +217,6 @@ static __always_inline bool take_sample(void *context, struct sight_bpf_sample *
     sample->object = task->object;
     sample->bound_ns = task->bound_ns;
     sample->tid = task->tid;
-    sample->kernel_tid = bpf_get_current_pid_tgid();
     sample->name = read_word(thread, ruby->thread.name);
     sample->mutex = read_word(thread, ruby->thread.locking_mutex);
     sample->standing = read_standing(ruby, thread);
@@ -252,10 +251,11 @@ SEC("perf_event")
 int rbsight_tick(void *context)
 {
     struct task_struct *current = bpf_get_current_task_btf();
-    struct sight_bpf_process *ruby = find_process(current);
+    // rbsight_exit may have run already, and nothing would remove a new entry.
+    struct sight_bpf_process *ruby = current->flags & PF_EXITING ? NULL : find_process(current);
     struct task *task = ruby ? find_task(current, ruby, 0) : NULL;
     struct sight_bpf_sample *sample = task ? find_scratch() : NULL;
-    if (!sample || !bind_thread(task, ruby, current, false) || !take_sample(context, sample, task, ruby))
+    if (!sample || !bind_thread(task, ruby, current) || !take_sample(context, sample, task, ruby))
         return 0;
     if (settings.off_cpu && sample->standing >= SIGHT_BPF_HOLDING)
         copy_waiters(ruby, sample);
@@ -287,11 +287,15 @@ static __always_inline void begin_wait(void *context, struct task_struct *curren
     __u64 now_ns = bpf_ktime_get_ns();
     if (preempted && now_ns - task->ticked_ns < BUSY_INTERVALS * settings.interval_ns)
         return;
-    bool bound = bind_thread(task, ruby, current, true);
+    bool bound = bind_thread(task, ruby, current);
     task->awake_ns += now_ns - task->counted_ns;
     task->blocked = true;
     if (!bound)
         return;
+    // Here, and not when the thread is bound: before Linux 6.1 a tick may not touch `waits`.
+    if (task->waiter != task->key.thread)
+        drop_wait(task, current->pid);
+    task->waiter = task->key.thread;
     struct sight_bpf_sample *wait = bpf_map_lookup_elem(&waits, &task->key);
     if (!wait) {
         struct sight_bpf_sample *blank = find_scratch();
@@ -305,6 +309,7 @@ static __always_inline void begin_wait(void *context, struct task_struct *curren
         }
     }
     task->saved = take_sample(context, wait, task, ruby);
+    wait->kernel_tid = current->pid;
     wait->is_wait = true;
     wait->interrupted = preempted;
     wait->cpu_ns = 0;

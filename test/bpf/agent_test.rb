@@ -150,6 +150,27 @@ class AgentTest < BpfTest
     assert_predicate target.waiter, :alive?
   end
 
+  # Ticks land in a process's exit, and in threads that inherit a native thread from one whose wait was never sent.
+  def test_ended_processes_leave_nothing_in_its_maps
+    [[], ["--on-cpu"]].each do |options|
+      agent = start_agent("-r", "2000", *options)
+      tables = Dir["/proc/#{agent.pid}/fdinfo/*"].filter_map { File.read(_1)[/^map_type:\s*1$.*^map_id:\s*(\d+)/m, 1] rescue nil } # standard:disable Style/RescueModifier
+      filled = -> { capture!(bpf_objects, "filled", *tables).out.split }
+      target = start_ruby(<<~RUBY, prefix: in_cgroup)
+        ballast = "x" * 50_000_000
+        ready
+        $stdin.gets
+        Array.new(200) { [Thread.new { sleep 0.00001 }.join, Thread.new { burn(0.001) }.join] }
+        exit!
+      RUBY
+      wait_until("the process to be sampled") { filled.call.any? }
+      target.input.puts
+      finish(target)
+      wait_until("empty maps with #{options}", timeout: 20) { filled.call.empty? }
+      stop_agent(agent)
+    end
+  end
+
   def test_errors_name_their_cause
     scope = ["--pid", start_ruby(PARKED).pid.to_s]
 

@@ -54,7 +54,11 @@ class BpfTest < OutsideTest
 
   def recordings = Dir[path("spool/*.rbsight")].sort
 
-  def joined = write_file("all.rbsight", recordings.filter_map { File.binread(_1) if File.exist?(_1) }.join)
+  def joined
+    write_file("all.rbsight", recordings.map { File.binread(_1) }.join)
+  rescue Errno::ENOENT
+    retry # the agent has removed one meanwhile
+  end
 
   def wait_for_frames(*names)
     wait_until("samples of #{names}") do
