@@ -53,10 +53,7 @@ class MemoryBench
 
   def run(cases)
     puts Bench.describe_machine
-    cases.each do |name|
-      puts "", "## #{name}: #{CASES.fetch(name)}", ""
-      send(name)
-    end
+    Bench.each_case(cases, CASES) { send(_1) }
   end
 
   private

@@ -25,10 +25,7 @@ class NativeBench
 
   def run(cases)
     puts Bench.describe_machine
-    cases.each do |name|
-      puts "", "## #{name}: #{CASES.fetch(name)}", ""
-      send(name)
-    end
+    Bench.each_case(cases, CASES) { send(_1) }
   end
 
   private

@@ -40,10 +40,7 @@ class OverheadBench
 
   def run(cases)
     puts Bench.describe_machine, @versions.map { |name, version| "#{name} #{version || "could not be installed"}" }.join(", ")
-    cases.each do |name|
-      puts "", "## #{name}: #{CASES.fetch(name)}", ""
-      send(name)
-    end
+    Bench.each_case(cases, CASES) { send(_1) }
   end
 
   private

@@ -89,6 +89,13 @@ module Bench
     end
 
     # Prints a Markdown table. The first row is its heading.
+    def each_case(names, titles)
+      names.each do |name|
+        puts "", "## #{name}: #{titles.fetch(name)}", ""
+        yield name
+      end
+    end
+
     def table(rows)
       widths = rows.first.each_index.map { |column| rows.map { _1[column].to_s.size }.max }
       lines = rows.map { |row| widths.zip(row).map { |width, cell| cell.to_s.ljust(width) } }

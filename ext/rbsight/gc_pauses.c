@@ -116,6 +116,8 @@ static void mark(void)
     if (!sight_shared.running || !page_bytes)
         return;
     heap_pages = rb_gc_stat(keys.pages);
+    // Hooks can stop in the middle of a step.
+    in_hooked_step &= step.cycle.number == rb_gc_count();
     if (in_hooked_step || unhooked_ns)
         return;
     unhooked = current_cycle();

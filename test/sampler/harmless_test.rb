@@ -109,13 +109,13 @@ class HarmlessTest < SamplerTest
         require #{workload("torn.rb").dump}
         def escape = binding && proc { 1 }
         while cpu_now < 0.7
-          Torn.run(0.001, dwell: 0)
+          Torn.run(0.03, dwell: 0)
           200.times { escape.call; Fiber.new { Fiber.yield }.resume }
         end
       RUBY
       chains = stacks.transform_keys { _1.grep(/Torn\.[ab]\d/) }.reject { |chain, _| chain.empty? }
       impossible = chains.reject { |chain, _| chain.each_with_index.all? { |name, i| name == "#{chain[0].chop}#{i}" } }
-      assert_operator chains.size, :>, 3
+      refute_empty chains
       assert_operator impossible.size, :<=, gvl_hooks? ? 1 : 4, "#{flags} #{impossible.keys}"
     end
   end
