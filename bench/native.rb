@@ -76,7 +76,7 @@ class NativeBench
       Dir.mktmpdir("rbsight-bench") do |directory|
         system(Bench::RBSIGHT, way, "-q", "--native", "-r", "500", "-o", "rdoc.rbsight", "--", RbConfig.ruby, "--yjit",
           "-rrdoc/rdoc", "-e", "RDoc::RDoc.new.document(ARGV)", "--", "-q", "-o", "doc", *sources,
-          chdir: directory, out: File::NULL, exception: true)
+          chdir: directory, out: File::NULL, err: File::NULL, exception: true)
         [way, cut_share(File.join(directory, "rdoc.rbsight"))]
       end
     end
