@@ -12,6 +12,7 @@ enum {
     STARTING_MS = 2000, // a younger process may still be on its way to Ruby
     RETRY_MS = 10,
     DESCENDANTS_TRIED = 16,
+    TITLE_TRIES = 100,
 };
 
 bool sight_target_check(const struct sight_target *target, struct sight_error *err)
@@ -23,6 +24,11 @@ bool sight_target_check(const struct sight_target *target, struct sight_error *e
         return sight_fail(err, SIGHT_NOT_FOUND, "process %d has exited", target->pid);
     char title[128];
     sight_process_title(target->pid, title, sizeof title);
+    // The kernel replaces the memory first, and fills in the command line a moment later.
+    for (int tries = 0; !title[0] && tries < TITLE_TRIES; tries++) {
+        nanosleep(&(struct timespec){ .tv_nsec = 1000000 }, NULL);
+        sight_process_title(target->pid, title, sizeof title);
+    }
     return sight_fail(err, SIGHT_NOT_FOUND, "process %d has replaced itself by exec: %s", target->pid, title);
 }
 
