@@ -145,8 +145,8 @@ static bool outlasts_major_gc(const struct level *censuses, const double *floors
     return slope(censuses, floors, after_gc * 2 / 3, after_gc) > rate / 2.5;
 }
 
-// With no major GC to go by, a little growth in a short time is as likely to be old garbage. Ruby lets
-// 16 MB of that pile up (RUBY_GC_OLDMALLOC_LIMIT).
+// With no major GC just before the last census, a little growth in a short time is as likely to be old
+// garbage. Ruby lets 16 MB of that pile up (RUBY_GC_OLDMALLOC_LIMIT).
 static bool is_worth_a_guess(const struct level *last, uint64_t start_ns)
 {
     return last->bytes >= 16 << 20 || last->time_ns - start_ns >= 10 * SIGHT_SECOND;
@@ -192,8 +192,8 @@ static void search(const struct sight_view *view, const struct level *levels, si
         double rate = steady_rate(censuses, floors, count);
         bool checked_by_gc = after_gc >= count / 2;
         if (rate > 0 && ends_at_a_new_peak(first, last, censuses[0].time_ns) &&
-            (checked_by_gc ? outlasts_major_gc(censuses, floors, after_gc, rate)
-                           : is_worth_a_guess(last, censuses[0].time_ns)))
+            (!checked_by_gc || outlasts_major_gc(censuses, floors, after_gc, rate)) &&
+            (after_gc == count - 1 || is_worth_a_guess(last, censuses[0].time_ns)))
             add_growth(growths, last, rate, checked_by_gc);
     }
 }

@@ -25,7 +25,7 @@ bool sight_target_check(const struct sight_target *target, struct sight_error *e
     char title[128];
     sight_process_title(target->pid, title, sizeof title);
     // The kernel replaces the memory first, and fills in the command line a moment later.
-    for (int tries = 0; !title[0] && tries < TITLE_TRIES; tries++) {
+    for (int tries = 0; err && !title[0] && tries < TITLE_TRIES; tries++) {
         nanosleep(&(struct timespec){ .tv_nsec = 1000000 }, NULL);
         sight_process_title(target->pid, title, sizeof title);
     }
