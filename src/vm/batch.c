@@ -62,7 +62,8 @@ static size_t read_spans(struct sight_vm *vm, const struct sight_read *reads, si
             used += spans[span_count].size;
         }
     }
-    read_each(vm, spans, span_count);
+    if (span_count)
+        read_each(vm, spans, span_count);
     for (size_t i = 0; i < span_count; reads += covered[i++]) {
         for (size_t j = 0; covered[i] > 1 && j < covered[i]; j++)
             memcpy(reads[j].into, (uint8_t *)spans[i].into + (reads[j].address - spans[i].address),
