@@ -96,7 +96,7 @@ static void introduce(struct sight_session *session, uint32_t serial)
 void sight_backlog_save(struct sight_session *session, const struct sight_tracked *thread, sight_id labels,
                         uint64_t from_ns, uint64_t now_ns)
 {
-    sight_session_begin_stream(session, from_ns, true);
+    sight_session_begin(session, from_ns);
     if (!session->writer)
         return;
     struct sight_usage usage = { 0 };

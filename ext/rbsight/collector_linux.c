@@ -126,7 +126,7 @@ void sight_collector_delay_flush(uint64_t now_ns)
     next_flush_ns = now_ns + flush_interval_ns;
 }
 
-static void renew_catalog(uint64_t now_ns)
+static void renew_catalog(void)
 {
     if (!sight_stacks_renewal_due() || !sight_stacks_begin_renewal())
         return;
@@ -142,7 +142,7 @@ static void renew_catalog(uint64_t now_ns)
     sight_stacks_end_renewal();
     for (struct sight_session *session = sight_sessions_first(); session; session = session->next) {
         if (session->writer)
-            sight_session_begin_stream(session, now_ns, false);
+            sight_session_begin_stream(session);
     }
 }
 
@@ -151,7 +151,7 @@ static void flush(uint64_t now_ns, bool last)
     sight_collector_settle(now_ns, last);
     for (struct sight_session *session = sight_sessions_first(); session; session = session->next)
         sight_session_flush(session, now_ns, false);
-    renew_catalog(now_ns);
+    renew_catalog();
     sight_stacks_limit_pins(now_ns);
     sight_carriers_sweep();
     sight_timers_check_signal();

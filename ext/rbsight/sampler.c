@@ -176,7 +176,7 @@ static void leave_boundary(void)
 // The first chunk is written at once, so that a process that is killed soon after still has its row.
 static void begin_recording(struct sight_session *session, uint64_t now_ns)
 {
-    sight_session_begin_stream(session, now_ns, true);
+    sight_session_begin(session, now_ns);
     if (session->file.path)
         sight_session_flush(session, now_ns, false);
 }

@@ -226,11 +226,13 @@ void sight_session_begin_window(struct sight_session *session, uint64_t now_ns)
     session->window_ns = now_ns;
     session->window_bytes = 0;
     write_usage(session, false);
-    sight_session_begin_stream(session, now_ns, false);
+    sight_session_begin_stream(session);
 }
 
-static void begin(struct sight_session *session, uint64_t now_ns)
+void sight_session_begin(struct sight_session *session, uint64_t now_ns)
 {
+    if (session->failure.code)
+        return;
     session->started_ns = now_ns;
     if ((session->role == SIGHT_ROLE_PERIODS && !sight_periods_begin(session, now_ns, &session->failure)) ||
         (session->role == SIGHT_ROLE_BACKLOG && !sight_backlog_begin(&session->failure)))
@@ -238,14 +240,10 @@ static void begin(struct sight_session *session, uint64_t now_ns)
     sight_session_begin_window(session, now_ns);
 }
 
-void sight_session_begin_stream(struct sight_session *session, uint64_t now_ns, bool anew)
+void sight_session_begin_stream(struct sight_session *session)
 {
     if (session->failure.code)
         return;
-    if (anew) {
-        begin(session, now_ns);
-        return;
-    }
     struct sight_process_info process = own_process();
     process.started_ns = session->window_ns;
     sight_writer_destroy(session->writer);

@@ -49,9 +49,10 @@ void sight_sessions_mark(void);
 // False when no session is left that can still write.
 bool sight_sessions_merge_options(struct sight_options *merged);
 
-// Starts a new stream, and drops what the old one had not flushed. With `anew`, as at its start and after a
-// fork, the session's window begins at `now_ns`.
-void sight_session_begin_stream(struct sight_session *session, uint64_t now_ns, bool anew);
+// The session's recording begins at `now_ns`: at its start, and after a fork.
+void sight_session_begin(struct sight_session *session, uint64_t now_ns);
+// Starts a new stream, and drops what the old one had not flushed.
+void sight_session_begin_stream(struct sight_session *session);
 // Starts a new stream for a new file, which begins at `now_ns`.
 void sight_session_begin_window(struct sight_session *session, uint64_t now_ns);
 // Stops it for the reason in its `failure`, and says so on stderr.

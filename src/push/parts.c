@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -77,8 +78,8 @@ static void append_name(struct sight_buffer *out, const char *text, const char *
 static void append_value(struct sight_buffer *out, const char *text)
 {
     struct sight_buffer valid = { 0 };
-    char start[SIGHT_PUSHED_VALUE_BYTES_MAX] = "";
-    strncat(start, text, sizeof start - 1);
+    char start[SIGHT_PUSHED_VALUE_BYTES_MAX];
+    snprintf(start, sizeof start, "%.*s", (int)sizeof start - 1, text);
     sight_text_printable(&valid, start);
     for (const char *at = sight_buffer_string(&valid); *at; at++)
         sight_buffer_printf(out, "%%%02X", strchr("{},=", *at) ? '_' : (uint8_t)*at);
@@ -133,6 +134,7 @@ static size_t count_samples(const struct cutter *cutter, const struct sight_view
 }
 
 // Halves the events until they fit, so nothing is lost or rounded.
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the logarithm of the count
 static bool cut(struct cutter *cutter, const struct sight_view *whole, struct sight_event *events,
                 size_t count)
 {
