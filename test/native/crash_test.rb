@@ -18,6 +18,9 @@ class CrashTest < NativeTest
     waiter = Thread.new { Job.new.wait }
     waiter.name = "waiter"
     Thread.pass until waiter.stop?
+    # It says so a moment before it is off the CPU.
+    sleep 0.005 until File.read("/proc/self/task/\#{waiter.native_thread_id}/stat")[/\) (\S)/, 1] == "S"
+    sleep 0.02
     Job.new.perform(ARGV[0])
   RUBY
   UNDER = ["<main>", "Job#perform", "Fixture.around", "fixture_around", "call_block", "block in Job#perform"].freeze
