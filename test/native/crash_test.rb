@@ -19,7 +19,7 @@ class CrashTest < NativeTest
     waiter.name = "waiter"
     Thread.pass until waiter.stop?
     # It says so a moment before it is off the CPU.
-    sleep 0.005 until File.read("/proc/self/task/\#{waiter.native_thread_id}/stat")[/\) (\S)/, 1] == "S"
+    sleep 0.005 until File.read("/proc/self/task/\#{waiter.native_thread_id}/stat").rpartition(")").last.start_with?(" S")
     sleep 0.02
     Job.new.perform(ARGV[0])
   RUBY
