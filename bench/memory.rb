@@ -3,7 +3,7 @@
 
 # What --alloc and --heap cost, and how right they are. `ruby bench/memory.rb --help` lists the cases.
 
-require "optparse"
+require_relative "support/command_line"
 require_relative "support/methods"
 require_relative "support/profilers"
 
@@ -14,6 +14,12 @@ class MemoryBench
     "accuracy" => "estimates against Ruby's own count, with and without YJIT",
     "leak" => "the rate reported for examples/leak.rb",
     "bound" => "our memory beside a heap of one and of ten million objects"
+  }.freeze
+  OPTIONS = {
+    rounds: [3, "Processes for each profiler"],
+    pairs: [6, "On/off pairs in each process"],
+    seconds: [20.0, "Length of a run of accuracy and leak"],
+    peers: [true, "Measure stackprof and vernier too"]
   }.freeze
   PATTERNS = %w[steady periodic bursty batched requests].freeze
 
@@ -44,16 +50,7 @@ class MemoryBench
     @rounds = rounds
     @pairs = pairs
     @seconds = seconds
-    @profilers = PROFILERS.select do |label, (kind, _)|
-      next true if kind == Bench::Profilers::Ours
-
-      peers && (kind.version || puts("#{label} could not be installed"))
-    end
-  end
-
-  def run(cases)
-    puts Bench.describe_machine
-    Bench.each_case(cases, CASES) { send(_1) }
+    @profilers = PROFILERS.select { |_, (kind, _)| kind == Bench::Profilers::Ours || (peers && kind.version) }
   end
 
   private
@@ -158,20 +155,4 @@ class MemoryBench
   end
 end
 
-options = {rounds: 3, pairs: 6, seconds: 20.0, peers: true, ruby: Bench::DEFAULT_RUBY}
-parser = OptionParser.new("Usage: ruby bench/memory.rb [OPTIONS] [CASE...]") do |flags|
-  flags.on("--rounds N", Integer, "Processes for each profiler (default: #{options[:rounds]})")
-  flags.on("--pairs N", Integer, "On/off pairs in each process (default: #{options[:pairs]})")
-  flags.on("--seconds S", Float, "Length of a run of accuracy and leak (default: #{options[:seconds]})")
-  flags.on("--[no-]peers", "Measure stackprof and vernier too (default)")
-  flags.on("--ruby VERSION", "Ruby to run on (default: #{options[:ruby]})")
-  flags.separator "Cases (default: all):"
-  MemoryBench::CASES.each { |name, what| flags.separator "    #{name.ljust(32)} #{what}" }
-end
-cases = parser.parse(ARGV, into: options)
-unknown = cases - MemoryBench::CASES.keys
-abort "Unknown: #{unknown.join(", ")}\n#{parser}" if unknown.any?
-
-$stdout.sync = true
-Bench.use_ruby(options.delete(:ruby))
-MemoryBench.new(**options).run(cases.empty? ? MemoryBench::CASES.keys : cases)
+Bench.main(MemoryBench)

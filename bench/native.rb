@@ -3,7 +3,7 @@
 
 # What native frames cost beside pf2's, how many stacks are whole, and how soon a crash is reported.
 
-require "optparse"
+require_relative "support/command_line"
 require_relative "support/methods"
 require_relative "support/profilers"
 
@@ -13,6 +13,7 @@ class NativeBench
     "rdoc" => "RDoc under YJIT: stacks that reach their root",
     "crash" => "what a report adds to the time from a crash to the exit"
   }.freeze
+  OPTIONS = {rounds: [5, "Processes for each figure"], seconds: [2.0, "Length of a window of the gap method"]}.freeze
   PROFILERS = {
     "rbsight --native" => ["rbsight", {native: true}], "rbsight" => ["rbsight", {}], "pf2" => ["pf2", {}]
   }.freeze
@@ -23,19 +24,16 @@ class NativeBench
     @seconds = seconds
   end
 
-  def run(cases)
-    puts Bench.describe_machine
-    Bench.each_case(cases, CASES) { send(_1) }
-  end
-
   private
 
   def cost
-    puts "pf2 #{Bench::Profilers::Pf2Peer.version || abort("pf2 could not be installed")}", ""
+    pf2 = Bench::Profilers::Pf2Peer.version
+    puts "pf2 #{pf2}", "" if pf2
+    profilers = pf2 ? PROFILERS : PROFILERS.except("pf2")
     Bench.workload("cpu_deep")
     results = Hash.new { |all, label| all[label] = [] }
     @rounds.times do |round|
-      PROFILERS.to_a.rotate(round).each { |label, (name, options)| results[label].concat(measure(label, name, options)) }
+      profilers.to_a.rotate(round).each { |label, (name, options)| results[label].concat(measure(label, name, options)) }
     end
     abort "Too many failures; use more rounds" if results.values.any?(&:empty?)
 
@@ -44,6 +42,8 @@ class NativeBench
         median(runs) { _1[:first_use] * 1e3 }.round]
     end
     Bench.table([["", "delivered Hz", *FIELDS.values.map { "µs a sample, #{_1}" }, "ms once, at first use"], *rows])
+    return unless pf2
+
     puts
     FIELDS.each do |field, title|
       ours, theirs = results.values_at("rbsight --native", "pf2").map { per_sample_us(_1, field) }
@@ -112,18 +112,4 @@ class NativeBench
   end
 end
 
-options = {rounds: 5, seconds: 2.0, ruby: Bench::DEFAULT_RUBY}
-parser = OptionParser.new("Usage: ruby bench/native.rb [OPTIONS] [CASE...]") do |flags|
-  flags.on("--rounds N", Integer, "Processes for each figure (default: #{options[:rounds]})")
-  flags.on("--seconds S", Float, "Length of a window of the gap method (default: #{options[:seconds]})")
-  flags.on("--ruby VERSION", "Ruby to run on (default: #{options[:ruby]})")
-  flags.separator "Cases (default: all):"
-  NativeBench::CASES.each { |name, what| flags.separator "    #{name.ljust(32)} #{what}" }
-end
-cases = parser.parse(ARGV, into: options)
-unknown = cases - NativeBench::CASES.keys
-abort "Unknown: #{unknown.join(", ")}\n#{parser}" if unknown.any?
-
-$stdout.sync = true
-Bench.use_ruby(options.delete(:ruby))
-NativeBench.new(**options).run(cases.empty? ? NativeBench::CASES.keys : cases)
+Bench.main(NativeBench)

@@ -3,7 +3,7 @@
 
 # What sampling costs, beside the peers. `ruby bench/overhead.rb --help` lists the cases.
 
-require "optparse"
+require_relative "support/command_line"
 require_relative "support/methods"
 require_relative "support/profilers"
 
@@ -15,6 +15,12 @@ class OverheadBench
     "gvl" => "gvl_pingpong on one core, also with --timeline",
     "size" => "the files that gvl_pingpong leaves",
     "memory" => "peak memory of a run, and of one ten times longer"
+  }.freeze
+  OPTIONS = {
+    only: [Bench::Profilers::BY_NAME.keys, "Profilers to run"],
+    rounds: [5, "Processes for each profiler"],
+    seconds: [2.0, "Length of a window of the gap method"],
+    pairs: [20, "On/off pairs in each process"]
   }.freeze
   SAMPLERS = %w[rbsight rperf stackprof vernier pf2].freeze
   HEADING = ["", "added CPU", "with stop and write", "delivered Hz", "µs a sample", "with stop and write", "start, ms"].freeze
@@ -35,12 +41,8 @@ class OverheadBench
     @rounds = rounds
     @seconds = seconds
     @pairs = pairs
-    @versions = Bench::Profilers::BY_NAME.slice(*only).transform_values(&:version)
-  end
-
-  def run(cases)
-    puts Bench.describe_machine, @versions.map { |name, version| "#{name} #{version || "could not be installed"}" }.join(", ")
-    Bench.each_case(cases, CASES) { send(_1) }
+    @versions = Bench::Profilers::BY_NAME.slice(*only).transform_values(&:version).compact
+    puts @versions.map { _1.join(" ") }.join(", ")
   end
 
   private
@@ -168,20 +170,4 @@ class OverheadBench
   def suffix(field) = (field == :total) ? " with stop and write" : ""
 end
 
-options = {only: Bench::Profilers::BY_NAME.keys, rounds: 5, seconds: 2.0, pairs: 20, ruby: Bench::DEFAULT_RUBY}
-parser = OptionParser.new("Usage: ruby bench/overhead.rb [OPTIONS] [CASE...]") do |flags|
-  flags.on("--only NAMES", Array, "Profilers to run (default: #{options[:only].join(",")})")
-  flags.on("--rounds N", Integer, "Processes for each profiler (default: #{options[:rounds]})")
-  flags.on("--seconds S", Float, "Length of a window of the gap method (default: #{options[:seconds]})")
-  flags.on("--pairs N", Integer, "On/off pairs in each process (default: #{options[:pairs]})")
-  flags.on("--ruby VERSION", "Ruby to run on (default: #{options[:ruby]})")
-  flags.separator "Cases (default: all):"
-  OverheadBench::CASES.each { |name, what| flags.separator "    #{name.ljust(32)} #{what}" }
-end
-cases = parser.parse(ARGV, into: options)
-unknown = (cases - OverheadBench::CASES.keys) + (options[:only] - Bench::Profilers::BY_NAME.keys)
-abort "Unknown: #{unknown.join(", ")}\n#{parser}" if unknown.any?
-
-$stdout.sync = true
-Bench.use_ruby(options.delete(:ruby))
-OverheadBench.new(**options).run(cases.empty? ? OverheadBench::CASES.keys : cases)
+Bench.main(OverheadBench)

@@ -11,6 +11,7 @@ module Bench
   RBSIGHT = File.join(ROOT, "build/rbsight")
   CACHE = File.join(Dir.home, ".cache/rbsight")
   DEFAULT_RUBY = "3.4.8"
+  MISSING = "could not be installed, and is left out"
 
   Failure = Class.new(StandardError)
 
@@ -27,11 +28,11 @@ module Bench
 
   class << self
     # Starts this script again on one of bin/rubies' Rubies, unless it is on it, and builds rbsight for it.
-    def use_ruby(version = DEFAULT_RUBY, arguments: ARGV)
+    def use_ruby(version = DEFAULT_RUBY)
       unless version == RUBY_VERSION
         ruby = IO.popen([File.join(ROOT, "bin/rubies"), version], &:read).chomp
         abort "Ruby #{version} could not be installed" if ruby.empty?
-        exec({"PATH" => "#{File.dirname(ruby)}:#{ENV["PATH"]}"}, ruby, $PROGRAM_NAME, *arguments)
+        exec({"PATH" => "#{File.dirname(ruby)}:#{ENV["PATH"]}"}, ruby, $PROGRAM_NAME, *ARGV)
       end
       system("make", "-s", "-C", ROOT, "extension", "RUBY=#{RbConfig.ruby}", exception: true)
       $LOAD_PATH.unshift(File.join(ROOT, "lib"))
@@ -49,8 +50,11 @@ module Bench
           "--install-dir", directory, name, out: :err)
         Gem::Specification.reset
       end
-      Gem::Specification.find_all_by_name(names.last).map(&:version).max
+      Gem::Specification.find_all_by_name(names.last).map(&:version).max || missing(names.last)
     end
+
+    # Says that a peer could not be had, in words that bench/all.rb looks for. Returns nil.
+    def missing(peer) = puts("#{peer} #{MISSING}")
 
     def workload(name) = require(File.join(ROOT, "bench/workloads", name))
 
@@ -89,13 +93,6 @@ module Bench
     end
 
     # Prints a Markdown table. The first row is its heading.
-    def each_case(names, titles)
-      names.each do |name|
-        puts "", "## #{name}: #{titles.fetch(name)}", ""
-        yield name
-      end
-    end
-
     def table(rows)
       widths = rows.first.each_index.map { |column| rows.map { _1[column].to_s.size }.max }
       lines = rows.map { |row| widths.zip(row).map { |width, cell| cell.to_s.ljust(width) } }
