@@ -132,14 +132,19 @@ void sight_roster_update(uint64_t now_ns)
 }
 #endif
 
+// Without a layout, Ruby 3.1 has no poller to do this.
+static void end_if_returned(struct sight_tracked *thread)
+{
+    if (!sight_shared.knows_layout && thread->returned_ns && thread->phase != SIGHT_PHASE_ENDED)
+        sight_thread_end(thread, thread->returned_ns);
+}
+
 void sight_roster_retire(bool boundary)
 {
     // Where only a survey can learn their names, some wait for it.
     int patience = sight_shared.knows_layout || boundary ? 0 : 256;
     SIGHT_EACH_THREAD (thread) {
-        // There, Ruby 3.1 has no poller to end them.
-        if (!sight_shared.knows_layout && thread->returned_ns && thread->phase != SIGHT_PHASE_ENDED)
-            sight_thread_end(thread, thread->returned_ns);
+        end_if_returned(thread);
         if (thread->phase != SIGHT_PHASE_ENDED || patience-- > 0)
             continue;
         // Its last records must be read before its slot is given away.
@@ -158,6 +163,7 @@ void sight_roster_retire(bool boundary)
 void sight_roster_settle(uint64_t now_ns, bool boundary)
 {
     SIGHT_EACH_THREAD (thread) {
+        end_if_returned(thread);
         if (thread->phase == SIGHT_PHASE_ENDED || !sight_account_of(thread))
             continue;
         sight_account_describe(thread, boundary);

@@ -52,6 +52,15 @@ class NamesTest < SamplerTest
     assert_lifetimes_add_up
   end
 
+  def test_there_a_thread_that_ends_just_before_the_stop_gets_no_time_after_its_end
+    run_with_api(<<~RUBY)
+      Naive.forbid_reading_memory
+      Rbsight.profile(out: #{RECORDING.dump}) { named_thread("brief") { burn(0.002) }.join; sleep 0.03 }
+    RUBY
+    assert_equal 2, report["threads"].size
+    assert_lifetimes_add_up
+  end
+
   def test_deep_stacks_keep_their_root_and_leaf
     [[], ["--no-signals"]].each do |options|
       profile("def down(n) = n.zero? ? (burn(0.2); sleep 1.2) : down(n - 1)\ndef top = down(5000)\ntop", *options)
