@@ -8,7 +8,9 @@
 #include "base/clock.h"
 #include "bpf/discovery.h"
 #include "cli/doctor.h"
+#include "cli/interrupts.h"
 #include "cli/record_target.h"
+#include "cli/terminal.h"
 #include "profile/spool.h"
 #include "push/uploader.h"
 
@@ -103,11 +105,6 @@ static bool read_options(struct agent *agent, const struct sight_arguments *argu
 
 // ---- Output
 
-static void log_line(const char *line)
-{
-    sight_warn("%s", line);
-}
-
 static bool start_uploader(struct agent *agent, const struct sight_arguments *arguments,
                            struct sight_error *err)
 {
@@ -117,13 +114,11 @@ static bool start_uploader(struct agent *agent, const struct sight_arguments *ar
                                               .directory = agent->directory,
                                               .scan_interval_ns = agent->period_ns,
                                               .tally = &tally,
-                                              .log = log_line };
+                                              .log = sight_warn_line };
     if (!options.destination)
         return true;
-    if (!sight_uploader_create) {
-        sight_fail(err, SIGHT_UNSUPPORTED, "this rbsight was built without the library that --push needs");
-        return sight_advise(err, "Install libcurl4-openssl-dev (Debian's name), then install rbsight again.");
-    }
+    if (!sight_uploader_create)
+        return sight_fail_unbuilt(err, "--push", SIGHT_PACKAGES_LIBCURL);
     agent->uploader = sight_uploader_create(&options, err);
     return agent->uploader != NULL;
 }
@@ -263,6 +258,7 @@ static const struct sight_option options[] = {
     { .name = "cgroup", .value = "PATH", .help = "Only this cgroup and those below it" },
     { .name = "out",
       .letter = 'o',
+      .alias = "output",
       .value = "DIR",
       .help = "Write the recordings here (default: " DEFAULT_DIRECTORY ")" },
     { .name = "period", .value = "SECONDS", .help = "Start a new recording this often (default: 60)" },
@@ -288,8 +284,8 @@ const struct sight_command sight_command_agent = {
     .summary = "Record every Ruby on this host, from the kernel",
     .description =
         "It finds Ruby processes as they start, containers included, and needs nothing installed in them. "
-        "They "
-        "are never paused. Each period's recording holds all of them, with their commands and containers.\n\n"
+        "They are never paused. Each period's recording holds all of them, with their commands and "
+        "containers.\n\n"
         "It runs until interrupted, and needs root, or the capabilities that examples/rbsight-agent.service "
         "lists.",
     .options = options,

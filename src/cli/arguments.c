@@ -6,6 +6,11 @@
 
 static const struct sight_option help_options[] = { { .name = "help", .letter = 'h' }, { 0 } };
 
+static bool is_name(const char *known, const char *name, size_t size)
+{
+    return known && strncmp(known, name, size) == 0 && !known[size];
+}
+
 // By `letter` when it is not 0, else by the first `size` bytes of `name`.
 static const struct sight_option *find_option(const struct sight_command *command, char letter,
                                               const char *name, size_t size)
@@ -14,7 +19,7 @@ static const struct sight_option *find_option(const struct sight_command *comman
     for (size_t i = 0; i < SIGHT_COUNT(lists); i++) {
         for (const struct sight_option *option = lists[i]; option && option->name; option++) {
             if (letter ? option->letter == letter
-                       : strncmp(option->name, name, size) == 0 && !option->name[size])
+                       : is_name(option->name, name, size) || is_name(option->alias, name, size))
                 return option;
         }
     }
@@ -136,4 +141,12 @@ bool sight_option_number(const struct sight_arguments *arguments, const char *na
         return true;
     return sight_fail(err, SIGHT_USAGE, "--%s takes a number from %.10g to %.10g, not \"%s\"", name, lowest,
                       highest, text);
+}
+
+bool sight_option_word(const struct sight_arguments *arguments, const char *name, const char *only,
+                       struct sight_error *err)
+{
+    const char *text = sight_option_text(arguments, name);
+    return !text || strcmp(text, only) == 0 ||
+           sight_fail(err, SIGHT_USAGE, "--%s takes no value or \"%s\", not \"%s\"", name, only, text);
 }

@@ -12,12 +12,17 @@ enum {
     SIGHT_EXIT_THRESHOLD = 3,
 };
 
+enum {
+    SIGHT_RATE_MAX_HZ = 10000
+};
+
 struct sight_option {
     const char *name;    // without its dashes
     char letter;         // 0 for none
     const char *value;   // its placeholder, such as "FILE"; NULL for a flag
     const char *help;    // NULL hides it
     bool value_optional; // as in --alloc[=N]
+    const char *alias;   // another name, which help does not show; may be NULL
     // For completion: the value at `index`, or NULL past the last.
     const char *(*choice)(size_t index);
 };
@@ -64,6 +69,15 @@ struct sight_command_row {
 
 // Ends in a row of zeros.
 extern const struct sight_command_row sight_commands[];
+// An unknown name is a usage error.
+const struct sight_command_row *sight_command_find(const char *name, struct sight_error *err);
+
+// Debian's packages of the optional libraries.
+#define SIGHT_PACKAGES_ELFUTILS "libdw-dev libelf-dev"
+#define SIGHT_PACKAGES_LIBBPF "libbpf-dev clang " SIGHT_PACKAGES_ELFUTILS
+#define SIGHT_PACKAGES_LIBCURL "libcurl4-openssl-dev"
+// For a command or an option that this build lacks. Returns false.
+bool sight_fail_unbuilt(struct sight_error *err, const char *what, const char *packages);
 
 // `argv` begins after the command's name. Every command also takes -h and --help.
 bool sight_arguments_parse(struct sight_arguments *arguments, const struct sight_command *command,
@@ -77,9 +91,6 @@ bool sight_option_integer(const struct sight_arguments *arguments, const char *n
                           uint64_t highest, uint64_t *value, struct sight_error *err);
 bool sight_option_number(const struct sight_arguments *arguments, const char *name, double lowest,
                          double highest, double *value, struct sight_error *err);
-
-// Whether `fd` is a terminal that takes escape sequences, and whether text for it may have colours too.
-bool sight_takes_escapes(int fd);
-bool sight_wants_color(int fd);
-// One line on stderr, with control characters made harmless.
-__attribute__((format(printf, 1, 2))) void sight_warn(const char *format, ...);
+// Fails on a value other than `only`.
+bool sight_option_word(const struct sight_arguments *arguments, const char *name, const char *only,
+                       struct sight_error *err);

@@ -60,6 +60,7 @@ void sight_completion_bash(struct sight_buffer *out)
         sight_buffer_printf(out, " %s", row->name);
     sight_buffer_text(out, "'\n"
                            "  # Bash makes three words of --metric=cpu.\n"
+                           "  [[ $previous == = || $word == = ]] && offer=(-W '')\n"
                            "  [[ $previous == = ]] && previous=${COMP_WORDS[COMP_CWORD - 2]}\n"
                            "  [[ $word == = ]] && word=\n"
                            "  [[ $command == help ]] && offer=(-W \"$commands\")\n"

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "cli/reporting.h"
+#include "cli/terminal.h"
 #include "formats/diff_report.h"
 
 static const double LARGEST_PERCENT = 1e9;
@@ -17,7 +18,7 @@ static const char *format_name(size_t index)
 static const struct sight_option options[] = {
     { "format", 'f', "FORMAT", "The format (default: by the suffix of -o, or else summary)",
       .choice = format_name },
-    { "output", 'o', "FILE", .help = "Write to this file instead of stdout" },
+    { "output", 'o', "FILE", .alias = "out", .help = "Write to this file instead of stdout" },
     SIGHT_METRIC_OPTION,
     { "fail-above", 0, "PERCENT", .help = "Exit with status 3 if the metric's total grew by more than this" },
     { "lines", .help = "Compare lines instead of methods" },
@@ -121,7 +122,7 @@ static int run(const struct sight_arguments *arguments, struct sight_error *err)
 
 const struct sight_command sight_command_diff = {
     .name = "diff",
-    .usage = "BEFORE AFTER [OPTION]...",
+    .usage = "BEFORE AFTER [OPTIONS]",
     .summary = "Show what got slower or faster between two profiles",
     .description = "Compares totals, so both profiles should be of the same amount of work. Methods are "
                    "matched by name.\n\n"

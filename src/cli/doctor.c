@@ -10,6 +10,7 @@
 
 #include "base/text.h"
 #include "base/version.h"
+#include "cli/command.h"
 #include "cli/launch.h"
 #include "cli/library.h"
 #include "formats/format.h"
@@ -145,10 +146,10 @@ static const struct check {
     bool (*run)(struct sight_buffer *facts, struct sight_error *err); // NULL when the library is all it needs
 } checks[] = {
     { "run, Ruby API", NULL, NULL, check_inside },
-    { "record, snapshot, top", "elfutils", "libdw-dev libelf-dev", check_outside },
-    { "native frames, crashes", "elfutils", "libdw-dev libelf-dev", NULL },
-    { "agent", "libbpf", "libbpf-dev clang libdw-dev libelf-dev", sight_doctor_check_bpf },
-    { "push", "libcurl", "libcurl4-openssl-dev", sight_doctor_check_push },
+    { "record, snapshot, top", "elfutils", SIGHT_PACKAGES_ELFUTILS, check_outside },
+    { "native frames, crashes", "elfutils", SIGHT_PACKAGES_ELFUTILS, NULL },
+    { "agent", "libbpf", SIGHT_PACKAGES_LIBBPF, sight_doctor_check_bpf },
+    { "push", "libcurl", SIGHT_PACKAGES_LIBCURL, sight_doctor_check_push },
     { "reading rbspy's files", "jansson", "libjansson-dev", NULL },
 };
 
@@ -190,11 +191,8 @@ static void check_machine(void)
 
 static bool check_process(pid_t pid, struct sight_error *err)
 {
-    if (!sight_diagnose_process) {
-        sight_fail(err, SIGHT_UNSUPPORTED, "this rbsight was built without the library that reads processes");
-        return sight_advise(err,
-                            "Install libdw-dev and libelf-dev (Debian's names), then install rbsight again.");
-    }
+    if (!sight_diagnose_process)
+        return sight_fail_unbuilt(err, "doctor -p", SIGHT_PACKAGES_ELFUTILS);
     struct sight_buffer facts = { 0 };
     bool readable = sight_diagnose_process(pid, &facts, err);
     printf("\n%s", sight_buffer_string(&facts));

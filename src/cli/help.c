@@ -1,5 +1,4 @@
 #include <stdio.h>
-#include <string.h>
 
 #include "cli/manual.h"
 
@@ -8,24 +7,20 @@ static const struct {
     void (*write)(struct sight_buffer *out);
 } documents[] = {
     { "man", sight_manual_roff },
+    { "markdown", sight_manual_markdown },
     { "bash", sight_completion_bash },
     { "zsh", sight_completion_zsh },
 };
 
 static bool write_command(struct sight_buffer *out, const char *name, struct sight_error *err)
 {
-    for (const struct sight_command_row *row = sight_commands; row->name; row++) {
-        if (strcmp(row->name, name) != 0)
-            continue;
-        if (row->command)
-            sight_manual_command(out, row->command);
-        else
-            sight_buffer_printf(out, "`%s` is not in this build. Install %s, then install rbsight again.\n",
-                                name, row->packages);
-        return true;
-    }
-    sight_fail(err, SIGHT_USAGE, "unknown command \"%s\"", name);
-    return sight_advise(err, "`rbsight --help` lists the commands.");
+    const struct sight_command_row *row = sight_command_find(name, err);
+    if (row && row->command)
+        sight_manual_command(out, row->command);
+    else if (row)
+        sight_buffer_printf(out, "`%s` is not in this build. Install %s, then install rbsight again.\n", name,
+                            row->packages);
+    return row != NULL;
 }
 
 static bool write_help(struct sight_buffer *out, const struct sight_arguments *arguments,
@@ -56,11 +51,12 @@ static int run(const struct sight_arguments *arguments, struct sight_error *err)
 
 const struct sight_command sight_command_help = {
     .name = "help",
-    .usage = "[COMMAND | --man | --bash | --zsh]",
+    .usage = "[COMMAND | --man | --markdown | --bash | --zsh]",
     .summary = "Explain a command, or print the man page or a completion script",
     .options =
         (const struct sight_option[]){
             { .name = "man", .help = "Print the man page, as roff" },
+            { .name = "markdown", .help = "Print the same reference, as Markdown" },
             { .name = "bash", .help = "Print the completion script for bash" },
             { .name = "zsh", .help = "Print the completion script for zsh" },
             { 0 },

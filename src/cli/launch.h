@@ -2,27 +2,9 @@
 // are passed on, and rbsight ends as it ended. A process launches one command at most.
 #pragma once
 
-#include <limits.h>
 #include <sys/types.h>
 
-#include "cli/command.h"
-
-// The file that a command of rbsight records to.
-struct sight_output {
-    char name[PATH_MAX]; // as the user would type it
-    char path[PATH_MAX]; // absolute
-    bool created;        // it did not exist before
-};
-
-// Creates or empties the file `name`; when that is NULL, COMMAND-PID.rbsight in the current directory.
-// `command` may be a path.
-bool sight_output_create(struct sight_output *output, const char *name, const char *command, pid_t pid,
-                         struct sight_error *err);
-bool sight_output_is_empty(const struct sight_output *output);
-// Removes the file if it is empty and was not there before.
-void sight_output_discard(const struct sight_output *output);
-// Prints the recording's summary and then the "Saved" line on stderr. With `quiet`, only warnings.
-void sight_output_announce(const struct sight_output *output, bool quiet);
+#include "cli/output.h"
 
 struct sight_child_options {
     char **program;      // ends in NULL
@@ -55,28 +37,3 @@ void sight_child_wait(struct sight_child *child);
 void sight_child_reaped(struct sight_child *child, int wait_status);
 // The exit status of a child that has ended. If a signal killed it, the same signal kills this process here.
 int sight_child_pass_status(const struct sight_child *child);
-
-// Starts `arguments->program` as `rbsight run` does, with whichever of run's options `arguments` has, and
-// returns at once.
-bool sight_run_start(struct sight_child *child, const struct sight_arguments *arguments,
-                     struct sight_error *err);
-// Once the child has ended: announces the recording, or says why there is none.
-void sight_run_finish(const struct sight_child *child, bool quiet);
-
-// Rows for the option table of a command that calls sight_run_start.
-// clang-format off
-#define SIGHT_RUN_OPTIONS                                                                                     \
-    { .name = "out", .letter = 'o', .value = "FILE",                                                          \
-      .help = "Save the recording here (default: COMMAND-PID.rbsight)" },                                     \
-    { .name = "rate", .letter = 'r', .value = "HZ", .help = "Samples a second, up to 10000 (default: 250)" }, \
-    { .name = "quiet", .letter = 'q', .help = "Print no summary" },                                           \
-    { .name = "timeline", .help = "Keep every state change of every thread" },                                \
-    { .name = "alloc", .value = "N", .value_optional = true,                                                  \
-      .help = "Sample allocations; with N, one object in N" },                                                \
-    { .name = "heap", .help = "Track which sampled objects stay alive" },                                     \
-    { .name = "native", .value = "all", .value_optional = true,                                               \
-      .help = "Show C frames among the Ruby frames; with all, the interpreter's too" },                       \
-    { .name = "fibers", .help = "Measure the time that fibers spend suspended" },                             \
-    { .name = "no-signals", .help = "Sample at safepoints, and send the program no signal" },                 \
-    { .name = "crash-report", .value = "DIR", .help = "If the program crashes, write a report in DIR" }
-// clang-format on

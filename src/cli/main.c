@@ -1,66 +1,22 @@
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/text.h"
 #include "base/version.h"
 #include "cli/command.h"
 #include "cli/crash.h"
-
-static void print_line(const char *prefix, const char *text)
-{
-    struct sight_buffer line = { 0 };
-    sight_text_printable(&line, text);
-    fprintf(stderr, "%s%s\n", prefix, line.failed ? "out of memory" : sight_buffer_string(&line));
-    sight_buffer_deinit(&line);
-}
-
-void sight_warn(const char *format, ...)
-{
-    char text[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    print_line("rbsight: ", text);
-}
-
-bool sight_takes_escapes(int fd)
-{
-    const char *terminal = getenv("TERM");
-    return isatty(fd) && !(terminal && strcmp(terminal, "dumb") == 0);
-}
-
-bool sight_wants_color(int fd)
-{
-    const char *no_color = getenv("NO_COLOR");
-    return sight_takes_escapes(fd) && !(no_color && *no_color);
-}
-
-static const struct sight_command *find_command(const char *name, struct sight_error *err)
-{
-    for (const struct sight_command_row *row = sight_commands; row->name; row++) {
-        if (strcmp(row->name, name) != 0)
-            continue;
-        if (!row->command) {
-            sight_fail(err, SIGHT_UNSUPPORTED, "this rbsight was built without the library that `%s` needs",
-                       name);
-            sight_advise(err, "Install %s (Debian's names), then install rbsight again.", row->packages);
-        }
-        return row->command;
-    }
-    sight_fail(err, SIGHT_USAGE, "unknown %s \"%s\"", name[0] == '-' ? "option" : "command", name);
-    sight_advise(err, "`rbsight --help` lists the commands.");
-    return NULL;
-}
+#include "cli/terminal.h"
 
 // NOLINTNEXTLINE(misc-no-recursion): once, for --help
 static int run_command(char *name, char **argv, struct sight_error *err)
 {
-    const struct sight_command *command = find_command(name, err);
-    if (!command)
+    const struct sight_command_row *row = sight_command_find(name, err);
+    if (!row)
         return -1;
+    const struct sight_command *command = row->command;
+    if (!command) {
+        sight_fail_unbuilt(err, row->name, row->packages);
+        return -1;
+    }
     struct sight_arguments arguments;
     int status = -1;
     if (sight_arguments_parse(&arguments, command, argv, err))
@@ -89,8 +45,6 @@ int main(int argc, char **argv)
     }
     if (status >= 0)
         return status;
-    print_line("rbsight: ", err.message);
-    if (err.advice[0])
-        print_line("", err.advice);
+    sight_warn_error(&err);
     return err.code == SIGHT_USAGE ? SIGHT_EXIT_USAGE : SIGHT_EXIT_FAILURE;
 }

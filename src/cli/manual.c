@@ -1,18 +1,37 @@
-// --help and the man page.
+// --help, and what the man page and the Markdown reference share with it.
 #include "cli/manual.h"
 
 #include <string.h>
-
-#include "base/version.h"
 
 enum {
     WIDTH = 80,
     OPTION_COLUMN = 26,
 };
 
-#define EXIT_STATUSES                                                                                    \
-    "rbsight exits 1 when it fails, 2 on wrong usage, and 3 when diff --fail-above is exceeded. With a " \
-    "command to run, it ends as that command ended."
+const struct sight_topic sight_topics[] = {
+    { "Options",
+      "A value follows its option as `--rate 99`, `--rate=99` or `-r99`. An optional value needs the `=`, as "
+      "in `--alloc=100`. `--out` and `--output` are the same. Everything after `--` belongs to the command "
+      "to run.",
+      NULL },
+    { "Exit status", "Once it has started a command, rbsight ends as that command ended. Otherwise:",
+      (const struct sight_term[]){
+          { "0", "Success" },
+          { "1", "rbsight failed. One line on stderr gives the cause, and the next what to do" },
+          { "2", "Wrong usage" },
+          { "3", "`diff --fail-above` was exceeded" },
+          { 0 },
+      } },
+    { "Environment", "The gem has further variables, which docs/ruby-api.md and docs/production.md list.",
+      (const struct sight_term[]){
+          { "NO_COLOR", "Switches colour off. It is used only on a terminal" },
+          { "BROWSER", "Opens the pages of `view` and `serve`, in place of xdg-open" },
+          { "RBSIGHT_PUSH_HEADERS", "Headers for `push` and `agent --push`, as `Name=value,Name=value`" },
+          { "RBSIGHT_BPF_LOG", "Prints libbpf's and the verifier's messages" },
+          { 0 },
+      } },
+    { 0 },
+};
 
 // Appends `text` where the line has reached `indent` columns, and breaks it between words.
 static void wrap(struct sight_buffer *out, const char *text, int indent)
@@ -41,7 +60,7 @@ void sight_manual_option(struct sight_buffer *out, const struct sight_option *op
         sight_buffer_printf(out, option->value_optional ? "[=%s]" : " %s", option->value);
 }
 
-static const char *explain_option(struct sight_buffer *text, const struct sight_option *option)
+const char *sight_manual_explain(struct sight_buffer *text, const struct sight_option *option)
 {
     sight_buffer_text(text, option->help);
     for (size_t i = 0; option->choice && option->choice(i); i++)
@@ -58,7 +77,7 @@ static void list_option(struct sight_buffer *out, const struct sight_option *opt
     bool fits = used + 2 <= OPTION_COLUMN;
     sight_buffer_printf(out, "%s%*s", fits ? "" : "\n", OPTION_COLUMN - (fits ? used : 0), "");
     struct sight_buffer text = { 0 };
-    wrap(out, explain_option(&text, option), OPTION_COLUMN);
+    wrap(out, sight_manual_explain(&text, option), OPTION_COLUMN);
     sight_buffer_deinit(&text);
 }
 
@@ -97,65 +116,4 @@ void sight_manual_overview(struct sight_buffer *out)
     }
     sight_buffer_text(out,
                       "\n`rbsight COMMAND --help` explains one; `rbsight --version` prints the version.\n");
-}
-
-// `text` as lines of their own, in which roff sees no request.
-static void roff_text(struct sight_buffer *out, const char *text)
-{
-    for (const char *at = text; *at; at++) {
-        if ((at == text || at[-1] == '\n') && (*at == '.' || *at == ' '))
-            sight_buffer_text(out, "\\&");
-        const char *escape = *at == '\\' ? "\\e" : *at == '-' ? "\\-" : *at == '\'' ? "\\(aq" : NULL;
-        if (*at == '\n' && at[1] == '\n')
-            escape = "\n.PP";
-        if (escape)
-            sight_buffer_text(out, escape);
-        else
-            sight_buffer_byte(out, (uint8_t)*at);
-    }
-    sight_buffer_byte(out, '\n');
-}
-
-static void roff_item(struct sight_buffer *out, const char *term, const char *text)
-{
-    sight_buffer_text(out, ".TP\n.B\n");
-    roff_text(out, term);
-    roff_text(out, text);
-}
-
-static void roff_command(struct sight_buffer *out, const struct sight_command *command)
-{
-    sight_buffer_printf(out, ".SS %s\n.B rbsight %s\n", command->name, command->name);
-    roff_text(out, command->usage);
-    sight_buffer_text(out, ".PP\n");
-    roff_text(out, command->summary);
-    if (command->description) {
-        sight_buffer_text(out, ".PP\n");
-        roff_text(out, command->description);
-    }
-    SIGHT_EACH_OPTION (option, command) {
-        struct sight_buffer term = { 0 };
-        struct sight_buffer text = { 0 };
-        sight_manual_option(&term, option);
-        roff_item(out, sight_buffer_string(&term), explain_option(&text, option));
-        sight_buffer_deinit(&term);
-        sight_buffer_deinit(&text);
-    }
-    for (const struct sight_example *example = command->examples; example && example->command; example++) {
-        if (example == command->examples)
-            sight_buffer_text(out, ".PP\nExamples:\n");
-        roff_item(out, example->command, example->purpose);
-    }
-}
-
-void sight_manual_roff(struct sight_buffer *out)
-{
-    sight_buffer_text(out, ".TH RBSIGHT 1 \"\" \"rbsight " SIGHT_VERSION "\"\n.nh\n.ad l\n"
-                           ".SH NAME\nrbsight \\- " SIGHT_TAGLINE "\n"
-                           ".SH SYNOPSIS\n.B rbsight\n.I COMMAND\n.RI [ OPTIONS ]\n"
-                           ".SH COMMANDS\n");
-    SIGHT_EACH_COMMAND (row)
-        roff_command(out, row->command);
-    sight_buffer_text(out, ".SH EXIT STATUS\n");
-    roff_text(out, EXIT_STATUSES);
 }

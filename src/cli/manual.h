@@ -17,11 +17,24 @@
         if (option->help)
 // NOLINTEND(bugprone-macro-parentheses)
 
+// What holds for all commands. Both lists end in a row of zeros, and `terms` may be NULL.
+struct sight_term {
+    const char *name, *meaning;
+};
+struct sight_topic {
+    const char *title, *text;
+    const struct sight_term *terms;
+};
+extern const struct sight_topic sight_topics[];
+
 // Such as "-o, --out FILE" or "--alloc[=N]".
 void sight_manual_option(struct sight_buffer *out, const struct sight_option *option);
+// Appends its help and its choices, and returns all of `text`.
+const char *sight_manual_explain(struct sight_buffer *text, const struct sight_option *option);
 
 void sight_manual_overview(struct sight_buffer *out);
 void sight_manual_command(struct sight_buffer *out, const struct sight_command *command);
 void sight_manual_roff(struct sight_buffer *out);
+void sight_manual_markdown(struct sight_buffer *out);
 void sight_completion_bash(struct sight_buffer *out);
 void sight_completion_zsh(struct sight_buffer *out);

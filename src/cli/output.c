@@ -1,4 +1,5 @@
-// The recording of a command that makes one: its name, and what the user is told of it at the end.
+#include "cli/output.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -7,8 +8,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "cli/launch.h"
 #include "cli/reporting.h"
+#include "cli/terminal.h"
 
 #define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.+-"
 
@@ -72,19 +73,6 @@ void sight_output_discard(const struct sight_output *output)
         unlink(output->path);
 }
 
-static bool summarize(const struct sight_output *output, struct sight_buffer *text, struct sight_error *err)
-{
-    struct sight_view_options options = { .color = sight_wants_color(STDERR_FILENO) };
-    struct sight_profile profile = { 0 };
-    struct sight_view view = { 0 };
-    const struct sight_format *summary = sight_format_pick("summary", NULL, err);
-    bool written = summary && sight_load_with_warning(&profile, (char *[]){ (char *)output->path }, 1, err) &&
-                   sight_view_init(&view, &profile, &options, err) && summary->write(&view, text, err);
-    sight_view_deinit(&view);
-    sight_profile_deinit(&profile);
-    return written;
-}
-
 // As one word that can be pasted into a shell.
 static void append_argument(struct sight_buffer *out, const char *name)
 {
@@ -108,8 +96,9 @@ void sight_output_announce(const struct sight_output *output, bool quiet)
         return;
     struct sight_buffer text = { 0 };
     struct sight_error err = { 0 };
+    struct sight_view_options options = { .color = sight_wants_color(STDERR_FILENO) };
     sight_buffer_byte(&text, '\n');
-    if (summarize(output, &text, &err)) {
+    if (sight_render((char *[]){ (char *)output->path }, 1, &options, &sight_format_summary, &text, &err)) {
         sight_buffer_text(&text, "\nSaved ");
         sight_text_printable(&text, output->name);
         sight_buffer_text(&text, ". Explore it: rbsight view ");

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "cli/command.h"
 #include "cli/doctor.h"
+#include "cli/terminal.h"
 #include "profile/spool.h"
 #include "push/http.h"
 #include "push/send.h"
@@ -73,11 +74,6 @@ static bool send_files(const struct sight_arguments *arguments, const struct sig
     return true;
 }
 
-static void log_line(const char *line)
-{
-    sight_warn("%s", line);
-}
-
 static bool watch(const struct sight_arguments *arguments, const char *directory, struct sight_error *err)
 {
     static struct sight_push_tally tally;
@@ -89,7 +85,7 @@ static bool watch(const struct sight_arguments *arguments, const char *directory
                                               directory,
                                               2 * SIGHT_SECOND,
                                               &tally,
-                                              log_line };
+                                              sight_warn_line };
     struct sight_uploader *uploader = readable ? sight_uploader_create(&options, err) : NULL;
     if (!uploader)
         return false;
@@ -135,7 +131,7 @@ const struct sight_command sight_command_push = {
     .usage = "(FILE... | --watch DIR) --to KIND=URL",
     .summary = "Send recordings to Pyroscope or an OpenTelemetry collector",
     .description =
-        "KIND is pyroscope or otlp. A bare otlp takes its URL from the OTEL_EXPORTER_OTLP_* variables. "
+        "KIND is pyroscope or otlp. A bare otlp takes its URL from the `OTEL_EXPORTER_OTLP_*` variables. "
         "Credentials come from RBSIGHT_PUSH_HEADERS, as Name=value,Name=value. TLS is always verified.\n\n"
         "With --watch it runs until interrupted, and sends each finished recording in DIR once, also across "
         "restarts. It removes none.",

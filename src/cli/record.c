@@ -4,16 +4,19 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "cli/interrupts.h"
+#include "cli/launch.h"
 #include "cli/record_export.h"
 #include "cli/record_target.h"
+#include "cli/reporting.h"
 #include "cli/sudo.h"
+#include "cli/terminal.h"
 #include "os/task.h"
 #include "profile/appender.h"
 
 enum {
     FLUSH_INTERVAL_MS = 1000,
     PROGRESS_INTERVAL_MS = 250,
-    EXEC_PATIENCE_MS = 2000, // after an exec, for the new program to turn out to be a Ruby
 };
 
 struct session {
@@ -54,20 +57,15 @@ static void notify(void *context, pid_t pid, const struct sight_error *what)
     if (came_or_went && (session->child.pid || pid != session->pid))
         return;
     clear_progress(session);
-    sight_warn("%s", what->message);
-    if (what->advice[0])
-        sight_warn("%s", what->advice);
+    sight_warn_error(what);
 }
 
-// Without -s, the recording of a process ends when it has become something else than a Ruby.
 static bool is_over(struct session *session, uint64_t now_ns, uint64_t *attached_ns)
 {
     if (session->child.pid)
         return sight_child_poll(&session->child);
-    struct sight_recorder_counts counts = sight_recorder_counts(session->recorder);
-    if (counts.attached || session->options.children)
-        *attached_ns = now_ns;
-    return sight_interrupted() || !counts.followed || now_ns - *attached_ns > EXEC_PATIENCE_MS * SIGHT_MS;
+    return sight_interrupted() ||
+           sight_record_is_over(session->recorder, session->options.children, now_ns, attached_ns);
 }
 
 static bool save(const struct session *session, enum sight_flush flush, struct sight_appender *appender,
@@ -167,11 +165,8 @@ static int record_command(struct session *session, const struct sight_arguments 
     if (!session->quiet && isatty(STDERR_FILENO) && !session->shows_progress)
         sight_warn("recording process %d until it ends", child->pid);
     bool ok = sight_recorder_follow(session->recorder, child->pid, err) && record_and_report(session, err);
-    if (!ok) {
-        sight_warn("%s", err->message);
-        if (err->advice[0])
-            sight_warn("%s", err->advice);
-    }
+    if (!ok)
+        sight_warn_error(err);
     sight_child_wait(child);
     int status = sight_child_pass_status(child);
     return status || ok ? status : SIGHT_EXIT_FAILURE;
@@ -179,8 +174,7 @@ static int record_command(struct session *session, const struct sight_arguments 
 
 static int run(const struct sight_arguments *arguments, struct sight_error *err)
 {
-    struct session session = { .quiet = sight_option_given(arguments, "quiet") ||
-                                        sight_option_given(arguments, "silent") };
+    struct session session = { .quiet = sight_option_given(arguments, "quiet") };
     if (!sight_read_pid(arguments, &session.pid, err) ||
         !sight_read_recorder_options(arguments, &session.options, &session.duration_ns, err) ||
         !sight_export_plan(&session.export, arguments, err))
@@ -196,15 +190,6 @@ static int run(const struct sight_arguments *arguments, struct sight_error *err)
     return status;
 }
 
-static const char *format_choice(size_t index)
-{
-    for (size_t i = 0; sight_formats[i]; i++) {
-        if (i == index)
-            return sight_formats[i]->name;
-    }
-    return NULL;
-}
-
 static const char *engine_choice(size_t index)
 {
     static const char *const names[] = { "poll", "bpf" };
@@ -215,6 +200,7 @@ static const struct sight_option options[] = {
     SIGHT_OPTION_PID,
     { .name = "out",
       .letter = 'o',
+      .alias = "output",
       .value = "FILE",
       .help =
           "Save the recording here (default: COMMAND-PID.rbsight); with a format or its suffix, the report" },
@@ -222,19 +208,22 @@ static const struct sight_option options[] = {
       .letter = 'f',
       .value = "FORMAT",
       .help = "Also write a report",
-      .choice = format_choice },
-    { .name = "metric", .value = "METRIC", .help = "What that report shows", .choice = sight_metric_name },
+      .choice = sight_format_choice },
+    { .name = "metric",
+      .letter = 'm',
+      .value = "METRIC",
+      .help = "What that report shows",
+      .choice = sight_metric_name },
     SIGHT_RECORDER_OPTIONS,
-    { .name = "quiet", .letter = 'q', .help = "Print no progress and no summary" },
+    { .name = "quiet", .letter = 'q', .alias = "silent", .help = "Print no progress and no summary" },
     SIGHT_CAPTURE_OPTIONS,
-    { .name = "engine", .value = "ENGINE", .help = "How to sample", .choice = engine_choice },
+    { .name = "engine", .value = "ENGINE", .help = "How to sample (default: poll)", .choice = engine_choice },
     { .name = "on-cpu", .letter = 'c', .help = "Leave out the time of threads that wait" },
     { .name = "raw-file", .value = "FILE", .help = "Save the recording here, when -o names a report" },
     { .name = "no-drop-root", .letter = 'n', .help = "Under sudo, run the command as root" },
     SIGHT_OPTION_FORCE_VERSION,
     { .name = "flame-min-width", .value = "PERCENT", .help = "Leave narrower boxes out of a flame graph" },
     { .name = "file", .value = "FILE" },
-    { .name = "silent" },
     { 0 },
 };
 
@@ -245,7 +234,7 @@ const struct sight_command sight_command_record = {
     .description =
         "The process needs no gem and is not paused. The recording has CPU and wall time for every "
         "thread. It ends after --duration, at Ctrl-C, or with the process.\n\n"
-        "rbspy's command lines work too, including -f FILE -o FORMAT.",
+        "rbspy's command lines work too, including `-f FILE -o FORMAT`.",
     .options = options,
     .examples =
         (const struct sight_example[]){

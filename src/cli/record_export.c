@@ -7,7 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/reporting.h"
 #include "cli/sudo.h"
+#include "cli/terminal.h"
 
 static bool ends_in(const char *text, const char *suffix)
 {
@@ -129,15 +131,11 @@ bool sight_export_write(const struct sight_export *plan, const struct sight_outp
     name_after(recording, plan->format, derived, sizeof derived);
     const char *file = plan->file ? plan->file : derived;
     bool is_new = strcmp(file, "-") != 0 && access(file, F_OK) != 0;
-    struct sight_profile profile = { 0 };
-    struct sight_view view = { 0 };
     struct sight_buffer contents = { 0 };
-    bool ok = sight_profile_load(&profile, (char *[]){ (char *)recording->path }, 1, err) &&
-              sight_view_init(&view, &profile, &plan->view, err) &&
-              plan->format->write(&view, &contents, err) && sight_file_replace(file, &contents, err);
+    bool ok =
+        sight_render((char *[]){ (char *)recording->path }, 1, &plan->view, plan->format, &contents, err) &&
+        sight_file_replace(file, &contents, err);
     sight_buffer_deinit(&contents);
-    sight_view_deinit(&view);
-    sight_profile_deinit(&profile);
     if (ok && is_new)
         sight_sudo_give_to_caller(file);
     if (ok && !quiet && strcmp(file, "-") != 0)

@@ -1,7 +1,8 @@
 // The files that `record` is asked for: always a recording, and maybe a report made from it.
 #pragma once
 
-#include "cli/launch.h"
+#include "cli/command.h"
+#include "cli/output.h"
 #include "formats/format.h"
 
 struct sight_export {

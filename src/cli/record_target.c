@@ -1,6 +1,5 @@
 #include "cli/record_target.h"
 
-#include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -8,10 +7,8 @@
 
 enum {
     DEFAULT_RATE_HZ = 99,
-    RATE_MAX_HZ = 10000,
+    EXEC_PATIENCE_MS = 2000, // after an exec, for the new program to turn out to be a Ruby
 };
-
-static volatile sig_atomic_t interrupted;
 
 bool sight_read_pid(const struct sight_arguments *arguments, pid_t *pid, struct sight_error *err)
 {
@@ -29,12 +26,11 @@ bool sight_read_pid(const struct sight_arguments *arguments, pid_t *pid, struct 
 bool sight_read_capture_options(const struct sight_arguments *arguments,
                                 struct sight_capture_options *options, struct sight_error *err)
 {
-    const char *frames = sight_option_text(arguments, "native");
     *options = (struct sight_capture_options){ .pause = sight_option_given(arguments, "pause"),
                                                .native = sight_option_given(arguments, "native"),
-                                               .all_frames = frames != NULL };
-    if (frames && strcmp(frames, "all") != 0)
-        return sight_fail(err, SIGHT_USAGE, "--native takes no value or \"all\", not \"%s\"", frames);
+                                               .all_frames = sight_option_text(arguments, "native") != NULL };
+    if (!sight_option_word(arguments, "native", "all", err))
+        return false;
     if (sight_option_given(arguments, "nonblocking") && (options->pause || options->native))
         return sight_fail(err, SIGHT_USAGE, "--%s pauses the process, which --nonblocking forbids",
                           options->pause ? "pause" : "native");
@@ -49,10 +45,7 @@ static bool pick_engine(const char *name, const struct sight_engine **engine, st
     if (strcmp(name, "bpf") != 0)
         return sight_fail(err, SIGHT_USAGE, "--engine takes poll or bpf, not \"%s\"", name);
     *engine = &sight_engine_bpf;
-    if (*engine)
-        return true;
-    sight_fail(err, SIGHT_UNSUPPORTED, "this rbsight was built without the library that --engine bpf needs");
-    return sight_advise(err, "Install libbpf-dev and clang (Debian's names), then install rbsight again.");
+    return *engine || sight_fail_unbuilt(err, "--engine bpf", SIGHT_PACKAGES_LIBBPF);
 }
 
 bool sight_read_recorder_options(const struct sight_arguments *arguments,
@@ -65,7 +58,7 @@ bool sight_read_recorder_options(const struct sight_arguments *arguments,
         (struct sight_recorder_options){ .sampling.on_cpu = sight_option_given(arguments, "on-cpu"),
                                          .forced_version = sight_option_text(arguments, "force-version"),
                                          .children = sight_option_given(arguments, "subprocesses") };
-    if (!sight_option_integer(arguments, "rate", 1, RATE_MAX_HZ, &rate_hz, err) ||
+    if (!sight_option_integer(arguments, "rate", 1, SIGHT_RATE_MAX_HZ, &rate_hz, err) ||
         !sight_option_number(arguments, "duration", 0.001, 1e9, &seconds, err) ||
         !sight_read_capture_options(arguments, &options->sampling.capture, err))
         return false;
@@ -107,25 +100,11 @@ struct sight_recorder *sight_record_process(const struct sight_recorder_options 
     return NULL;
 }
 
-// Context: signal.
-static void note_interrupt(int number)
+bool sight_record_is_over(struct sight_recorder *recorder, bool children, uint64_t now_ns,
+                          uint64_t *attached_ns)
 {
-    interrupted = number;
-}
-
-void sight_catch_interrupts(void)
-{
-    struct sigaction action = { .sa_handler = note_interrupt, .sa_flags = SA_RESTART };
-    struct sigaction on_hangup;
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    // Under nohup, the recording is meant to outlive the terminal.
-    if (sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN)
-        sigaction(SIGHUP, &action, NULL);
-    (void)signal(SIGPIPE, SIG_IGN);
-}
-
-bool sight_interrupted(void)
-{
-    return interrupted;
+    struct sight_recorder_counts counts = sight_recorder_counts(recorder);
+    if (counts.attached || children)
+        *attached_ns = now_ns;
+    return !counts.followed || now_ns - *attached_ns > EXEC_PATIENCE_MS * SIGHT_MS;
 }

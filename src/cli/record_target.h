@@ -31,9 +31,9 @@ bool sight_read_recorder_options(const struct sight_arguments *arguments,
 // Starts a recorder on a running process, which must be a readable Ruby unless its children are followed.
 struct sight_recorder *sight_record_process(const struct sight_recorder_options *options, pid_t pid,
                                             struct sight_error *err);
+// Whether that process has ended or, unless `children` are followed, has become something else than a Ruby.
+// `attached_ns` is the caller's memory of when it last was one.
+bool sight_record_is_over(struct sight_recorder *recorder, bool children, uint64_t now_ns,
+                          uint64_t *attached_ns);
 // Lets a recorder keep a file open for each thread.
 void sight_raise_file_limit(void);
-
-// From now on SIGINT, SIGTERM and SIGHUP only set what sight_interrupted returns.
-void sight_catch_interrupts(void);
-bool sight_interrupted(void);

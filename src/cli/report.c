@@ -1,21 +1,11 @@
 #include <string.h>
 
-#include "analysis/notes.h"
 #include "cli/reporting.h"
-
-static const char *format_name(size_t index)
-{
-    for (size_t i = 0; sight_formats[i]; i++) {
-        if (i == index)
-            return sight_formats[i]->name;
-    }
-    return NULL;
-}
 
 static const struct sight_option options[] = {
     { "format", 'f', "FORMAT", "The format (default: by the suffix of -o, or else summary)",
-      .choice = format_name },
-    { "output", 'o', "FILE", .help = "Write to this file instead of stdout" },
+      .choice = sight_format_choice },
+    { "output", 'o', "FILE", .alias = "out", .help = "Write to this file instead of stdout" },
     SIGHT_METRIC_OPTION,
     { "lines", .help = "Tell frames apart by their lines" },
     { "method", 0, "NAME",
@@ -35,33 +25,13 @@ static const struct sight_example examples[] = {
     { 0 },
 };
 
-// The summaries say this themselves.
-static void warn_if_empty(const struct sight_view *view, const struct sight_format *format)
-{
-    if (strncmp(format->name, "summary", strlen("summary")) == 0 || strcmp(format->name, "json") == 0 ||
-        sight_view_next_value(view, view->options.metric, &(struct sight_slice){ 0 }))
-        return;
-    struct sight_buffer why = { 0 };
-    sight_explain_emptiness(view, &why);
-    const char *text = sight_buffer_string(&why);
-    sight_warn("%.*s", (int)strcspn(text, "\n"), text);
-    sight_buffer_deinit(&why);
-}
-
 static bool report(char *const *paths, size_t count, const struct sight_view_options *view_options,
                    const struct sight_format *format, const char *output, struct sight_error *err)
 {
-    struct sight_profile profile = { 0 };
-    struct sight_view view = { 0 };
     struct sight_buffer out = { 0 };
-    bool done = sight_load_with_warning(&profile, paths, count, err) &&
-                sight_view_init(&view, &profile, view_options, err) && format->write(&view, &out, err) &&
+    bool done = sight_render(paths, count, view_options, format, &out, err) &&
                 sight_file_replace(output ? output : "-", &out, err);
-    if (done)
-        warn_if_empty(&view, format);
     sight_buffer_deinit(&out);
-    sight_view_deinit(&view);
-    sight_profile_deinit(&profile);
     return done;
 }
 
@@ -104,7 +74,7 @@ static int run(const struct sight_arguments *arguments, struct sight_error *err)
 
 const struct sight_command sight_command_report = {
     .name = "report",
-    .usage = "FILE... [OPTION]...",
+    .usage = "FILE... [OPTIONS]",
     .summary = "Summarize recordings, or convert them to another format",
     .description = "Reads rbsight's recordings, pprof and collapsed files, and rbspy's raw files. Several "
                    "files are merged into one report.\n\n"

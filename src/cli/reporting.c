@@ -4,7 +4,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "analysis/notes.h"
 #include "base/clock.h"
+#include "cli/terminal.h"
 
 static const double MOST_SECONDS = 1e9;
 
@@ -118,4 +120,41 @@ bool sight_load_with_warning(struct sight_profile *profile, char *const *paths, 
                    count == 1 ? paths[0] : "the input",
                    sight_amount_count((double)profile->damaged_bytes).text);
     return true;
+}
+
+// The summaries say this themselves, and the page has every metric.
+static void warn_if_empty(const struct sight_view *view, const struct sight_format *format)
+{
+    if (format == &sight_format_summary || format == &sight_format_summary_by_line ||
+        format == &sight_format_json || format == &sight_format_html ||
+        sight_view_next_value(view, view->options.metric, &(struct sight_slice){ 0 }))
+        return;
+    struct sight_buffer why = { 0 };
+    sight_explain_emptiness(view, &why);
+    const char *text = sight_buffer_string(&why);
+    sight_warn("%.*s", (int)strcspn(text, "\n"), text);
+    sight_buffer_deinit(&why);
+}
+
+bool sight_render(char *const *paths, size_t count, const struct sight_view_options *options,
+                  const struct sight_format *format, struct sight_buffer *out, struct sight_error *err)
+{
+    struct sight_profile profile = { 0 };
+    struct sight_view view = { 0 };
+    bool done = sight_load_with_warning(&profile, paths, count, err) &&
+                sight_view_init(&view, &profile, options, err) && format->write(&view, out, err);
+    if (done)
+        warn_if_empty(&view, format);
+    sight_view_deinit(&view);
+    sight_profile_deinit(&profile);
+    return done;
+}
+
+const char *sight_format_choice(size_t index)
+{
+    for (size_t i = 0; sight_formats[i]; i++) {
+        if (i == index)
+            return sight_formats[i]->name;
+    }
+    return NULL;
 }

@@ -28,4 +28,9 @@ bool sight_check_output(const char *output, char *const *inputs, size_t count, s
 // As sight_profile_load, with a warning on damage.
 bool sight_load_with_warning(struct sight_profile *profile, char *const *paths, size_t count,
                              struct sight_error *err);
+// Loads the files and appends their report to `out`, with a warning if that comes out empty.
+bool sight_render(char *const *paths, size_t count, const struct sight_view_options *options,
+                  const struct sight_format *format, struct sight_buffer *out, struct sight_error *err);
 bool sight_is_terminal(const char *output);
+// For an option's `choice`.
+const char *sight_format_choice(size_t index);

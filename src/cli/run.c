@@ -1,3 +1,5 @@
+#include "cli/run.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -5,12 +7,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/launch.h"
 #include "cli/library.h"
+#include "cli/terminal.h"
 
 enum {
-    RATE_MAX = 10000,
-    ALLOC_INTERVAL_MAX = 1000000000,
+    ALLOC_INTERVAL_MAX = 1000000000
 };
 
 // How the options reach rbsight/auto.
@@ -76,11 +77,9 @@ static bool plan_crash_reports(struct plan *plan, struct sight_error *err)
 
 static bool check_values(const struct sight_arguments *arguments, struct sight_error *err)
 {
-    const char *native = sight_option_text(arguments, "native");
-    if (native && strcmp(native, "all") != 0)
-        return sight_fail(err, SIGHT_USAGE, "--native takes no value or \"all\", not \"%s\"", native);
     uint64_t number;
-    return sight_option_integer(arguments, "rate", 1, RATE_MAX, &number, err) &&
+    return sight_option_word(arguments, "native", "all", err) &&
+           sight_option_integer(arguments, "rate", 1, SIGHT_RATE_MAX_HZ, &number, err) &&
            sight_option_integer(arguments, "alloc", 1, ALLOC_INTERVAL_MAX, &number, err);
 }
 
@@ -143,8 +142,7 @@ const struct sight_command sight_command_run = {
             { "rbsight run -- ruby app.rb", "Profile a script" },
             { "rbsight run -o puma.rbsight -- bundle exec puma",
               "Profile a server and its workers until Ctrl-C" },
-            { "rbsight run --alloc --heap -- bin/rails runner Import.call",
-              "See what allocates, and what stays" },
+            { "rbsight run --alloc --heap -- ruby app.rb", "See what allocates, and what stays" },
             { 0 },
         },
     .launch = SIGHT_LAUNCHES_FIRST_OPERAND,

@@ -6,8 +6,9 @@
 
 #include "base/text.h"
 #include "cli/browser.h"
-#include "cli/launch.h"
+#include "cli/run.h"
 #include "cli/server.h"
+#include "cli/terminal.h"
 #include "formats/format.h"
 #include "formats/html.h"
 
@@ -241,13 +242,12 @@ const struct sight_command sight_command_serve = {
     .name = "serve",
     .usage = "[OPTIONS] (FILE... | -- COMMAND...)",
     .summary = "Serve the viewer on this machine, live while a command runs",
-    .description = "Serves the page of `rbsight view` on 127.0.0.1, under an address with a random token, "
-                   "with links that "
-                   "open the profile in the Firefox Profiler and in Perfetto. The page follows a recording "
-                   "that grows.\n\n"
-                   "A command is profiled as by `rbsight run`, with the same options. Once it has ended, the "
-                   "page is served "
-                   "until Ctrl-C, and rbsight then ends as the command did.",
+    .description =
+        "Serves the page of `rbsight view` on 127.0.0.1, under an address with a random token, with links "
+        "that open the profile in the Firefox Profiler and in Perfetto. The page follows a recording "
+        "that grows.\n\n"
+        "A command is profiled as by `rbsight run`, with the same options. Once it has ended, the page is "
+        "served until Ctrl-C, and rbsight then ends as the command did.",
     .options =
         (const struct sight_option[]){
             { .name = "port",

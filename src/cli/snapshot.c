@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "cli/record_target.h"
+#include "cli/terminal.h"
 #include "formats/format.h"
 #include "formats/snapshot.h"
 #include "poll/snapshot.h"
@@ -79,7 +80,7 @@ const struct sight_command sight_command_snapshot = {
             { .name = "format",
               .letter = 'f',
               .value = "FORMAT",
-              .help = "What to print",
+              .help = "What to print (default: text)",
               .choice = format_choice },
             { .name = "on-cpu", .letter = 'c', .help = "Leave out the threads that wait" },
             SIGHT_CAPTURE_OPTIONS,

@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "cli/interrupts.h"
 #include "cli/record_target.h"
+#include "cli/terminal.h"
 #include "formats/dashboard.h"
 #include "formats/format.h"
 #include "profile/reader.h"
@@ -15,7 +17,6 @@ enum {
     REFRESH_MS = 1000,
     REFRESHES_SHOWN = 5,
     DEFAULT_ROWS = 40,
-    EXEC_PATIENCE_MS = 2000,
 };
 
 // The other screen, no cursor, and long lines cut at the edge.
@@ -136,9 +137,7 @@ static bool watch(struct top *top, uint64_t duration_ns, bool children, struct s
         if (!sight_recorder_step(top->recorder, SIGHT_MIN(refresh_ns, end_ns), err) || !read_key(top, err))
             return false;
         now_ns = sight_now_ns();
-        struct sight_recorder_counts counts = sight_recorder_counts(top->recorder);
-        attached_ns = counts.attached || children ? now_ns : attached_ns;
-        top->quit |= !counts.followed || now_ns - attached_ns > EXEC_PATIENCE_MS * SIGHT_MS;
+        top->quit |= sight_record_is_over(top->recorder, children, now_ns, &attached_ns);
         if (now_ns >= SIGHT_MIN(refresh_ns, end_ns) || top->quit) {
             if (!refresh(top, err))
                 return false;

@@ -7,21 +7,7 @@
 #include "base/text.h"
 #include "cli/browser.h"
 #include "cli/reporting.h"
-
-static bool render(const struct sight_arguments *arguments, struct sight_buffer *page,
-                   struct sight_error *err)
-{
-    struct sight_profile profile;
-    struct sight_view view = { 0 };
-    const struct sight_format *html = sight_format_pick("html", NULL, err);
-    bool rendered =
-        sight_load_with_warning(&profile, arguments->operands.items, arguments->operands.count, err) &&
-        sight_view_init(&view, &profile, &(struct sight_view_options){ 0 }, err) &&
-        html->write(&view, page, err);
-    sight_view_deinit(&view);
-    sight_profile_deinit(&profile);
-    return rendered;
-}
+#include "cli/terminal.h"
 
 static bool check_operands(const struct sight_arguments *arguments, const char *out, struct sight_error *err)
 {
@@ -73,7 +59,9 @@ static int view(const struct sight_arguments *arguments, struct sight_error *err
     const char *out = sight_option_text(arguments, "out");
     struct sight_buffer page = { 0 };
     char path[PATH_MAX];
-    bool saved = check_operands(arguments, out, err) && render(arguments, &page, err) &&
+    bool saved = check_operands(arguments, out, err) &&
+                 sight_render(arguments->operands.items, arguments->operands.count,
+                              &(struct sight_view_options){ 0 }, &sight_format_html, &page, err) &&
                  (out ? sight_file_replace(out, &page, err)
                       : save_unnamed(arguments->operands.items[0], &page, path, err));
     sight_buffer_deinit(&page);
@@ -95,6 +83,7 @@ const struct sight_command sight_command_view = {
         (const struct sight_option[]){
             { .name = "out",
               .letter = 'o',
+              .alias = "output",
               .value = "FILE",
               .help = "Save the page here (default: FILE.html)" },
             { .name = "no-open", .help = "Start no browser" },

@@ -21,6 +21,14 @@ class HelpTest < RbsightTest
     end
   end
 
+  def test_out_and_output_are_one_option
+    recording = File.join(ROOT, "test/recordings/run.rbsight")
+    %w[--out --output].product([%w[report], %w[view --no-open]]).each do |option, command|
+      rbsight!(*command, recording, option, "#{command.first}#{option}")
+      assert File.size?(path("#{command.first}#{option}"))
+    end
+  end
+
   def test_an_unknown_topic_is_wrong_usage
     result = rbsight("help", "nonsense")
     assert_equal [2, ""], [result.status.exitstatus, result.out]
@@ -39,7 +47,7 @@ class HelpTest < RbsightTest
     {
       %w[ru] => %w[run], %w[run --ti] => %w[--timeline], %w[help doc] => %w[doctor], %w[report so] => %w[some.rbsight],
       %w[report -f coll] => %w[collapsed], %w[report --metric = gvl-c] => %w[gvl-caused], %w[run -- ruby --ti] => [],
-      %w[run --rate so] => [], %w[run -- mapfil] => %w[mapfile]
+      %w[run --rate so] => [], %w[run --alloc = so] => [], %w[run -- mapfil] => %w[mapfile]
     }.each do |words, expected|
       script = 'source <("$0" help --bash); COMP_WORDS=(rbsight "$@"); COMP_CWORD=$#; _rbsight; echo "${COMPREPLY[@]}"'
       assert_equal expected, capture!("bash", "-c", script, RBSIGHT, *words).out.split, words.join(" ")
