@@ -7,7 +7,7 @@ require_relative "../torture/trial"
 class TortureTest < RbsightTest
   def test_random_mixes_run_as_they_do_unprofiled
     ruby = Torture::Ruby.at(RUBY)
-    trials = (1..10).map { Torture::Trial.new(Torture::Mix.new(_1, ruby, rough: false), timeout: 120) }
+    trials = (1..10).map { Torture::Trial.new(Torture::Mix.new(_1, ruby, rough: false), timeout: 30) }
     trials.each { |trial| refute_equal :ours, trial.verdict, -> { trial.to_s } }
     assert_includes trials.map(&:verdict), :passed
   end

@@ -4,11 +4,12 @@ module Torture
   # What a seed stands for on one Ruby: a command, how to profile it, and what it must print.
   class Mix
     PROGRAM = File.join(__dir__, "program.rb")
-    STEPS = %w[threads queues locks kills timeouts pipes without_gvl fibers forks daemons spawns failed_execs evals bindings
-      deep_stacks exceptions collections finalizers signals labels sessions sessions].freeze
+    STEPS = %w[threads queues locks kills timeouts pipes without_gvl fibers scheduled_fibers forks daemons spawns execs failed_execs
+      evals bindings deep_stacks exceptions collections finalizers signals labels sessions sessions requests].freeze
     # Beside other threads, these sometimes crash or hang Ruby itself.
-    ROUGH_STEPS = %w[ractors ractors compactions compactions overflows heap_dumps tracing].freeze
-    FEATURES = %w[--timeline --alloc=16 --heap --native --fibers --crash-report=crashes].freeze
+    ROUGH_STEPS = %w[ractors busy_ractors compactions compactions continuations overflows heap_dumps tracing].freeze
+    FEATURES = [%w[--timeline], %w[--alloc --alloc=1 --alloc=16], %w[--heap], %w[--native --native=all], %w[--fibers],
+      %w[--crash-report=crashes]].freeze
     ENDINGS = %w[exit exit! exec at_exit].freeze
     EXIT_STATUS = 7
 
@@ -21,12 +22,13 @@ module Torture
       steps = rough ? STEPS + ROUGH_STEPS : STEPS
       @lanes = Array.new(random.rand(1..4)) { Array.new(random.rand(1..3)) { [steps.sample(random:), random.rand(8..48)] } }
       # A heap dump beside a Ractor hangs Ruby so often that the mix would show nothing.
-      @lanes.flatten(1).each { _1[0] = "collections" if _1[0] == "heap_dumps" } if @lanes.flatten.include?("ractors")
+      @lanes.flatten(1).each { _1[0] = "collections" if _1[0] == "heap_dumps" } if @lanes.flatten.grep(/ractors/).any?
       @ending = ENDINGS.sample(random:)
       @jit = [nil, *ruby.jits].then { _1[random.rand(6) % _1.size] }
       @env = %w[RUBY_MN_THREADS TORTURE_AUTO_COMPACT].to_h { [_1, ("1" if random.rand(5).zero? && rough)] }
       # --native holds the rate down to the kernel's tick, so not every mix can have everything.
-      @options = ["--rate=10000", *(random.rand(2).zero? ? FEATURES : FEATURES.select { random.rand(2).zero? })]
+      features = random.rand(2).zero? ? FEATURES : FEATURES.select { random.rand(2).zero? }
+      @options = ["--rate=10000", *features.map { _1.sample(random:) }]
       @options << "--no-signals" if random.rand(6).zero?
     end
 

@@ -4,12 +4,20 @@ require "objspace"
 require "rbconfig"
 require "timeout"
 require "zlib"
+require_relative "scheduler"
+
+# It warns that it is obsolete.
+verbose, $VERBOSE = $VERBOSE, nil
+require "continuation"
+$VERBOSE = verbose
 
 # Each step adds up the numbers from 1 to `count` in a roundabout way of its own, so a wrong sum shows that
 # something has changed the program. Any of them may run beside any other.
 module Steps
   PROFILED = defined?(Rbsight)
   FEATURES = %i[timeline alloc heap native fibers].freeze
+  PRODUCTION = Mutex.new
+  TAKING = Mutex.new
   SIGNALLING = Mutex.new
   SIGNALLED = Queue.new
 
@@ -57,14 +65,29 @@ module Steps
 
     def without_gvl(count) = sum(count) { Zlib.inflate(Zlib.deflate(Random.new(_1).bytes(_1 * 2000))).size / 2000 }
 
-    def ractors(count)
-      (1..count).each_slice(16).map { Ractor.new(_1) { |numbers| numbers.sum { |number| Steps.churn(number) } } }
-        .sum { _1.respond_to?(:value) ? _1.value : _1.take }
+    def ractors(count) = in_ractors(count) { |numbers| numbers.sum { Steps.churn(_1) } }
+
+    def busy_ractors(count)
+      in_ractors(count) { |numbers| numbers.map { |number| Thread.new { Fiber.new { Steps.churn(number) }.resume } }.sum(&:value) }
     end
 
     def fibers(count)
       (1..count).map { |number| Fiber.new { labelled(number) { 20.times { Fiber.yield(churn(number, 20)) } } } }
         .then { |fibers| Array.new(10) { fibers.sum(&:resume) }.last }
+    end
+
+    def scheduled_fibers(count)
+      total = 0
+      Thread.new do
+        Fiber.set_scheduler(Scheduler.new)
+        (1..count).each { |number| Fiber.schedule { labelled(number) { 3.times { sleep 0.0002 }.then { churn(number) }.then { total += _1 } } } }
+      end.join
+      total
+    end
+
+    # A continuation writes an older stack over the thread's own.
+    def continuations(count)
+      sum(count) { |number| Array.new(10) { descend(40) { callcc { |way_back| descend(40) { way_back.call(churn(number, 20)) } } } }.last }
     end
 
     def forks(count)
@@ -87,6 +110,14 @@ module Steps
     end
 
     def spawns(count) = Integer(IO.popen([RbConfig.ruby, "--disable-gems", "-e", "p (1..#{count}).sum"], &:read))
+
+    # The new program is a Ruby too, so it is profiled under the same pid.
+    def execs(count)
+      IO.pipe do |reader, writer|
+        reap(fork { exec(RbConfig.ruby, "--disable-gems", "-e", "p #{threads(count)}", out: writer) })
+        Integer(reader.gets)
+      end
+    end
 
     def failed_execs(count)
       sum(count) do |number|
@@ -140,6 +171,20 @@ module Steps
 
     def sessions(count) = (1..count).each_slice(8).sum { |numbers| in_session(numbers.first + count) { numbers.sum { churn(_1) } } }
 
+    # Continuous mode, which is paused and resumed, and requests that are all slow enough to keep.
+    def requests(count)
+      PRODUCTION.synchronize do
+        next sum(count) { churn(_1) } unless PROFILED
+
+        continuous = Rbsight.continuous(dir: "periods", period: 1, rate: 10_000)
+        slow = Rbsight.keep_slow(over: 0, per_minute: 3, rate: 10_000)
+        sum(count) do |number|
+          continuous.pause.resume if number % 16 == 0
+          Rbsight.request(endpoint: "number #{number}") { churn(number) }
+        end.tap { [slow, continuous].each(&:stop) }
+      end
+    end
+
     # Returns `number`, after some work that allocates.
     def churn(number, rounds = 300) = Array.new(rounds) { "#{number} #{_1}" }.map(&:to_i).max
 
@@ -159,6 +204,12 @@ module Steps
     def sum(count, &) = (1..count).sum(&)
 
     def descend(depth, &) = depth.zero? ? yield : descend(depth - 1, &)
+
+    # Before Ruby 4.0, two threads that wait for Ractors at once hang.
+    def in_ractors(count, &work)
+      ractors = (1..count).each_slice(16).map { Ractor.new(_1, &work) }
+      ractors.sum { |ractor| ractor.respond_to?(:value) ? ractor.value : TAKING.synchronize { ractor.take } }
+    end
 
     def labelled(number, &) = PROFILED ? Rbsight.label(number: number, &) : yield
 

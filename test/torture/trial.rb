@@ -1,10 +1,12 @@
 # frozen_string_literal: true
 
-require "json"
+require "fileutils"
 require "open3"
 require "shellwords"
 require "tmpdir"
 require_relative "mix"
+require_relative "processes"
+require_relative "recordings"
 
 module Torture
   ROOT = File.expand_path("../..", __dir__)
@@ -22,11 +24,11 @@ module Torture
 
   # Runs one mix under the profiler, and if it fails, finds out whose fault that is.
   class Trial
-    Failure = Struct.new(:what, :details)
+    Failure = Struct.new(:what, :details, :of_recording)
 
     attr_reader :mix, :failure
 
-    def initialize(mix, replays: 10, timeout: 30)
+    def initialize(mix, replays: 10, timeout: 10)
       @mix = mix
       @replays = replays
       @timeout = timeout
@@ -39,13 +41,14 @@ module Torture
 
     def to_s
       words = [*mix.env.compact.map { _1.join("=") }, profiled_command.shelljoin.gsub("\\=", "=")]
-      "Ruby #{mix.ruby.version}, seed #{mix.seed}: #{failure.what} (#{verdict})\n#{words.join(" ")}\n#{failure.details}"
+      unprofiled = ("Unprofiled, it #{@unprofiled.what}\n#{@unprofiled.details}" if @unprofiled)
+      "Ruby #{mix.ruby.version}, seed #{mix.seed}: #{failure.what} (#{verdict})\n#{words.join(" ")}\n#{failure.details}\n#{unprofiled}"
     end
 
     private
 
     def replay
-      return :ruby if @replays.times.any? { attempt(profiled: false) }
+      return :ruby if !failure.of_recording && @replays.times.any? { @unprofiled = attempt(profiled: false) }
 
       (@replays.times.any? { attempt(profiled: true) }) ? :ours : :unrepeated
     end
@@ -54,15 +57,25 @@ module Torture
 
     def attempt(profiled:)
       Dir.mktmpdir("rbsight-torture") do |dir|
-        check_program(profiled ? profiled_command : mix.command, dir) || (check_recording(dir) if profiled)
+        found = check_program(profiled ? profiled_command : mix.command, dir) || (check_recordings(dir) if profiled)
+        keep(dir) if found && !failure
+        found
       end
+    end
+
+    def keep(dir)
+      kept = File.join(ROOT, "build/torture/#{mix.ruby.version}-#{mix.seed}")
+      FileUtils.rm_rf(kept)
+      FileUtils.mkdir_p(kept)
+      FileUtils.cp_r("#{dir}/.", kept)
     end
 
     # Its pipes stay open until its daemons have ended too.
     def check_program(command, dir)
+      processes = Processes.new(dir)
       Open3.popen3(CLEAN_ENV.merge(mix.env), *command, chdir: dir, pgroup: true, rlimit_core: 0) do |_, *pipes, waiter|
         readers = pipes.map { |pipe| Thread.new { pipe.read.scrub }.tap { _1.report_on_exception = false } }
-        next Failure.new("hung", processes_in(dir).map { backtraces(_1) }.join) unless [waiter, *readers].all? { _1.join(@timeout) }
+        next Failure.new("hung", processes.backtraces) if processes.hang?(@timeout) { [waiter, *readers].all? { _1.join(0.25) } }
 
         out, err = readers.map(&:value)
         if waiter.value.exitstatus != Mix::EXIT_STATUS then Failure.new("ended with #{waiter.value}", err)
@@ -70,32 +83,13 @@ module Torture
         elsif !err.empty? then Failure.new("wrote to stderr", err)
         end
       ensure
-        processes_in(dir).each { kill(_1) }
+        processes.kill
       end
     end
 
-    # A daemon leaves the process group, but not the directory, which only this attempt uses.
-    def processes_in(dir) = Dir["/proc/[0-9]*/cwd"].select { File.identical?(_1, dir) }.map { Integer(_1[/\d+/]) }
-
-    def kill(pid)
-      Process.kill("KILL", pid)
-    rescue Errno::ESRCH
-      nil
-    end
-
-    def backtraces(pid)
-      text, = Open3.capture2e("gdb", "-q", "-batch", "-p", pid.to_s, "-ex", "thread apply all bt 16")
-      "Process #{pid}\n#{text.scrub.lines.grep(/\A(#|Thread)/).join}"
-    rescue Errno::ENOENT
-      "Process #{pid}: install gdb to see its backtraces\n"
-    end
-
-    def check_recording(dir)
-      out, err, status = Open3.capture3(RBSIGHT, "report", "mix.rbsight", "-f", "json", chdir: dir)
-      return Failure.new("left a bad recording", "#{status}\n#{err}") unless status.success? && err.empty?
-
-      wrong = JSON.parse(out)["threads"].reject { (_1["states"].values.sum - _1["seconds"]).abs <= _1["seconds"] * 0.05 + 0.05 }
-      Failure.new("has states that do not add up to a thread's life", wrong.first(5).join("\n")) if wrong.any?
+    def check_recordings(dir)
+      what, details = Recordings.new(dir).fault
+      Failure.new(what, details, true) if what
     end
   end
 end
