@@ -18,7 +18,7 @@ module Torture
         before = now
         return false if yield
 
-        blocked += [now - before, 1].min unless runnable?
+        blocked += [now - before, 2].min unless runnable?
         return true if blocked > seconds || pids.any? { cpu_seconds(_1) > seconds }
       end
     end

@@ -75,7 +75,7 @@ module Torture
       processes = Processes.new(dir)
       Open3.popen3(CLEAN_ENV.merge(mix.env), *command, chdir: dir, pgroup: true, rlimit_core: 0) do |_, *pipes, waiter|
         readers = pipes.map { |pipe| Thread.new { pipe.read.scrub }.tap { _1.report_on_exception = false } }
-        next Failure.new("hung", processes.backtraces) if processes.hang?(@timeout) { [waiter, *readers].all? { _1.join(0.25) } }
+        next Failure.new("hung", processes.backtraces) if processes.hang?(@timeout) { [waiter, *readers].all? { _1.join(1) } }
 
         out, err = readers.map(&:value)
         if waiter.value.exitstatus != Mix::EXIT_STATUS then Failure.new("ended with #{waiter.value}", err)
