@@ -40,10 +40,12 @@ CORE_OBJECTS = $(call objects,$(filter-out src/cli/%,$(SOURCES)))
 # Rows of the tables are weak references, which pull nothing out of an archive: hence a list of objects.
 GEM_OBJECTS = $(filter-out $(BUILD)/src/bpf/% $(BUILD)/src/poll/%,$(CORE_OBJECTS))
 
-.PHONY: all fuzzers extension c-tests test-programs check-signal-code tidy static clean FORCE
+.PHONY: all objects fuzzers extension c-tests test-programs tidy static clean FORCE
+.PHONY: check-signal-code check-races check-clang check-musl
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/rbsight
+objects: $(CLI_OBJECTS) $(CORE_OBJECTS)
 
 $(BUILD)/rbsight: $(CLI_OBJECTS) $(CORE_OBJECTS)
 	$(LINK) -o $@ $^ $(LIBS)
@@ -68,7 +70,8 @@ $(BUILD)/generated/formats/%.inc: src/formats/%
 	@$(EMBED)
 $(BUILD)/src/formats/flamegraph.o: $(patsubst src/%,$(BUILD)/generated/%.inc,$(wildcard src/formats/*.js src/formats/*.css))
 
-MACHINE = $(shell $(CC) -dumpmachine)
+# Debian's name for the machine. clang and other compilers put a vendor in theirs.
+MACHINE = $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))-linux-gnu
 $(BUILD)/%.bpf.o: %.bpf.c
 	@mkdir -p $(@D)
 	$(BPF_CC) -target bpf -O2 -g -Wall -D__TARGET_ARCH_$(if $(filter aarch64%,$(MACHINE)),arm64,x86) \
@@ -123,10 +126,40 @@ $(PROGRAMS): %: %.o $(CORE_OBJECTS)
 
 FUZZERS = $(patsubst %.c,%,$(wildcard test/fuzz/*.c))
 fuzzers:
-	$(MAKE) BUILD=$(BUILD)/fuzz CC=clang WITHOUT="elfutils libcurl" $(FUZZERS:%=$(BUILD)/fuzz/%) \
+	$(MAKE) BUILD=$(BUILD)/fuzz CC=clang WITHOUT=libbpf $(FUZZERS:%=$(BUILD)/fuzz/%) \
 		CFLAGS='-O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
 $(FUZZERS:%=$(BUILD)/%): %: %.o $(CORE_OBJECTS)
 	$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBS)
+$(BUILD)/test/fuzz/texts: $(BUILD)/ext/rbsight/sql.o
+
+# ThreadSanitizer of gcc 12 and clang 14 cannot start where addresses are more random than it expects.
+check-races:
+	@mkdir -p $(BUILD)
+	$(CC) $(LANGUAGE) $(WARNINGS) -O1 -g -fsanitize=thread -o $(BUILD)/races test/c/ring_test.c src/base/ring.signal.c
+	TSAN_OPTIONS=halt_on_error=1 setarch --addr-no-randomize $(BUILD)/races
+
+# Another compiler and another C library: no warning, and the same report as this build's.
+STRICT = WERROR=-Werror CFLAGS=-O0
+same_report = for recording in test/recordings/*.rbsight; do \
+	$(BUILD)/rbsight report -f json -o $(1)/expected.json $$recording && \
+	$(1)/rbsight report -f json $$recording | cmp - $(1)/expected.json || exit; done
+check-clang: all
+	$(MAKE) BUILD=$(BUILD)/clang CC=clang $(STRICT)
+	$(call same_report,$(BUILD)/clang)
+
+# Debian has no library built for musl. Headers are lent one by one, so that none of glibc's is found. All files
+# compile against them, but only zlib is plain enough to be linked as well.
+MUSL = $(BUILD)/musl
+MUSL_HEADERS = linux asm asm-generic zlib.h zconf.h elfutils dwarf.h gelf.h libelf.h bpf curl jansson.h jansson_config.h
+MUSL_MAKE = $(MAKE) BUILD=$(MUSL) CC=musl-gcc CPPFLAGS='-isystem $(MUSL)/include' $(STRICT)
+check-musl: all
+	mkdir -p $(MUSL)/include $(MUSL)/lib
+	for header in $(wildcard $(foreach place,/usr/include /usr/include/$(MACHINE),$(MUSL_HEADERS:%=$(place)/%))); do \
+		ln -sf $$header $(MUSL)/include; done
+	ln -sf "$$($(CC) -print-file-name=libz.a)" $(MUSL)/lib
+	$(MUSL_MAKE) objects
+	$(MUSL_MAKE) WITHOUT="elfutils libbpf libcurl jansson" LDFLAGS='-static -L$(MUSL)/lib'
+	$(call same_report,$(MUSL))
 
 static:
 	$(MAKE) BUILD=$(BUILD)/static WITHOUT=libcurl LDFLAGS='-static -Wl,-Map=$(BUILD)/static/link.map $(LDFLAGS)' \

@@ -1,8 +1,9 @@
-// The instruction decoders, and the tracer that steps through what they decode.
+// The instruction decoders, and the tracers that step through what they decode.
 #include <string.h>
 
 #include "fuzz.h"
 #include "vm/instruction.h"
+#include "vm/tls.h"
 
 struct code {
     struct sight_memory memory;
@@ -27,5 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     struct sight_loads trace;
     sight_loads_trace(&code.memory, SIGHT_VM_X86_64, 4, &trace);
     sight_loads_trace(&code.memory, SIGHT_VM_AARCH64, 4, &trace);
+    sight_tls_decode(&code.memory, SIGHT_VM_X86_64, 4);
+    sight_tls_decode(&code.memory, SIGHT_VM_AARCH64, 4);
     return 0;
 }

@@ -6,15 +6,23 @@
 #include <unistd.h>
 
 #include "formats/format.h"
+#include "fuzz.h"
+
+// The path of a file that holds them, until the next call.
+static char *as_file(const void *bytes, size_t size)
+{
+    static char path[32];
+    static int fd;
+    if (!path[0]) {
+        fd = memfd_create("input", 0);
+        snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    }
+    REQUIRE(ftruncate(fd, (off_t)size) == 0 && pwrite(fd, bytes, size, 0) == (ssize_t)size);
+    return path;
+}
 
 static void load_and_render(const void *bytes, size_t size)
 {
-    char path[32];
-    int fd = memfd_create("input", 0);
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    if (write(fd, bytes, size) != (ssize_t)size)
-        abort();
-
     size_t formats = 1;
     while (sight_formats[formats])
         formats++;
@@ -23,7 +31,7 @@ static void load_and_render(const void *bytes, size_t size)
                                           .lines = choice >> 16 & 1 };
     struct sight_profile profile;
     struct sight_error err;
-    if (sight_profile_load(&profile, (char *[]){ path }, 1, &err)) {
+    if (sight_profile_load(&profile, (char *[]){ as_file(bytes, size) }, 1, &err)) {
         struct sight_view view;
         struct sight_buffer out = { 0 };
         if (sight_view_init(&view, &profile, &options, &err))
@@ -32,5 +40,4 @@ static void load_and_render(const void *bytes, size_t size)
         sight_view_deinit(&view);
     }
     sight_profile_deinit(&profile);
-    close(fd);
 }
