@@ -13,6 +13,7 @@ enum {
     CORES_MAX = 32,
     PAGE_BYTES = 4096,
     PAGES_MAX = 1 << 14,
+    READ_BYTES_MAX = 512 << 10, // the walker's own limit, a million frames, takes seconds under ASan
     SCARS_MAX = 32,
     POINTERS = 256,
     WORD = 8,
@@ -155,6 +156,8 @@ static bool apply_damage(const struct sight_read *read)
 // A system call for each read would take most of the time.
 static bool read_pages(struct specimen *specimen, const struct sight_read *read)
 {
+    if (read->size > READ_BYTES_MAX)
+        return false;
     for (size_t done = 0, size; done < read->size; done += size) {
         sight_addr address = read->address + done;
         sight_addr start = address / PAGE_BYTES * PAGE_BYTES;

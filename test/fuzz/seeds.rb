@@ -93,6 +93,7 @@ module Seeds
       IO.popen([environment, ruby, "--disable-gems", *jit, "test/vm/fixtures/#{fixture}.rb", *arguments], "r+") do |target|
         target.gets or abort "#{fixture}.rb did not start on #{ruby}"
         system("gcore", "-o", "#{CORES}/#{name}-#{fixture}", target.pid.to_s, %i[out err] => File::NULL, :exception => true)
+        system("fallocate", "--dig-holes", "#{CORES}/#{name}-#{fixture}.#{target.pid}") # most of it is zeros
       end
     end
   end
