@@ -7,12 +7,14 @@
 enum {
     ENVS_MAX = 256,
     POINTER_TAG = 3,
+    REGION_BITS = 20,
 };
 
 // One pass over the control frames, from the root to the top. It reads no Ruby object, since the GC may have
 // moved it or protected its page; envs are on the VM stack or in malloc'd memory.
 struct walk {
     uintptr_t stack_start, stack_end;
+    bool interrupted;               // by a signal, at any instruction
     struct sight_raw_frame *frames; // holds the last stack, and is overwritten with this one
     size_t depth;
     size_t kept;
@@ -42,6 +44,23 @@ static inline bool read_env(const struct walk *walk, uintptr_t ep, bool doubtful
     else if (!sight_memory_read(&sight_shared.memory.memory, start, env, sizeof *env))
         return false;
     return env->flags & RUBY_FIXNUM_FLAG;
+}
+
+// Continuation#call copies other values over the VM stack, so a signal can find any of them where an env's
+// parent should be. One that is off the stack is only believed in a region where envs have been found before.
+static inline bool read_parent(const struct walk *walk, bool doubtful, struct env *env)
+{
+    static _Atomic uintptr_t regions[512];
+    uintptr_t ep = env->parent & ~(uintptr_t)POINTER_TAG;
+    uintptr_t region = (ep >> REGION_BITS) + 1;
+    _Atomic uintptr_t *known = &regions[region % SIGHT_COUNT(regions)];
+    bool unknown = walk->interrupted && !on_stack(walk, ep) &&
+                   atomic_load_explicit(known, memory_order_relaxed) != region;
+    if (!read_env(walk, ep, doubtful || unknown, env))
+        return false;
+    if (unknown)
+        atomic_store_explicit(known, region, memory_order_relaxed);
+    return true;
 }
 
 static inline void add_frame(struct walk *walk, struct sight_raw_frame frame)
@@ -80,7 +99,7 @@ static inline bool copy_frame(struct walk *walk, uintptr_t cfp, bool maybe_stale
     if ((env.flags & layout->flag.cframe) || !frame.iseq || (!frame.pc && !in_jit))
         return true;
     for (int envs = 0; !(env.flags & (layout->flag.local | layout->flag.bmethod)); envs++) {
-        if (envs == ENVS_MAX || !read_env(walk, env.parent & ~(uintptr_t)POINTER_TAG, doubtful, &env))
+        if (envs == ENVS_MAX || !read_parent(walk, doubtful, &env))
             return false;
     }
     frame.method = env.method;
@@ -190,7 +209,7 @@ struct sight_capture *sight_capture_begin(struct sight_tracked *thread,
     if (atomic_exchange(&thread->capturing, true))
         return NULL;
     sight_addr labels[SIGHT_NESTED_LABELS_MAX];
-    struct walk walk = { .frames = thread->frames, .labels = labels };
+    struct walk walk = { .interrupted = request->interrupted, .frames = thread->frames, .labels = labels };
     take_stack(&header, &walk, request);
     struct sight_capture *capture =
         push(&header, walk.frames, request->given ? request->given->labels : labels);

@@ -37,6 +37,20 @@ class HarmlessTest < SamplerTest
     RUBY
   end
 
+  # The Integers of the wide frames land where the blocks' envs were.
+  def test_a_continuation_may_overwrite_the_stack_under_a_sample
+    assert_unchanged(<<~'RUBY')
+      $VERBOSE = nil
+      require "continuation"
+      eval "def wide; #{(1..3000).map { "local#{_1} = #{_1 * 4}" }.join(";")}; yield; end"
+      def nested(depth, &block) = depth.zero? ? yield : [1].each { nested(depth - 1, &block) }
+      way_back, jumps = nil, 0
+      wide { wide { wide { callcc { way_back = _1 } } } }
+      nested(10) { way_back.call } if (jumps += 1) < 50_000
+      p jumps
+    RUBY
+  end
+
   def test_signal_handlers_are_kept
     assert_unchanged(<<~RUBY)
       seen = []
