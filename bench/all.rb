@@ -7,7 +7,7 @@ require_relative "support/command_line"
 
 # `quick` are the arguments that shorten it.
 Section = Struct.new(:title, :script, :quick) do
-  def command(short) = [script.end_with?(".js") ? "node" : RbConfig.ruby, "bench/#{script}", *(quick.split if short)]
+  def command(short) = [script.end_with?(".js") ? "node" : "ruby", "bench/#{script}", *(quick.split if short)]
 end
 
 SECTIONS = {
@@ -41,8 +41,8 @@ options, names = Bench::CommandLine.parse({quick: [false, "Fewer cases and short
   SECTIONS.transform_values(&:title), noun: "section")
 $stdout.sync = true
 outcomes = names.to_h do |name|
-  program, *arguments = command = SECTIONS[name].command(options[:quick])
-  puts "# #{SECTIONS[name].title}", "", "`#{File.basename(program)} #{arguments.join(" ")}`", ""
+  command = SECTIONS[name].command(options[:quick])
+  puts "# #{SECTIONS[name].title}", "", "`#{command.join(" ")}`", ""
   [name, run(command).tap { puts }]
 end
 

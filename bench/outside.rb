@@ -95,9 +95,8 @@ class OutsideBench
   end
 
   def install_rbspy
-    prefix = File.join(Bench::CACHE, "rbspy")
-    program = File.join(prefix, "bin/rbspy")
-    system("micromamba", "create", "-y", "-q", "-p", prefix, "-c", "conda-forge", "rbspy", out: :err) unless File.exist?(program)
+    program = File.join(Bench::CACHE, "consumers/conda/bin/rbspy")
+    system(File.join(Bench::ROOT, "bin/consumers"), out: :err) unless File.exist?(program)
     File.exist?(program) ? program : Bench.missing("rbspy")
   end
 

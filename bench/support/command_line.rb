@@ -16,7 +16,10 @@ module Bench
     cases.each do |name|
       puts "", "## #{name}: #{benchmark::CASES.fetch(name)}", ""
       Dir.mktmpdir("rbsight-bench") do |directory|
-        Dir.chdir(directory) { instance.respond_to?(:around) ? instance.around { instance.send(name) } : instance.send(name) }
+        Dir.chdir(directory) # without a block, inside which the case's forks could not move on
+        instance.respond_to?(:around) ? instance.around { instance.send(name) } : instance.send(name)
+      ensure
+        Dir.chdir(ROOT)
       end
     end
   end
