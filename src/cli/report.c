@@ -21,7 +21,7 @@ static const struct sight_example examples[] = {
     { "rbsight report app.rbsight -o flame.svg", "Draw a flame graph of CPU time" },
     { "rbsight report app.rbsight --metric gvl-caused", "See whose code keeps other threads waiting" },
     { "rbsight report app.rbsight --method 'Api#query' --metric wall", "See one method line by line" },
-    { "rbsight report app.rbsight --thread 'puma*' --from 10 -f json", "Give a script part of a run" },
+    { "rbsight report app.rbsight --thread 'puma*' --from 1 -f json", "Give a script part of a run" },
     { 0 },
 };
 
