@@ -21,8 +21,7 @@ module Torture
       random = Random.new(seed)
       steps = rough ? STEPS + ROUGH_STEPS : STEPS
       @lanes = Array.new(random.rand(1..4)) { Array.new(random.rand(1..3)) { [steps.sample(random:), random.rand(8..48)] } }
-      # A heap dump beside a Ractor hangs Ruby so often that the mix would show nothing.
-      @lanes.flatten(1).each { _1[0] = "collections" if _1[0] == "heap_dumps" } if @lanes.flatten.grep(/ractors/).any?
+      spare_ractors if @lanes.flatten.grep(/ractors/).any?
       @ending = ENDINGS.sample(random:)
       @jit = [nil, *ruby.jits].then { _1[random.rand(6) % _1.size] }
       @env = %w[RUBY_MN_THREADS TORTURE_AUTO_COMPACT].to_h { [_1, ("1" if random.rand(5).zero? && rough)] }
@@ -38,5 +37,14 @@ module Torture
     end
 
     def output = "#{@lanes.flatten(1).map { |_, count| (1..count).sum }.join(" ")}\n"
+
+    private
+
+    # Beside a Ractor, these crash or hang Ruby so often that the mix would show nothing.
+    def spare_ractors
+      milder = {"heap_dumps" => "collections"}
+      milder.update("forks" => "threads", "daemons" => "evals", "execs" => "spawns") if ruby.version.start_with?("3.3.", "3.4.")
+      @lanes.flatten(1).each { _1[0] = milder.fetch(_1[0], _1[0]) }
+    end
   end
 end

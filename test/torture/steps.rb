@@ -68,7 +68,7 @@ module Steps
     def ractors(count) = in_ractors(count) { |numbers| numbers.sum { Steps.churn(_1) } }
 
     def busy_ractors(count)
-      in_ractors(count) { |numbers| numbers.map { |number| Thread.new { Fiber.new { Steps.churn(number) }.resume } }.sum(&:value) }
+      in_ractors(count) { |numbers| numbers.map { |number| Thread.new { Steps.churn_in_fiber(number) } }.sum(&:value) }
     end
 
     def fibers(count)
@@ -187,6 +187,9 @@ module Steps
 
     # Returns `number`, after some work that allocates.
     def churn(number, rounds = 300) = Array.new(rounds) { "#{number} #{_1}" }.map(&:to_i).max
+
+    # Before Ruby 4.0, Ractors share the pool of fibers' stacks without a lock.
+    def churn_in_fiber(number) = (RUBY_VERSION >= "4.0") ? Fiber.new { churn(number) }.resume : churn(number)
 
     # The bits of `choice` pick the session's features.
     def in_session(choice)

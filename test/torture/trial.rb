@@ -24,17 +24,18 @@ module Torture
 
   # Runs one mix under the profiler, and if it fails, finds out whose fault that is.
   class Trial
-    Failure = Struct.new(:what, :details, :of_recording)
+    # `kind` is :hang, :crash, :result or :recording.
+    Failure = Struct.new(:kind, :what, :details)
 
     attr_reader :mix, :failure
 
-    def initialize(mix, replays: 10, timeout: 10)
+    def initialize(mix, replays: 10, timeout: 5)
       @mix = mix
       @replays = replays
       @timeout = timeout
     end
 
-    # :passed; :ruby when it also fails unprofiled; :ours when it fails again only profiled; else :unrepeated.
+    # :passed; :ruby when it fails alike unprofiled; :ours when it fails again only profiled; else :unrepeated.
     def verdict
       @verdict ||= (@failure = attempt(profiled: true)) ? replay : :passed
     end
@@ -48,10 +49,12 @@ module Torture
     private
 
     def replay
-      return :ruby if !failure.of_recording && @replays.times.any? { @unprofiled = attempt(profiled: false) }
+      return :ruby if failure.kind != :recording && (@unprofiled = recurrence(profiled: false))
 
-      (@replays.times.any? { attempt(profiled: true) }) ? :ours : :unrepeated
+      recurrence(profiled: true) ? :ours : :unrepeated
     end
+
+    def recurrence(profiled:) = @replays.times.lazy.filter_map { attempt(profiled:) }.find { _1.kind == failure.kind }
 
     def profiled_command = [RBSIGHT, "run", "-q", "-o", "mix.rbsight", *mix.options, "--", *mix.command]
 
@@ -75,12 +78,12 @@ module Torture
       processes = Processes.new(dir)
       Open3.popen3(CLEAN_ENV.merge(mix.env), *command, chdir: dir, pgroup: true, rlimit_core: 0) do |_, *pipes, waiter|
         readers = pipes.map { |pipe| Thread.new { pipe.read.scrub }.tap { _1.report_on_exception = false } }
-        next Failure.new("hung", processes.backtraces) if processes.hang?(@timeout) { [waiter, *readers].all? { _1.join(1) } }
+        next Failure.new(:hang, "hung", processes.backtraces) if processes.hang?(@timeout) { [waiter, *readers].all? { _1.join(1) } }
 
         out, err = readers.map(&:value)
-        if waiter.value.exitstatus != Mix::EXIT_STATUS then Failure.new("ended with #{waiter.value}", err)
-        elsif out != mix.output then Failure.new("changed its result", "expected #{mix.output}got #{out}#{err}")
-        elsif !err.empty? then Failure.new("wrote to stderr", err)
+        if waiter.value.exitstatus != Mix::EXIT_STATUS then Failure.new(:crash, "ended with #{waiter.value}", err)
+        elsif out != mix.output then Failure.new(:result, "changed its result", "expected #{mix.output}got #{out}#{err}")
+        elsif !err.empty? then Failure.new(:result, "wrote to stderr", err)
         end
       ensure
         processes.kill
@@ -89,7 +92,7 @@ module Torture
 
     def check_recordings(dir)
       what, details = Recordings.new(dir).fault
-      Failure.new(what, details, true) if what
+      Failure.new(:recording, what, details) if what
     end
   end
 end
