@@ -35,14 +35,15 @@ class NativeBench
     @rounds.times do |round|
       profilers.to_a.rotate(round).each { |label, (name, options)| results[label].concat(measure(label, name, options)) }
     end
-    abort "Too many failures; use more rounds" if results.values.any?(&:empty?)
+    results.reject! { |_, runs| runs.empty? }
+    abort "rbsight failed in every round" unless results.key?("rbsight --native")
 
     rows = results.map do |label, runs|
       [label, median(runs) { _1[:window].rate }.round, *FIELDS.keys.map { per_sample_us(runs, _1).round(1) },
         median(runs) { _1[:first_use] * 1e3 }.round]
     end
     Bench.table([["", "delivered Hz", *FIELDS.values.map { "µs a sample, #{_1}" }, "ms once, at first use"], *rows])
-    return unless pf2
+    return unless results.key?("pf2")
 
     puts
     FIELDS.each do |field, title|

@@ -15,12 +15,12 @@ module Bench
 
   Failure = Class.new(StandardError)
 
-  # A median, and its standard error as the quartiles suggest it. One value has none.
+  # A median, and its standard error as the quartiles suggest it. One or two values have none.
   Estimate = Struct.new(:value, :error) do
     def self.of(values)
       sorted = values.sort
       at = ->(share) { (share * (sorted.size - 1)).then { (sorted[_1.floor] + sorted[_1.ceil]) / 2.0 } }
-      new(at[0.5], sorted.one? ? Float::NAN : 0.93 * (at[0.75] - at[0.25]) / Math.sqrt(sorted.size))
+      new(at[0.5], (sorted.size < 3) ? Float::NAN : 0.93 * (at[0.75] - at[0.25]) / Math.sqrt(sorted.size))
     end
 
     def percent = format("%.2f%% ±%s", value * 100, error.nan? ? "?" : format("%.2f", error * 100))
