@@ -1,14 +1,20 @@
 #include "analysis/blame.h"
 
-struct row {
+#include "base/sort.h"
+
+struct key {
     sight_id group, place, script; // the place is a frame, or a method
+};
+
+struct row {
+    struct key key;
     uint64_t largest;
     struct sight_charge sum;
 };
 
 static struct sight_table empty_table(void)
 {
-    return SIGHT_TABLE(struct row, 3 * sizeof(sight_id));
+    return SIGHT_TABLE(struct row, sizeof(struct key));
 }
 
 struct sight_blame sight_blame_start(const struct sight_view *view)
@@ -16,10 +22,9 @@ struct sight_blame sight_blame_start(const struct sight_view *view)
     return (struct sight_blame){ .view = view, .lines = empty_table() };
 }
 
-static void merge(struct sight_table *table, sight_id place, sight_id script,
-                  const struct sight_charge *charge)
+static void merge(struct sight_table *table, const struct key *key, const struct sight_charge *charge)
 {
-    struct row *row = sight_table_upsert(table, (sight_id[]){ charge->group, place, script });
+    struct row *row = sight_table_upsert(table, key);
     if (!row)
         return;
     if (charge->value >= row->largest) {
@@ -33,15 +38,24 @@ static void merge(struct sight_table *table, sight_id place, sight_id script,
     row->sum.samples += charge->samples;
 }
 
-static const struct sight_function_facts *site_facts(const struct sight_view *view, sight_id stack)
+static void merge_batch(struct sight_blame *blame)
 {
-    return &view->code.functions[sight_frame_at(&view->profile->catalog, view->code.stacks[stack].site_frame)
-                                     .function];
+    const struct sight_charge *charges = blame->batch.items;
+    struct key keys[SIGHT_TABLE_BATCH] = { 0 };
+    for (size_t i = 0; i < blame->batch.count; i++)
+        keys[i] = (struct key){ charges[i].group, blame->view->code.stacks[charges[i].stack].site_frame, 0 };
+    sight_table_prefetch(&blame->lines, keys, sizeof *keys, blame->batch.count);
+    for (size_t i = 0; i < blame->batch.count; i++)
+        merge(&blame->lines, &keys[i], &charges[i]);
+    blame->batch.count = 0;
 }
 
 void sight_blame_add(struct sight_blame *blame, struct sight_charge charge)
 {
-    merge(&blame->lines, blame->view->code.stacks[charge.stack].site_frame, 0, &charge);
+    __builtin_prefetch(&blame->view->code.stacks[charge.stack].site_frame);
+    blame->lines.failed |= !SIGHT_PUSH(&blame->batch, charge);
+    if (blame->batch.count == SIGHT_TABLE_BATCH)
+        merge_batch(blame);
     blame->value += charge.value;
     blame->count += charge.count;
     blame->samples += charge.samples;
@@ -57,43 +71,56 @@ void sight_blame_memory(struct sight_blame *blame, enum sight_event_kind kind)
     }
 }
 
-static int by_value(const void *left, const void *right)
+static uint64_t by_falling_value(const void *charge)
 {
-    const struct sight_charge *a = left;
-    const struct sight_charge *b = right;
-    if (a->value != b->value)
-        return a->value > b->value ? -1 : 1;
-    return (a->stack > b->stack) - (a->stack < b->stack);
+    return ~((const struct sight_charge *)charge)->value;
 }
 
-static int by_group(const void *left, const void *right)
+static uint64_t by_group(const void *charge)
 {
-    const struct sight_charge *a = left;
-    const struct sight_charge *b = right;
-    return a->group == b->group ? by_value(a, b) : a->group < b->group ? -1 : 1;
+    return ((const struct sight_charge *)charge)->group;
 }
 
-bool sight_blame_finish(struct sight_blame *blame)
+// Merges a batch of lines, from the id `first` on.
+static void merge_lines(const struct sight_blame *blame, size_t first, struct sight_table *methods)
 {
-    struct sight_table methods = empty_table();
-    for (sight_id id = 1; id <= blame->lines.last; id++) {
-        const struct row *line = sight_table_row(&blame->lines, id);
-        const struct sight_function_facts *facts = site_facts(blame->view, line->sum.stack);
-        merge(&methods, facts->method, facts->script, &line->sum);
+    const struct sight_code_index *code = &blame->view->code;
+    const struct row *lines = sight_table_row(&blame->lines, (sight_id)first);
+    size_t count = SIGHT_MIN(blame->lines.last + 1 - first, (size_t)SIGHT_TABLE_BATCH);
+    struct key keys[SIGHT_TABLE_BATCH] = { 0 };
+    for (size_t i = 0; i < count; i++) {
+        const struct sight_function_facts *facts =
+            &code->functions[sight_frame_at(code->catalog, lines[i].key.place).function];
+        keys[i] = (struct key){ lines[i].key.group, facts->method, facts->script };
     }
+    sight_table_prefetch(methods, keys, sizeof *keys, count);
+    for (size_t i = 0; i < count; i++)
+        merge(methods, &keys[i], &lines[i].sum);
+}
+
+bool sight_blame_rank(struct sight_blame *blame)
+{
+    merge_batch(blame);
+    struct sight_table methods = empty_table();
+    for (size_t id = 1; id <= blame->lines.last; id += SIGHT_TABLE_BATCH)
+        merge_lines(blame, id, &methods);
     bool whole = !blame->lines.failed && !methods.failed;
     for (sight_id id = 1; whole && id <= methods.last; id++)
         whole = SIGHT_PUSH(&blame->methods, ((struct row *)sight_table_row(&methods, id))->sum);
     sight_table_deinit(&methods);
     sight_table_deinit(&blame->lines);
-    if (blame->methods.count)
-        qsort(blame->methods.items, blame->methods.count, sizeof *blame->methods.items, by_group);
-    return whole;
+    return whole && SIGHT_SORT(&blame->methods, by_falling_value);
+}
+
+bool sight_blame_finish(struct sight_blame *blame)
+{
+    return sight_blame_rank(blame) && SIGHT_SORT(&blame->methods, by_group);
 }
 
 void sight_blame_deinit(struct sight_blame *blame)
 {
     sight_table_deinit(&blame->lines);
+    SIGHT_FREE(&blame->batch);
     SIGHT_FREE(&blame->methods);
 }
 
@@ -132,10 +159,4 @@ uint64_t sight_blame_sum(const struct sight_blame *blame, sight_id group)
     for (; at && at < blame->methods.items + blame->methods.count && at->group == group; at++)
         sum += at->value;
     return sum;
-}
-
-void sight_blame_rank(struct sight_blame *blame)
-{
-    if (blame->methods.count)
-        qsort(blame->methods.items, blame->methods.count, sizeof *blame->methods.items, by_value);
 }

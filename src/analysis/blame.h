@@ -12,6 +12,7 @@ struct sight_charge {
 struct sight_blame {
     const struct sight_view *view;
     struct sight_table lines;
+    SIGHT_ARRAY(struct sight_charge) batch;   // not yet in `lines`
     SIGHT_ARRAY(struct sight_charge) methods; // once finished: by group, then by falling value
     uint64_t value, count, samples;           // of all groups
 };
@@ -29,8 +30,8 @@ const struct sight_charge *sight_blame_top(const struct sight_blame *blame, sigh
 // The same, but an application method wins unless other code has more than twice as much.
 const struct sight_charge *sight_blame_culprit(const struct sight_blame *blame, sight_id group);
 uint64_t sight_blame_sum(const struct sight_blame *blame, sight_id group);
-// Orders the charges by falling value alone, after which the three above are of no use.
-void sight_blame_rank(struct sight_blame *blame);
+// In place of finishing: orders the charges by falling value alone, so the three above are of no use.
+bool sight_blame_rank(struct sight_blame *blame);
 
 // A string id that is the same for all stacks whose site is in one method.
 static inline sight_id sight_site_method(const struct sight_view *view, sight_id stack)

@@ -204,8 +204,10 @@ bool sight_code_index_init(struct sight_code_index *index, struct sight_catalog 
     for (sight_id id = 1; id <= catalog->functions.last; id++)
         index->functions[id] = describe_function(catalog, id);
     index->stacks[0].state = SIGHT_STATE_UNKNOWN;
-    for (sight_id id = 1; id <= catalog->stacks.last; id++)
+    for (sight_id id = 1; id <= catalog->stacks.last; id++) {
+        __builtin_prefetch(&index->stacks[sight_parent_ahead(catalog, id)]);
         index->stacks[id] = describe_stack(index, id);
+    }
     return !sight_catalog_failed(catalog);
 }
 

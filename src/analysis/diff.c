@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "analysis/methods.h"
+
 // Many methods are compared at once, so two standard errors would let several through by chance.
 static const double STANDARD_ERRORS = 3;
 static const double LEAST_SHARE_OF_ITSELF = 0.05, LEAST_SHARE_OF_TOTAL = 0.005;
@@ -35,19 +37,11 @@ static sight_id *copy_stacks(struct sight_catalog *to, const struct sight_catalo
 static bool add_up(const struct sight_diff *diff, const struct sight_view *view, const sight_id *stacks,
                    bool only_sampled, struct sight_totals *totals, struct sight_error *err)
 {
-    totals->count = diff->after_totals.count;
-    totals->values = calloc(totals->count, sizeof *totals->values);
-    totals->samples = calloc(totals->count, sizeof *totals->samples);
-    if (!totals->values || !totals->samples)
-        return sight_fail_memory(err);
+    if (!sight_totals_init_empty(totals, diff->after_totals.count, err))
+        return false;
     for (struct sight_slice slice = { 0 }; sight_view_next_value(view, view->options.metric, &slice);) {
-        if (only_sampled && !slice.event->samples)
-            continue;
-        sight_id stack = stacks ? stacks[slice.stack] : slice.stack;
-        totals->values[stack] += slice.value;
-        totals->samples[stack] += slice.samples;
-        totals->sum += slice.value;
-        totals->sample_sum += slice.samples;
+        if (!only_sampled || slice.event->samples)
+            sight_totals_add(totals, stacks ? stacks[slice.stack] : slice.stack, &slice);
     }
     return true;
 }
@@ -82,8 +76,11 @@ static bool add_side(struct sight_diff *diff, const struct sight_totals *totals,
                      struct sight_error *err)
 {
     const struct sight_view *view = &diff->after;
-    struct sight_methods methods;
-    bool whole = sight_methods_init(&methods, view, totals, true, err);
+    struct sight_outline outline;
+    struct sight_methods methods = { 0 };
+    bool whole = sight_outline_init_from(&outline, view, totals, err) &&
+                 sight_methods_init(&methods, view, &outline, true, err);
+    sight_outline_deinit(&outline);
     for (size_t i = 0; whole && i < methods.count; i++) {
         const struct sight_method *method = &methods.items[i];
         sight_id file = sight_function_at(&view->profile->catalog, method->function).file;
@@ -168,7 +165,7 @@ bool sight_diff_init(struct sight_diff *diff, struct sight_profile *before, stru
     if (!stacks)
         return sight_fail_memory(err);
     bool whole = sight_view_init(&diff->after, after, options, err) &&
-                 sight_totals_init(&diff->after_totals, &diff->after, options->metric, err) &&
+                 sight_totals_init(&diff->after_totals, &diff->after, err) &&
                  add_up(diff, &diff->before, stacks, false, &diff->before_totals, err) &&
                  add_up(diff, &diff->before, stacks, true, &diff->before_sampled, err) &&
                  add_up(diff, &diff->after, NULL, true, &diff->after_sampled, err) &&

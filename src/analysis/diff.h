@@ -1,7 +1,7 @@
 // What changed between two profiles, method by method.
 #pragma once
 
-#include "analysis/tree.h"
+#include "analysis/totals.h"
 
 // The part of a value that rests on samples.
 struct sight_sampled {

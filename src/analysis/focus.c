@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/totals.h"
 #include "base/buffer.h"
 
 enum {
@@ -137,7 +138,7 @@ static sight_id find_definition(const struct sight_view *view, const struct sigh
     const struct sight_catalog *catalog = &view->profile->catalog;
     sight_id heaviest = 0;
     for (sight_id id = 1; id < totals->count; id++)
-        heaviest = totals->values[id] > totals->values[heaviest] ? id : heaviest;
+        heaviest = totals->items[id].value > totals->items[heaviest].value ? id : heaviest;
     sight_id best = sight_frame_at(catalog, passages[heaviest].inside).function;
     for (sight_id id = 1; id <= catalog->functions.last; id++) {
         struct sight_function function = sight_function_at(catalog, id);
@@ -155,7 +156,7 @@ static void tally_up(struct sight_focus *focus, const struct sight_view *view,
 {
     const struct sight_catalog *catalog = &view->profile->catalog;
     for (sight_id id = 1; id < totals->count; id++) {
-        uint64_t value = totals->values[id];
+        uint64_t value = totals->items[id].value;
         if (!value)
             continue;
         struct sight_frame caller = sight_frame_at(catalog, passages[id].caller);
@@ -213,9 +214,8 @@ bool sight_focus_init(struct sight_focus *focus, const struct sight_view *view, 
     struct sight_table empty = SIGHT_TABLE(struct tally, offsetof(struct tally, row));
     struct sight_table tables[LISTS] = { empty, empty, empty };
     struct sight_totals totals;
-    struct passage *passages = sight_totals_init(&totals, view, view->options.metric, err)
-                                   ? calloc(totals.count, sizeof *passages)
-                                   : NULL;
+    struct passage *passages =
+        sight_totals_init(&totals, view, err) ? calloc(totals.count, sizeof *passages) : NULL;
     if (passages) {
         trace(view, passages);
         focus->function = find_definition(view, &totals, passages);

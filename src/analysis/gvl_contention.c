@@ -81,10 +81,15 @@ static bool is_victim(const struct sight_view *view, const struct family *family
 static void find_victims(struct contention *contention)
 {
     const struct sight_view *view = contention->view;
+    size_t undecided = contention->families.last;
     for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_TIME, &slice);) {
         sight_id id = contention->family_ids[slice.thread];
-        if (id && view->code.stacks[slice.stack].in_application)
-            ((struct family *)sight_table_row(&contention->families, id))->runs_application = true;
+        struct family *family = sight_table_row(&contention->families, id);
+        if (!id || family->runs_application || !view->code.stacks[slice.stack].in_application)
+            continue;
+        family->runs_application = true;
+        if (!--undecided)
+            break;
     }
     for (sight_id id = 1; id <= contention->families.last; id++) {
         const struct family *family = sight_table_row(&contention->families, id);

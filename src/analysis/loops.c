@@ -38,6 +38,7 @@ static void follow_stacks(const struct sight_view *view, const bool *iterators, 
 {
     const struct sight_catalog *catalog = &view->profile->catalog;
     for (sight_id id = 1; id <= catalog->stacks.last; id++) {
+        __builtin_prefetch(&view->code.stacks[sight_parent_ahead(catalog, id)]);
         sight_id parent = sight_stack_at(catalog, id).parent;
         const struct sight_stack_facts *caller = &view->code.stacks[parent];
         sight_id function = sight_leaf_function(catalog, id);

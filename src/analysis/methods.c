@@ -1,7 +1,6 @@
-#include <string.h>
+#include "analysis/methods.h"
 
 #include "analysis/rollup.h"
-#include "analysis/tree.h"
 
 struct group {
     sight_id name, file;
@@ -11,11 +10,11 @@ struct group {
 };
 
 // Gives each frame the id of its method in `table`.
-static bool group_frames(const struct sight_view *view, const struct sight_totals *totals, bool fold_blocks,
+static bool group_frames(const struct sight_view *view, const struct sight_outline *outline, bool fold_blocks,
                          struct sight_table *table, sight_id *groups)
 {
     const struct sight_catalog *catalog = &view->profile->catalog;
-    struct sight_rollup *frames = sight_roll_up(view, totals, NULL, (size_t)catalog->frames.last + 1);
+    struct sight_rollup *frames = sight_roll_up(outline, NULL, (size_t)catalog->frames.last + 1);
     for (sight_id id = 1; frames && id <= catalog->frames.last; id++) {
         if (!frames[id].total)
             continue;
@@ -50,13 +49,13 @@ static int compare_methods(const void *left, const void *right)
 }
 
 bool sight_methods_init(struct sight_methods *methods, const struct sight_view *view,
-                        const struct sight_totals *totals, bool fold_blocks, struct sight_error *err)
+                        const struct sight_outline *outline, bool fold_blocks, struct sight_error *err)
 {
     const struct sight_catalog *catalog = &view->profile->catalog;
     struct sight_table table = SIGHT_TABLE(struct group, offsetof(struct group, frame));
     sight_id *groups = calloc((size_t)catalog->frames.last + 1, sizeof *groups);
-    struct sight_rollup *rollups = groups && group_frames(view, totals, fold_blocks, &table, groups)
-                                       ? sight_roll_up(view, totals, groups, (size_t)table.last + 1)
+    struct sight_rollup *rollups = groups && group_frames(view, outline, fold_blocks, &table, groups)
+                                       ? sight_roll_up(outline, groups, (size_t)table.last + 1)
                                        : NULL;
     *methods = (struct sight_methods){
         .items = rollups ? calloc((size_t)table.last + 1, sizeof *methods->items) : NULL,

@@ -151,6 +151,9 @@ static void blame_time(struct sight_overview *overview, struct places places, st
 {
     const struct sight_view *view = overview->view;
     for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_TIME, &slice);) {
+        const struct sight_event *ahead = sight_view_ahead(view, &slice);
+        if (ahead->activity >= SIGHT_ACTIVITY_READY)
+            __builtin_prefetch(&view->code.stacks[ahead->stack].caller_method);
         struct sight_charge charge = { 0,           slice.stack,  slice.thread, slice.duration_ns,
                                        slice.count, slice.samples };
         if (slice.state == SIGHT_STATE_GVL || slice.state == SIGHT_STATE_LOCK ||
@@ -251,14 +254,8 @@ static bool add_sites(struct sight_overview *overview)
                                                slice.samples });
     sight_blame_memory(&overview->allocations, SIGHT_EVENT_ALLOCATION);
     sight_blame_memory(&overview->heap, SIGHT_EVENT_HEAP);
-    struct sight_blame *tables[] = { &overview->waits, &overview->fiber_waits, &overview->allocations,
-                                     &overview->heap };
-    for (size_t i = 0; i < SIGHT_COUNT(tables); i++) {
-        if (!sight_blame_finish(tables[i]))
-            return false;
-        sight_blame_rank(tables[i]);
-    }
-    return true;
+    return sight_blame_rank(&overview->waits) && sight_blame_rank(&overview->fiber_waits) &&
+           sight_blame_rank(&overview->allocations) && sight_blame_rank(&overview->heap);
 }
 
 static int by_own(const void *left, const void *right)
@@ -300,11 +297,11 @@ bool sight_overview_init(struct sight_overview *overview, const struct sight_vie
     overview->waits = overview->fiber_waits = overview->allocations = overview->heap =
         sight_blame_start(view);
     if (!sight_findings_init(&overview->findings, view, err) ||
-        !sight_totals_init(&overview->totals, view, view->options.metric, err) ||
-        !sight_methods_init(&overview->methods, view, &overview->totals, true, err))
+        !sight_outline_init(&overview->outline, view, err) ||
+        !sight_methods_init(&overview->methods, view, &overview->outline, true, err))
         return false;
     sight_write_notes(view, &overview->notes);
-    if (!overview->totals.sum)
+    if (!overview->outline.sum)
         sight_explain_emptiness(view, &overview->emptiness);
     bool whole = put_application_first(overview) && add_rows(overview) && add_sites(overview) &&
                  sight_label_groups_init(&overview->labels, view) && sight_gc_init(&overview->gc, view);
@@ -317,7 +314,7 @@ void sight_overview_deinit(struct sight_overview *overview)
     SIGHT_FREE(&overview->groups);
     free(overview->thread_wheres);
     sight_findings_deinit(&overview->findings);
-    sight_totals_deinit(&overview->totals);
+    sight_outline_deinit(&overview->outline);
     sight_methods_deinit(&overview->methods);
     sight_blame_deinit(&overview->waits);
     sight_blame_deinit(&overview->fiber_waits);

@@ -5,7 +5,7 @@
 #include "analysis/findings.h"
 #include "analysis/gc.h"
 #include "analysis/labels.h"
-#include "analysis/tree.h"
+#include "analysis/methods.h"
 
 struct sight_process_row {
     sight_id process;
@@ -35,7 +35,7 @@ struct sight_overview {
     SIGHT_ARRAY(struct sight_thread_group) groups;   // the busiest first, the idle last
     sight_id *thread_wheres;                         // by thread
     struct sight_findings findings;
-    struct sight_totals totals;   // of the view's metric
+    struct sight_outline outline; // of the view's metric
     struct sight_methods methods; // the application's first; by falling sight_method_value
     size_t application_method_count;
     // These are ranked.

@@ -9,6 +9,7 @@
 #include "analysis/source.h"
 #include "analysis/waits.h"
 #include "base/clock.h"
+#include "base/sort.h"
 
 enum {
     LEAST_WAITS = 20,
@@ -44,22 +45,19 @@ struct repeat {
     sight_id loop;
     uint64_t ns, asleep_ns, fiber_io_ns, count, units;
     struct sight_crowd crowd;
-    sight_id last_thread;
 };
 
 struct search {
     const struct sight_view *view;
-    SIGHT_ARRAY(struct spot) spots; // by thread
+    SIGHT_ARRAY(struct spot) spots; // by stack, then thread
     struct units *units;            // by thread
     sight_id *loops;                // by stack
 };
 
-static int by_thread(const void *left, const void *right)
+static uint64_t by_place(const void *item)
 {
-    const struct spot *a = left;
-    const struct spot *b = right;
-    return a->thread != b->thread ? (a->thread > b->thread) - (a->thread < b->thread)
-                                  : (a->stack > b->stack) - (a->stack < b->stack);
+    const struct spot *spot = item;
+    return (uint64_t)spot->stack << 32 | spot->thread;
 }
 
 // What a suspended fiber waits for shows in the scheduler's hook that Ruby called.
@@ -79,7 +77,7 @@ static enum sight_reason fiber_reason(const struct sight_view *view, sight_id st
                                            : SIGHT_REASON_QUEUE;
 }
 
-static void add_wait(struct search *search, const struct sight_slice *slice, struct sight_table *spots)
+static bool add_wait(struct search *search, const struct sight_slice *slice)
 {
     struct units *units = &search->units[slice->thread];
     bool fiber = slice->event->kind == SIGHT_EVENT_FIBER_WAIT;
@@ -89,17 +87,30 @@ static void add_wait(struct search *search, const struct sight_slice *slice, str
     if (!asleep && !io) {
         units->idle_waits += fiber ? slice->count : 0;
         units->thread_idle_waits += slice->state == SIGHT_STATE_IDLE ? slice->count : 0;
-        return;
+        return true;
     }
     units->has_fibers |= fiber;
     units->fiber_io_ns += fiber && io ? slice->duration_ns : 0;
-    struct spot *spot = sight_table_upsert(spots, (sight_id[]){ slice->thread, slice->stack });
-    if (spot) {
-        spot->ns += slice->duration_ns;
-        spot->count += slice->count;
-        spot->asleep = asleep;
-        spot->suspended = fiber;
+    return SIGHT_PUSH(&search->spots, (struct spot){ slice->thread, slice->stack, slice->duration_ns,
+                                                     slice->count, asleep, fiber });
+}
+
+// Sorting costs less than a hash table here, and lets later passes go through the stacks in order.
+static bool merge_spots(struct search *search)
+{
+    if (!SIGHT_SORT(&search->spots, by_place))
+        return false;
+    size_t count = 0;
+    SIGHT_EACH (spot, &search->spots) {
+        if (count && by_place(spot) == by_place(&search->spots.items[count - 1])) {
+            count--;
+            spot->ns += search->spots.items[count].ns;
+            spot->count += search->spots.items[count].count;
+        }
+        search->spots.items[count++] = *spot;
     }
+    search->spots.count = count;
+    return true;
 }
 
 // A thread that runs fibers goes idle for each of their waits, so that tells nothing.
@@ -112,20 +123,14 @@ static uint64_t count_units(const struct units *units)
 static bool gather(struct search *search)
 {
     const struct sight_view *view = search->view;
-    struct sight_table spots = SIGHT_TABLE(struct spot, offsetof(struct spot, ns));
     for (struct sight_slice slice = { 0 }; sight_view_next(view, &slice);) {
         if (sight_is_span(view, &slice, SIGHT_SPAN_REQUEST))
             search->units[slice.thread].requests += slice.count;
-        if (slice.event->kind == SIGHT_EVENT_TIME || slice.event->kind == SIGHT_EVENT_FIBER_WAIT)
-            add_wait(search, &slice, &spots);
+        bool timed = slice.event->kind == SIGHT_EVENT_TIME || slice.event->kind == SIGHT_EVENT_FIBER_WAIT;
+        if (timed && !add_wait(search, &slice))
+            return false;
     }
-    bool whole = !spots.failed;
-    for (sight_id id = 1; whole && id <= spots.last; id++)
-        whole = SIGHT_PUSH(&search->spots, *(struct spot *)sight_table_row(&spots, id));
-    sight_table_deinit(&spots);
-    if (search->spots.count)
-        qsort(search->spots.items, search->spots.count, sizeof *search->spots.items, by_thread);
-    return whole;
+    return merge_spots(search);
 }
 
 static sight_id caller_of(const struct sight_view *view, sight_id site)
@@ -254,6 +259,7 @@ static bool add_up(struct search *search, struct sight_table *repeats)
         else
             units->single_waits = SIGHT_MAX(units->single_waits, spot->count);
     }
+    struct sight_table visits = SIGHT_SET(sight_id[2]); // of { method, thread }
     SIGHT_EACH (spot, &search->spots) {
         sight_id loop = loop_of(search, spot);
         sight_id method = sight_site_method(search->view, loop);
@@ -267,15 +273,17 @@ static bool add_up(struct search *search, struct sight_table *repeats)
             repeat->largest = *spot;
             repeat->loop = loop;
         }
-        if (repeat->last_thread != spot->thread) {
+        sight_id known = visits.last;
+        if (sight_table_intern(&visits, (sight_id[]){ method, spot->thread }) > known) {
             const struct units *units = &search->units[spot->thread];
-            repeat->last_thread = spot->thread;
             repeat->units += count_units(units);
             repeat->fiber_io_ns += units->fiber_io_ns;
             sight_crowd_add(&repeat->crowd, search->view, spot->thread);
         }
     }
-    return !repeats->failed;
+    bool whole = !repeats->failed && !visits.failed;
+    sight_table_deinit(&visits);
+    return whole;
 }
 
 static double busy_ns(const struct repeat *repeat)

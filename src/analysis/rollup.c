@@ -1,71 +1,69 @@
 #include "analysis/rollup.h"
 
-struct branch {
-    uint64_t total, samples;
-    sight_id parent, first_child, next_sibling, group;
+enum {
+    LOOKAHEAD = 16
 };
 
-// Depth first, counting a stack for its group unless a caller is in that group too.
-static void add_totals(const struct branch *branches, uint32_t *open, struct sight_rollup *rollups)
+struct walk {
+    const sight_id *groups;
+    struct sight_rollup *rollups;
+    sight_id *path; // groups, by depth
+    uint32_t depth;
+    struct sight_total passed;
+};
+
+static struct sight_rollup *rollup_of(const struct walk *walk, sight_id frame)
 {
-    for (sight_id id = branches[0].first_child; id;) {
-        const struct branch *branch = &branches[id];
-        __builtin_prefetch(&branches[branch->next_sibling]);
-        if (!open[branch->group]++) {
-            rollups[branch->group].total += branch->total;
-            rollups[branch->group].total_samples += branch->samples;
+    return &walk->rollups[walk->groups ? walk->groups[frame] : frame];
+}
+
+// A group's total is what is passed between entering its outermost frame and leaving it.
+static void enter(struct walk *walk, const struct sight_outline_row *row)
+{
+    struct sight_rollup *rollup = rollup_of(walk, row->frame);
+    walk->path[walk->depth++] = (sight_id)(rollup - walk->rollups);
+    if (!rollup->open++) {
+        rollup->total -= walk->passed.value;
+        rollup->total_samples -= walk->passed.samples;
+    }
+    if (!row->self.value)
+        return;
+    walk->passed.value += row->self.value;
+    walk->passed.samples += row->self.samples;
+    rollup->self += row->self.value;
+    rollup->self_samples += row->self.samples;
+    rollup_of(walk, row->site_frame)->own += row->self.value;
+    rollup_of(walk, row->site_frame)->own_samples += row->self.samples;
+}
+
+static void leave(struct walk *walk, uint32_t depth)
+{
+    while (walk->depth > depth) {
+        struct sight_rollup *rollup = &walk->rollups[walk->path[--walk->depth]];
+        if (!--rollup->open) {
+            rollup->total += walk->passed.value;
+            rollup->total_samples += walk->passed.samples;
         }
-        sight_id next = branch->first_child;
-        for (; !next && id; id = branches[id].parent) {
-            open[branches[id].group]--;
-            next = branches[id].next_sibling;
-        }
-        id = next;
     }
 }
 
-static void add_leaves(const struct sight_view *view, const struct sight_totals *totals,
-                       const sight_id *groups, struct branch *branches, struct sight_rollup *rollups)
+struct sight_rollup *sight_roll_up(const struct sight_outline *outline, const sight_id *groups,
+                                   size_t group_count)
 {
-    const struct sight_catalog *catalog = &view->profile->catalog;
-    for (sight_id id = catalog->stacks.last; id; id--) {
-        struct branch *branch = &branches[id];
-        branch->total += totals->values[id];
-        branch->samples += totals->samples[id];
-        if (!branch->total)
-            continue;
-        struct sight_stack stack = sight_stack_at(catalog, id);
-        branch->parent = stack.parent;
-        branch->group = groups ? groups[stack.frame] : stack.frame;
-        branch->next_sibling = branches[stack.parent].first_child;
-        branches[stack.parent].first_child = id;
-        branches[stack.parent].total += branch->total;
-        branches[stack.parent].samples += branch->samples;
-        if (!totals->values[id])
-            continue;
-        sight_id site = view->code.stacks[id].site_frame;
-        struct sight_rollup *owner = &rollups[groups ? groups[site] : site];
-        owner->own += totals->values[id];
-        owner->own_samples += totals->samples[id];
-        rollups[branch->group].self += totals->values[id];
-        rollups[branch->group].self_samples += totals->samples[id];
+    struct walk walk = { .groups = groups, .path = calloc((size_t)outline->levels + 1, sizeof *walk.path) };
+    walk.rollups = walk.path ? calloc(group_count, sizeof *walk.rollups) : NULL;
+    for (size_t i = 0; walk.rollups && i < outline->count; i++) {
+        const struct sight_outline_row *row = &outline->items[i];
+        if (i + LOOKAHEAD + LOOKAHEAD < outline->count) {
+            if (groups)
+                __builtin_prefetch(&groups[row[LOOKAHEAD + LOOKAHEAD].frame]);
+            __builtin_prefetch(&rollup_of(&walk, row[LOOKAHEAD].frame)->self);
+            __builtin_prefetch(&rollup_of(&walk, row[LOOKAHEAD].frame)->open);
+        }
+        leave(&walk, row->depth);
+        enter(&walk, row);
     }
-}
-
-struct sight_rollup *sight_roll_up(const struct sight_view *view, const struct sight_totals *totals,
-                                   const sight_id *groups, size_t group_count)
-{
-    struct sight_rollup *rollups = calloc(group_count, sizeof *rollups);
-    struct branch *branches = calloc(totals->count, sizeof *branches);
-    uint32_t *open = calloc(group_count, sizeof *open);
-    if (rollups && branches && open) {
-        add_leaves(view, totals, groups, branches, rollups);
-        add_totals(branches, open, rollups);
-    } else {
-        free(rollups);
-        rollups = NULL;
-    }
-    free(branches);
-    free(open);
-    return rollups;
+    leave(&walk, 0);
+    free(walk.path);
+    return walk.rollups;
 }

@@ -63,9 +63,13 @@ bool sight_name_threads(struct sight_view *view, struct sight_profile *profile)
     sight_id *roots = calloc((size_t)profile->threads.last + 1, sizeof *roots);
     if (!roots)
         return false;
-    SIGHT_EACH (event, &profile->events) {
-        if (!roots[event->thread] && event->kind == SIGHT_EVENT_TIME)
-            roots[event->thread] = view->code.stacks[event->stack].root;
+    size_t rootless = profile->threads.last;
+    for (size_t i = 0; rootless && i < profile->events.count; i++) {
+        const struct sight_event *event = &profile->events.items[i];
+        if (!event->thread || roots[event->thread] || event->kind != SIGHT_EVENT_TIME)
+            continue;
+        roots[event->thread] = view->code.stacks[event->stack].root;
+        rootless -= roots[event->thread] != 0;
     }
     view->threads[0].name = SIGHT_MARKER_UNKNOWN;
     bool named = true;

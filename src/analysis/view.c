@@ -7,7 +7,7 @@
 #include "analysis/thread_names.h"
 
 enum {
-    LOOKAHEAD = 24
+    STREAM_AHEAD = 96 // events; the processor's own prefetching stops at each page
 };
 
 static const uint64_t NO_CENSUS = UINT64_MAX;
@@ -122,18 +122,22 @@ uint64_t sight_view_process_ns(const struct sight_view *view, sight_id process)
     return SIGHT_EXCESS(to_ns, from_ns);
 }
 
+static enum sight_event_kind kind_behind(enum sight_metric metric)
+{
+    return metric >= SIGHT_METRIC_HEAP_OBJECTS    ? SIGHT_EVENT_HEAP
+           : metric >= SIGHT_METRIC_ALLOC_OBJECTS ? SIGHT_EVENT_ALLOCATION
+           : metric == SIGHT_METRIC_FIBER_WAIT    ? SIGHT_EVENT_FIBER_WAIT
+                                                  : SIGHT_EVENT_TIME;
+}
+
 bool sight_view_has_metric(const struct sight_view *view, enum sight_metric metric)
 {
     const char *flag = sight_metrics[metric].flag;
-    enum sight_event_kind kind = !flag                                 ? SIGHT_EVENT_TIME
-                                 : metric == SIGHT_METRIC_FIBER_WAIT   ? SIGHT_EVENT_FIBER_WAIT
-                                 : metric >= SIGHT_METRIC_HEAP_OBJECTS ? SIGHT_EVENT_HEAP
-                                                                       : SIGHT_EVENT_ALLOCATION;
     for (sight_id id = 1; flag && id <= view->profile->processes.last; id++) {
         if (strstr(sight_process_property(view->profile, id, SIGHT_PROPERTY_FEATURES), flag + strlen("--")))
             return true;
     }
-    return view->kind_counts[kind] > 0;
+    return view->kind_counts[kind_behind(metric)] > 0;
 }
 
 bool sight_view_is_filtered(const struct sight_view *view)
@@ -203,13 +207,17 @@ static bool cut(const struct sight_view *view, const struct sight_event *event, 
     return clip(view, slice);
 }
 
-// Events name their stacks in no order, so what is known of a stack is fetched well before it is needed.
 static const struct sight_event *take_event(const struct sight_view *view, struct sight_slice *slice)
 {
     const struct sight_event *event = &view->profile->events.items[slice->next++];
-    if (slice->next + LOOKAHEAD < view->profile->events.count &&
-        event[LOOKAHEAD].activity >= SIGHT_ACTIVITY_READY)
-        __builtin_prefetch(&view->code.stacks[event[LOOKAHEAD].stack]);
+    if (slice->next + STREAM_AHEAD < view->profile->events.count) {
+        __builtin_prefetch(&event[STREAM_AHEAD]);
+        __builtin_prefetch(&event[STREAM_AHEAD].stack);
+        // Only a blocked thread's state depends on its stack. No branch here: it could not be predicted.
+        const struct sight_event *ahead = sight_view_ahead(view, slice);
+        size_t stack = (size_t)ahead->stack * (ahead->activity == SIGHT_ACTIVITY_BLOCKED);
+        __builtin_prefetch(&view->code.stacks[stack].state);
+    }
     return event;
 }
 
@@ -235,25 +243,18 @@ bool sight_view_next_of(const struct sight_view *view, enum sight_event_kind kin
 
 static bool adds_to(const struct sight_view *view, const struct sight_event *event, enum sight_metric metric)
 {
-    bool time = event->kind == SIGHT_EVENT_TIME;
+    if (event->kind != kind_behind(metric))
+        return false;
     switch (metric) {
-    case SIGHT_METRIC_CPU:
-    case SIGHT_METRIC_WALL:
-        return time;
     case SIGHT_METRIC_GC:
-        return time && event->activity == SIGHT_ACTIVITY_GC;
+        return event->activity == SIGHT_ACTIVITY_GC;
     case SIGHT_METRIC_GVL_WAIT:
     case SIGHT_METRIC_GVL_CAUSED:
-        return time && event->activity == SIGHT_ACTIVITY_READY;
+        return event->activity == SIGHT_ACTIVITY_READY;
     case SIGHT_METRIC_WAITS:
-        return time && event->activity == SIGHT_ACTIVITY_BLOCKED;
-    case SIGHT_METRIC_FIBER_WAIT:
-        return event->kind == SIGHT_EVENT_FIBER_WAIT;
-    case SIGHT_METRIC_ALLOC_OBJECTS:
-    case SIGHT_METRIC_ALLOC_BYTES:
-        return event->kind == SIGHT_EVENT_ALLOCATION;
+        return event->activity == SIGHT_ACTIVITY_BLOCKED;
     default:
-        return event->kind == SIGHT_EVENT_HEAP && event->time_ns == view->census_ns[event->process];
+        return event->kind != SIGHT_EVENT_HEAP || event->time_ns == view->census_ns[event->process];
     }
 }
 
@@ -271,7 +272,7 @@ uint64_t sight_slice_value(const struct sight_view *view, const struct sight_sli
 bool sight_view_next_value(const struct sight_view *view, enum sight_metric metric, struct sight_slice *slice)
 {
     bool caused = metric == SIGHT_METRIC_GVL_CAUSED;
-    while (slice->next < view->profile->events.count) {
+    while (view->kind_counts[kind_behind(metric)] && slice->next < view->profile->events.count) {
         const struct sight_event *event = take_event(view, slice);
         if (!adds_to(view, event, metric) || !cut(view, event, caused ? event->cause_thread : event->thread,
                                                   caused ? event->cause_stack : event->stack, slice))
@@ -281,35 +282,4 @@ bool sight_view_next_value(const struct sight_view *view, enum sight_metric metr
             return true;
     }
     return false;
-}
-
-bool sight_totals_init(struct sight_totals *totals, const struct sight_view *view, enum sight_metric metric,
-                       struct sight_error *err)
-{
-    size_t count = (size_t)view->profile->catalog.stacks.last + 1;
-    *totals = (struct sight_totals){
-        .values = calloc(count, sizeof *totals->values),
-        .samples = calloc(count, sizeof *totals->samples),
-        .count = count,
-    };
-    if (!totals->values || !totals->samples)
-        return sight_fail_memory(err);
-    for (struct sight_slice slice = { 0 }; sight_view_next_value(view, metric, &slice);) {
-        if (slice.next + LOOKAHEAD < view->profile->events.count) {
-            __builtin_prefetch(&totals->values[slice.event[LOOKAHEAD].stack]);
-            __builtin_prefetch(&totals->samples[slice.event[LOOKAHEAD].stack]);
-        }
-        totals->values[slice.stack] += slice.value;
-        totals->samples[slice.stack] += slice.samples;
-        totals->sum += slice.value;
-        totals->sample_sum += slice.samples;
-    }
-    return true;
-}
-
-void sight_totals_deinit(struct sight_totals *totals)
-{
-    free(totals->values);
-    free(totals->samples);
-    *totals = (struct sight_totals){ 0 };
 }

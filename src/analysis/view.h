@@ -93,21 +93,19 @@ bool sight_view_next_of(const struct sight_view *view, enum sight_event_kind kin
 // For gvl-caused these are the holder's, and --thread selects the holder.
 bool sight_view_next_value(const struct sight_view *view, enum sight_metric metric,
                            struct sight_slice *slice);
+// An event that the iteration comes to soon. Events name their stacks in no order, so a loop that looks
+// something up by stack should prefetch it for this one.
+static inline const struct sight_event *sight_view_ahead(const struct sight_view *view,
+                                                         const struct sight_slice *slice)
+{
+    enum {
+        LOOKAHEAD = 32
+    };
+    return &view->profile->events.items[SIGHT_MIN(slice->next + LOOKAHEAD, view->profile->events.count - 1)];
+}
+
 // What a slice adds to `metric`. For gvl-caused it belongs to the event's cause, not to the slice's stack.
 uint64_t sight_slice_value(const struct sight_view *view, const struct sight_slice *slice,
                            enum sight_metric metric);
 // Adds a slice of a TIME event.
 void sight_times_add_slice(struct sight_times *times, const struct sight_slice *slice);
-
-// A metric by the stack that it is charged to.
-struct sight_totals {
-    uint64_t *values;  // by stack id, up to the catalog's last; values[0] is 0
-    uint64_t *samples; // the observations behind each value
-    size_t count;      // of each array
-    uint64_t sum, sample_sum;
-};
-
-// Deinit is due either way.
-bool sight_totals_init(struct sight_totals *totals, const struct sight_view *view, enum sight_metric metric,
-                       struct sight_error *err);
-void sight_totals_deinit(struct sight_totals *totals);

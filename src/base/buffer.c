@@ -12,31 +12,10 @@ void sight_buffer_deinit(struct sight_buffer *buffer)
     *buffer = (struct sight_buffer){ 0 };
 }
 
-uint8_t *sight_buffer_room(struct sight_buffer *buffer, size_t size)
+void sight_buffer_grow(struct sight_buffer *buffer, size_t size)
 {
-    if (!buffer->failed && size >= buffer->capacity - buffer->size)
-        buffer->failed = size > SIZE_MAX / 2 ||
-                         !sight_array_grow(&buffer->bytes, &buffer->capacity, buffer->size + size + 1, 1);
-    return buffer->failed ? NULL : buffer->bytes + buffer->size;
-}
-
-void sight_buffer_append(struct sight_buffer *buffer, const void *bytes, size_t size)
-{
-    uint8_t *room = sight_buffer_room(buffer, size);
-    if (room && size) {
-        memcpy(room, bytes, size);
-        buffer->size += size;
-    }
-}
-
-void sight_buffer_byte(struct sight_buffer *buffer, uint8_t byte)
-{
-    sight_buffer_append(buffer, &byte, 1);
-}
-
-void sight_buffer_text(struct sight_buffer *buffer, const char *text)
-{
-    sight_buffer_append(buffer, text, strlen(text));
+    buffer->failed = buffer->failed || size > SIZE_MAX / 2 ||
+                     !sight_array_grow(&buffer->bytes, &buffer->capacity, buffer->size + size + 1, 1);
 }
 
 void sight_buffer_printf(struct sight_buffer *buffer, const char *format, ...)
@@ -54,13 +33,6 @@ void sight_buffer_printf(struct sight_buffer *buffer, const char *format, ...)
         buffer->failed = size < 0;
         wanted = (size_t)size;
     }
-}
-
-void sight_buffer_varint(struct sight_buffer *buffer, uint64_t value)
-{
-    uint8_t *room = sight_buffer_room(buffer, SIGHT_VARINT_MAX);
-    if (room)
-        buffer->size += (size_t)(sight_varint_put(room, value) - room);
 }
 
 void sight_buffer_fixed(struct sight_buffer *buffer, uint64_t value, size_t size)

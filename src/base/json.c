@@ -2,20 +2,28 @@
 
 #include <math.h>
 
+#include "base/array.h"
 #include "base/text.h"
 
 void sight_decimal(struct sight_buffer *out, uint64_t value, unsigned decimals)
 {
     for (; decimals && value % 10 == 0; decimals--)
         value /= 10;
-    char digits[24];
-    char *first = digits + sizeof digits;
-    for (unsigned place = 0; value || place <= decimals; place++, value /= 10) {
+    unsigned digits = 1;
+    for (uint64_t limit = 10; digits < 20 && value >= limit; limit *= 10)
+        digits++;
+    digits = SIGHT_MAX(digits, decimals + 1);
+    size_t size = digits + (decimals ? 1 : 0);
+    uint8_t *at = sight_buffer_room(out, size);
+    if (!at)
+        return;
+    out->size += size;
+    at += size;
+    for (unsigned place = 0; place < digits; place++, value /= 10) {
         if (place && place == decimals)
-            *--first = '.';
-        *--first = (char)('0' + value % 10);
+            *--at = '.';
+        *--at = (uint8_t)('0' + value % 10);
     }
-    sight_buffer_append(out, first, (size_t)(digits + sizeof digits - first));
 }
 
 static void new_line(struct sight_json *json)

@@ -4,6 +4,10 @@
 
 #include "base/array.h"
 
+enum {
+    CACHED_SLOTS = 4096 // a smaller table gains nothing from prefetching
+};
+
 struct sight_table_slot {
     uint32_t hash;
     sight_id id;
@@ -38,9 +42,9 @@ void sight_table_deinit(struct sight_table *table)
 
 void sight_table_clear(struct sight_table *table)
 {
-    if (table->last)
+    if (table->used_slots)
         memset(table->slots, 0, ((size_t)table->slot_mask + 1) * sizeof *table->slots);
-    table->last = 0;
+    table->last = table->used_slots = 0;
     table->failed = false;
 }
 
@@ -67,7 +71,7 @@ static struct sight_table_slot *probe(const struct sight_table *table, const voi
 
 sight_id sight_table_find(const struct sight_table *table, const void *key)
 {
-    return table->last ? probe(table, key, (uint32_t)sight_hash(key, table->key_size))->id : 0;
+    return table->used_slots ? probe(table, key, (uint32_t)sight_hash(key, table->key_size))->id : 0;
 }
 
 static bool grow_slots(struct sight_table *table)
@@ -91,32 +95,69 @@ static bool grow_slots(struct sight_table *table)
     return true;
 }
 
-static bool make_room(struct sight_table *table)
+static sight_id add_row(struct sight_table *table, const void *key)
 {
     size_t wanted = (size_t)table->last + 2;
     if (wanted > table->row_capacity) {
-        if (!sight_array_grow(&table->rows, &table->row_capacity, wanted, table->row_size))
-            return false;
+        if (wanted > UINT32_MAX ||
+            !sight_array_grow(&table->rows, &table->row_capacity, wanted, table->row_size)) {
+            table->failed = true;
+            return 0;
+        }
         memset(table->rows, 0, table->row_size);
     }
-    return table->last < table->slot_mask / 3 * 2 || grow_slots(table);
+    uint8_t *row = sight_table_row(table, ++table->last);
+    memcpy(row, key, table->key_size);
+    memset(row + table->key_size, 0, table->row_size - table->key_size);
+    return table->last;
 }
 
 sight_id sight_table_intern(struct sight_table *table, const void *key)
 {
     uint32_t hash = (uint32_t)sight_hash(key, table->key_size);
-    sight_id found = table->last ? probe(table, key, hash)->id : 0;
-    if (found)
-        return found;
-    if (!make_room(table)) {
+    sight_id id = table->used_slots ? probe(table, key, hash)->id : 0;
+    if (id)
+        return id;
+    if (table->used_slots >= table->slot_mask / 3 * 2 && !grow_slots(table)) {
         table->failed = true;
         return 0;
     }
-    *probe(table, key, hash) = (struct sight_table_slot){ hash, ++table->last };
-    uint8_t *row = sight_table_row(table, table->last);
-    memcpy(row, key, table->key_size);
-    memset(row + table->key_size, 0, table->row_size - table->key_size);
-    return table->last;
+    struct sight_table_slot *slot = probe(table, key, hash);
+    id = add_row(table, key);
+    *slot = (struct sight_table_slot){ hash, id };
+    table->used_slots += id != 0;
+    return id;
+}
+
+sight_id sight_table_intern_child(struct sight_table *table, const void *key)
+{
+    sight_id parent;
+    memcpy(&parent, key, sizeof parent);
+    if (parent == table->last)
+        return add_row(table, key);
+    if (parent < table->last && same_key(sight_table_row(table, parent + 1), key, table->key_size))
+        return parent + 1;
+    return sight_table_intern(table, key);
+}
+
+void sight_table_prefetch(const struct sight_table *table, const void *keys, size_t stride, size_t count)
+{
+    if (table->used_slots < CACHED_SLOTS)
+        return;
+    uint32_t hashes[SIGHT_TABLE_BATCH];
+    count = SIGHT_MIN(count, SIGHT_COUNT(hashes));
+    for (size_t i = 0; i < count; i++) {
+        hashes[i] = (uint32_t)sight_hash((const uint8_t *)keys + i * stride, table->key_size);
+        __builtin_prefetch(&table->slots[hashes[i] & table->slot_mask]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint32_t at = hashes[i] & table->slot_mask;
+        while (table->slots[at].id && table->slots[at].hash != hashes[i])
+            at = (at + 1) & table->slot_mask;
+        const uint8_t *row = sight_table_row(table, table->slots[at].id);
+        __builtin_prefetch(row);
+        __builtin_prefetch(row + table->row_size - 1);
+    }
 }
 
 void *sight_table_upsert(struct sight_table *table, const void *key)

@@ -14,6 +14,7 @@ struct sight_table {
     struct sight_table_slot *slots;
     size_t row_capacity;
     uint32_t key_size, row_size, slot_mask;
+    uint32_t used_slots;
     sight_id last; // the highest id, which is also the number of rows
     bool failed;   // an insertion ran out of memory
 };
@@ -32,6 +33,16 @@ sight_id sight_table_find(const struct sight_table *table, const void *key);
 sight_id sight_table_intern(struct sight_table *table, const void *key);
 // The same, but gives the row, or NULL.
 void *sight_table_upsert(struct sight_table *table, const void *key);
+// Interns a node of a tree, whose key begins with its parent's id in this table, or 0. Such a table is
+// searched in no other way: a row that follows its parent's, as most do, is found there and never hashed.
+sight_id sight_table_intern_child(struct sight_table *table, const void *key);
+
+// In a table larger than the cache, each lookup waits for memory twice. This starts those loads for up to
+// SIGHT_TABLE_BATCH keys at once, which lie `stride` bytes apart.
+void sight_table_prefetch(const struct sight_table *table, const void *keys, size_t stride, size_t count);
+enum {
+    SIGHT_TABLE_BATCH = 64
+};
 
 // Valid until the next insertion. Row 0 exists once any other does.
 static inline void *sight_table_row(const struct sight_table *table, sight_id id)

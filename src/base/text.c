@@ -20,10 +20,23 @@ size_t sight_text_decode(const char *text, uint32_t *code_point)
 // Appends the escape for a character and returns true, or leaves it to be copied.
 typedef bool escaper(struct sight_buffer *out, uint32_t code);
 
+// Whether every escaper copies it.
+static bool is_plain(char byte)
+{
+    return byte >= ' ' && byte <= '~' && byte != '"' && byte != '&' && byte != '\'' && byte != '<' &&
+           byte != '>' && byte != '\\';
+}
+
 static void escape(struct sight_buffer *out, const char *text, escaper *escape_character,
                    const char *backslash)
 {
-    while (*text) {
+    for (;;) {
+        const char *plain = text;
+        while (is_plain(*text))
+            text++;
+        sight_buffer_append(out, plain, (size_t)(text - plain));
+        if (!*text)
+            return;
         uint32_t code;
         size_t size = sight_text_decode(text, &code);
         if (!size)

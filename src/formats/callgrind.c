@@ -4,8 +4,10 @@
 
 #include <inttypes.h>
 
+#include "analysis/outline.h"
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/sort.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "formats/encode.h"
@@ -17,7 +19,6 @@ struct routine {
     sight_id name, file;
     uint32_t first_line;
     uint32_t active; // how often it is on the stack being visited
-    sight_id first_cost;
     bool called, named;
 };
 
@@ -26,22 +27,26 @@ struct cost {
     sight_id routine;
     uint32_t line;
     sight_id callee;
-    sight_id next;
-    uint64_t value, samples;
+    struct sight_total amount;
 };
 
-struct visit {
-    sight_id first_child, next_sibling, routine;
-    uint64_t total, samples;
+// A frame of the stack being visited.
+struct call {
+    sight_id routine;
+    uint32_t line;
+    struct sight_total passed_before;
 };
 
 struct writer {
     const struct sight_catalog *catalog;
     struct sight_buffer *out;
-    struct sight_totals totals;
-    struct visit *visits; // by stack
-    struct sight_table routines, costs;
-    struct routine root; // routine 0
+    struct sight_outline outline;
+    struct sight_table routines;
+    struct routine root;         // routine 0
+    sight_id *function_routines; // by function; 0 until it is met
+    SIGHT_ARRAY(struct call) calls;
+    SIGHT_ARRAY(struct cost) costs;
+    struct sight_total passed; // in the file's unit
     struct sight_numbering files;
 };
 
@@ -50,81 +55,80 @@ static struct routine *routine_at(struct writer *writer, sight_id id)
     return id ? sight_table_row(&writer->routines, id) : &writer->root;
 }
 
-static struct cost *cost_at(const struct writer *writer, sight_id id)
+// 0 when out of memory.
+static sight_id routine_of(struct writer *writer, sight_id id)
 {
-    return sight_table_row(&writer->costs, id);
-}
-
-static struct sight_frame leaf_of(const struct writer *writer, sight_id stack)
-{
-    return sight_frame_at(writer->catalog, sight_stack_at(writer->catalog, stack).frame);
-}
-
-// Rounds the values to `unit`, and links the stacks that have any to their parents.
-static void link_stacks(struct writer *writer, uint64_t unit)
-{
-    for (sight_id id = writer->catalog->stacks.last; id; id--) {
-        struct visit *visit = &writer->visits[id];
-        writer->totals.values[id] = (writer->totals.values[id] + unit / 2) / unit;
-        visit->total += writer->totals.values[id];
-        visit->samples += writer->totals.samples[id];
-        if (!visit->total)
-            continue;
-        struct visit *parent = &writer->visits[sight_stack_at(writer->catalog, id).parent];
-        parent->total += visit->total;
-        parent->samples += visit->samples;
-        visit->next_sibling = parent->first_child;
-        parent->first_child = id;
+    if (!writer->function_routines[id]) {
+        struct sight_function function = sight_function_at(writer->catalog, id);
+        struct routine key = { .name = function.name,
+                               .file = function.file ? function.file : function.library };
+        writer->function_routines[id] = sight_table_intern(&writer->routines, &key);
+        routine_at(writer, writer->function_routines[id])->first_line = function.first_line;
     }
+    return writer->function_routines[id];
 }
 
-static bool add_cost(struct writer *writer, struct cost added)
+static bool enter(struct writer *writer, const struct sight_outline_row *row, uint64_t unit)
 {
-    sight_id known = writer->costs.last;
-    sight_id id = sight_table_intern(&writer->costs, &added);
-    if (!id)
-        return false;
-    if (id > known) {
-        cost_at(writer, id)->next = routine_at(writer, added.routine)->first_cost;
-        routine_at(writer, added.routine)->first_cost = id;
+    struct sight_frame frame = sight_frame_at(writer->catalog, row->frame);
+    struct call call = { routine_of(writer, frame.function), frame.line, writer->passed };
+    struct cost own = { call.routine, frame.line, .amount.value = (row->self.value + unit / 2) / unit };
+    routine_at(writer, call.routine)->active++;
+    routine_at(writer, call.routine)->called |= row->depth != 0;
+    writer->passed.value += own.amount.value;
+    writer->passed.samples += row->self.samples;
+    return call.routine && SIGHT_PUSH(&writer->calls, call) &&
+           (!own.amount.value || SIGHT_PUSH(&writer->costs, own));
+}
+
+static bool leave(struct writer *writer, uint32_t depth)
+{
+    while (writer->calls.count > depth) {
+        struct call call = writer->calls.items[--writer->calls.count];
+        struct call caller =
+            writer->calls.count ? writer->calls.items[writer->calls.count - 1] : (struct call){ 0 };
+        uint64_t value = writer->passed.value - call.passed_before.value;
+        bool recursive = --routine_at(writer, call.routine)->active != 0;
+        struct sight_total amount = { recursive ? 0 : value,
+                                      writer->passed.samples - call.passed_before.samples };
+        if (value &&
+            !SIGHT_PUSH(&writer->costs, (struct cost){ caller.routine, caller.line, call.routine, amount }))
+            return false;
     }
-    cost_at(writer, id)->value += added.value;
-    cost_at(writer, id)->samples += added.samples;
     return true;
 }
 
-static bool enter(struct writer *writer, sight_id stack)
+static uint64_t by_callee(const void *cost)
 {
-    struct visit *visit = &writer->visits[stack];
-    struct sight_function function = sight_function_at(writer->catalog, leaf_of(writer, stack).function);
-    struct routine key = { .name = function.name, .file = function.file ? function.file : function.library };
-    visit->routine = sight_table_intern(&writer->routines, &key);
-    if (!visit->routine)
-        return false;
-    sight_id parent = sight_stack_at(writer->catalog, stack).parent;
-    struct routine *routine = routine_at(writer, visit->routine);
-    routine->first_line = function.first_line;
-    routine->called |= parent != 0;
-
-    struct cost call = { writer->visits[parent].routine, leaf_of(writer, parent).line, visit->routine,
-                         .value = routine->active++ ? 0 : visit->total, .samples = visit->samples };
-    struct cost own = { visit->routine, leaf_of(writer, stack).line, .value = writer->totals.values[stack] };
-    return add_cost(writer, call) && (!own.value || add_cost(writer, own));
+    return ((const struct cost *)cost)->callee;
 }
 
-// Depth first, without recursion.
-static bool add_costs(struct writer *writer)
+static uint64_t by_line(const void *item)
 {
-    for (sight_id stack = writer->visits[0].first_child; stack;) {
-        if (!enter(writer, stack))
+    const struct cost *cost = item;
+    return (uint64_t)cost->routine << 32 | cost->line;
+}
+
+// Leaves them in order, each once.
+static bool add_costs(struct writer *writer, uint64_t unit)
+{
+    SIGHT_EACH (row, &writer->outline) {
+        if (!leave(writer, row->depth) || !enter(writer, row, unit))
             return false;
-        sight_id next = writer->visits[stack].first_child;
-        for (; !next && stack; stack = sight_stack_at(writer->catalog, stack).parent) {
-            routine_at(writer, writer->visits[stack].routine)->active--;
-            next = writer->visits[stack].next_sibling;
-        }
-        stack = next;
     }
+    if (!leave(writer, 0) || !SIGHT_SORT(&writer->costs, by_callee) || !SIGHT_SORT(&writer->costs, by_line))
+        return false;
+    size_t count = 0;
+    SIGHT_EACH (cost, &writer->costs) {
+        struct cost *last = count ? &writer->costs.items[count - 1] : NULL;
+        if (last && by_line(last) == by_line(cost) && last->callee == cost->callee) {
+            last->amount.value += cost->amount.value;
+            last->amount.samples += cost->amount.samples;
+        } else {
+            writer->costs.items[count++] = *cost;
+        }
+    }
+    writer->costs.count = count;
     return true;
 }
 
@@ -160,23 +164,22 @@ static void write_numbers(struct sight_buffer *out, const char *prefix, uint64_t
     sight_buffer_byte(out, '\n');
 }
 
-static void write_routine(struct writer *writer, sight_id id)
+static void write_costs(struct writer *writer)
 {
-    bool begun = false;
-    for (sight_id next = routine_at(writer, id)->first_cost; next; next = cost_at(writer, next)->next) {
-        const struct cost *cost = cost_at(writer, next);
+    const struct cost *previous = NULL;
+    SIGHT_EACH (cost, &writer->costs) {
         // A root needs a caller only if it has others, whose calls would else pass for all of its cost.
-        if (!id && !routine_at(writer, cost->callee)->called)
+        if (!cost->routine && !routine_at(writer, cost->callee)->called)
             continue;
-        if (!begun)
-            write_routine_name(writer, id, "\nfl", "fn");
-        begun = true;
+        if (!previous || previous->routine != cost->routine)
+            write_routine_name(writer, cost->routine, "\nfl", "fn");
+        previous = cost;
         if (cost->callee) {
             write_routine_name(writer, cost->callee, "cfi", "cfn");
-            write_numbers(writer->out, "calls=", SIGHT_MAX(cost->samples, 1),
+            write_numbers(writer->out, "calls=", SIGHT_MAX(cost->amount.samples, 1),
                           routine_at(writer, cost->callee)->first_line);
         }
-        write_numbers(writer->out, "", cost->line, cost->value);
+        write_numbers(writer->out, "", cost->line, cost->amount.value);
     }
 }
 
@@ -191,23 +194,21 @@ static void write_header(const struct writer *writer, const struct sight_view *v
     sight_buffer_printf(out, "\npositions: line\nevent: %s%s : %s (%s)\nevents: %s%s\nsummary: %" PRIu64 "\n",
                         event, time ? "_us" : "", metric->title,
                         time ? "microseconds" : sight_unit_name(metric->unit), event, time ? "_us" : "",
-                        writer->visits[0].total);
+                        writer->passed.value);
     // File 1 is that of C methods.
     write_name(out, "\nfl", 1, "???");
 }
 
 static bool write_file(struct writer *writer, const struct sight_view *view)
 {
-    writer->visits = calloc(writer->totals.count, sizeof *writer->visits);
-    if (!writer->visits || !sight_numbering_init(&writer->files, &writer->catalog->strings))
-        return false;
-    link_stacks(writer, sight_metrics[view->options.metric].unit == SIGHT_UNIT_NANOSECONDS ? SIGHT_US : 1);
-    if (!add_costs(writer))
+    uint64_t unit = sight_metrics[view->options.metric].unit == SIGHT_UNIT_NANOSECONDS ? SIGHT_US : 1;
+    writer->function_routines = calloc((size_t)writer->catalog->functions.last + 1, sizeof(sight_id));
+    if (!writer->function_routines || !sight_numbering_init(&writer->files, &writer->catalog->strings) ||
+        !add_costs(writer, unit))
         return false;
     write_header(writer, view);
-    for (sight_id id = 0; id <= writer->routines.last; id++)
-        write_routine(writer, id);
-    sight_buffer_printf(writer->out, "\ntotals: %" PRIu64 "\n", writer->visits[0].total);
+    write_costs(writer);
+    sight_buffer_printf(writer->out, "\ntotals: %" PRIu64 "\n", writer->passed.value);
     return !writer->out->failed;
 }
 
@@ -217,15 +218,15 @@ static bool write_callgrind(const struct sight_view *view, struct sight_buffer *
         .catalog = &view->profile->catalog,
         .out = out,
         .routines = SIGHT_TABLE(struct routine, offsetof(struct routine, first_line)),
-        .costs = SIGHT_TABLE(struct cost, offsetof(struct cost, next)),
     };
-    bool done = sight_totals_init(&writer.totals, view, view->options.metric, err) &&
+    bool done = sight_outline_init(&writer.outline, view, err) &&
                 (write_file(&writer, view) || sight_fail_memory(err));
-    sight_totals_deinit(&writer.totals);
+    sight_outline_deinit(&writer.outline);
     sight_table_deinit(&writer.routines);
-    sight_table_deinit(&writer.costs);
+    SIGHT_FREE(&writer.calls);
+    SIGHT_FREE(&writer.costs);
     sight_numbering_deinit(&writer.files);
-    free(writer.visits);
+    free(writer.function_routines);
     return done;
 }
 

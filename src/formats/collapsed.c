@@ -69,8 +69,7 @@ static bool write_collapsed(const struct sight_view *view, struct sight_buffer *
 {
     struct sight_totals totals;
     struct sight_tree tree = { 0 };
-    bool done = sight_totals_init(&totals, view, view->options.metric, err) &&
-                sight_tree_init(&tree, view, &totals, NULL, err) &&
+    bool done = sight_totals_init(&totals, view, err) && sight_tree_init(&tree, view, &totals, NULL, err) &&
                 (write_lines(view, &tree, out) || sight_fail_memory(err));
     sight_tree_deinit(&tree);
     sight_totals_deinit(&totals);

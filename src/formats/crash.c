@@ -118,6 +118,8 @@ static void write_crash(const struct sight_view *view, const struct sight_event 
 
 bool sight_crashes_text(const struct sight_view *view, struct sight_buffer *out)
 {
+    if (!view->kind_counts[SIGHT_EVENT_CRASH])
+        return false;
     bool found = false;
     SIGHT_EACH (event, &view->profile->events) {
         if (!is_crash(view, event))

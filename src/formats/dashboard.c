@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "analysis/findings.h"
-#include "analysis/tree.h"
+#include "analysis/methods.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "formats/terminal.h"
@@ -152,22 +152,22 @@ static bool write_methods(const struct sight_view *view, size_t limit, struct si
                           struct sight_error *err)
 {
     const struct sight_catalog *catalog = &view->profile->catalog;
-    struct sight_totals totals;
+    struct sight_outline outline;
     struct sight_methods methods = { 0 };
-    bool ok = sight_totals_init(&totals, view, view->options.metric, err) &&
-              sight_methods_init(&methods, view, &totals, false, err);
+    bool ok =
+        sight_outline_init(&outline, view, err) && sight_methods_init(&methods, view, &outline, false, err);
     sight_buffer_byte(out, '\n');
     sight_put_line(view, SIGHT_STYLE_STRONG, out, "   SELF   TOTAL  %s",
                    sight_metrics[view->options.metric].title);
     for (size_t i = 0; ok && i < SIGHT_MIN(methods.count, limit); i++) {
         const struct sight_method *method = &methods.items[i];
-        sight_buffer_printf(out, "%6.1f%% %6.1f%%  ", percent(method->self, totals.sum),
-                            percent(method->total, totals.sum));
+        sight_buffer_printf(out, "%6.1f%% %6.1f%%  ", percent(method->self, outline.sum),
+                            percent(method->total, outline.sum));
         sight_put_function(view, sight_string(catalog, method->name), method->function, method->line, out);
         sight_buffer_byte(out, '\n');
     }
     sight_methods_deinit(&methods);
-    sight_totals_deinit(&totals);
+    sight_outline_deinit(&outline);
     return ok;
 }
 

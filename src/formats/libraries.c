@@ -58,14 +58,14 @@ static sight_id row_of(const struct sight_view *view, struct sight_table *rows, 
     return sight_table_intern(rows, &key);
 }
 
-static bool add_stacks(const struct sight_view *view, const struct sight_totals *totals,
+static bool add_stacks(const struct sight_view *view, const struct sight_outline *outline,
                        const sight_id *row_ids, struct sight_table *rows)
 {
     const struct sight_catalog *catalog = &view->profile->catalog;
     sight_id *groups = calloc((size_t)catalog->frames.last + 1, sizeof *groups);
     for (sight_id id = 1; groups && id <= catalog->frames.last; id++)
         groups[id] = row_ids[sight_frame_at(catalog, id).function];
-    struct sight_rollup *sums = groups ? sight_roll_up(view, totals, groups, (size_t)rows->last + 1) : NULL;
+    struct sight_rollup *sums = groups ? sight_roll_up(outline, groups, (size_t)rows->last + 1) : NULL;
     for (sight_id id = 1; sums && id <= rows->last; id++) {
         struct row *row = sight_table_row(rows, id);
         row->self = sums[id].self;
@@ -89,21 +89,19 @@ static int by_share(const void *left, const void *right)
 }
 
 // The rows end up sorted, and can no longer be searched. The table's deinit is due either way.
-static bool divide(const struct sight_view *view, struct shares *shares)
+static bool divide(const struct sight_view *view, const struct sight_outline *outline, struct shares *shares)
 {
     *shares = (struct shares){ .rows = SIGHT_TABLE(struct row, offsetof(struct row, self)) };
     sight_id functions = view->profile->catalog.functions.last;
     sight_id *row_ids = calloc((size_t)functions + 1, sizeof *row_ids);
-    struct sight_totals totals;
-    bool divided = sight_totals_init(&totals, view, view->options.metric, NULL) && row_ids;
+    bool divided = row_ids != NULL;
     for (sight_id id = 1; divided && id <= functions; id++)
         row_ids[id] = row_of(view, &shares->rows, id);
     if (divided && shares->rows.last) {
-        divided = add_stacks(view, &totals, row_ids, &shares->rows);
+        divided = add_stacks(view, outline, row_ids, &shares->rows);
         qsort(sight_table_row(&shares->rows, 1), shares->rows.last, sizeof(struct row), by_share);
     }
-    shares->sum = totals.sum;
-    sight_totals_deinit(&totals);
+    shares->sum = outline->sum;
     free(row_ids);
     return divided && !shares->rows.failed;
 }
@@ -119,10 +117,11 @@ static bool reaches(const struct shares *shares, const struct row *row, unsigned
     return row->self && (double)row->self * 100 >= (double)shares->sum * percent;
 }
 
-void sight_libraries_text(const struct sight_view *view, struct sight_buffer *out)
+void sight_libraries_text(const struct sight_view *view, const struct sight_outline *outline,
+                          struct sight_buffer *out)
 {
     struct shares shares;
-    out->failed |= !divide(view, &shares);
+    out->failed |= !divide(view, outline, &shares);
     sight_id shown = SIGHT_MIN(shares.rows.last, (sight_id)SHOWN_MAX);
     bool worth_telling = false;
     for (sight_id id = 1; id <= shown; id++) {
@@ -143,10 +142,11 @@ void sight_libraries_text(const struct sight_view *view, struct sight_buffer *ou
     sight_table_deinit(&shares.rows);
 }
 
-void sight_libraries_json(const struct sight_view *view, struct sight_json *json)
+void sight_libraries_json(const struct sight_view *view, const struct sight_outline *outline,
+                          struct sight_json *json)
 {
     struct shares shares;
-    json->out->failed |= !divide(view, &shares);
+    json->out->failed |= !divide(view, outline, &shares);
     unsigned decimals = sight_metrics[view->options.metric].unit == SIGHT_UNIT_NANOSECONDS ? 9 : 0;
     sight_json_array(json, "libraries");
     for (sight_id id = 1; id <= shares.rows.last; id++) {

@@ -145,11 +145,13 @@ static bool load_file(struct sight_profile *profile, const char *path, size_t se
 static void date_undated(struct sight_profile *profile)
 {
     uint64_t earliest = UINT64_MAX;
+    bool undated = false;
     for (sight_id id = 1; id <= profile->processes.last; id++) {
         uint64_t started_ns = sight_process_at(profile, id)->started_ns;
         earliest = started_ns ? SIGHT_MIN(earliest, started_ns) : earliest;
+        undated |= !started_ns;
     }
-    if (earliest == UINT64_MAX)
+    if (!undated || earliest == UINT64_MAX)
         return;
     SIGHT_EACH (event, &profile->events)
         event->time_ns += sight_process_at(profile, event->process)->started_ns ? 0 : earliest;

@@ -115,12 +115,12 @@ static void write_own_index(struct encoder *encoder, const char *key, sight_id t
 static void write_sample_attributes(struct encoder *encoder, const struct sight_sample *sample, bool linked)
 {
     size_t packed = sight_protobuf_begin(encoder->out, SAMPLE_ATTRIBUTES);
-    write_own_index(encoder, "thread.name", sample->thread_name);
-    if (sample->tid)
-        write_index(encoder, sight_samples_text(&encoder->samples, "thread.id"), NULL, sample->tid);
-    write_own_index(encoder, "ruby.thread.state", sample->state);
-    write_own_index(encoder, "ruby.object.class", sample->class_name);
-    for (sight_id id = sample->labels; id; id = sight_label_at(encoder->catalog, id).parent) {
+    write_own_index(encoder, "thread.name", sample->key.thread_name);
+    if (sample->key.tid)
+        write_index(encoder, sight_samples_text(&encoder->samples, "thread.id"), NULL, sample->key.tid);
+    write_own_index(encoder, "ruby.thread.state", sample->key.state);
+    write_own_index(encoder, "ruby.object.class", sample->key.class_name);
+    for (sight_id id = sample->key.labels; id; id = sight_label_at(encoder->catalog, id).parent) {
         struct sight_label label = sight_label_at(encoder->catalog, id);
         const char *key = sight_string(encoder->catalog, label.key);
         if (!linked || (strcmp(key, "trace_id") != 0 && strcmp(key, "span_id") != 0))
@@ -133,9 +133,9 @@ static void write_sample_attributes(struct encoder *encoder, const struct sight_
 static void write_sample(struct encoder *encoder, const struct sight_sample *sample, uint64_t value)
 {
     struct sight_buffer *out = encoder->out;
-    sight_id link = link_of(encoder, sample->labels);
+    sight_id link = link_of(encoder, sample->key.labels);
     size_t message = sight_protobuf_begin(out, PROFILE_SAMPLE);
-    sight_protobuf_uint(out, SAMPLE_STACK, sight_number(&encoder->stacks, sample->stack));
+    sight_protobuf_uint(out, SAMPLE_STACK, sight_number(&encoder->stacks, sample->key.stack));
     write_sample_attributes(encoder, sample, link != 0);
     sight_protobuf_uint(out, SAMPLE_LINK, link);
     size_t packed = sight_protobuf_begin(out, SAMPLE_VALUES);
@@ -329,7 +329,7 @@ static bool write_request(struct encoder *encoder)
         !sight_numbering_init(&encoder->functions, &encoder->catalog->functions))
         return false;
     for (sight_id id = encoder->samples.rows.last; id; id--) {
-        sight_id *first = &encoder->first_samples[sample_at(encoder, id)->process];
+        sight_id *first = &encoder->first_samples[sample_at(encoder, id)->key.process];
         encoder->next_samples[id] = *first;
         *first = id;
     }

@@ -16,6 +16,8 @@ struct encoder {
     struct sight_buffer *out;
     struct sight_samples samples;
     struct sight_numbering frames, functions, libraries;
+    sight_id stack;                // of the last sample
+    struct sight_buffer locations; // of that stack
 };
 
 static const char *const own_keys[] = { "pid", "thread", "thread_id", "state", "class", NULL };
@@ -38,12 +40,12 @@ static void write_own_label(struct encoder *encoder, const char *key, uint32_t f
 static void write_labels(struct encoder *encoder, const struct sight_sample *sample)
 {
     write_own_label(encoder, "pid", PPROF_LABEL_NUMBER,
-                    sight_process_at(encoder->profile, sample->process)->pid);
-    write_own_label(encoder, "thread", PPROF_LABEL_TEXT, sample->thread_name);
-    write_own_label(encoder, "thread_id", PPROF_LABEL_NUMBER, sample->tid);
-    write_own_label(encoder, "state", PPROF_LABEL_TEXT, sample->state);
-    write_own_label(encoder, "class", PPROF_LABEL_TEXT, sample->class_name);
-    for (sight_id id = sample->labels; id; id = sight_label_at(encoder->catalog, id).parent) {
+                    sight_process_at(encoder->profile, sample->key.process)->pid);
+    write_own_label(encoder, "thread", PPROF_LABEL_TEXT, sample->key.thread_name);
+    write_own_label(encoder, "thread_id", PPROF_LABEL_NUMBER, sample->key.tid);
+    write_own_label(encoder, "state", PPROF_LABEL_TEXT, sample->key.state);
+    write_own_label(encoder, "class", PPROF_LABEL_TEXT, sample->key.class_name);
+    for (sight_id id = sample->key.labels; id; id = sight_label_at(encoder->catalog, id).parent) {
         struct sight_label label = sight_label_at(encoder->catalog, id);
         sight_id key = sight_samples_key(&encoder->samples, label.key, own_keys);
         if (label.value)
@@ -51,17 +53,26 @@ static void write_labels(struct encoder *encoder, const struct sight_sample *sam
     }
 }
 
+static void write_locations(struct encoder *encoder, sight_id stack)
+{
+    struct sight_buffer *locations = &encoder->locations;
+    if (stack != encoder->stack) {
+        encoder->stack = stack;
+        locations->size = 0;
+        for (; stack; stack = sight_stack_at(encoder->catalog, stack).parent)
+            sight_buffer_varint(
+                locations, sight_number(&encoder->frames, sight_stack_at(encoder->catalog, stack).frame));
+    }
+    sight_protobuf_bytes(encoder->out, PPROF_SAMPLE_LOCATIONS, locations->bytes, locations->size);
+}
+
 static void write_sample(struct encoder *encoder, const struct sight_sample *sample)
 {
     struct sight_buffer *out = encoder->out;
     const struct sight_encoding *encoding = encoder->samples.encoding;
     size_t message = sight_protobuf_begin(out, PPROF_SAMPLE);
-    size_t packed = sight_protobuf_begin(out, PPROF_SAMPLE_LOCATIONS);
-    for (sight_id id = sample->stack; id; id = sight_stack_at(encoder->catalog, id).parent)
-        sight_buffer_varint(out, sight_number(&encoder->frames, sight_stack_at(encoder->catalog, id).frame));
-    sight_protobuf_end(out, packed);
-
-    packed = sight_protobuf_begin(out, PPROF_SAMPLE_VALUES);
+    write_locations(encoder, sample->key.stack);
+    size_t packed = sight_protobuf_begin(out, PPROF_SAMPLE_VALUES);
     if (encoding->sample_counts)
         sight_buffer_varint(out, sample->observations);
     for (size_t column = 0; column < encoding->metric_count; column++)
@@ -155,7 +166,7 @@ static bool write_profile(struct encoder *encoder, const struct sight_view *view
     for (sight_id number = 1; number <= encoder->libraries.last; number++)
         write_mapping(encoder, RUBY_MAPPING + number, sight_string(catalog, encoder->libraries.ids[number]));
     sight_samples_write_strings(&encoder->samples, PPROF_STRING, encoder->out);
-    return !encoder->out->failed && !sight_samples_failed(&encoder->samples);
+    return !encoder->out->failed && !encoder->locations.failed && !sight_samples_failed(&encoder->samples);
 }
 
 bool sight_pprof_encode(const struct sight_view *view, const struct sight_encoding *encoding,
@@ -164,6 +175,7 @@ bool sight_pprof_encode(const struct sight_view *view, const struct sight_encodi
     struct encoder encoder = { .profile = view->profile, .catalog = &view->profile->catalog, .out = out };
     bool done = sight_samples_init(&encoder.samples, view, encoding, err) &&
                 (write_profile(&encoder, view) || sight_fail_memory(err));
+    sight_buffer_deinit(&encoder.locations);
     sight_samples_deinit(&encoder.samples);
     sight_numbering_deinit(&encoder.frames);
     sight_numbering_deinit(&encoder.functions);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/protobuf.h"
+#include "base/sort.h"
 #include "formats/timeline.h"
 
 static const char *const type_names[SIGHT_METRICS] = {
@@ -37,7 +38,10 @@ sight_id sight_samples_text(struct sight_samples *samples, const char *text)
 
 sight_id sight_samples_string(struct sight_samples *samples, sight_id profile_string)
 {
-    return sight_samples_text(samples, sight_string(&samples->view->profile->catalog, profile_string));
+    sight_id *id = &samples->string_ids[profile_string];
+    if (!*id)
+        *id = sight_samples_text(samples, sight_string(&samples->view->profile->catalog, profile_string));
+    return *id;
 }
 
 sight_id sight_samples_key(struct sight_samples *samples, sight_id key, const char *const *reserved)
@@ -48,6 +52,8 @@ sight_id sight_samples_key(struct sight_samples *samples, sight_id key, const ch
     while (*reserved && strcmp(*reserved, text) != 0)
         reserved++;
     bool refused = plain_keys && (strncmp(text, "__", 2) == 0 || (*text >= '0' && *text <= '9'));
+    if (!*reserved && !plain_keys)
+        return sight_samples_string(samples, key);
     samples->scratch.size = 0;
     sight_buffer_text(&samples->scratch, *reserved || refused ? "label." : "");
     for (; *text; text++)
@@ -55,21 +61,44 @@ sight_id sight_samples_key(struct sight_samples *samples, sight_id key, const ch
     return sight_samples_text(samples, sight_buffer_string(&samples->scratch));
 }
 
-static struct sight_sample *sample_for(struct sight_samples *samples, const struct sight_slice *slice,
-                                       enum sight_metric metric)
+// Adds up slices a batch at a time, since the table may be far larger than the cache.
+struct gathering {
+    struct sight_samples *samples;
+    sight_id *thread_names, state_names[SIGHT_STATES]; // 0 until used
+    size_t column, count;
+    struct addition {
+        struct sight_sample_key key;
+        uint64_t value, observations;
+    } batch[SIGHT_TABLE_BATCH];
+};
+
+static sight_id remembered(struct sight_samples *samples, sight_id *id, const char *text)
 {
+    if (!*id)
+        *id = sight_samples_text(samples, text);
+    return *id;
+}
+
+static struct sight_sample_key key_for(struct gathering *gathering, const struct sight_slice *slice)
+{
+    struct sight_samples *samples = gathering->samples;
     const struct sight_event *event = slice->event;
-    struct sight_sample key = { .process = event->process, .stack = slice->stack, .labels = event->labels };
+    struct sight_sample_key key = { .process = event->process,
+                                    .stack = slice->stack,
+                                    .labels = event->labels };
     if (slice->thread && !samples->encoding->without_threads) {
-        key.thread_name = sight_samples_text(samples, samples->view->threads[slice->thread].name);
+        key.thread_name = remembered(samples, &gathering->thread_names[slice->thread],
+                                     samples->view->threads[slice->thread].name);
         key.tid = sight_thread_at(samples->view->profile, slice->thread)->tid;
     }
     // The state of a wait is the waiter's, and gvl-caused is the holder's.
-    if (event->kind == SIGHT_EVENT_TIME && metric != SIGHT_METRIC_GVL_CAUSED)
-        key.state = sight_samples_text(samples, sight_state_name(slice->state));
+    if (event->kind == SIGHT_EVENT_TIME &&
+        samples->encoding->metrics[gathering->column] != SIGHT_METRIC_GVL_CAUSED)
+        key.state =
+            remembered(samples, &gathering->state_names[slice->state], sight_state_name(slice->state));
     if (event->kind == SIGHT_EVENT_ALLOCATION || event->kind == SIGHT_EVENT_HEAP)
         key.class_name = sight_samples_string(samples, event->name);
-    return sight_table_upsert(&samples->rows, &key);
+    return key;
 }
 
 // An observation counts once, under the first metric that it adds to.
@@ -84,30 +113,65 @@ static bool is_new_observation(const struct sight_samples *samples, const struct
     return slice->event->kind == SIGHT_EVENT_TIME && metrics[column] != SIGHT_METRIC_GVL_CAUSED;
 }
 
+static void add_batch(struct gathering *gathering)
+{
+    struct sight_table *rows = &gathering->samples->rows;
+    sight_table_prefetch(rows, gathering->batch, sizeof *gathering->batch, gathering->count);
+    for (size_t i = 0; i < gathering->count; i++) {
+        struct sight_sample *sample = sight_table_upsert(rows, &gathering->batch[i].key);
+        if (!sample)
+            break;
+        sample->values[gathering->column] += gathering->batch[i].value;
+        sample->observations += gathering->batch[i].observations;
+    }
+    gathering->count = 0;
+}
+
+static bool gather(struct sight_samples *samples)
+{
+    const struct sight_view *view = samples->view;
+    struct gathering gathering = { .samples = samples,
+                                   .thread_names =
+                                       calloc((size_t)view->profile->threads.last + 1, sizeof(sight_id)) };
+    if (!gathering.thread_names)
+        return false;
+    for (; gathering.column < samples->encoding->metric_count; gathering.column++) {
+        enum sight_metric metric = samples->encoding->metrics[gathering.column];
+        for (struct sight_slice slice = { 0 }; sight_view_next_value(view, metric, &slice);) {
+            struct addition addition = { key_for(&gathering, &slice), slice.value,
+                                         is_new_observation(samples, &slice, gathering.column) ? slice.samples
+                                                                                               : 0 };
+            gathering.batch[gathering.count++] = addition;
+            if (gathering.count == SIGHT_TABLE_BATCH)
+                add_batch(&gathering);
+        }
+        add_batch(&gathering);
+    }
+    free(gathering.thread_names);
+    return !samples->rows.failed;
+}
+
+static uint64_t by_stack(const void *sample)
+{
+    return ((const struct sight_sample *)sample)->key.stack;
+}
+
 bool sight_samples_init(struct sight_samples *samples, const struct sight_view *view,
                         const struct sight_encoding *encoding, struct sight_error *err)
 {
     *samples = (struct sight_samples){
         .view = view,
         .encoding = encoding,
-        .rows = SIGHT_TABLE(struct sight_sample, offsetof(struct sight_sample, observations)),
+        .rows = SIGHT_TABLE(struct sight_sample, sizeof(struct sight_sample_key)),
+        .string_ids = calloc((size_t)view->profile->catalog.strings.last + 1, sizeof(sight_id)),
     };
     samples->rows.row_size += encoding->metric_count * sizeof(uint64_t);
     if (!encoding->metric_count)
         return sight_fail(err, SIGHT_USAGE, "no metric to encode");
-    if (!sight_catalog_init(&samples->strings))
-        return sight_fail_memory(err);
-    for (size_t column = 0; column < encoding->metric_count; column++) {
-        enum sight_metric metric = encoding->metrics[column];
-        for (struct sight_slice slice = { 0 }; sight_view_next_value(view, metric, &slice);) {
-            struct sight_sample *sample = sample_for(samples, &slice, metric);
-            if (!sample)
-                return sight_fail_memory(err);
-            sample->values[column] += slice.value;
-            sample->observations += is_new_observation(samples, &slice, column) ? slice.samples : 0;
-        }
-    }
-    return true;
+    struct sight_table *rows = &samples->rows;
+    bool whole = samples->string_ids && sight_catalog_init(&samples->strings) && gather(samples) &&
+                 (!rows->last || sight_sort(sight_table_row(rows, 1), rows->last, rows->row_size, by_stack));
+    return whole || sight_fail_memory(err);
 }
 
 void sight_samples_deinit(struct sight_samples *samples)
@@ -115,6 +179,7 @@ void sight_samples_deinit(struct sight_samples *samples)
     sight_table_deinit(&samples->rows);
     sight_catalog_deinit(&samples->strings);
     sight_buffer_deinit(&samples->scratch);
+    free(samples->string_ids);
 }
 
 bool sight_samples_failed(const struct sight_samples *samples)

@@ -5,7 +5,7 @@
 #include "formats/encode.h"
 
 // Strings are ids in `strings` of the samples.
-struct sight_sample {
+struct sight_sample_key {
     sight_id process;
     sight_id stack;
     sight_id labels;
@@ -13,7 +13,10 @@ struct sight_sample {
     uint32_t tid;
     sight_id state;
     sight_id class_name;
-    uint32_t padding;
+};
+
+struct sight_sample {
+    struct sight_sample_key key;
     uint64_t observations;
     uint64_t values[]; // in the order of the encoding's metrics
 };
@@ -21,7 +24,8 @@ struct sight_sample {
 struct sight_samples {
     const struct sight_view *view;
     const struct sight_encoding *encoding;
-    struct sight_table rows;
+    struct sight_table rows;      // in the order of their stacks, so it cannot be searched
+    sight_id *string_ids;         // in `strings`, by the profile's; 0 until one is used
     struct sight_catalog strings; // the export's string table; nothing else in it is used
     struct sight_buffer scratch;
 };

@@ -75,11 +75,11 @@ static void write_hot_spot(const struct sight_overview *overview, struct sight_b
         sight_put_site(view, sight_site_of(&view->code, fibers->methods.items->stack), out);
         sight_buffer_byte(out, '\n');
     } else if (view->options.metric == SIGHT_METRIC_CPU && overview->application_method_count &&
-               running_ns(&overview->times) > span_ns / 4 && method->own > overview->totals.sum / 3 &&
+               running_ns(&overview->times) > span_ns / 4 && method->own > overview->outline.sum / 3 &&
                !view->code.functions[method->function].script) {
         sight_buffer_printf(
             out, "%s of the CPU time goes to ",
-            sight_amount_percent((double)method->own, (double)overview->totals.sum, false).text);
+            sight_amount_percent((double)method->own, (double)overview->outline.sum, false).text);
         sight_put_text(sight_string(&view->profile->catalog, method->name), 100, out);
         put_busiest(overview, out);
         sight_buffer_text(out, ".\n");
@@ -153,7 +153,7 @@ static void write_overview(const struct sight_overview *overview, struct sight_b
     sight_summary_waits(overview, out);
     sight_summary_methods(overview, out);
     sight_summary_memory(overview, out);
-    sight_libraries_text(overview->view, out);
+    sight_libraries_text(overview->view, &overview->outline, out);
     write_footer(overview, out);
     if (!out->failed && out->bytes[out->size - 2] == '\n')
         out->size--;

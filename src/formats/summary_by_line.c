@@ -1,6 +1,6 @@
 // Every line that was sampled, the hottest first.
+#include "analysis/methods.h"
 #include "analysis/notes.h"
-#include "analysis/tree.h"
 #include "formats/format.h"
 #include "formats/terminal.h"
 
@@ -30,14 +30,14 @@ static bool write_summary(const struct sight_view *view, struct sight_buffer *ou
 {
     struct sight_view by_line = *view;
     by_line.options.lines = true;
-    struct sight_totals totals;
+    struct sight_outline outline;
     struct sight_methods lines = { 0 };
-    bool made = sight_totals_init(&totals, view, view->options.metric, err) &&
-                sight_methods_init(&lines, &by_line, &totals, false, err);
+    bool made =
+        sight_outline_init(&outline, view, err) && sight_methods_init(&lines, &by_line, &outline, false, err);
     if (made)
-        write_lines(view, &lines, totals.sum, out);
+        write_lines(view, &lines, outline.sum, out);
     sight_methods_deinit(&lines);
-    sight_totals_deinit(&totals);
+    sight_outline_deinit(&outline);
     return made && (!out->failed || sight_fail_memory(err));
 }
 

@@ -20,7 +20,7 @@ static size_t count_rows(const struct sight_overview *overview, size_t from, siz
     size_t count = 0;
     for (; from + count < to && count < most; count++) {
         uint64_t value = sight_method_value(overview->view, &overview->methods.items[from + count], NULL);
-        if (!value || ((from || count) && (double)value < LEAST_METHOD_SHARE * (double)overview->totals.sum))
+        if (!value || ((from || count) && (double)value < LEAST_METHOD_SHARE * (double)overview->outline.sum))
             break;
     }
     return count;
@@ -30,7 +30,7 @@ static void write_methods(const struct sight_overview *overview, size_t from, si
                           struct sight_buffer *out)
 {
     const struct sight_view *view = overview->view;
-    double sum = (double)overview->totals.sum;
+    double sum = (double)overview->outline.sum;
     for (size_t i = from; i < from + count; i++) {
         const struct sight_method *method = &overview->methods.items[i];
         uint64_t samples;
@@ -47,12 +47,12 @@ static void write_methods(const struct sight_overview *overview, size_t from, si
 
 static struct sight_phrase describe_total(const struct sight_overview *overview)
 {
-    uint64_t samples = overview->totals.sample_sum;
+    uint64_t samples = overview->outline.sample_sum;
     bool few = samples && samples < FEW_SAMPLES;
     struct sight_phrase phrase;
     snprintf(
         phrase.text, sizeof phrase.text, "%s%s%.40s",
-        sight_amount(sight_metrics[overview->view->options.metric].unit, (double)overview->totals.sum).text,
+        sight_amount(sight_metrics[overview->view->options.metric].unit, (double)overview->outline.sum).text,
         few ? ", only " : "", few ? sight_phrase_count(samples, "sample", "samples").text : "");
     return phrase;
 }

@@ -108,7 +108,7 @@ static void write_methods(const struct sight_overview *overview, struct sight_js
     size_t split = overview->application_method_count;
     sight_json_string(json, "metric", sight_metric_name(view->options.metric));
     sight_json_unit(json, view->options.metric);
-    sight_json_value(json, "total", view->options.metric, overview->totals.sum);
+    sight_json_value(json, "total", view->options.metric, overview->outline.sum);
     sight_json_array(json, "methods");
     for (size_t i = 0; i < overview->methods.count; i++) {
         if ((i < split ? i : i - split) < MOST_METHODS)
@@ -236,7 +236,7 @@ static void write_overview(const struct sight_overview *overview, struct sight_j
     write_gc(overview, json);
     if (view->options.method)
         sight_method_write_json(view, json);
-    sight_libraries_json(view, json);
+    sight_libraries_json(view, &overview->outline, json);
     sight_crashes_json(view, json);
     write_caveats(overview, json);
     sight_json_end_object(json);

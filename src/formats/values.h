@@ -1,7 +1,7 @@
 // Metrics and methods as the JSON reports give them: times in seconds, the rest as whole numbers.
 #pragma once
 
-#include "analysis/tree.h"
+#include "analysis/methods.h"
 #include "base/json.h"
 
 void sight_json_seconds(struct sight_json *json, const char *key, uint64_t ns);

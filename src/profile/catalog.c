@@ -97,7 +97,7 @@ sight_id sight_intern_marker(struct sight_catalog *catalog, const char *name)
 
 sight_id sight_intern_stack(struct sight_catalog *catalog, sight_id parent, sight_id frame)
 {
-    return sight_table_intern(&catalog->stacks, &(struct sight_stack){ parent, frame });
+    return sight_table_intern_child(&catalog->stacks, &(struct sight_stack){ parent, frame });
 }
 
 sight_id sight_intern_label(struct sight_catalog *catalog, sight_id labels, sight_id key, sight_id value)

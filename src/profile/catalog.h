@@ -93,6 +93,23 @@ static inline struct sight_stack sight_stack_at(const struct sight_catalog *cata
     return *(const struct sight_stack *)sight_table_row(&catalog->stacks, id);
 }
 
+// For loops over all stacks, to prefetch what they will look up by parent: the parent of one that comes soon.
+enum {
+    SIGHT_STACKS_AHEAD = 48
+};
+static inline sight_id sight_parent_ahead(const struct sight_catalog *catalog, sight_id id)
+{
+    return sight_stack_at(catalog,
+                          catalog->stacks.last - id > SIGHT_STACKS_AHEAD ? id + SIGHT_STACKS_AHEAD : 0)
+        .parent;
+}
+
+// The same for loops that go from the last stack down.
+static inline sight_id sight_parent_behind(const struct sight_catalog *catalog, sight_id id)
+{
+    return sight_stack_at(catalog, id > SIGHT_STACKS_AHEAD ? id - SIGHT_STACKS_AHEAD : 0).parent;
+}
+
 static inline struct sight_label sight_label_at(const struct sight_catalog *catalog, sight_id id)
 {
     return *(const struct sight_label *)sight_table_row(&catalog->labels, id);

@@ -1,6 +1,7 @@
 #include "profile/reader.h"
 
 #include "profile/chunk.h"
+#include "profile/translation.h"
 
 struct stream {
     uint64_t id;
@@ -8,26 +9,18 @@ struct stream {
     uint64_t epoch_offset_ns;
     uint64_t next_sequence;
     sight_id process;
+    struct sight_translation ids[SIGHT_RECORD_THREAD + 1]; // by the type of record that defines them
 };
 
 enum {
-    PAGE_IDS = 32
-};
-
-// What a run of one stream's ids is called in the profile. Runs keep the table small enough for the cache.
-struct translation {
-    sight_id stream;
-    uint32_t type;
-    uint32_t page;
-    sight_id ours[PAGE_IDS];
+    LOOKAHEAD = 16
 };
 
 struct reader {
     struct sight_profile *profile;
     struct sight_catalog *catalog;
-    struct sight_table streams, translations;
+    struct sight_table streams;
     struct sight_chunk chunk;
-    sight_id stream_id;
     struct stream *stream;
     uint64_t previous_end_ns;
     bool out_of_memory;
@@ -46,19 +39,13 @@ static sight_id text(struct reader *reader, struct sight_cursor bytes)
 
 static void define(struct reader *reader, enum sight_record_type type, uint64_t theirs, sight_id ours)
 {
-    uint32_t key[] = { reader->stream_id, type, (sight_id)theirs / PAGE_IDS };
-    struct translation *row = theirs ? sight_table_upsert(&reader->translations, key) : NULL;
-    if (row)
-        row->ours[theirs % PAGE_IDS] = ours;
+    reader->out_of_memory |= !sight_translation_define(&reader->stream->ids[type], (sight_id)theirs, ours);
 }
 
 // 0 when the chunk that defined it is missing.
 static sight_id lookup(const struct reader *reader, enum sight_record_type type, uint64_t theirs)
 {
-    uint32_t key[] = { reader->stream_id, type, (sight_id)theirs / PAGE_IDS };
-    sight_id row = theirs ? sight_table_find(&reader->translations, key) : 0;
-    return row ? ((struct translation *)sight_table_row(&reader->translations, row))->ours[theirs % PAGE_IDS]
-               : 0;
+    return sight_translate(&reader->stream->ids[type], (sight_id)theirs);
 }
 
 static sight_id lookup_frame(struct reader *reader, uint64_t theirs)
@@ -190,6 +177,7 @@ static void read_thread(struct reader *reader, struct sight_cursor *record)
     thread->ractor_name = text(reader, *record);
 }
 
+// Its stacks keep the stream's ids until the end of the chunk.
 static void read_event(struct reader *reader, struct sight_cursor *record)
 {
     uint64_t fields[SIGHT_FIELDS] = { 0 };
@@ -213,15 +201,15 @@ static void read_event(struct reader *reader, struct sight_cursor *record)
         .process = reader->stream->process,
         .fiber = (uint32_t)fields[SIGHT_FIELD_FIBER],
         .tid = (uint32_t)fields[SIGHT_FIELD_TID],
+        .stack = (sight_id)fields[SIGHT_FIELD_STACK],
+        .cause_stack = (sight_id)fields[SIGHT_FIELD_CAUSE_STACK],
         .labels = lookup(reader, SIGHT_RECORD_LABEL, fields[SIGHT_FIELD_LABELS]),
         .name = lookup(reader, SIGHT_RECORD_STRING, fields[SIGHT_FIELD_NAME]),
         .attributes = lookup(reader, SIGHT_RECORD_LABEL, fields[SIGHT_FIELD_ATTRIBUTES]),
         .lock = (uint32_t)fields[SIGHT_FIELD_LOCK],
     };
     event.thread = lookup_thread(reader, fields[SIGHT_FIELD_THREAD]);
-    event.stack = lookup_stack(reader, fields[SIGHT_FIELD_STACK]);
     event.cause_thread = lookup_thread(reader, fields[SIGHT_FIELD_CAUSE_THREAD]);
-    event.cause_stack = lookup_stack(reader, fields[SIGHT_FIELD_CAUSE_STACK]);
     if (event.thread || event.kind == SIGHT_EVENT_COUNTER)
         reader->out_of_memory |= !SIGHT_PUSH(&reader->profile->events, event);
 }
@@ -262,12 +250,27 @@ static void (*const record_readers[])(struct reader *, struct sight_cursor *) = 
     [SIGHT_RECORD_END] = read_end,
 };
 
+// Events name their stacks in no order. In a loop of their own, the lookups wait for memory together.
+static void translate_stacks(struct reader *reader, size_t first_event)
+{
+    const struct sight_translation *stacks = &reader->stream->ids[SIGHT_RECORD_STACK];
+    struct sight_event *events = reader->profile->events.items;
+    size_t count = reader->profile->events.count;
+    for (size_t i = first_event; i < count; i++) {
+        if (i + LOOKAHEAD < count) {
+            sight_translation_prefetch(stacks, events[i + LOOKAHEAD].stack);
+            sight_translation_prefetch(stacks, events[i + LOOKAHEAD].cause_stack);
+        }
+        events[i].stack = lookup_stack(reader, events[i].stack);
+        events[i].cause_stack = lookup_stack(reader, events[i].cause_stack);
+    }
+}
+
 static void read_chunk(struct reader *reader, struct sight_cursor records)
 {
-    reader->stream_id = sight_table_intern(&reader->streams, &reader->chunk.stream);
-    if (!reader->stream_id)
+    reader->stream = sight_table_upsert(&reader->streams, &reader->chunk.stream);
+    if (!reader->stream)
         return;
-    reader->stream = sight_table_row(&reader->streams, reader->stream_id);
     if (!reader->stream->next_sequence)
         reader->stream->epoch_offset_ns = reader->chunk.epoch_ns - reader->chunk.monotonic_ns;
     if (reader->chunk.sequence > reader->stream->next_sequence)
@@ -276,6 +279,7 @@ static void read_chunk(struct reader *reader, struct sight_cursor records)
                                "frames that they defined show as " SIGHT_MARKER_UNKNOWN ".");
     reader->stream->next_sequence = (uint64_t)reader->chunk.sequence + 1;
 
+    size_t first_event = reader->profile->events.count;
     while (records.left) {
         uint64_t type = sight_cursor_varint(&records);
         struct sight_cursor record = sight_cursor_take(&records, sight_cursor_varint(&records));
@@ -283,6 +287,17 @@ static void read_chunk(struct reader *reader, struct sight_cursor records)
         if (known && !records.failed && (reader->stream->process || type == SIGHT_RECORD_PROCESS))
             record_readers[type](reader, &record);
     }
+    translate_stacks(reader, first_event);
+}
+
+static void forget_streams(struct sight_table *streams)
+{
+    for (sight_id id = 1; id <= streams->last; id++) {
+        struct stream *stream = sight_table_row(streams, id);
+        for (size_t type = 0; type < SIGHT_COUNT(stream->ids); type++)
+            sight_translation_deinit(&stream->ids[type]);
+    }
+    sight_table_deinit(streams);
 }
 
 bool sight_recording_read(struct sight_profile *profile, const void *bytes, size_t size,
@@ -292,7 +307,6 @@ bool sight_recording_read(struct sight_profile *profile, const void *bytes, size
         .profile = profile,
         .catalog = &profile->catalog,
         .streams = SIGHT_TABLE(struct stream, sizeof(uint64_t)),
-        .translations = SIGHT_TABLE(struct translation, offsetof(struct translation, ours)),
     };
     struct sight_cursor input = sight_cursor_over(bytes, size);
     struct sight_buffer records = { 0 };
@@ -302,11 +316,9 @@ bool sight_recording_read(struct sight_profile *profile, const void *bytes, size
         read_chunk(&reader, sight_cursor_over(records.bytes, records.size));
     }
     bool empty = !reader.streams.last;
-    reader.out_of_memory |= records.failed || reader.streams.failed || reader.translations.failed ||
-                            sight_profile_failed(profile);
+    reader.out_of_memory |= records.failed || reader.streams.failed || sight_profile_failed(profile);
     sight_buffer_deinit(&records);
-    sight_table_deinit(&reader.streams);
-    sight_table_deinit(&reader.translations);
+    forget_streams(&reader.streams);
 
     if (reader.out_of_memory)
         return sight_fail_memory(err);
