@@ -21,7 +21,8 @@ module Steps
   SIGNALLING = Mutex.new
   SIGNALLED = Queue.new
 
-  trap("USR1") { SIGNALLED << Steps.in_session(1) { Steps.churn(1) } }
+  # A timeout of the main thread's would otherwise cut the handler short.
+  trap("USR1") { Thread.handle_interrupt(Object => :never) { SIGNALLED << Steps.in_session(1) { Steps.churn(1) } } }
 
   class << self
     def threads(count) = (1..count).map { |number| Thread.new { churn(number) } }.sum(&:value)
