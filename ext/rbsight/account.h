@@ -46,7 +46,7 @@ struct sight_account {
     struct sight_cause lock_owner; // of `owned_mutex`, when last seen; its stack is SIGHT_PLACE_LOCK_OWNER
 
     // For Ruby 3.1's poller.
-    uint64_t polled_ns, inspected_ns, seen_cpu_ns, seen_blocks, unplaced_blocks;
+    uint64_t polled_ns, inspected_ns, seen_cpu_ns, seen_blocks, unplaced_blocks, unseen_blocks;
     uint64_t unplaced_ns[SIGHT_PHASE_ENDED]; // by phase
     uint8_t released_as;                     // enum sight_activity
     uint8_t polled_phase;                    // enum sight_phase

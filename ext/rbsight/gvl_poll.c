@@ -106,6 +106,18 @@ static void leave_state(struct sight_tracked *thread)
                        holding ? (struct sight_named_stack){ 0 } : account->places[SIGHT_PLACE_WAITING]);
 }
 
+// The blocks that fell between inspections were short ones, so they go to a wait that no second inspection
+// has found. A lock's waiter blocks twice: its waker still has the GVL.
+static void place_unseen_blocks(struct sight_tracked *thread)
+{
+    struct sight_account *account = thread->account;
+    if (!account->placed || account->parked ||
+        activity_of(thread, account->polled_phase) != SIGHT_ACTIVITY_BLOCKED)
+        return;
+    account->unplaced_blocks += account->unseen_blocks / (thread->mutex ? 2 : 1);
+    account->unseen_blocks = 0;
+}
+
 static void enter_phase(struct sight_tracked *thread, enum sight_phase phase, uint64_t now_ns)
 {
     struct sight_account *account = thread->account;
@@ -116,6 +128,7 @@ static void enter_phase(struct sight_tracked *thread, enum sight_phase phase, ui
     // The change is put halfway between the polls, which is unbiased whatever their rate does.
     changed_ns = now_ns;
     advance(thread, now_ns - SIGHT_EXCESS(now_ns, account->polled_ns) / 2);
+    place_unseen_blocks(thread);
     leave_state(thread);
     account->polled_phase = (uint8_t)phase;
     account->placed = account->parked = false;
@@ -143,7 +156,7 @@ static bool read_place(struct sight_tracked *thread, struct sight_named_stack *n
 }
 
 // The kernel counts every block, those that no poll saw included.
-static void count_blocks(struct sight_account *account, uint64_t blocks)
+static void count_blocks(struct sight_account *account, uint64_t blocks, bool same_lock)
 {
     uint64_t gained = account->seen_blocks ? SIGHT_EXCESS(blocks + 1, account->seen_blocks) : 1;
     account->seen_blocks = blocks + 1;
@@ -151,8 +164,12 @@ static void count_blocks(struct sight_account *account, uint64_t blocks)
     if (account->polled_phase == SIGHT_PHASE_READY && gained >= 2) {
         account->newly_ready = true;
         account->unplaced_blocks++;
-    } else if (account->polled_phase == SIGHT_PHASE_RELEASED) {
-        account->unplaced_blocks += gained;
+    } else if (account->polled_phase == SIGHT_PHASE_RELEASED && same_lock && gained == 1) {
+        // It has only woken to look for a deadlock.
+        account->parked = true;
+    } else if (account->polled_phase == SIGHT_PHASE_RELEASED && gained) {
+        account->unplaced_blocks++;
+        account->unseen_blocks += gained - 1;
     }
 }
 
@@ -185,9 +202,12 @@ static int inspect(struct sight_tracked *thread, uint64_t now_ns)
     uint64_t cpu_ns = carrier ? sight_carrier_cpu_ns(carrier) : 0;
     uint64_t since_ns = SIGHT_EXCESS(now_ns, account->inspected_ns);
     bool was_parked = account->parked;
+    bool parked = account->placed && cpu_ns && cpu_ns == account->seen_cpu_ns &&
+                  account->released_as != SIGHT_ACTIVITY_NATIVE;
+    if (!parked)
+        place_unseen_blocks(thread);
     account->inspected_ns = now_ns;
-    account->parked = account->placed && cpu_ns && cpu_ns == account->seen_cpu_ns &&
-                      account->released_as != SIGHT_ACTIVITY_NATIVE;
+    account->parked = parked;
     if (account->parked && thread->mutex) {
         sight_blame_watch_lock(thread, thread->mutex);
         place_time(thread, account->polled_phase);
@@ -208,10 +228,11 @@ static int inspect(struct sight_tracked *thread, uint64_t now_ns)
     bool native = status.runnable && busy && !was_parked;
     if (account->placed && account->polled_phase == SIGHT_PHASE_READY && status.blocks > account->seen_blocks)
         place_time(thread, SIGHT_PHASE_READY);
+    bool same_lock = account->placed && thread->mutex && thread->mutex == seen.locking_mutex;
     move_to(thread, named, native ? SIGHT_ACTIVITY_NATIVE : SIGHT_ACTIVITY_BLOCKED, seen.locking_mutex,
             since_ns / 2);
     changed_ns = now_ns;
-    count_blocks(account, status.blocks);
+    count_blocks(account, status.blocks, same_lock);
     account->seen_cpu_ns = cpu_ns;
     thread->releases++;
     if (thread->mutex)

@@ -82,8 +82,8 @@ class AccuracyTest < SamplerTest
     RUBY
     wall = stacks("wall", "--state", "ruby")
     assert_close truth["once.wall"], seconds(wall, "Object#once"), 0.05
-    # On a busy machine, the wait for a CPU after each sleep can go to either.
-    queued = truth["often.wall"] - 0.9
+    # On a busy machine the polls wait for a CPU too, and can put the program's own waits for one on either side.
+    queued = 2 * (truth["often.wall"] + truth["work.wall"] - 1.8)
     %w[often work].each { assert_close truth["#{_1}.wall"], seconds(wall, "Object##{_1}"), 0.25, slack: queued, what: _1 }
     assert_operator seconds(stacks, "Object#once"), :<, 0.02
     assert_lifetimes_add_up
@@ -153,6 +153,18 @@ class AccuracyTest < SamplerTest
     assert_in_delta 500, total_under(waits, "Object#many"), 50
     assert_in_delta 5, total_under(waits, "Object#few"), gvl_hooks? ? 0 : 15
     assert_operator total_under(waits, "Object#quick"), :<, 1000
+  end
+
+  def test_a_long_wait_for_a_lock_is_not_charged_with_the_short_waits_before_it
+    profile(<<~RUBY)
+      LOCK = Mutex.new
+      def quick = 30.times { IO.select(nil, nil, nil, 0.00005) }
+      def queue_up = LOCK.synchronize {}
+      5.times do
+        LOCK.synchronize { Thread.new { sleep 0.04; quick; queue_up }.tap { sleep 0.25 } }.join
+      end
+    RUBY
+    assert_includes 4..(gvl_hooks? ? 6 : 40), total_under(stacks("waits"), "Object#queue_up")
   end
 
   def test_a_flood_of_waits_is_thinned_and_still_adds_up
