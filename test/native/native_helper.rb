@@ -52,5 +52,6 @@ class NativeTest < RbsightTest
     chosen.sum { |frames, value| yield(frames) ? value : 0 }.fdiv(chosen.values.sum)
   end
 
-  def heaviest(stacks) = stacks.max_by(&:last)&.first
+  # A recorder that is short of CPU attaches late, and leaves the program's start unsampled.
+  def heaviest(stacks) = stacks.except(["(unsampled)"]).max_by(&:last)&.first
 end
