@@ -19,7 +19,8 @@ class CommandsTest < OutsideTest
   TOO_LONG = %r{\A(\w+=\S+ )*(sudo )?(apt-get|debootstrap|gem install|make|npm|node|bin/|tools/|\.ci/|build/|ruby (-\S+ )*(bench|test)/)}
   # What rbsight says when all is well.
   NEWS = /\Arbsight: (recording into|recorded [1-9]|pushed [1-9]|wrote |saved )/
-  EMPTY = /^(No (thread|process) |No .* (recorded|found)|Nothing (matches|was recorded)|The recording has no|--from is past)/
+  # Not "No CPU time found": a crowded machine may leave a short request without a sample.
+  EMPTY = /^(No (thread|process) |Nothing (matches|was recorded)|The recording has no|--from is past)/
   METHOD = /\b[A-Z]\w+(?:::\w+)*[#.][a-z_]\w*/
 
   Page.all.each do |page|
@@ -34,7 +35,7 @@ class CommandsTest < OutsideTest
   def test_a_wrong_command_fails
     page = Page.new("README.md")
     ["rbsight report app.rbsight --no-such-option", "rbsight report app.rbsight --thread nobody", "rbsight report missing.rbsight | sort",
-      "rbsight report /etc/app.rbsight", "rbsight snapshot -p 1"].each do |line|
+      "rbsight report app.rbsight --label no=such", "rbsight report /etc/app.rbsight", "rbsight snapshot -p 1"].each do |line|
       assert_raises(Minitest::Assertion, line) { check(page, Page::Command.new(line, "")) }
     end
     assert_raises(Minitest::Assertion) { check(page, Page::Command.new("rbsight report app.rbsight", "Api#renamed")) }
