@@ -4,6 +4,7 @@ bool sight_profile_init(struct sight_profile *profile)
 {
     *profile = (struct sight_profile){
         .processes = SIGHT_TABLE(struct sight_process, offsetof(struct sight_process, started_ns)),
+        .images = SIGHT_TABLE(struct sight_image, offsetof(struct sight_image, ended_ns)),
         .threads = SIGHT_TABLE(struct sight_thread, offsetof(struct sight_thread, started_ns)),
         .losses = SIGHT_TABLE(struct sight_loss, sizeof(sight_id)),
         .notes = SIGHT_SET(sight_id),
@@ -15,6 +16,7 @@ void sight_profile_deinit(struct sight_profile *profile)
 {
     sight_catalog_deinit(&profile->catalog);
     sight_table_deinit(&profile->processes);
+    sight_table_deinit(&profile->images);
     sight_table_deinit(&profile->threads);
     sight_table_deinit(&profile->losses);
     sight_table_deinit(&profile->notes);
@@ -23,8 +25,8 @@ void sight_profile_deinit(struct sight_profile *profile)
 
 bool sight_profile_failed(const struct sight_profile *profile)
 {
-    return sight_catalog_failed(&profile->catalog) || profile->processes.failed || profile->threads.failed ||
-           profile->losses.failed || profile->notes.failed;
+    return sight_catalog_failed(&profile->catalog) || profile->processes.failed || profile->images.failed ||
+           profile->threads.failed || profile->losses.failed || profile->notes.failed;
 }
 
 sight_id sight_profile_add_process(struct sight_profile *profile, uint64_t pid, uint64_t birth)
@@ -60,12 +62,23 @@ const char *sight_process_property(const struct sight_profile *profile, sight_id
     return sight_string(&profile->catalog, sight_label_value(&profile->catalog, properties, key));
 }
 
+// 0 when it is unknown. Only the main thread outlives an exec.
+static uint64_t recorded_end_ns(const struct sight_profile *profile, const struct sight_thread *thread)
+{
+    if (thread->ended_ns || thread->main)
+        return thread->ended_ns;
+    struct sight_image key = { .image = thread->image, .process = thread->process };
+    sight_id id = sight_table_find(&profile->images, &key);
+    return id ? ((const struct sight_image *)sight_table_row(&profile->images, id))->ended_ns : 0;
+}
+
 // A thread whose start or end went unrecorded shares its process's.
 static void finish_thread(const struct sight_profile *profile, struct sight_thread *thread)
 {
     const struct sight_process *process = sight_process_at(profile, thread->process);
     uint64_t started = SIGHT_EXCESS(thread->started_ns, profile->start_epoch_ns);
-    uint64_t ended = thread->ended_ns ? SIGHT_EXCESS(thread->ended_ns, profile->start_epoch_ns) : UINT64_MAX;
+    uint64_t end_ns = recorded_end_ns(profile, thread);
+    uint64_t ended = end_ns ? SIGHT_EXCESS(end_ns, profile->start_epoch_ns) : UINT64_MAX;
     thread->started_ns = SIGHT_MIN(SIGHT_MAX(started, process->started_ns), process->ended_ns);
     thread->ended_ns = SIGHT_MAX(SIGHT_MIN(ended, process->ended_ns), thread->started_ns);
 }

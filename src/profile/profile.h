@@ -15,6 +15,13 @@ struct sight_process {
     bool finished;       // its sampler stopped in good order
 };
 
+// What a process was from one exec to the next.
+struct sight_image {
+    uint64_t image;
+    uint64_t process;
+    uint64_t ended_ns; // since the epoch
+};
+
 struct sight_thread {
     uint64_t image; // changes at exec
     sight_id process;
@@ -35,7 +42,7 @@ struct sight_loss {
 
 struct sight_profile {
     struct sight_catalog catalog;
-    struct sight_table processes, threads, losses;
+    struct sight_table processes, images, threads, losses;
     struct sight_table notes;               // of string ids: what a reader of the report should know
     SIGHT_ARRAY(struct sight_event) events; // only roughly in the order of time
     uint64_t start_epoch_ns, duration_ns;

@@ -140,8 +140,13 @@ static void read_process(struct reader *reader, struct sight_cursor *record)
     struct sight_process *process = current_process(reader);
     uint64_t started_ns = epoch_ns(reader, reader->previous_end_ns);
     process->started_ns = process->ended_ns ? SIGHT_MIN(process->started_ns, started_ns) : started_ns;
-    process->ended_ns = SIGHT_MAX(process->ended_ns, epoch_ns(reader, reader->chunk.monotonic_ns));
+    uint64_t written_ns = epoch_ns(reader, reader->chunk.monotonic_ns);
+    process->ended_ns = SIGHT_MAX(process->ended_ns, written_ns);
     process->finished = false;
+    struct sight_image key = { .image = reader->stream->image, .process = reader->stream->process };
+    struct sight_image *image = sight_table_upsert(&reader->profile->images, &key);
+    if (image)
+        image->ended_ns = SIGHT_MAX(image->ended_ns, written_ns);
 }
 
 static void read_property(struct reader *reader, struct sight_cursor *record)

@@ -54,6 +54,11 @@ class ProcessesTest < SamplerTest
     assert_operator seconds(stacks, "Object#after"), :>, 0
   end
 
+  def test_exec_ends_the_other_threads
+    profile("Thread.new { sleep }.name = 'left'; sleep 0.05; exec(#{RUBY.dump}, '-e', 'sleep 0.3')")
+    assert_operator thread_row("left")["seconds"], :<=, thread_row("main")["seconds"] - 0.3
+  end
+
   def test_no_signal_outlives_exec
     truth = profile(<<~RUBY, "-r", "5000")
       statuses = Array.new(30) { Process.wait2(fork { burn(0.003); exec("sh", "-c", "i=0; while [ $i -lt 2000 ]; do i=$((i+1)); done") }).last }
