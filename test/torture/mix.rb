@@ -25,6 +25,7 @@ module Torture
       @ending = ENDINGS.sample(random:)
       @jit = [nil, *ruby.jits].then { _1[random.rand(6) % _1.size] }
       @env = %w[RUBY_MN_THREADS TORTURE_AUTO_COMPACT].to_h { [_1, ("1" if random.rand(5).zero? && rough)] }
+      @env["TORTURE_AUTO_COMPACT"] = nil if forks_beside_fibers? && ruby.version < "3.3"
       # --native holds the rate down to the kernel's tick, so not every mix can have everything.
       features = random.rand(2).zero? ? FEATURES : FEATURES.select { random.rand(2).zero? }
       @options = ["--rate=10000", *features.map { _1.sample(random:) }]
@@ -39,6 +40,9 @@ module Torture
     def output = "#{@lanes.flatten(1).map { |_, count| (1..count).sum }.join(" ")}\n"
 
     private
+
+    # Before Ruby 3.3, a child that compacts crashes on the stack of a lost thread that was in a fiber.
+    def forks_beside_fibers? = [/fibers/, /\A(forks|daemons|execs)/].all? { @lanes.flatten.grep(_1).any? }
 
     # Beside a Ractor, these crash or hang Ruby so often that the mix would show nothing.
     def spare_ractors
