@@ -12,7 +12,7 @@
 #include "profile/reader.h"
 
 enum {
-    READ_BYTES = 1 << 20
+    READ_BYTES = 64 << 10
 };
 
 static bool too_big(const char *path, struct sight_error *err)

@@ -13,7 +13,7 @@ enum {
 // A register's value is a sum: a constant, and any of these bases.
 struct value {
     uint64_t constant, module;
-    int thread_pointers; // a dynamic descriptor subtracts one, which the code then adds again
+    uint64_t thread_pointers; // a dynamic descriptor subtracts one, which the code then adds again
     bool known;
 };
 

@@ -1,10 +1,12 @@
-// Loads bytes as a file, and writes what they hold in one of the formats.
+// Loads bytes as a file, and writes what they hold in one of the formats. Their hash picks the options.
 #pragma once
 
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "formats/diff_report.h"
 #include "formats/format.h"
 #include "fuzz.h"
 
@@ -21,23 +23,59 @@ static char *as_file(const void *bytes, size_t size)
     return path;
 }
 
+static unsigned pick(uint64_t *choice, size_t count)
+{
+    unsigned picked = (unsigned)(*choice % count);
+    *choice /= count;
+    return picked;
+}
+
+static void render(struct sight_profile *profile, const struct sight_view_options *options, uint64_t choice)
+{
+    size_t count = 1;
+    while (sight_formats[count])
+        count++;
+    struct sight_view view;
+    struct sight_buffer out = { 0 };
+    struct sight_error err;
+    if (sight_view_init(&view, profile, options, &err))
+        sight_formats[choice % count]->write(&view, &out, &err);
+    sight_buffer_deinit(&out);
+    sight_view_deinit(&view);
+}
+
+static void render_diff(struct sight_profile *profile, const struct sight_view_options *options,
+                        uint64_t choice)
+{
+    size_t count = 1;
+    while (sight_diff_formats[count].name)
+        count++;
+    struct sight_profile before;
+    struct sight_diff diff;
+    struct sight_buffer out = { 0 };
+    struct sight_error err;
+    REQUIRE(sight_profile_load(&before, (char *[]){ "test/recordings/record.rbsight" }, 1, &err));
+    if (sight_diff_init(&diff, &before, profile, options, &err))
+        sight_diff_formats[choice % count].write(&diff, &out, &err);
+    sight_buffer_deinit(&out);
+    sight_diff_deinit(&diff);
+    sight_profile_deinit(&before);
+}
+
 static void load_and_render(const void *bytes, size_t size)
 {
-    size_t formats = 1;
-    while (sight_formats[formats])
-        formats++;
     uint64_t choice = sight_hash(bytes, size);
-    struct sight_view_options options = { .metric = (choice >> 8) % SIGHT_METRICS,
-                                          .lines = choice >> 16 & 1 };
+    struct sight_view_options options = { .metric = pick(&choice, SIGHT_METRICS) };
+    options.lines = pick(&choice, 2);
+    options.method = pick(&choice, 8) ? NULL : "Report#query";
+    if (!pick(&choice, 8)) {
+        options.from_ns = 10 * SIGHT_MS;
+        options.to_ns = 200 * SIGHT_MS;
+    }
     struct sight_profile profile;
     struct sight_error err;
-    if (sight_profile_load(&profile, (char *[]){ as_file(bytes, size) }, 1, &err)) {
-        struct sight_view view;
-        struct sight_buffer out = { 0 };
-        if (sight_view_init(&view, &profile, &options, &err))
-            sight_formats[choice % formats]->write(&view, &out, &err);
-        sight_buffer_deinit(&out);
-        sight_view_deinit(&view);
-    }
+    bool compare = !pick(&choice, 12);
+    if (sight_profile_load(&profile, (char *[]){ as_file(bytes, size) }, 1, &err))
+        (compare ? render_diff : render)(&profile, &options, choice);
     sight_profile_deinit(&profile);
 }

@@ -20,11 +20,14 @@ module Seeds
       [*recordings.map { File.binread(_1) }, *exports, rbspy, Zlib.gzip(rbspy), small_core]
     end
 
-    # Those of each chunk, end to end.
     def records
       recordings.map do |recording|
         chunks = File.binread(recording).split("\x89RBSIGHT".b).drop(1)
-        chunks.map { _1.unpack1("x2v").zero? ? _1[48..] : Zlib.inflate(_1[48..]) }.join
+        streams = chunks.map { _1[8, 8] }.uniq
+        chunks.map do |chunk|
+          payload = chunk[48..]
+          streams.index(chunk[8, 8]).chr + (chunk.unpack1("x2v").zero? ? payload : Zlib.inflate(payload))
+        end.join("\x89RBS".b)
       end
     end
 
