@@ -34,6 +34,8 @@ module Torture
 
     def command
       jit = @jit ? ["--#{@jit}", "--#{@jit}-call-threshold=2"] : []
+      # Ruby 3.1 would clear 256 MB at each start.
+      jit << "--yjit-exec-mem-size=16" if @jit == "yjit"
       [ruby.path, "--disable-gems", "-W:no-experimental", *jit, PROGRAM, @ending, *@lanes.map { |lane| lane.map { _1.join(":") }.join(",") }]
     end
 
