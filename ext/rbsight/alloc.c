@@ -6,6 +6,7 @@
 #include "collector.h"
 #include "drain.h"
 #include "heap.h"
+#include "memory_cost.h"
 #include "memory_events.h"
 #include "threads.h"
 
@@ -177,14 +178,32 @@ static void consider(VALUE object)
                        .object = object, .weight = stride * sight_windows.current.weight, .site = site });
 }
 
-static void on_allocation(VALUE unused, rb_trace_arg_t *event)
+static void count(rb_trace_arg_t *event)
 {
-    (void)unused;
     if (sight_windows.allocations++ < sight_windows.current.start)
         return;
     consider(rb_tracearg_object(event));
     if (sight_windows.allocations >= sight_windows.current.end)
         end_window();
+}
+
+static void on_allocation(VALUE unused, rb_trace_arg_t *event)
+{
+    enum {
+        CALLS_PER_TIMING = 127
+    };
+    static unsigned untimed;
+    (void)unused;
+    if (++untimed < CALLS_PER_TIMING) {
+        count(event);
+        return;
+    }
+    untimed = 0;
+    // No clock sees Ruby's way to the hook and back. The reading of the clock, which takes about as long, is
+    // left in to stand for it.
+    uint64_t began_ns = sight_now_ns();
+    count(event);
+    sight_cost_of_step(began_ns, CALLS_PER_TIMING);
 }
 
 static struct sight_hook hook = { .event = RUBY_INTERNAL_EVENT_NEWOBJ, .run = on_allocation };

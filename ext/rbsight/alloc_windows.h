@@ -19,6 +19,9 @@ struct sight_windows {
 
 extern struct sight_windows sight_windows;
 
+// Context: any thread. `effort`, above 0 and up to 1, scales the windows and the samples of a second, and so
+// their cost. Due before the start.
+void sight_windows_set_effort(double effort);
 // `every` is the stride of one endless window, or 0. `missed` is told at a safepoint of allocations that a C
 // method has just made while the hook could not be set. False when Ruby has no room for a job.
 bool sight_windows_start(struct sight_hook *hook, uint64_t every, void (*missed)(uint64_t allocations));

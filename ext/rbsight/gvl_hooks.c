@@ -189,6 +189,8 @@ static void resumed(struct sight_tracked *thread, uint64_t now_ns)
     atomic_store_explicit(&thread->held, thread->held - (int64_t)now_ns, memory_order_release);
     atomic_store_explicit(&thread->phase, SIGHT_PHASE_HOLDING, memory_order_release);
     record_wait(thread, &body);
+    if (sight_shared.wake_at_resume && atomic_exchange(&sight_shared.wake_at_resume, false))
+        sight_wake_collector();
 }
 
 static void suspended(struct sight_tracked *thread, uint64_t now_ns)

@@ -3,6 +3,7 @@
 #include "alloc_sites.h"
 #include "base/clock.h"
 #include "job.h"
+#include "memory_cost.h"
 #include "memory_ruby.h"
 
 enum {
@@ -220,11 +221,8 @@ static void purge_followed(void)
         least_bytes /= 2;
 }
 
-static void on_end_of_marking(VALUE unused, rb_trace_arg_t *event)
+static void drop_the_dead(void)
 {
-    (void)unused, (void)event;
-    if (!following || !sight_shared.running)
-        return;
     pthread_mutex_lock(&lock);
     check_no_gc_unseen(true);
     // Some may be younger than the last call of our mark function.
@@ -239,6 +237,13 @@ static void on_end_of_marking(VALUE unused, rb_trace_arg_t *event)
     purge_followed();
     marked_gc = purged_gc = rb_gc_count();
     pthread_mutex_unlock(&lock);
+}
+
+static void on_end_of_marking(VALUE unused, rb_trace_arg_t *event)
+{
+    (void)unused, (void)event;
+    if (following && sight_shared.running)
+        sight_cost_of_running(drop_the_dead);
 }
 
 static struct sight_hook hook = { .event = RUBY_INTERNAL_EVENT_GC_END_MARK, .run = on_end_of_marking };

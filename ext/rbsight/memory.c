@@ -7,12 +7,14 @@
 #include "feature.h"
 #include "heap.h"
 #include "job.h"
+#include "memory_cost.h"
 #include "memory_events.h"
 #include "probe.h"
 #include "sessions.h"
 
 enum {
-    EITHER = SIGHT_FEATURE_ALLOC | SIGHT_FEATURE_HEAP
+    EITHER = SIGHT_FEATURE_ALLOC | SIGHT_FEATURE_HEAP,
+    FULL_EFFORT_HZ = 1000,
 };
 
 // They change with the GVL and the collector's lock.
@@ -27,13 +29,32 @@ static void note(const char *text, unsigned needed)
     sight_collector_unlock();
 }
 
+// Continuous mode has minutes where another session may have a moment. Its effort follows its sampling rate,
+// so that the budget lowers both.
+static void set_effort(void)
+{
+    unsigned hz = 0;
+    for (const struct sight_session *session = sight_sessions_first(); session; session = session->next) {
+        if (session->options.features & EITHER)
+            hz = SIGHT_MAX(hz,
+                           session->role == SIGHT_ROLE_PERIODS ? session->options.rate_hz : FULL_EFFORT_HZ);
+    }
+    if (hz)
+        sight_windows_set_effort(SIGHT_MIN((double)hz / FULL_EFFORT_HZ, 1.0));
+}
+
+static void measure_all(void)
+{
+    sight_heap_measure_all(true);
+}
+
 static void review(void *unused)
 {
     (void)unused;
     if (!sampling || !sight_shared.running)
         return;
     sight_windows_review();
-    sight_heap_measure_all(true);
+    sight_cost_of_running(measure_all);
 }
 
 static struct sight_job review_job = { .run = review };
@@ -108,6 +129,7 @@ static VALUE start(VALUE data)
         sight_memory_events_reset(vm);
     sampling = true;
     following = follow;
+    set_effort();
     sight_collector_unlock();
     return sight_alloc_start(options->alloc_every) ? Qtrue : Qfalse;
 }
@@ -144,6 +166,7 @@ static void settle(uint64_t now_ns, bool boundary)
 {
     if (!sampling)
         return;
+    set_effort();
     // Only a crash makes a boundary on the collector's own thread. All others come with the GVL.
     if (boundary && ruby_native_thread_p())
         sight_heap_measure_all(false);
@@ -182,7 +205,7 @@ static void mark(void)
     if (!sampling || !sight_shared.running || !rb_during_gc())
         return;
     sight_alloc_note_gc();
-    sight_heap_mark();
+    sight_cost_of_running(sight_heap_mark);
 }
 
 static void compact(void)

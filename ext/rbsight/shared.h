@@ -133,6 +133,7 @@ struct sight_shared {
     _Atomic uint32_t wait_stride;
     _Atomic uint64_t thrifty_interval_ns; // set by the overhead budget: shorter waits are only tallied
     _Atomic uint32_t alarm;               // the futex that the collector sleeps on
+    _Atomic bool wake_at_resume;          // the next thread to take the GVL clears it, and sounds the alarm
     _Atomic uint32_t flushes_asked, flushes_done;
 
     _Alignas(64) _Atomic int32_t credits; // for recording waits one by one; the collector tops them up

@@ -117,6 +117,24 @@ class ContinuousTest < ProductionTest
     assert_in_epsilon 20_000, total_under(collapsed(recordings.last, "--metric", "heap-objects"), "Object#leak"), 0.2
   end
 
+  # bench/memory.rb holds the estimates to a tighter bound, in runs that are long enough for it.
+  def test_allocations_are_sampled_sparsely_unless_another_session_asks
+    objects = script(<<~RUBY).out.to_i
+      def steady = 10_000.times { Object.allocate }
+      def brief = 20_000.times { Object.allocate }
+      Rbsight.continuous(dir: "profiles", heap: true, budget: 0)
+      stop = cpu + 1.5
+      puts (1..).find { steady && cpu > stop } * 10_000
+      Rbsight.profile(out: "brief.rbsight", alloc: true) { brief }
+    RUBY
+    steady, brief = {merged => "Object#steady", "brief.rbsight" => "Object#brief"}.map do |file, name|
+      report_json(file)["allocations"]["sites"].find { _1["function"] == name }
+    end
+    assert_in_delta 1, steady["objects"].fdiv(objects), 0.5
+    assert_in_delta 1, brief["objects"].fdiv(20_000), 0.5
+    assert_operator brief["samples"].fdiv(brief["objects"]), :>, 10 * steady["samples"].fdiv(steady["objects"])
+  end
+
   def test_a_bad_setting_gives_one_warning_and_the_program_goes_on
     write_file("file", "")
     {

@@ -98,6 +98,13 @@ class MemoryAllocTest < MemoryTest
     assert_operator under(/\AObject#pair \(.*app.rb:3\)/, "alloc-objects", "--lines"), :>=, 20_000
   end
 
+  # So few are sampled that all else costs next to nothing, and no machine runs a hook in 10 ns.
+  def test_the_overhead_includes_the_hook
+    profile("5_000_000.times { Object.allocate }", "--alloc=1000000")
+
+    assert_operator report["overhead_cpu_seconds"], :>, 5_000_000 * 10e-9
+  end
+
   def test_works_without_signals
     profile("def things = Array.new(500) { Object.allocate }; $kept = things", "--alloc=1", "--heap", "--no-signals")
 
