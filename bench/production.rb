@@ -2,8 +2,9 @@
 
 # What continuous mode costs a Rails application under Puma, with two workers of five threads, pushing to a mock.
 #
-#   ruby bench/production.rb [--ruby VERSION] [--period SECONDS] [--pairs N] [--warm ROUNDS] [--modes default,heap,slow]
-#   ruby bench/production.rb --soak SECONDS [--pause SECONDS]     memory over time, pausing between requests
+#   ruby bench/production.rb [--ruby VERSION] [--period SECONDS] [--pairs N] [--warm ROUNDS] [--rounds ROUNDS]
+#                            [--modes default,heap,slow]
+#   ruby bench/production.rb --soak SECONDS [--pause SECONDS] [--unprofiled]     memory over time
 
 require "net/http"
 require "optparse"
@@ -40,7 +41,7 @@ class Cluster
       "-b", "tcp://127.0.0.1:0", File.join(APP, "config.ru"), %i[out err] => "log", :pgroup => true)
     await { log.scan("booted").size == 2 }
     @workers = log.scan(/\(PID: (\d+)\) booted/).flatten.map(&:to_i)
-    @connections = Array.new(10) { Net::HTTP.start("127.0.0.1", log[/127\.0\.0\.1:(\d+)/, 1], nil) }
+    connect
     load_with(10)
   end
 
@@ -49,9 +50,26 @@ class Cluster
     backend.close
   end
 
-  def toggle
-    expected = log.scan("recording to").size + workers.size
-    Process.kill("XCPU", *workers)
+  # Five connections to each worker, so that both have the same work. Puma closes one after 999 requests.
+  def connect
+    @connections&.each(&:finish)
+    places = workers.to_h { [_1, []] }
+    await do
+      connection = Net::HTTP.start("127.0.0.1", log[/127\.0\.0\.1:(\d+)/, 1], nil, keep_alive_timeout: 60)
+      place = places.fetch(connection.get("/pid").body.to_i)
+      (place.size < 5) ? place << connection : connection.finish
+      places.values.all? { _1.size == 5 }
+    end
+    @connections = places.values.flatten
+  end
+
+  def pin_workers = workers.each { Bench.pin(_1) }
+
+  def balanced? = @connections.map { _1.get("/pid").body }.tally.values == [5, 5]
+
+  def toggle(pids = workers)
+    expected = log.scan("recording to").size + pids.size
+    Process.kill("XCPU", *pids)
     await { log.scan("recording to").size == expected }
   end
 
@@ -66,7 +84,10 @@ class Cluster
   def load_for(seconds, pause: 0)
     deadline = Bench.now + seconds
     requests = 0
-    requests += load_with(1, pause: pause) while Bench.now < deadline
+    while Bench.now < deadline
+      connect if requests % 9000 == 0
+      requests += load_with(1, pause: pause)
+    end
     requests
   end
 
@@ -110,30 +131,32 @@ def measure_directly(env, period)
   end
 end
 
-# The workers' CPU time for one batch of requests with recording on and off, at the rate that the budget settled on.
-# Each switch begins a session, whose start costs more. It has `warm` rounds of 50 requests to get past that.
-def measure_by_alternating(env, rate, pairs, warm)
+# One worker records while the other does not, at the rate that the budget settled on, and then they swap. Both serve
+# the same requests at the same time on one CPU, so its changes of speed cancel out, and the swap cancels what else
+# sets them apart. Each swap begins a session, which has `warm` rounds of 50 requests to get past its start.
+def measure_by_alternating(env, rate, pairs:, warm:, rounds:)
   Cluster.run(env.merge("RBSIGHT_RATE" => rate.round.to_s, "RBSIGHT_BUDGET" => "0")) do |cluster|
-    batch = lambda do
-      cluster.load_with(warm)
-      before = cluster.cpu_seconds
-      cluster.load_with(2)
-      cluster.cpu_seconds - before
+    ratio = lambda do
+      cluster.toggle
+      cluster.connect
+      warm.times { cluster.load_with(1) }
+      before = cluster.workers.map { cluster.cpu_seconds([_1]) }
+      rounds.times { cluster.load_with(1) }
+      first, second = cluster.workers.zip(before).map { |pid, seconds| cluster.cpu_seconds([pid]) - seconds }
+      cluster.balanced? ? first / second : abort("A connection moved to the other worker; use fewer rounds")
     end
-    Bench::Estimate.of(Array.new(pairs) do |index|
-      both = [batch.call, cluster.toggle.then { batch.call }]
-      off, on = index.even? ? both : both.reverse
-      on / off - 1
-    end)
+    cluster.pin_workers
+    cluster.toggle(cluster.workers.last(1))
+    Bench::Estimate.of(Array.new(pairs) { Math.sqrt(ratio.call / ratio.call) - 1 })
   end
 end
 
-def compare(modes, period, pairs, warm)
+def compare(modes:, period:, **alternation)
   percent = ->(share) { format("%.2f%%", share * 100) }
   results = modes.to_h { [_1, measure_directly(MODES.fetch(_1).first, period)] }
   rows = results.map do |mode, result|
     # Keeping slow requests has no switch to alternate.
-    result[:alternating] = measure_by_alternating(MODES[mode].first, result[:rate], pairs, warm) if pairs > 0 && mode != "slow"
+    result[:alternating] = measure_by_alternating(MODES[mode].first, result[:rate], **alternation) if alternation[:pairs] > 0 && mode != "slow"
     [mode, result[:requests].round, "#{result[:rate].round} Hz", *result.values_at(:first, :share, :push).map(&percent), result[:alternating]&.percent || "-",
       *result.values_at(:stored, :pushed).map { "#{_1 / 1024} KB" }]
   end
@@ -141,15 +164,16 @@ def compare(modes, period, pairs, warm)
   results.each do |mode, result|
     next unless (limit = MODES[mode].last)
 
-    # The profiler's own clocks miss what its hooks add to Ruby's work, so both measures must hold.
+    # The profiler's own clocks miss signals' delivery and the program's cache misses, so both measures must hold.
     Bench.target("#{mode}, % of the workers' CPU with uploads", (result[:share] + result[:push]) * 100, limit)
     Bench.target("#{mode}, % on against off", result[:alternating].value * 100, limit) if result[:alternating]
   end
 end
 
-def soak(seconds, pause)
-  Cluster.run("RBSIGHT_HEAP" => "1", "RBSIGHT_SLOW" => "0.05", "RBSIGHT_PERIOD" => "5", "RBSIGHT_MAX_SIZE" => "1MB") do |cluster|
-    cluster.toggle
+def soak(seconds, pause, unprofiled)
+  env = {"RBSIGHT_HEAP" => "1", "RBSIGHT_SLOW" => "0.05", "RBSIGHT_PERIOD" => "5", "RBSIGHT_MAX_SIZE" => "1MB"}
+  Cluster.run(unprofiled ? {} : env) do |cluster|
+    cluster.toggle unless unprofiled
     requests = 0
     rows = (1..10).map do |step|
       requests += cluster.load_for(seconds / 10.0, pause: pause)
@@ -163,12 +187,14 @@ def soak(seconds, pause)
   end
 end
 
-options = {ruby: "3.3.6", period: 60, pairs: 200, warm: 1, modes: MODES.keys, pause: 0.0}
+options = {ruby: "3.3.6", period: 60, pairs: 12, warm: 30, rounds: 50, modes: MODES.keys, pause: 0.0}
 OptionParser.new do |parser|
   parser.on("--ruby VERSION")
   parser.on("--period SECONDS", Integer)
   parser.on("--pairs N", Integer)
   parser.on("--warm ROUNDS", Integer)
+  parser.on("--rounds ROUNDS", Integer)
+  parser.on("--unprofiled")
   parser.on("--modes LIST", Array)
   parser.on("--soak SECONDS", Integer)
   parser.on("--pause SECONDS", Float)
@@ -176,4 +202,4 @@ end.parse(ARGV, into: options)
 Bench.use_ruby(options[:ruby])
 rails = Bench.gem_version("puma", "sqlite3", "activerecord", "activejob", "railties") or abort "Rails could not be installed"
 puts Bench.describe_machine, "Rails #{rails}", ""
-options[:soak] ? soak(options[:soak], options[:pause]) : compare(*options.values_at(:modes, :period, :pairs, :warm))
+options[:soak] ? soak(*options.values_at(:soak, :pause, :unprofiled)) : compare(**options.slice(:modes, :period, :pairs, :warm, :rounds))

@@ -104,6 +104,12 @@ module Bench
       puts format("%s: %.3f (target: at most %.3f) %s", what, value, limit, (value <= limit) ? "met" : "MISSED")
     end
 
+    # To the last CPU that this process may use.
+    def pin(pid = Process.pid)
+      cpu = File.read("/proc/self/status")[/^Cpus_allowed_list:.*?(\d+)$/, 1]
+      system("taskset", "--all-tasks", "--pid", "--cpu-list", cpu, pid.to_s, out: File::NULL, exception: true)
+    end
+
     private
 
     def answer(result, pinned)
@@ -116,11 +122,6 @@ module Bench
       end
       File.binwrite(result, Marshal.dump(value))
       exit!(true)
-    end
-
-    def pin
-      cpu = File.read("/proc/self/status")[/^Cpus_allowed_list:.*?(\d+)$/, 1]
-      system("taskset", "--all-tasks", "--pid", "--cpu-list", cpu, Process.pid.to_s, out: File::NULL, exception: true)
     end
   end
 end
