@@ -29,6 +29,11 @@ module Rbsight
       new(given, environment: true)
     end
 
+    def self.reject_unknown(given, known)
+      unknown = given.keys - known
+      raise ArgumentError, "unknown option #{unknown.first.inspect}; the options are #{known.join(", ")}" if unknown.any?
+    end
+
     def self.variable(name)
       "RBSIGHT_#{name.upcase}"
     end
@@ -45,8 +50,7 @@ module Rbsight
     private_class_method :parse
 
     def initialize(given, environment: false)
-      unknown = given.keys - DEFAULTS.keys
-      raise ArgumentError, "unknown option #{unknown.first.inspect}; the options are #{DEFAULTS.keys.join(", ")}" if unknown.any?
+      Options.reject_unknown(given, DEFAULTS.keys)
 
       @environment = environment
       @values = DEFAULTS.merge(given.compact)

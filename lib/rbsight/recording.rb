@@ -46,8 +46,7 @@ module Rbsight
     end
 
     def report_options(options)
-      unknown = options.keys - REPORT_OPTIONS
-      raise ArgumentError, "unknown option #{unknown.first.inspect}; the options are #{REPORT_OPTIONS.join(", ")}" if unknown.any?
+      Options.reject_unknown(options, REPORT_OPTIONS)
 
       labels = options[:label]
       options.merge(

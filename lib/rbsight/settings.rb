@@ -16,8 +16,7 @@ module Rbsight
 
     # `variables` maps each keyword to its variable, or to nil.
     def initialize(given, variables)
-      unknown = given.keys - variables.keys
-      raise ArgumentError, "unknown option #{unknown.first.inspect}; the options are #{variables.keys.join(", ")}" if unknown.any?
+      Options.reject_unknown(given, variables.keys)
 
       @given = given.compact
       @variables = variables
