@@ -20,15 +20,12 @@ MAY_INCLUDE = {
 # The extension's files that are no part of its sampler.
 BINDINGS = {"ext/rbsight/report.c" => %w[analysis formats], "ext/rbsight/periods.h" => %w[push]}.freeze
 
-# Types alone, through which the walker tells the unwinder where Ruby's frames lie.
-EXCEPTIONS = {"src/vm" => "native/landmarks.h"}.freeze
-
 def fault(file, header)
   directory = File.dirname(file)
   return "#{directory} is no known layer" unless MAY_INCLUDE.key?(directory)
   return "only the extension may include Ruby's headers" if header.match?(%r{\Aruby(\.h|/)}) && directory != "ext/rbsight"
   return "includes are named from src/, without .." if header.include?("..")
-  return if !File.file?("src/#{header}") || EXCEPTIONS[directory] == header
+  return unless File.file?("src/#{header}")
 
   layer = File.dirname(header)
   "#{directory} may not depend on #{layer}" unless [File.basename(directory), *MAY_INCLUDE[directory], *BINDINGS[file]].include?(layer)

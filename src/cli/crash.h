@@ -2,9 +2,9 @@
 // be in ruins.
 #pragma once
 
-#include "native/landmarks.h"
 #include "os/frozen.h"
 #include "profile/catalog.h"
+#include "vm/landmarks.h"
 
 bool sight_crash_report(struct sight_error *err);
 

@@ -136,7 +136,7 @@ bool sight_child_start(struct sight_child *child, const struct sight_child_optio
     return started;
 }
 
-void sight_child_reaped(struct sight_child *child, int wait_status)
+static void note_end(struct sight_child *child, int wait_status)
 {
     give_signals_back();
     child->ended = true;
@@ -151,9 +151,9 @@ static bool reap(struct sight_child *child, int flags)
     int status;
     pid_t pid = waitpid(child->pid, &status, flags);
     if (pid < 0 && errno != EINTR)
-        sight_child_reaped(child, SIGHT_EXIT_FAILURE << 8);
+        note_end(child, SIGHT_EXIT_FAILURE << 8);
     else if (pid > 0 && (WIFEXITED(status) || WIFSIGNALED(status)))
-        sight_child_reaped(child, status);
+        note_end(child, status);
     return child->ended;
 }
 

@@ -33,7 +33,5 @@ bool sight_child_start(struct sight_child *child, const struct sight_child_optio
 // Whether it has ended. Never blocks.
 bool sight_child_poll(struct sight_child *child);
 void sight_child_wait(struct sight_child *child);
-// For a caller whose own waitpid saw the child end.
-void sight_child_reaped(struct sight_child *child, int wait_status);
 // The exit status of a child that has ended. If a signal killed it, the same signal kills this process here.
 int sight_child_pass_status(const struct sight_child *child);

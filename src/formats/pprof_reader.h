@@ -62,7 +62,6 @@ struct reader {
 // The numbers of a message, by field. These three mark the reader as malformed instead of failing.
 void sight_pprof_read_numbers(struct reader *reader, struct sight_cursor message,
                               uint64_t numbers[FIELDS_MAX]);
-sight_id sight_pprof_string_id(struct reader *reader, uint64_t index);
 const char *sight_pprof_string_at(struct reader *reader, uint64_t index);
 
 // Gives the file's sample types their roles.

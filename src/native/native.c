@@ -12,7 +12,6 @@ struct sight_native {
     struct sight_code_map map;
     struct sight_trace trace;
     struct sight_interleaver interleaver;
-    struct sight_native_counts counts;
 };
 
 struct sight_native *sight_native_create(struct sight_memory *memory, const struct sight_mappings *mappings,
@@ -60,11 +59,9 @@ void sight_native_follow_fork(struct sight_native *native, pid_t child)
     native->map.mappings.pid = child;
 }
 
-struct sight_native_counts sight_native_counts(const struct sight_native *native)
+uint64_t sight_native_lookups(const struct sight_native *native)
 {
-    struct sight_native_counts counts = native->counts;
-    counts.lookups = native->map.lookups;
-    return counts;
+    return native->map.lookups;
 }
 
 // False when the memory ends before `end`.
@@ -108,8 +105,6 @@ sight_id sight_native_stack(struct sight_native *native, const struct sight_mach
     static const struct sight_landmarks no_ruby;
     sight_code_map_refresh(&native->map);
     sight_unwind(&native->map, machine, &native->trace);
-    native->counts.stacks++;
-    native->counts.cut_stacks += !native->trace.whole;
     // A library or a stack may have taken the place of what the mappings say.
     native->map.mappings_stale |= !native->trace.whole;
     return sight_interleave(&native->interleaver, &native->map, &native->trace, ruby ? ruby : &no_ruby);

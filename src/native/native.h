@@ -3,10 +3,10 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "native/landmarks.h"
 #include "os/mapping.h"
 #include "os/registers.h"
 #include "profile/catalog.h"
+#include "vm/landmarks.h"
 
 enum {
     // Code may keep this much below its stack pointer, so a copy begins there.
@@ -21,11 +21,6 @@ struct sight_machine_stack {
     sight_addr address; // where the bytes stood
     const uint8_t *bytes;
     size_t size;
-};
-
-struct sight_native_counts {
-    uint64_t stacks, cut_stacks; // a cut one did not reach its root
-    uint64_t lookups;            // of an address in an image's tables
 };
 
 struct sight_native;
@@ -44,7 +39,8 @@ void sight_native_show_all_frames(struct sight_native *native, bool all_frames);
 void sight_native_forget(struct sight_native *native);
 // For when `memory` has become that of a forked child, which keeps all that was learned of its parent.
 void sight_native_follow_fork(struct sight_native *native, pid_t child);
-struct sight_native_counts sight_native_counts(const struct sight_native *native);
+// How often an address has been looked up in an image's tables.
+uint64_t sight_native_lookups(const struct sight_native *native);
 
 // Copies the stack of a thread that stands still into `storage`, and does nothing slow besides.
 // `stack_start` is where Ruby says that the stack starts, or 0; it only keeps the copy small.

@@ -98,14 +98,6 @@ bool sight_roster_update(struct sight_roster *roster, uint64_t now_ns)
     return false;
 }
 
-void sight_roster_end(struct sight_roster *roster, uint64_t now_ns)
-{
-    if (!SIGHT_RESERVE(&roster->ended, roster->ended.count + roster->threads.count))
-        return;
-    retire(roster, NULL, now_ns);
-    sight_table_deinit(&roster->by_address);
-}
-
 void sight_roster_read_names(struct sight_vm *vm, struct sight_roster_thread *thread)
 {
     // An empty name may also be a failed read, so a thread keeps the last one that it had.

@@ -29,8 +29,6 @@ struct sight_roster {
 void sight_roster_deinit(struct sight_roster *roster);
 // Reads every thread again, and finds those that came and went. False when the VM cannot be read.
 bool sight_roster_update(struct sight_roster *roster, uint64_t now_ns);
-// Ends every thread, for when the recording does.
-void sight_roster_end(struct sight_roster *roster, uint64_t now_ns);
 // Reads the names that are due: those of young threads often, since programs name them after starting them.
 void sight_roster_name(struct sight_roster *roster, uint64_t now_ns);
 // Reads one thread's name, and its Ractor's, now.

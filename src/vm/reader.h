@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
-#include "native/landmarks.h"
+#include "vm/landmarks.h"
 #include "vm/tls.h"
 #include "vm/vm.h"
 

@@ -157,7 +157,7 @@ struct sight_named_stack {
 // SIGHT_STACK_DEPTH_MAX keeps its root and its leaf, with SIGHT_MARKER_GAP between. `max_depth` may be 0.
 struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_catalog *catalog,
                                              const struct sight_raw_stack *raw, size_t max_depth);
-// The frames of the stack that was named last, for native/landmarks.h.
+// The frames of the stack that was named last, for vm/landmarks.h.
 const struct sight_landmarks *sight_vm_landmarks(const struct sight_vm *vm);
 // The qualified name of a class or module, as a string of `catalog`; 0 when it has none, or cannot be
 // read.

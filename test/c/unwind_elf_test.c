@@ -154,11 +154,11 @@ TEST(an_address_is_looked_up_once)
     begin();
     outermost();
     unwound();
-    uint64_t lookups = sight_native_counts(self.native).lookups;
+    uint64_t lookups = sight_native_lookups(self.native);
     CHECK(lookups > 5);
     for (int i = 0; i < 100; i++)
         unwound();
-    CHECK_EQUAL(lookups, sight_native_counts(self.native).lookups);
+    CHECK_EQUAL(lookups, sight_native_lookups(self.native));
 }
 
 FRAME void *thread_root(void *unused)
