@@ -8,7 +8,8 @@ import { Stacks } from "#stacks";
  * @property {number} from nanoseconds, as are all times here
  * @property {number} to
  * @property {number} epoch of the recording's start, in milliseconds
- * @property {string} metric to show first
+ * @property {string} metric of the report
+ * @property {boolean} chosen whether the user asked for a metric or a method
  * @property {string | null} method to show first
  * @property {Metric[]} metrics
  * @property {string[]} states

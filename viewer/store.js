@@ -38,13 +38,22 @@ function match({ profile, search }) {
   return { methods, frames: Uint8Array.from(profile.tables.frames.function, (id) => +functions[id]) };
 }
 
+/**
+ * The one that shows the worst finding, unless the user chose.
+ * @param {import("#profile").Header} header
+ */
+function firstMetric({ metric, chosen, metrics, report }) {
+  const suggested = metrics.find(({ name }) => name === report.findings[0]?.metric);
+  return suggested && !chosen ? suggested.name : metric;
+}
+
 export class Store {
   /** @type {{ keys: (keyof State)[], action: () => void }[]} */
   #listeners = [];
 
   /** @param {import("#profile").Profile} profile */
   constructor(profile) {
-    const filter = { ...UNFILTERED, profile, metric: profile.header.metric };
+    const filter = { ...UNFILTERED, profile, metric: firstMetric(profile.header) };
     const method = profile.methodNamed.get(profile.header.method ?? "") ?? 0;
     const display = { search: "", matches: null, method, inverted: false, folded: false, dark: false };
     /** @type {State} */

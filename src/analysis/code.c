@@ -5,6 +5,10 @@
 #include "analysis/waits.h"
 #include "base/array.h"
 
+enum {
+    SHORTEST_SERIALS = 12
+};
+
 const char *sight_owner_name(enum sight_owner owner)
 {
     static const char *const names[SIGHT_OWNERS] = { "ruby", "application", "gem", "native" };
@@ -36,6 +40,19 @@ static const char *without_blocks(const char *name)
 {
     const char *in = after(name, "block in ") || after(name, "block (") ? strstr(name, " in ") : NULL;
     return in && in[4] ? in + 4 : name;
+}
+
+// Rails ends the name of a compiled template with a hash and an object id, which differ between processes.
+static size_t size_without_serials(const char *name, const char *file)
+{
+    size_t whole = strlen(name);
+    const char *suffix = strrchr(file, '.');
+    if (!suffix || strcmp(suffix, ".rb") == 0)
+        return whole;
+    size_t size = whole;
+    while (size && strchr("0123456789_", name[size - 1]))
+        size--;
+    return size && whole - size > SHORTEST_SERIALS && after(name + size, "__") ? size : whole;
 }
 
 // The size of NAME in a directory "NAME-VERSION/", or "NAME-COMMIT/" under Bundler; 0 for any other.
@@ -115,8 +132,9 @@ static struct sight_function_facts describe_function(struct sight_catalog *catal
     const char *file = sight_string(catalog, function.file);
     const char *method = without_blocks(name);
     struct sight_function_facts facts = {
-        .method = method == name ? function.name : sight_intern_string(catalog, method),
+        .method = sight_intern_bytes(catalog, method, size_without_serials(method, file)),
         .script = *method == '<' ? sight_intern_string(catalog, sight_base_name(file)) : 0,
+        .block = method != name,
         .hook = is_scheduler_hook(name),
         .top_level = strcmp(name, "<main>") == 0 || strcmp(name, "<top (required)>") == 0,
     };
@@ -128,7 +146,7 @@ static struct sight_function_facts describe_function(struct sight_catalog *catal
     }
     // A block is part of a server's loop, but no part of a call that blocks.
     uint8_t wait = sight_wait_find(method);
-    facts.wait = method == name || sight_waits[wait].scope == SIGHT_WAIT_SERVER ? wait : 0;
+    facts.wait = !facts.block || sight_waits[wait].scope == SIGHT_WAIT_SERVER ? wait : 0;
     if (function.kind != SIGHT_FRAME_RUBY)
         return facts;
     facts.gem = gem_of(catalog, file);

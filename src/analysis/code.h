@@ -22,9 +22,10 @@ struct sight_function_facts {
     sight_id gem;    // a string; 0 unless a gem owns it
     sight_id script; // a string: the file's base name, where only that tells code apart, as for "<main>"
     uint8_t owner;   // enum sight_owner
-    bool hook;       // named as a fiber scheduler's
-    bool top_level;  // of a file, and no block in it
-    uint8_t wait;    // its row in the table of waits, from 1
+    bool block;
+    bool hook;      // named as a fiber scheduler's
+    bool top_level; // of a file, and no block in it
+    uint8_t wait;   // its row in the table of waits, from 1
 };
 
 struct sight_stack_facts {

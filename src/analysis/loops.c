@@ -2,6 +2,12 @@
 
 #include <string.h>
 
+#include "analysis/source_loops.h"
+
+enum {
+    MOST_CALLERS = 32
+};
+
 static bool is_one_of(const char *text, size_t size, const char *const *words)
 {
     for (; *words; words++) {
@@ -33,6 +39,81 @@ bool sight_is_script(const struct sight_view *view, sight_id stack)
     return view->code.functions[sight_leaf_function(&view->profile->catalog, stack)].script != 0;
 }
 
+static const char *leaf_name(const struct sight_view *view, sight_id stack)
+{
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    return sight_string(catalog, sight_function_at(catalog, sight_leaf_function(catalog, stack)).name);
+}
+
+// A gem may call the application again and again without showing it, as a server does.
+static bool may_repeat(const struct sight_view *view, sight_id stack)
+{
+    enum sight_owner owner = view->code.functions[sight_leaf_function(&view->profile->catalog, stack)].owner;
+    const char *name = leaf_name(view, stack);
+    if (owner == SIGHT_OWNER_APPLICATION)
+        return sight_source_loop_at(view, stack) != SIGHT_LOOP_NONE;
+    if (owner == SIGHT_OWNER_GEM)
+        return !strstr(name, "Benchmark") && !strstr(name, "Rbsight");
+    return is_iterator(name) || strcmp(name, "Kernel#loop") == 0;
+}
+
+static bool runs_once(const struct sight_view *view, sight_id stack)
+{
+    for (size_t depth = 0; depth < MOST_CALLERS; depth++) {
+        stack = sight_stack_at(&view->profile->catalog, stack).parent;
+        if (!stack || may_repeat(view, stack))
+            return !stack;
+    }
+    return false;
+}
+
+// What a loop's frame calls on the way to a stack within it.
+struct turn {
+    const char *iterator; // NULL for none
+    const char *callee;   // the name without its class
+};
+
+static struct turn turn_of(const struct sight_view *view, sight_id loop, sight_id inside)
+{
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    sight_id method = view->code.functions[sight_leaf_function(catalog, loop)].method;
+    struct turn turn = { NULL, "" };
+    for (; inside > loop; inside = sight_stack_at(catalog, inside).parent) {
+        const struct sight_function_facts *facts =
+            &view->code.functions[sight_leaf_function(catalog, inside)];
+        const char *name = leaf_name(view, inside);
+        if (is_iterator(name))
+            turn.iterator = name;
+        else if (facts->method != method && facts->owner != SIGHT_OWNER_NATIVE)
+            turn.callee = name + strcspn(name, "#.");
+    }
+    return turn;
+}
+
+// Whether each turn is a whole piece of work, and not one item's share of it.
+static bool repeats_work(const struct sight_view *view, sight_id loop, struct turn turn)
+{
+    static const char *const work[] = { "handle", "perform", "serve", "dispatch", NULL };
+    static const char *const requests[] = { "request", "call", NULL };
+    static const char *const data[] = { "query", "find",   "fetch",  "load", "lookup", "select",
+                                        "exec",  "insert", "update", "save", NULL };
+    enum sight_source_loop in_source = sight_source_loop_at(view, loop);
+    if (turn.iterator && in_source != SIGHT_LOOP_NONE)
+        return false;
+    if (sight_contains_any(turn.callee, work))
+        return true;
+    bool counts =
+        turn.iterator ? strcmp(turn.iterator, "Integer#times") == 0 : in_source == SIGHT_LOOP_COUNTING;
+    return counts && !sight_contains_any(turn.callee, data) &&
+           (sight_contains_any(turn.callee, requests) ||
+            (turn.iterator && !sight_source_block_has_parameter(view, loop)));
+}
+
+bool sight_is_driver(const struct sight_view *view, sight_id loop, sight_id inside)
+{
+    return repeats_work(view, loop, turn_of(view, loop, inside)) && runs_once(view, loop);
+}
+
 static void follow_stacks(const struct sight_view *view, const bool *iterators, bool *iterating,
                           sight_id *loops)
 {
@@ -49,11 +130,11 @@ static void follow_stacks(const struct sight_view *view, const bool *iterators, 
             continue;
         }
         // A gem may run the application's block from an iterator of its own, as Relation#sum does.
-        bool own_block =
-            facts->method != sight_function_at(catalog, function).name &&
-            facts->method == view->code.functions[sight_leaf_function(catalog, caller->site)].method;
+        bool same_method = facts->method == caller->site_method;
+        bool own_block = same_method && facts->block;
+        bool recursion = same_method && !facts->block && !facts->script && parent == caller->site;
         bool called_directly = sight_stack_at(catalog, parent).parent == caller->site;
-        if (iterating[parent] && (own_block || called_directly))
+        if (recursion || (iterating[parent] && (own_block || called_directly)))
             loops[id] = caller->site;
         iterating[id] = iterators[function];
     }

@@ -1,5 +1,5 @@
-// Finds the application's loops over collections, which show on a stack as a call to an iterator.
-// `while` leaves no frame, and `loop` is how servers wait for work: neither counts.
+// Finds the application's loops over collections, which show on a stack as a call to an iterator, or as
+// recursion. `while` leaves no frame, and `loop` is how servers wait for work: neither counts.
 #pragma once
 
 #include "analysis/view.h"
@@ -7,5 +7,8 @@
 // By stack: that stack cut after the frame that runs its innermost loop; 0 when it is in none.
 // The caller frees it. NULL when out of memory.
 sight_id *sight_find_loops(const struct sight_view *view);
+// Whether the loop that ends the stack `loop` only repeats the program's work, as a benchmark or a load test
+// does. `inside` is a stack within the loop. This reads source files.
+bool sight_is_driver(const struct sight_view *view, sight_id loop, sight_id inside);
 // Whether the stack ends in a file's top level or a block of it, where a loop often just drives the program.
 bool sight_is_script(const struct sight_view *view, sight_id stack);

@@ -6,7 +6,7 @@
 #include "analysis/labels.h"
 #include "analysis/loops.h"
 #include "analysis/phrases.h"
-#include "analysis/source.h"
+#include "analysis/source_loops.h"
 #include "analysis/waits.h"
 #include "base/clock.h"
 #include "base/sort.h"
@@ -23,6 +23,8 @@ enum {
 
 static const uint64_t LONGEST_MEAN_NS = 250 * SIGHT_MS, LONGEST_MEAN_SLEEP_NS = 25 * SIGHT_MS;
 static const double LEAST_SHARE_OF_WINDOW = 0.05, LEAST_SHARE_OF_BUSY = 0.1;
+// Of the window. No source is read for a loop with less.
+static const double LEAST_DRIVER_SHARE = 0.01;
 
 // The I/O waits, or the sleeps, of one thread at one stack.
 struct spot {
@@ -187,7 +189,7 @@ static sight_id find_loop_in_source(const struct sight_view *view, sight_id stac
 {
     sight_id site = view->code.stacks[stack].site;
     for (size_t depth = 0; site && depth <= MOST_CALLERS; depth++, site = caller_of(view, site)) {
-        if (!sight_is_script(view, site) && sight_source_shows_loop(view, site))
+        if (!sight_is_script(view, site) && sight_source_loop_at(view, site) > SIGHT_LOOP_ENDLESS)
             return site;
     }
     return 0;
@@ -219,6 +221,41 @@ static bool mark_hidden_loops(struct search *search)
     }
     free(by_stack);
     return true;
+}
+
+struct suspect {
+    sight_id loop;
+    bool driver;
+    struct spot largest;
+    uint64_t ns;
+};
+
+// The waits of a driver's loop are then single ones, which count the turns for any loop within.
+static bool forget_drivers(struct search *search)
+{
+    const struct sight_view *view = search->view;
+    struct sight_table suspects = SIGHT_TABLE(struct suspect, sizeof(sight_id));
+    SIGHT_EACH (spot, &search->spots) {
+        sight_id loop = search->loops[spot->stack];
+        struct suspect *suspect = loop ? sight_table_upsert(&suspects, &loop) : NULL;
+        if (!suspect)
+            continue;
+        suspect->ns += spot->ns;
+        suspect->largest = spot->count >= suspect->largest.count ? *spot : suspect->largest;
+    }
+    for (sight_id id = 1; id <= suspects.last; id++) {
+        struct suspect *suspect = sight_table_row(&suspects, id);
+        suspect->driver = (double)suspect->ns >= LEAST_DRIVER_SHARE * (double)(view->to_ns - view->from_ns) &&
+                          sight_is_driver(view, suspect->loop, suspect->largest.stack);
+    }
+    SIGHT_EACH (spot, &search->spots) {
+        sight_id id = sight_table_find(&suspects, &search->loops[spot->stack]);
+        if (id && ((struct suspect *)sight_table_row(&suspects, id))->driver)
+            search->loops[spot->stack] = 0;
+    }
+    bool whole = !suspects.failed;
+    sight_table_deinit(&suspects);
+    return whole;
 }
 
 // A loop that sleeps to keep its pace does so itself, or in a method that says so. Short sleeps inside other
@@ -339,7 +376,7 @@ bool sight_find_repeated_waits(const struct sight_view *view, struct sight_findi
     };
     struct sight_table repeats = SIGHT_TABLE(struct repeat, sizeof(sight_id));
     bool whole = search.units && search.loops && gather(&search) && mark_hidden_loops(&search) &&
-                 add_up(&search, &repeats);
+                 forget_drivers(&search) && add_up(&search, &repeats);
     for (sight_id id = 1; whole && id <= repeats.last; id++)
         whole = report(view, sight_table_row(&repeats, id), findings);
     sight_table_deinit(&repeats);

@@ -1,7 +1,6 @@
 #include "analysis/source.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -36,55 +35,4 @@ FILE *sight_source_open(const struct sight_view *view, const char *name)
         sight_buffer_deinit(&path);
     }
     return file ? file : open_source(name);
-}
-
-// Servers and pollers loop too, but on a flag, a clock or a call that waits for work.
-// A loop that counts bytes reads one stream.
-static bool begins_bounded_loop(const char *code)
-{
-    static const char *const bounds[] = { " < ",     " <= ",  " > ",    " >= ",       ".zero?",
-                                          ".empty?", ".any?", ".shift", ".positive?", NULL };
-    static const char *const others[] = { "byte",     "remaining", "time",      "now", "clock",
-                                          "deadline", "elapsed",   "monotonic", NULL };
-    const char *condition = strstr(code, " while ");
-    condition = condition ? condition : strstr(code, " until ");
-    if (strncmp(code, "while ", strlen("while ")) == 0 || strncmp(code, "until ", strlen("until ")) == 0)
-        condition = code;
-    return condition && sight_contains_any(condition, bounds) && !sight_contains_any(condition, others);
-}
-
-// Goes by indentation: a loop lasts until a line that stands as far left as its first.
-static bool is_in_loop(FILE *file, uint32_t first_line, uint32_t line)
-{
-    size_t loop_indentation = SIZE_MAX;
-    char *text = NULL;
-    size_t capacity = 0;
-    uint32_t number = 0;
-    while (number < line && getline(&text, &capacity, file) > 0) {
-        size_t indentation = strspn(text, " \t");
-        char *code = text + indentation;
-        code[strcspn(code, "\r\n")] = 0;
-        if (++number < first_line || !*code || *code == '#')
-            continue;
-        char *comment = strstr(code, " # ");
-        if (comment)
-            *comment = 0;
-        if (indentation <= loop_indentation)
-            loop_indentation = begins_bounded_loop(code) ? indentation : SIZE_MAX;
-    }
-    free(text);
-    return number == line && loop_indentation != SIZE_MAX;
-}
-
-bool sight_source_shows_loop(const struct sight_view *view, sight_id stack)
-{
-    const struct sight_catalog *catalog = &view->profile->catalog;
-    struct sight_frame frame = sight_frame_at(catalog, sight_stack_at(catalog, stack).frame);
-    struct sight_function function = sight_function_at(catalog, frame.function);
-    FILE *file = sight_source_open(view, sight_string(catalog, function.file));
-    if (!file)
-        return false;
-    bool shows = is_in_loop(file, function.first_line, frame.line);
-    fclose(file);
-    return shows;
 }

@@ -11,6 +11,7 @@
 // All zeros asks for everything, by CPU.
 struct sight_view_options {
     enum sight_metric metric;
+    bool metric_chosen; // by the user, even if it is CPU
     bool lines;
     const char *method;
     const char *thread_glob;
@@ -25,7 +26,7 @@ struct sight_view_options {
 
 // Where some threads' time went.
 struct sight_times {
-    uint64_t cpu_ns, states_ns[SIGHT_STATES];
+    uint64_t cpu_ns, gc_cpu_ns, states_ns[SIGHT_STATES];
     uint64_t waits, gvl_waits, samples;
 };
 

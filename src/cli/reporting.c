@@ -77,6 +77,7 @@ bool sight_view_options_parse(struct sight_view_options *options, const struct s
 {
     const char *metric = sight_option_text(arguments, "metric");
     *options = (struct sight_view_options){
+        .metric_chosen = metric != NULL,
         .lines = sight_option_given(arguments, "lines"),
         .method = sight_option_text(arguments, "method"),
         .thread_glob = sight_option_text(arguments, "thread"),

@@ -16,8 +16,8 @@ enum {
 
 struct row {
     sight_id thread;
-    uint64_t wall_ns, cpu_ns, end_ns;
-    uint64_t state_ns[SIGHT_STATES];
+    struct sight_times times;
+    uint64_t end_ns;
     enum sight_state state; // at `end_ns`
     sight_id stack;
 };
@@ -25,15 +25,20 @@ struct row {
 struct tally {
     struct row *rows; // the living threads, the busiest first
     size_t count;
-    uint64_t span_ns, cpu_ns, gc_ns;
+    uint64_t span_ns;
 };
+
+static uint64_t activity_ns(const struct sight_times *times)
+{
+    return times->cpu_ns + sight_times_wall_ns(times) - times->states_ns[SIGHT_STATE_IDLE];
+}
 
 static int busiest_first(const void *left, const void *right)
 {
     const struct row *a = left;
     const struct row *b = right;
-    uint64_t a_ns = a->cpu_ns + a->wall_ns - a->state_ns[SIGHT_STATE_IDLE];
-    uint64_t b_ns = b->cpu_ns + b->wall_ns - b->state_ns[SIGHT_STATE_IDLE];
+    uint64_t a_ns = activity_ns(&a->times);
+    uint64_t b_ns = activity_ns(&b->times);
     if (a_ns != b_ns)
         return a_ns > b_ns ? -1 : 1;
     return a->thread < b->thread ? -1 : 1;
@@ -47,28 +52,22 @@ static bool tally_threads(const struct sight_view *view, struct tally *tally)
         return false;
     uint64_t from_ns = UINT64_MAX;
     uint64_t to_ns = 0;
-    for (struct sight_slice slice = { 0 }; sight_view_next(view, &slice);) {
-        if (slice.event->kind != SIGHT_EVENT_TIME)
-            continue;
+    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_TIME, &slice);) {
         struct row *row = &tally->rows[slice.thread];
         uint64_t end_ns = slice.time_ns + slice.duration_ns;
-        row->wall_ns += slice.duration_ns;
-        row->cpu_ns += slice.weight;
-        row->state_ns[slice.state] += slice.duration_ns;
         if (slice.duration_ns && end_ns > row->end_ns) {
             row->end_ns = end_ns;
             row->state = slice.state;
             row->stack = slice.event->stack;
         }
-        tally->cpu_ns += slice.weight;
-        tally->gc_ns += slice.state == SIGHT_STATE_GC ? slice.duration_ns : 0;
         from_ns = SIGHT_MIN(from_ns, slice.time_ns);
         to_ns = SIGHT_MAX(to_ns, end_ns);
     }
     tally->span_ns = SIGHT_EXCESS(to_ns, from_ns);
     for (sight_id id = 1; id <= last; id++) {
         tally->rows[id].thread = id;
-        if (tally->rows[id].wall_ns && tally->rows[id].end_ns + ALIVE_WITHIN_MS * SIGHT_MS >= to_ns)
+        tally->rows[id].times = view->threads[id].times;
+        if (tally->rows[id].end_ns && tally->rows[id].end_ns + ALIVE_WITHIN_MS * SIGHT_MS >= to_ns)
             tally->rows[tally->count++] = tally->rows[id];
     }
     qsort(tally->rows, tally->count, sizeof *tally->rows, busiest_first);
@@ -85,7 +84,8 @@ static void write_title(const struct sight_view *view, const struct tally *tally
     const struct sight_profile *profile = view->profile;
     sight_buffer_printf(out, "Last %.1f s: %zu thread%s, CPU %.0f%%, GC %.0f%%",
                         (double)tally->span_ns / SIGHT_SECOND, tally->count, tally->count == 1 ? "" : "s",
-                        percent(tally->cpu_ns, tally->span_ns), percent(tally->gc_ns, tally->span_ns));
+                        percent(view->times.cpu_ns, tally->span_ns),
+                        percent(view->times.gc_cpu_ns, tally->span_ns));
     if (profile->processes.last == 1) {
         sight_buffer_printf(out, ". Process %llu: ", (unsigned long long)sight_process_at(profile, 1)->pid);
         sight_text_printable(out, sight_process_property(profile, 1, SIGHT_PROPERTY_TITLE));
@@ -122,11 +122,12 @@ static void write_thread(const struct sight_view *view, const struct row *row, s
     sight_buffer_text(&name, view->threads[row->thread].name);
     sight_put_cell(sight_buffer_string(&name), NAME_COLUMNS, out);
     sight_buffer_deinit(&name);
+    uint64_t wall_ns = sight_times_wall_ns(&row->times);
     sight_buffer_printf(out, " %-7s %3.0f%%", sight_state_name(row->state),
-                        percent(row->cpu_ns, row->wall_ns));
+                        percent(row->times.cpu_ns, wall_ns));
     for (size_t state = SIGHT_STATE_GVL; state <= SIGHT_STATE_IDLE; state++) {
-        if (row->state_ns[state])
-            sight_buffer_printf(out, " %3.0f%%", percent(row->state_ns[state], row->wall_ns));
+        if (row->times.states_ns[state])
+            sight_buffer_printf(out, " %3.0f%%", percent(row->times.states_ns[state], wall_ns));
         else
             sight_buffer_text(out, "    -");
     }
@@ -157,7 +158,7 @@ static bool write_methods(const struct sight_view *view, size_t limit, struct si
     bool ok =
         sight_outline_init(&outline, view, err) && sight_methods_init(&methods, view, &outline, false, err);
     sight_buffer_byte(out, '\n');
-    sight_put_line(view, SIGHT_STYLE_STRONG, out, "   SELF   TOTAL  %s",
+    sight_put_line(view, SIGHT_STYLE_STRONG, out, methods.count ? "   SELF   TOTAL  %s" : "No %s.",
                    sight_metrics[view->options.metric].title);
     for (size_t i = 0; ok && i < SIGHT_MIN(methods.count, limit); i++) {
         const struct sight_method *method = &methods.items[i];

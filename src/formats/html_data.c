@@ -311,6 +311,9 @@ static void pack(struct packer *packer, const char *report, struct sight_buffer 
     sight_json_uint(json, "epoch", view->profile->start_epoch_ns / SIGHT_MS);
     sight_json_string(json, "metric", sight_metrics[view->options.metric].name);
     sight_json_string(json, "method", view->options.method);
+    sight_json_bool(json, "chosen",
+                    view->options.metric_chosen || view->options.metric != SIGHT_METRIC_CPU ||
+                        view->options.method);
     write_tables(packer);
     write_vocabulary(packer);
     write_processes(packer);

@@ -26,9 +26,9 @@ static void write_headline(const struct sight_overview *overview, struct sight_b
                         sight_phrase_count(overview->processes.count, "process", "processes").text,
                         sight_phrase_count(overview->thread_count, "thread", "threads").text);
     if (span_ns > 0)
-        sight_buffer_printf(
-            out, "CPU %s, GC %s, ", sight_amount_percent((double)times->cpu_ns, span_ns, false).text,
-            sight_amount_percent((double)times->states_ns[SIGHT_STATE_GC], span_ns, false).text);
+        sight_buffer_printf(out, "CPU %s, GC %s, ",
+                            sight_amount_percent((double)times->cpu_ns, span_ns, false).text,
+                            sight_amount_percent((double)times->gc_cpu_ns, span_ns, false).text);
     sight_buffer_printf(
         out, "%s, %s lost%s\n\n", sight_phrase_count(times->samples, "sample", "samples").text,
         overview->lost_samples ? sight_amount_count((double)overview->lost_samples).text : "none",
@@ -86,6 +86,22 @@ static void write_hot_spot(const struct sight_overview *overview, struct sight_b
     }
 }
 
+// Inside a request, idle time is latency.
+static void write_idle_requests(const struct sight_overview *overview, struct sight_buffer *out)
+{
+    const struct sight_label_group *group = overview->labels.items;
+    const struct sight_label_group *end = group + overview->labels.count;
+    while (group < end && !group->requests)
+        group++;
+    if (group == end || group->times.states_ns[SIGHT_STATE_IDLE] <= group->request_ns / 2)
+        return;
+    uint64_t whole_ns = SIGHT_MAX(group->request_ns, sight_times_wall_ns(&group->times));
+    sight_put_text(sight_string(&overview->view->profile->catalog, group->value), 60, out);
+    sight_buffer_printf(
+        out, " spends %s of its time asleep or waiting for other threads: `--metric wall` shows where.\n",
+        sight_amount_percent((double)group->times.states_ns[SIGHT_STATE_IDLE], (double)whole_ns, false).text);
+}
+
 // Without findings. Time whose state is unknown clears nothing.
 static void write_verdict(const struct sight_overview *overview, struct sight_buffer *out)
 {
@@ -94,6 +110,7 @@ static void write_verdict(const struct sight_overview *overview, struct sight_bu
         return;
     size_t size = out->size;
     write_hot_spot(overview, out);
+    write_idle_requests(overview, out);
     bool idle = out->size == size && times->states_ns[SIGHT_STATE_IDLE] > 3 * sight_times_busy_ns(times) &&
                 running_ns(times) <= (overview->view->to_ns - overview->view->from_ns) / 4;
     sight_put_line(overview->view, SIGHT_STYLE_GOOD, out,

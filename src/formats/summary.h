@@ -5,8 +5,10 @@
 
 // Who: summary_threads.c
 void sight_summary_processes(const struct sight_overview *overview, struct sight_buffer *out);
-void sight_summary_labels(const struct sight_overview *overview, struct sight_buffer *out);
 void sight_summary_threads(const struct sight_overview *overview, struct sight_buffer *out);
+
+// For what: summary_labels.c
+void sight_summary_labels(const struct sight_overview *overview, struct sight_buffer *out);
 
 // Where: summary_code.c
 void sight_summary_methods(const struct sight_overview *overview, struct sight_buffer *out);

@@ -22,10 +22,16 @@ class ExamplesTest < AnalysisTest
   end
 
   def test_n_plus_one
-    truth = profile("n_plus_one.rb")
+    counter = write_file("blocks.rb", <<~'RUBY')
+      blocks = -> { Integer(File.read("/proc/thread-self/status")[/^voluntary_ctxt_switches:\s*(\d+)/, 1]) }
+      before = blocks.call
+      at_exit { warn "blocks=#{blocks.call - before}" }
+    RUBY
+    truth = profile("n_plus_one.rb", env: {"RUBYOPT" => "-r#{File.expand_path(counter)}", "DURATION" => "2.5"})
     assert_equal "PostsController#load_authors", only_finding("repeated_waits")["culprit"]["function"]
-    # On a crowded machine a reply may be there before the wait for it begins.
-    assert_includes (truth["load_authors"] / 2)..(truth["load_authors"] * 1.1), findings.first["count"]
+    # On a crowded machine a reply may be there before it is read. The kernel then counts no wait either.
+    waits = [truth["load_authors"], truth["blocks"] - truth["load_stats"]].min
+    assert_in_delta waits, findings.first["count"], waits / 10
     assert_match(/ io  Db#query .* from PostsController#load_stats$/, @result.err)
   end
 

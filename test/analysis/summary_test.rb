@@ -6,10 +6,28 @@ class SummaryTest < AnalysisTest
   WORK = [MAIN, "Shop#price shop.rb:12"].freeze
   PARSE = [*WORK, "Parser#parse #{GEMS}/parser-1.0/lib/parser.rb:7"].freeze
 
+  def test_idle_time_inside_a_request_is_latency
+    record do
+      event :span, "web", name: "request", seconds: 6, count: 10, labels: {endpoint: "GET /slow"}
+      block "web", 5.4, [MAIN, "Slow#show slow.rb:2", "Kernel#sleep"], count: 10, labels: {endpoint: "GET /slow"}
+    end
+    assert_match(%r{^GET /slow spends 90% of its time asleep}, summary)
+    assert_match(/ idle +WAITS.*\n +10 +600 ms( +-){4} +540 ms +1\.0 /, summary)
+    refute_includes summary, "mostly idle"
+  end
+
+  def test_a_template_is_one_method_in_all_processes
+    {100 => "__1357283096034676_8840", 101 => "___99283096034123_120"}.each do |pid, serials|
+      record(pid:) { run :main, 1, [MAIN, "_app_views_post_html_erb#{serials} post.html.erb:2"] }
+    end
+    assert_equal ["_app_views_post_html_erb", "<main>"], json["methods"].map { _1["function"] }
+  end
+
   def test_the_headline_losses_and_notes
     record(seconds: 4, finished: false) do
       run :main, 1.8, WORK
       collect :main, 0.2, WORK
+      event :time, activity: :gc, at: 2, seconds: 1, frames: WORK # while the OS ran something else
       order "usage", 2_000_000_000, 4_000_000, 490, 2_000_000_000
       order "loss", "buffer full", 3
       order "note", "Waits are polled."
@@ -99,7 +117,7 @@ class SummaryTest < AnalysisTest
         event :span, "web", name: "query", seconds: 0.03, count: 2, labels: labels
       end
     end
-    assert_match(%r{^ +4 +100 ms +20\.0 ms +50\.0 ms +- +30\.0 ms +3\.0 +2\.0  endpoint=GET /posts$}, summary)
+    assert_match(%r{^ +4 +100 ms +20\.0 ms +50\.0 ms +- +30\.0 ms +- +3\.0 +2\.0  endpoint=GET /posts$}, summary)
     assert_equal [["endpoint", 4, 8, 12]], json["labels"].map { _1.values_at("key", "requests", "queries", "waits") }
   end
 

@@ -40,6 +40,7 @@ const pageOf = (input, ...options) =>
   pathToFileURL(save("page.html", run("rbsight", "report", input, "-f", "html", ...options))).href;
 
 const shop = scene("shop.rbsight", "shop");
+const BY_CPU = ["--metric", "cpu"];
 
 /**
  * @param {string} name
@@ -108,6 +109,8 @@ pageTest(
       await page.locator(".finding h3").allTextContents(),
       findings.map((/** @type {{ message: string }} */ finding) => finding.message),
     );
+    assert.equal(await page.inputValue("#metric"), findings[0].metric);
+    await page.selectOption("#metric", "cpu");
     assert.match(await text(page, "#notes"), /7 .*buffer full.*This recording is made up/);
     await page.locator(".finding", { hasText: "GVL contention" }).getByRole("button").click();
     assert.equal(await page.inputValue("#metric"), "gvl-caused");
@@ -118,7 +121,7 @@ pageTest(
 
 pageTest(
   "every metric has the total that report gives",
-  () => pageOf(shop),
+  () => pageOf(shop, ...BY_CPU),
   async (page) => {
     const metrics = await page
       .locator("#metric option")
@@ -144,7 +147,7 @@ pageTest(
 
 pageTest(
   "the pickers and the states filter",
-  () => pageOf(shop),
+  () => pageOf(shop, ...BY_CPU),
   async (page) => {
     assert.equal(await text(page, "#total"), "9.00 s");
     await page.selectOption("#process", { label: "101 shop worker" });
@@ -169,7 +172,7 @@ pageTest(
 
 pageTest(
   "the timeline shows states, spells, spans and counters, and dragging selects time",
-  () => pageOf(shop),
+  () => pageOf(shop, ...BY_CPU),
   async (page) => {
     assert.equal(await colorAt(track(page, "web"), 0.75, 9), await color(page, "gvl"));
     assert.equal(await colorAt(track(page, "exporter"), 0.25, 9), await color(page, "idle"));
@@ -200,7 +203,7 @@ pageTest(
 
 pageTest(
   "the flame graph zooms, searches, inverts and folds",
-  () => pageOf(shop),
+  () => pageOf(shop, ...BY_CPU),
   async (page) => {
     await clickFlame(page, 0.7, 3);
     assert.match(await text(page, "#flame-status"), /^Posts#index 3.00 s \(33.3%\) leaf 1.00 s/);
@@ -232,7 +235,7 @@ pageTest(
 
 pageTest(
   "the table sorts, and counts a method and its block once",
-  () => pageOf(shop),
+  () => pageOf(shop, ...BY_CPU),
   async (page) => {
     assert.deepEqual((await methods(page)).slice(0, 3), ["Exporter#rows", "Posts#index", "Mailer#deliver"]);
     assert.deepEqual((await text(page, "#methods tr")).match(/[\d.]+ s/g), ["5.00 s", "5.00 s", "5.00 s"]);
@@ -253,7 +256,7 @@ pageTest(
 
 pageTest(
   "the keyboard alone is enough",
-  () => pageOf(shop),
+  () => pageOf(shop, ...BY_CPU),
   async (page) => {
     for (let tabs = 0; tabs < 30 && !(await page.locator("#timeline:focus").count()); tabs++)
       await press(page, "Tab");
@@ -278,7 +281,7 @@ pageTest(
 
 pageTest(
   "it follows the system's dark mode, and fits a phone",
-  () => pageOf(shop),
+  () => pageOf(shop, ...BY_CPU),
   async (page) => {
     const dark = await colorAt(track(page, "exporter"), 0.25, 9);
     await page.click("#theme");
@@ -292,7 +295,7 @@ const HOSTILE = `</script><img src=x onerror=alert(1)><!--"';\u2028__proto__\x1b
 
 pageTest(
   "hostile names stay text",
-  () => pageOf(scene("hostile.rbsight", "shop", HOSTILE)),
+  () => pageOf(scene("hostile.rbsight", "shop", HOSTILE), ...BY_CPU),
   async (page) => {
     await page.fill("#search", "<img");
     await page.click("#methods button");
@@ -397,6 +400,7 @@ pageTest(
   "a served page follows its recording, and keeps the reader's place",
   () => serve(scene("growing.rbsight", "shop")),
   async (page) => {
+    await page.selectOption("#metric", "cpu");
     const link = await page.getByRole("link", { name: "Firefox Profiler" }).getAttribute("href");
     assert.equal(link, `https://profiler.firefox.com/from-url/${encodeURIComponent(`${page.url()}firefox`)}`);
     await clickFlame(page, 0.7, 3);
