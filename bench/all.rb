@@ -18,7 +18,7 @@ SECTIONS = {
   "agent" => Section.new("Sampling from the kernel, as root", "agent.rb", "--seconds 6 --processes 100"),
   "reports" => Section.new("Reports of large recordings", "reports.rb", "0.1"),
   "viewer" => Section.new("The viewer, in a browser", "viewer.js", "0.1"),
-  "production" => Section.new("Continuous mode under Rails", "production.rb", "--period 3 --pairs 6 --modes default")
+  "production" => Section.new("Continuous mode under Rails", "production.rb", "--period 3 --pairs 2 --warm 10 --rounds 10 --modes default")
 }.freeze
 NO_BENCHMARK = ["Datadog's profiler", "the OpenTelemetry eBPF profiler"].freeze
 
