@@ -38,24 +38,55 @@ static void add_span(struct sight_gc *gc, const struct sight_catalog *catalog,
     }
 }
 
+// On a crowded machine, samples meet a program's long bursts more than its short ones, and GC is a long one.
+// So GC gets no more CPU time than its pauses lasted, where those were measured.
+static void add_loads(struct sight_gc *gc, const struct sight_view *view, const uint64_t *paused_ns)
+{
+    for (sight_id id = 1; id <= view->profile->threads.last; id++) {
+        const struct sight_times *times = &view->threads[id].times;
+        struct sight_gc_load *load = &gc->loads[sight_thread_at(view->profile, id)->process];
+        load->gc_cpu_ns += times->gc_cpu_ns;
+        load->cpu_ns += times->gc_cpu_ns + times->ruby_cpu_ns;
+        load->wall_ns += times->states_ns[SIGHT_STATE_GC] + times->states_ns[SIGHT_STATE_RUBY];
+    }
+    for (sight_id id = 1; id <= view->profile->processes.last; id++) {
+        struct sight_gc_load *load = &gc->loads[id];
+        if (paused_ns[id])
+            load->gc_cpu_ns = SIGHT_MIN(load->gc_cpu_ns, paused_ns[id]);
+        gc->cpu_ns += load->gc_cpu_ns;
+    }
+}
+
+static sight_id main_cause(const struct sight_table *causes)
+{
+    struct sight_gc_cause most = { 0 };
+    for (sight_id id = 1; id <= causes->last; id++) {
+        const struct sight_gc_cause *cause = sight_table_row(causes, id);
+        most = cause->ns > most.ns ? *cause : most;
+    }
+    return most.name;
+}
+
 bool sight_gc_init(struct sight_gc *gc, const struct sight_view *view)
 {
     const struct sight_catalog *catalog = &view->profile->catalog;
-    *gc = (struct sight_gc){ .causes = SIGHT_TABLE(struct sight_gc_cause, sizeof(sight_id)) };
+    size_t processes = (size_t)view->profile->processes.last + 1;
+    *gc = (struct sight_gc){ .loads = calloc(processes, sizeof *gc->loads),
+                             .causes = SIGHT_TABLE(struct sight_gc_cause, sizeof(sight_id)) };
+    uint64_t *paused_ns = gc->loads ? calloc(processes, sizeof *paused_ns) : NULL;
+    if (!paused_ns)
+        return false;
     struct sight_table cycles = SIGHT_TABLE(struct cycle, offsetof(struct cycle, major));
     for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_SPAN, &slice);) {
-        if (strcmp(sight_string(catalog, slice.event->name), SIGHT_SPAN_GC) == 0)
-            add_span(gc, catalog, &slice, &cycles);
+        if (strcmp(sight_string(catalog, slice.event->name), SIGHT_SPAN_GC) != 0)
+            continue;
+        add_span(gc, catalog, &slice, &cycles);
+        paused_ns[slice.event->process] += slice.duration_ns;
     }
+    add_loads(gc, view, paused_ns);
+    free(paused_ns);
     gc->runs = cycles.last;
-    uint64_t most_ns = 0;
-    for (sight_id id = 1; id <= gc->causes.last; id++) {
-        const struct sight_gc_cause *cause = sight_table_row(&gc->causes, id);
-        if (cause->ns > most_ns) {
-            most_ns = cause->ns;
-            gc->main_cause = cause->name;
-        }
-    }
+    gc->main_cause = main_cause(&gc->causes);
     bool whole = !cycles.failed && !gc->causes.failed;
     sight_table_deinit(&cycles);
     return whole;
@@ -63,5 +94,6 @@ bool sight_gc_init(struct sight_gc *gc, const struct sight_view *view)
 
 void sight_gc_deinit(struct sight_gc *gc)
 {
+    free(gc->loads);
     sight_table_deinit(&gc->causes);
 }

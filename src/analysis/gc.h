@@ -1,4 +1,4 @@
-// What the collector did, from its spans.
+// What the collector did, from its spans and from the samples that met it.
 #pragma once
 
 #include "analysis/view.h"
@@ -8,7 +8,14 @@ struct sight_gc_cause {
     uint64_t ns;
 };
 
+// Of a process's time with the GVL.
+struct sight_gc_load {
+    uint64_t gc_cpu_ns, cpu_ns, wall_ns;
+};
+
 struct sight_gc {
+    struct sight_gc_load *loads; // by process
+    uint64_t cpu_ns;             // of all processes
     uint64_t runs, major_runs, pauses;
     uint64_t ns, mark_ns, sweep_ns;
     uint64_t longest_pause_ns; // steps that were merged count by their mean

@@ -79,75 +79,59 @@ static bool name_culprit(const struct sight_view *view, struct sight_finding *fi
     return whole;
 }
 
-// Of time with the GVL. Shares go by CPU time: on a crowded machine, a pause in which the OS ran something
-// else would count many times over.
-struct load {
-    uint64_t gc_cpu_ns, cpu_ns, wall_ns;
-};
-
-// Adds up the processes that are under pressure, so that calm ones do not hide them.
-static bool measure(const struct sight_view *view, struct load *sum)
+// Adds up the processes that are under pressure, so that calm ones do not hide them. Shares go by CPU time:
+// on a crowded machine, a pause in which the OS ran something else would count many times over.
+static struct sight_gc_load pressed_load(const struct sight_view *view, const struct sight_gc *gc)
 {
-    const struct sight_profile *profile = view->profile;
-    struct load *processes = calloc((size_t)profile->processes.last + 1, sizeof *processes);
-    if (!processes)
-        return false;
-    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_TIME, &slice);) {
-        if (slice.state != SIGHT_STATE_RUBY && slice.state != SIGHT_STATE_GC)
-            continue;
-        struct load *load = &processes[slice.event->process];
-        load->gc_cpu_ns += slice.state == SIGHT_STATE_GC ? slice.weight : 0;
-        load->cpu_ns += slice.weight;
-        load->wall_ns += slice.duration_ns;
-    }
-    for (sight_id id = 1; id <= profile->processes.last; id++) {
-        const struct load *load = &processes[id];
+    struct sight_gc_load sum = { 0 };
+    for (sight_id id = 1; id <= view->profile->processes.last; id++) {
+        const struct sight_gc_load *load = &gc->loads[id];
         if (load->gc_cpu_ns && (double)load->gc_cpu_ns >= LEAST_SHARE_OF_RUNNING * (double)load->cpu_ns) {
-            sum->gc_cpu_ns += load->gc_cpu_ns;
-            sum->cpu_ns += load->cpu_ns;
-            sum->wall_ns += load->wall_ns;
+            sum.gc_cpu_ns += load->gc_cpu_ns;
+            sum.cpu_ns += load->cpu_ns;
+            sum.wall_ns += load->wall_ns;
         }
     }
-    free(processes);
-    return true;
+    return sum;
 }
 
-static bool stands_out(const struct sight_view *view, const struct load *load)
+static bool stands_out(const struct sight_view *view, const struct sight_gc_load *load)
 {
     return load->gc_cpu_ns >= LEAST_GC_NS &&
            (double)load->gc_cpu_ns / (double)load->cpu_ns * (double)load->wall_ns >=
                LEAST_SHARE_OF_WINDOW * (double)(view->to_ns - view->from_ns);
 }
 
+static bool report(const struct sight_view *view, const struct sight_gc *gc, struct sight_findings *findings)
+{
+    struct sight_gc_load load = pressed_load(view, gc);
+    if (!stands_out(view, &load))
+        return true;
+    struct sight_finding *finding = sight_findings_add(
+        findings, "gc_pressure", "allocate less here: change objects in place, or reuse them");
+    if (!finding)
+        return false;
+    finding->lost_ns = load.gc_cpu_ns;
+    finding->count = gc->runs;
+    finding->metric = SIGHT_METRIC_GC;
+    sight_buffer_printf(&finding->message, "GC took %s of Ruby's CPU time: %s",
+                        sight_amount_percent((double)load.gc_cpu_ns, (double)load.cpu_ns, false).text,
+                        sight_amount_ns((double)load.gc_cpu_ns).text);
+    if (gc->runs)
+        sight_buffer_printf(&finding->message, " in %s", sight_phrase_count(gc->runs, "run", "runs").text);
+    if (gc->main_cause)
+        sight_buffer_printf(&finding->message, ", mostly triggered by %s",
+                            sight_string(&view->profile->catalog, gc->main_cause));
+    return name_culprit(view, finding);
+}
+
 bool sight_find_gc_pressure(const struct sight_view *view, struct sight_findings *findings)
 {
     // --state may have left out the time to compare with.
-    if (view->options.states || !view->times.states_ns[SIGHT_STATE_GC])
-        return true;
-    struct load load = { 0 };
-    if (!measure(view, &load))
-        return false;
-    if (!stands_out(view, &load))
+    if (view->options.states || view->times.gc_cpu_ns < LEAST_GC_NS)
         return true;
     struct sight_gc gc;
-    struct sight_finding *finding =
-        sight_gc_init(&gc, view)
-            ? sight_findings_add(findings, "gc_pressure",
-                                 "allocate less here: change objects in place, or reuse them")
-            : NULL;
-    if (finding) {
-        finding->lost_ns = load.gc_cpu_ns;
-        finding->count = gc.runs;
-        finding->metric = SIGHT_METRIC_GC;
-        sight_buffer_printf(&finding->message, "GC took %s of Ruby's CPU time: %s",
-                            sight_amount_percent((double)load.gc_cpu_ns, (double)load.cpu_ns, false).text,
-                            sight_amount_ns((double)load.gc_cpu_ns).text);
-        if (gc.runs)
-            sight_buffer_printf(&finding->message, " in %s", sight_phrase_count(gc.runs, "run", "runs").text);
-        if (gc.main_cause)
-            sight_buffer_printf(&finding->message, ", mostly triggered by %s",
-                                sight_string(&view->profile->catalog, gc.main_cause));
-    }
+    bool whole = sight_gc_init(&gc, view) && report(view, &gc, findings);
     sight_gc_deinit(&gc);
-    return finding && name_culprit(view, finding);
+    return whole;
 }

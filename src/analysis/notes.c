@@ -4,10 +4,12 @@
 #include <string.h>
 
 #include "analysis/phrases.h"
+#include "base/clock.h"
 #include "base/text.h"
 
 enum {
-    MOST_LISTED = 8
+    MOST_LISTED = 8,
+    LEAST_TICKS_DUE = 100, // to judge a rate by
 };
 
 static void note_unfinished(const struct sight_view *view, struct sight_buffer *out)
@@ -29,6 +31,27 @@ static void note_unfinished(const struct sight_view *view, struct sight_buffer *
     sight_buffer_text(out, " has no end (killed, or still running), so its last second may be missing.\n");
 }
 
+// The kernel checks CPU timers only at its own tick, which a short burst of work may miss.
+static void note_low_rate(const struct sight_view *view, struct sight_buffer *out)
+{
+    double due = 0;
+    double delivered = 0;
+    for (sight_id id = 1; id <= view->profile->processes.last; id++) {
+        const struct sight_usage *usage = &sight_process_at(view->profile, id)->usage;
+        if (!sight_view_has_process(view, id) ||
+            strcmp(sight_process_property(view->profile, id, SIGHT_PROPERTY_ENGINE), "signals") != 0)
+            continue;
+        uint64_t rate = strtoull(sight_process_property(view->profile, id, SIGHT_PROPERTY_RATE), NULL, 10);
+        due += (double)rate * (double)usage->tick_span_ns / (double)SIGHT_SECOND;
+        delivered += (double)usage->ticks;
+    }
+    if (due >= LEAST_TICKS_DUE && delivered < due / 2)
+        sight_buffer_printf(out,
+                            "Samples came at %s of the rate asked for, so short bursts of work may have too "
+                            "few. Totals are exact.\n",
+                            sight_amount_percent(delivered, due, false).text);
+}
+
 void sight_write_notes(const struct sight_view *view, struct sight_buffer *out)
 {
     const struct sight_profile *profile = view->profile;
@@ -44,6 +67,7 @@ void sight_write_notes(const struct sight_view *view, struct sight_buffer *out)
         sight_buffer_printf(out, "Skipped %s of the recording, cut or damaged.\n",
                             sight_phrase_count(profile->damaged_bytes, "byte", "bytes").text);
     note_unfinished(view, out);
+    note_low_rate(view, out);
     for (sight_id id = 1; id <= profile->notes.last; id++) {
         sight_text_printable(
             out, sight_string(&profile->catalog, *(sight_id *)sight_table_row(&profile->notes, id)));

@@ -3,6 +3,7 @@
 void sight_times_add(struct sight_times *sum, const struct sight_times *more)
 {
     sum->cpu_ns += more->cpu_ns;
+    sum->ruby_cpu_ns += more->ruby_cpu_ns;
     sum->gc_cpu_ns += more->gc_cpu_ns;
     sum->waits += more->waits;
     sum->gvl_waits += more->gvl_waits;
@@ -14,6 +15,7 @@ void sight_times_add(struct sight_times *sum, const struct sight_times *more)
 void sight_times_add_slice(struct sight_times *times, const struct sight_slice *slice)
 {
     times->cpu_ns += slice->weight;
+    times->ruby_cpu_ns += slice->state == SIGHT_STATE_RUBY ? slice->weight : 0;
     times->gc_cpu_ns += slice->state == SIGHT_STATE_GC ? slice->weight : 0;
     times->states_ns[slice->state] += slice->duration_ns;
     times->samples += slice->samples;

@@ -26,7 +26,8 @@ struct sight_view_options {
 
 // Where some threads' time went.
 struct sight_times {
-    uint64_t cpu_ns, gc_cpu_ns, states_ns[SIGHT_STATES];
+    uint64_t cpu_ns, states_ns[SIGHT_STATES];
+    uint64_t ruby_cpu_ns, gc_cpu_ns; // the parts of `cpu_ns` in those states
     uint64_t waits, gvl_waits, samples;
 };
 

@@ -28,7 +28,7 @@ static void write_headline(const struct sight_overview *overview, struct sight_b
     if (span_ns > 0)
         sight_buffer_printf(out, "CPU %s, GC %s, ",
                             sight_amount_percent((double)times->cpu_ns, span_ns, false).text,
-                            sight_amount_percent((double)times->gc_cpu_ns, span_ns, false).text);
+                            sight_amount_percent((double)overview->gc.cpu_ns, span_ns, false).text);
     sight_buffer_printf(
         out, "%s, %s lost%s\n\n", sight_phrase_count(times->samples, "sample", "samples").text,
         overview->lost_samples ? sight_amount_count((double)overview->lost_samples).text : "none",

@@ -118,6 +118,16 @@ class ContentionTest < AnalysisTest
     assert_empty findings
   end
 
+  def test_gc_gets_no_more_time_than_its_pauses_lasted
+    record(seconds: 4) do
+      run :main, 2, HOG
+      collect :main, 2, HOG
+      event :span, name: "gc", seconds: 0.4, count: 9
+    end
+    assert_empty findings
+    assert_includes summary, "CPU 100%, GC 10%"
+  end
+
   def test_gc_pressure_shows_on_a_crowded_machine
     record do
       event :time, seconds: 5, activity: :holding, weight: 300_000_000, frames: HOG

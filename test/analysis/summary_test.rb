@@ -23,6 +23,18 @@ class SummaryTest < AnalysisTest
     assert_equal ["_app_views_post_html_erb", "<main>"], json["methods"].map { _1["function"] }
   end
 
+  def test_a_note_on_a_rate_far_below_the_one_asked_for
+    notes = [[2, 100], [2, 300], [0.2, 1]].map do |seconds, ticks|
+      name = record("#{ticks}.rbsight") do
+        order "property", "engine", "signals"
+        order "property", "rate", 250
+        order "usage", 0, 0, ticks, (seconds * 1e9).round
+      end
+      report_json(name)["notes"].join[/Samples came at \d+%/]
+    end
+    assert_equal ["Samples came at 20%", nil, nil], notes
+  end
+
   def test_the_headline_losses_and_notes
     record(seconds: 4, finished: false) do
       run :main, 1.8, WORK

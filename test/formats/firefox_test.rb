@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "formats_helper"
+require_relative "readers"
 
 class FirefoxTest < FormatsTest
   def cli(*arguments) = capture(tool("profiler-cli"), *arguments, env: {"PROFILER_CLI_SESSION_DIR" => path("sessions")})
@@ -33,23 +34,14 @@ class FirefoxTest < FormatsTest
   end
 
   # The profiler's own reader lets an index out of range pass.
-  def stacks_of(thread)
-    thread["stackTable"]["prefix"].zip(thread["stackTable"]["frame"]).each_with_object([]) do |(prefix, frame), stacks|
-      name = thread["funcTable"]["name"].fetch(thread["frameTable"]["func"].fetch(frame))
-      stacks << [*(prefix && stacks.fetch(prefix)), thread["stringArray"].fetch(name)]
-    end
-  end
-
   def test_tables_are_whole
-    totals = Hash.new(0)
-    export_json("firefox")["threads"].each do |thread|
+    file = File.read(export("firefox"))
+    JSON.parse(file)["threads"].each do |thread|
       thread.values.grep(Hash).each { |table| assert_equal [table["length"]], table.values.grep(Array).map(&:size).uniq }
       samples = thread["samples"]
       assert_equal samples["time"].sort, samples["time"]
-      stacks = stacks_of(thread)
-      samples["stack"].zip(samples["weight"]) { |stack, weight| totals[stacks.fetch(stack)] += weight }
     end
-    assert_equal CPU_MS, totals
+    assert_equal CPU_MS, Readers.firefox(file)
   end
 
   def test_every_metric

@@ -1,19 +1,14 @@
 # frozen_string_literal: true
 
 require_relative "formats_helper"
+require_relative "readers"
 
 class SpeedscopeTest < FormatsTest
   def test_a_profile_for_each_thread
     file = export_json("speedscope")
     assert_equal ["main (pid 4200)", "web (pid 4200)", "main (pid 4300)"], file["profiles"].map { _1["name"] }
-    stacks = Hash.new(0)
-    file["profiles"].each do |profile|
-      assert_equal profile["endValue"], profile["weights"].sum
-      profile["samples"].zip(profile["weights"]) do |frames, weight|
-        stacks[frames.map { file["shared"]["frames"][_1]["name"] }] += weight
-      end
-    end
-    assert_equal cpu_stacks(MS), stacks
+    file["profiles"].each { assert_equal _1["endValue"], _1["weights"].sum }
+    assert_equal cpu_stacks(MS), Readers.speedscope(JSON.generate(file))
     assert_includes file["shared"]["frames"], {"name" => "Zlib.deflate"}
     assert_equal ["bytes"], export_json("speedscope", "--metric", "heap-bytes")["profiles"].map { _1["unit"] }
   end
