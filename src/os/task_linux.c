@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "os/procfs.h"
+
 // Gives the size read; the text ends in a NUL.
 static size_t read_proc_file(pid_t pid, const char *name, char *text, size_t size)
 {
@@ -24,12 +26,6 @@ static size_t read_proc_file(pid_t pid, const char *name, char *text, size_t siz
     return size;
 }
 
-static const char *after(const char *text, const char *heading)
-{
-    const char *found = strstr(text, heading);
-    return found ? found + strlen(heading) : "";
-}
-
 bool sight_task_status(pid_t pid, pid_t tid, struct sight_task_status *status)
 {
     char name[32];
@@ -37,22 +33,19 @@ bool sight_task_status(pid_t pid, pid_t tid, struct sight_task_status *status)
     snprintf(name, sizeof name, "task/%d/status", tid);
     if (!read_proc_file(pid, name, text, sizeof text))
         return false;
-    status->runnable = *after(text, "\nState:\t") == 'R';
-    status->blocks = strtoull(after(text, "\nvoluntary_ctxt_switches:"), NULL, 10);
+    status->runnable = *sight_procfs_after(text, "\nState:\t") == 'R';
+    status->blocks = strtoull(sight_procfs_after(text, "\nvoluntary_ctxt_switches:"), NULL, 10);
     return true;
 }
 
 uint64_t sight_process_birth(pid_t pid)
 {
     enum {
-        FIELDS_FROM_NAME_TO_START_TIME = 20
+        START_TIME_FIELD = 22
     };
     char text[1024];
     read_proc_file(pid, "stat", text, sizeof text);
-    const char *at = strrchr(text, ')');
-    for (int i = 0; at && i < FIELDS_FROM_NAME_TO_START_TIME; i++)
-        at = strchr(at + 1, ' ');
-    return at ? strtoull(at, NULL, 10) : 0;
+    return strtoull(sight_procfs_stat_field(text, START_TIME_FIELD), NULL, 10);
 }
 
 void sight_process_title(pid_t pid, char *title, size_t size)
@@ -71,5 +64,5 @@ uint64_t sight_process_rss_bytes(pid_t pid)
 {
     char text[128];
     read_proc_file(pid, "statm", text, sizeof text);
-    return strtoull(after(text, " "), NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE);
+    return strtoull(sight_procfs_after(text, " "), NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE);
 }
