@@ -3,7 +3,7 @@
 require_relative "../test_helper"
 
 class RunTest < RbsightTest
-  BUSY = "def busy = 2_000_000.times { _1 * 2 }; busy until Process.times.utime > 0.4"
+  BUSY = "def busy = 2_000_000.times { _1 * 2 }; stop = Process.times.utime + 0.4; busy until Process.times.utime > stop"
 
   def test_it_prints_the_summary_and_saves_under_the_default_name
     result = rbsight!("run", "--", RUBY, "-e", "#{BUSY}; print $$")
