@@ -58,7 +58,7 @@ $(BUILD)/%.o: %.c
 $(BUILD)/generated/libraries.h: FORCE
 	@mkdir -p $(@D)
 	@line='$(HASH)define SIGHT_LIBRARIES "$(strip $(WITH))"'; echo "$$line" | cmp -s - $@ || echo "$$line" > $@
-$(BUILD)/src/cli/doctor.o: $(BUILD)/generated/libraries.h
+$(BUILD)/src/cli/commands.o: $(BUILD)/generated/libraries.h
 
 # Files that C embeds: "viewer/app.js.inc" holds the bytes of viewer/app.js as an initializer list.
 EMBED = mkdir -p $(@D) && od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' > $@

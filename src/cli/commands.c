@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "libraries.h"
 
 // Weak, because a command's file is left out of a build that lacks its library.
 __attribute__((weak)) extern const struct sight_command sight_command_run, sight_command_record,
@@ -32,6 +33,11 @@ const struct sight_command_row *sight_command_find(const char *name, struct sigh
     sight_fail(err, SIGHT_USAGE, "unknown %s \"%s\"", name[0] == '-' ? "option" : "command", name);
     sight_advise(err, "`rbsight --help` lists the commands.");
     return NULL;
+}
+
+bool sight_built_with(const char *library)
+{
+    return strstr(SIGHT_LIBRARIES, library) != NULL;
 }
 
 bool sight_fail_unbuilt(struct sight_error *err, const char *what, const char *packages)

@@ -14,7 +14,6 @@
 #include "cli/launch.h"
 #include "cli/library.h"
 #include "formats/format.h"
-#include "libraries.h"
 #include "os/memory.h"
 #include "poll/diagnose.h"
 
@@ -147,7 +146,7 @@ static const struct check {
 } checks[] = {
     { "run, Ruby API", NULL, NULL, check_inside },
     { "record, snapshot, top", "elfutils", SIGHT_PACKAGES_ELFUTILS, check_outside },
-    { "native frames, crashes", "elfutils", SIGHT_PACKAGES_ELFUTILS, NULL },
+    { "native frames", "elfutils", SIGHT_PACKAGES_ELFUTILS, NULL },
     { "agent", "libbpf", SIGHT_PACKAGES_LIBBPF, sight_doctor_check_bpf },
     { "push", "libcurl", SIGHT_PACKAGES_LIBCURL, sight_doctor_check_push },
     { "reading rbspy's files", "jansson", "libjansson-dev", NULL },
@@ -155,7 +154,7 @@ static const struct check {
 
 static bool run_check(const struct check *check, struct sight_buffer *facts, struct sight_error *err)
 {
-    if (check->library && !strstr(SIGHT_LIBRARIES, check->library)) {
+    if (check->library && !sight_built_with(check->library)) {
         sight_fail(err, SIGHT_UNSUPPORTED, "built without %s", check->library);
         return sight_advise(err, "apt-get install %s; then install rbsight again", check->packages);
     }

@@ -77,6 +77,8 @@ static bool plan_crash_reports(struct plan *plan, struct sight_error *err)
 
 static bool check_values(const struct sight_arguments *arguments, struct sight_error *err)
 {
+    if (sight_option_given(arguments, "native") && !sight_built_with("elfutils"))
+        return sight_fail_unbuilt(err, "--native", SIGHT_PACKAGES_ELFUTILS);
     uint64_t number;
     return sight_option_word(arguments, "native", "all", err) &&
            sight_option_integer(arguments, "rate", 1, SIGHT_RATE_MAX_HZ, &number, err) &&
@@ -112,7 +114,8 @@ void sight_run_finish(const struct sight_child *child, bool quiet)
     sight_warn(
         "nothing was recorded: no Ruby that the command started loaded the profiler and could write %s",
         child->output.name);
-    (void)fputs("It may not be Ruby, or may clear RUBYOPT (as sudo, docker and env -i do). "
+    (void)fputs("Unless a line above says why, it may not be Ruby, or may clear RUBYOPT (as sudo, docker and "
+                "env -i do). "
                 "`rbsight record` watches from outside; `rbsight doctor` checks this machine.\n",
                 stderr);
 }

@@ -5,7 +5,7 @@ require_relative "../test_helper"
 # Each test builds the whole gem, so these go without optimisation and optional libraries.
 class GemTest < RbsightTest
   BUILD = {"WITHOUT" => "elfutils libbpf libcurl jansson", "CFLAGS" => "-O0"}.freeze
-  BUSY = "def busy = 2_000_000.times { _1 * 2 }; busy until Process.times.utime > 0.5"
+  BUSY = "def busy = 2_000_000.times { _1 * 2 }; stop = Process.times.utime + 0.5; busy until Process.times.utime > stop"
   GEM = ["-rrubygems/gem_runner", "-e", "Gem::GemRunner.new.run(ARGV)", "--"].freeze
   BUNDLE = [RUBY, "-e", 'load Gem.activate_bin_path("bundler", "bundle")'].freeze
 
@@ -20,6 +20,7 @@ class GemTest < RbsightTest
     version = capture!(RUBY, "-rrbsight", "-e", "print Rbsight::VERSION if Rbsight.available?", env: gems("moved")).out
     assert_equal "rbsight #{version}\n", capture!(*command, "--version", env: gems("moved")).out
     assert_includes capture(*command, "record", "--", "true", env: gems("moved")).err, "libdw-dev"
+    assert_match(/`--native` needs\nInstall libdw-dev.*\n\z/, capture(*command, "run", "--native", "--", "true", env: gems("moved")).err)
     assert_match(/^no +push .*\n.*libcurl4-openssl-dev/, capture!(*command, "doctor", env: gems("moved")).out)
   end
 
