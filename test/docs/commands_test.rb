@@ -9,7 +9,8 @@ require_relative "stand_ins"
 class CommandsTest < OutsideTest
   include StandIns
 
-  Minitest.parallel_executor = Minitest::Parallel::Executor.new(4)
+  # Most of a page's time is spent waiting.
+  Minitest.parallel_executor = Minitest::Parallel::Executor.new(8)
   parallelize_me!
 
   # These pages' commands must all be run, here or by the file that has their pattern.
