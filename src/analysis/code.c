@@ -257,10 +257,10 @@ enum sight_state sight_state_of(const struct sight_code_index *index, const stru
     return state;
 }
 
-struct sight_site sight_site_at(const struct sight_code_index *index, sight_id stack)
+static struct sight_site site_of_frame(const struct sight_code_index *index, sight_id id)
 {
     const struct sight_catalog *catalog = index->catalog;
-    struct sight_frame frame = sight_frame_at(catalog, sight_stack_at(catalog, stack).frame);
+    struct sight_frame frame = sight_frame_at(catalog, id);
     return (struct sight_site){
         .function = sight_string(catalog, index->functions[frame.function].method),
         .file = sight_string(catalog, sight_function_at(catalog, frame.function).file),
@@ -268,7 +268,12 @@ struct sight_site sight_site_at(const struct sight_code_index *index, sight_id s
     };
 }
 
+struct sight_site sight_site_at(const struct sight_code_index *index, sight_id stack)
+{
+    return site_of_frame(index, sight_stack_at(index->catalog, stack).frame);
+}
+
 struct sight_site sight_site_of(const struct sight_code_index *index, sight_id stack)
 {
-    return sight_site_at(index, index->stacks[stack].site);
+    return site_of_frame(index, index->stacks[stack].site_frame);
 }

@@ -71,8 +71,3 @@ struct sight_site sight_site_at(const struct sight_code_index *index, sight_id s
 const char *sight_base_name(const char *path);
 // Ignores case. `words` ends with NULL.
 bool sight_contains_any(const char *text, const char *const *words);
-
-static inline sight_id sight_leaf_function(const struct sight_catalog *catalog, sight_id stack)
-{
-    return sight_frame_at(catalog, sight_stack_at(catalog, stack).frame).function;
-}

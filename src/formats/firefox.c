@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/sort.h"
 #include "formats/firefox_tables.h"
 #include "formats/holders.h"
 
@@ -115,11 +116,9 @@ static void add_samples(struct writer *writer, const struct sight_slice *slice)
     }
 }
 
-static int compare_samples(const void *left, const void *right)
+static uint64_t by_time(const void *sample)
 {
-    const struct sample *a = left;
-    const struct sample *b = right;
-    return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
+    return ((const struct sample *)sample)->time_ns;
 }
 
 static void write_samples(struct writer *writer, sight_id thread)
@@ -132,10 +131,11 @@ static void write_samples(struct writer *writer, sight_id thread)
     enum sight_unit unit = sight_metrics[metric].unit;
     struct sight_slices slices = sight_timeline_thread(&writer->values, thread);
     writer->samples.count = 0;
-    SIGHT_EACH (slice, &slices)
+    SIGHT_EACH (slice, &slices) {
+        sight_firefox_prefetch(&writer->tables, sight_timeline_ahead(&writer->values, slice)->stack);
         add_samples(writer, slice);
-    if (writer->samples.count)
-        qsort(writer->samples.items, writer->samples.count, sizeof *writer->samples.items, compare_samples);
+    }
+    writer->failed |= !SIGHT_SORT(&writer->samples, by_time);
 
     sight_json_object(json, "samples");
     sight_json_array(json, "stack");
@@ -223,6 +223,9 @@ static void write_marker_data(struct writer *writer, const struct sight_slice *s
 {
     struct sight_json *json = &writer->json;
     const struct sight_event *event = slice->event;
+    const struct sight_event *ahead = sight_timeline_ahead(&writer->events, slice);
+    sight_firefox_prefetch(&writer->tables, ahead->stack);
+    __builtin_prefetch(&writer->view->code.stacks[ahead->cause_stack].site_method);
     struct sight_holder holder = writer->holders[slice - writer->events.all.items];
     sight_json_object(json, NULL);
     sight_json_string(json, "type",
@@ -230,7 +233,9 @@ static void write_marker_data(struct writer *writer, const struct sight_slice *s
     if (holder.thread)
         sight_json_string(json, "holder", writer->view->threads[holder.thread].name);
     if (holder.stack)
-        sight_json_string(json, "holderCode", sight_site_of(&writer->view->code, holder.stack).function);
+        sight_json_string(
+            json, "holderCode",
+            sight_string(&writer->profile->catalog, writer->view->code.stacks[holder.stack].site_method));
     if (slice->count > 1)
         sight_json_uint(json, "count", slice->count);
     write_pairs(writer, "details", event->attributes);

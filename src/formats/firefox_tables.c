@@ -69,8 +69,12 @@ bool sight_firefox_tables_init(struct sight_firefox_tables *tables, const struct
         .tinted = SIGHT_TABLE(struct tinted, offsetof(struct tinted, row)),
         .frames = SIGHT_SET(struct frame),
         .prefix_rows = calloc((size_t)catalog->stacks.last + 1, sizeof(sight_id)),
+        .categories = calloc((size_t)catalog->functions.last + 1, sizeof *tables->categories),
     };
-    return tables->prefix_rows && sight_numbering_init(&tables->functions, &catalog->functions) &&
+    for (sight_id id = 1; tables->categories && id <= catalog->functions.last; id++)
+        tables->categories[id] = (uint8_t)function_category(view, id);
+    return tables->prefix_rows && tables->categories &&
+           sight_numbering_init(&tables->functions, &catalog->functions) &&
            sight_numbering_init(&tables->prefixes, &catalog->stacks) && sight_catalog_init(&tables->strings);
 }
 
@@ -82,6 +86,7 @@ void sight_firefox_tables_deinit(struct sight_firefox_tables *tables)
     sight_numbering_deinit(&tables->functions);
     sight_numbering_deinit(&tables->prefixes);
     free(tables->prefix_rows);
+    free(tables->categories);
     sight_catalog_deinit(&tables->strings);
     SIGHT_FREE(&tables->path.stacks);
 }
@@ -95,12 +100,8 @@ uint32_t sight_firefox_string(struct sight_firefox_tables *tables, const char *t
 static sight_id add_row(struct sight_firefox_tables *tables, sight_id id,
                         enum sight_firefox_category category)
 {
-    const struct sight_catalog *catalog = &tables->view->profile->catalog;
-    struct sight_stack stack = sight_stack_at(catalog, id);
-    struct sight_frame frame = sight_frame_at(catalog, stack.frame);
-    struct frame key = { sight_number(&tables->functions, frame.function), frame.line,
-                         category ? category : function_category(tables->view, frame.function) };
-    struct sight_stack row = { tables->prefix_rows[stack.parent], sight_table_intern(&tables->frames, &key) };
+    struct sight_stack stack = sight_stack_at(&tables->view->profile->catalog, id);
+    struct sight_firefox_stack row = { tables->prefix_rows[stack.parent], stack.frame, category };
     tables->failed |= !SIGHT_PUSH(&tables->stacks, row);
     return (sight_id)tables->stacks.count;
 }
@@ -126,6 +127,31 @@ uint32_t sight_firefox_stack(struct sight_firefox_tables *tables, sight_id stack
         tables->prefix_rows[prefix] = add_row(tables, prefix, SIGHT_FIREFOX_OTHER);
     }
     return (category ? tinted_row(tables, stack, category) : tables->prefix_rows[stack]) - 1;
+}
+
+void sight_firefox_prefetch(const struct sight_firefox_tables *tables, sight_id stack)
+{
+    __builtin_prefetch(sight_table_row(&tables->view->profile->catalog.stacks, stack));
+    __builtin_prefetch(&tables->prefixes.numbers[stack]);
+    __builtin_prefetch(&tables->prefix_rows[stack]);
+}
+
+// Replaces the catalog's frames with rows, a batch at a time so that the lookups wait for memory together.
+static void number_frames(struct sight_firefox_tables *tables, struct sight_firefox_stack *stacks,
+                          size_t count)
+{
+    struct frame keys[SIGHT_TABLE_BATCH] = { 0 };
+    for (size_t i = 0; i < count; i++) {
+        struct sight_frame frame = sight_frame_at(&tables->view->profile->catalog, stacks[i].frame);
+        keys[i] = (struct frame){ frame.function, frame.line, stacks[i].category };
+    }
+    for (size_t i = 0; i < count; i++) {
+        keys[i].category = keys[i].category ? keys[i].category : tables->categories[keys[i].function];
+        keys[i].function = sight_number(&tables->functions, keys[i].function);
+    }
+    sight_table_prefetch(&tables->frames, keys, sizeof *keys, count);
+    for (size_t i = 0; i < count; i++)
+        stacks[i].frame = sight_table_intern(&tables->frames, &keys[i]);
 }
 
 static void write_constant(struct sight_json *json, const char *column, const char *value, size_t length)
@@ -223,6 +249,9 @@ static void write_functions(struct sight_firefox_tables *tables, struct sight_js
 
 bool sight_firefox_tables_flush(struct sight_firefox_tables *tables, struct sight_json *json)
 {
+    for (size_t i = 0; i < tables->stacks.count; i += SIGHT_TABLE_BATCH)
+        number_frames(tables, &tables->stacks.items[i],
+                      SIGHT_MIN(tables->stacks.count - i, (size_t)SIGHT_TABLE_BATCH));
     sight_json_object(json, "stackTable");
     sight_json_array(json, "frame");
     SIGHT_EACH (stack, &tables->stacks)
@@ -246,11 +275,11 @@ bool sight_firefox_tables_flush(struct sight_firefox_tables *tables, struct sigh
 
     bool failed = tables->failed || tables->tinted.failed || tables->frames.failed || tables->path.failed ||
                   sight_catalog_failed(&tables->strings);
-    SIGHT_FREE(&tables->stacks);
+    tables->stacks.count = 0;
     sight_table_deinit(&tables->tinted);
     sight_table_deinit(&tables->frames);
-    sight_numbering_clear(&tables->functions);
-    sight_numbering_clear(&tables->prefixes);
+    sight_numbering_keep(&tables->functions, 0);
+    sight_numbering_keep(&tables->prefixes, 0);
     sight_catalog_deinit(&tables->strings);
     return sight_catalog_init(&tables->strings) && !failed;
 }

@@ -16,16 +16,17 @@ void sight_numbering_deinit(struct sight_numbering *numbering)
     *numbering = (struct sight_numbering){ 0 };
 }
 
-void sight_numbering_clear(struct sight_numbering *numbering)
+void sight_numbering_keep(struct sight_numbering *numbering, sight_id last)
 {
-    for (; numbering->last; numbering->last--)
+    for (; numbering->last > last; numbering->last--)
         numbering->numbers[numbering->ids[numbering->last]] = 0;
 }
 
-void sight_path_trace(struct sight_path *path, const struct sight_catalog *catalog, sight_id stack,
-                      const struct sight_numbering *known)
+sight_id sight_path_trace(struct sight_path *path, const struct sight_catalog *catalog, sight_id stack,
+                          const struct sight_numbering *known)
 {
     path->stacks.count = 0;
     for (; stack && !(known && known->numbers[stack]); stack = sight_stack_at(catalog, stack).parent)
         path->failed |= !SIGHT_PUSH(&path->stacks, stack);
+    return stack;
 }

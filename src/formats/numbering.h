@@ -13,8 +13,8 @@ struct sight_numbering {
 // For the ids of `table`. False when out of memory; deinit is then still due.
 bool sight_numbering_init(struct sight_numbering *numbering, const struct sight_table *table);
 void sight_numbering_deinit(struct sight_numbering *numbering);
-// Takes time by the ids that were used, not by the table's size.
-void sight_numbering_clear(struct sight_numbering *numbering);
+// Forgets the numbers above `last`, in time that goes by their count and not by the table's size.
+void sight_numbering_keep(struct sight_numbering *numbering, sight_id last);
 
 // Id 0 keeps the number 0.
 static inline sight_id sight_number(struct sight_numbering *numbering, sight_id id)
@@ -32,6 +32,6 @@ struct sight_path {
     bool failed;
 };
 
-// Stops short of the first prefix that `known`, which may be NULL, has numbered.
-void sight_path_trace(struct sight_path *path, const struct sight_catalog *catalog, sight_id stack,
-                      const struct sight_numbering *known);
+// Stops short of the first prefix that `known`, which may be NULL, has numbered, and returns that one, or 0.
+sight_id sight_path_trace(struct sight_path *path, const struct sight_catalog *catalog, sight_id stack,
+                          const struct sight_numbering *known);

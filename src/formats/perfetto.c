@@ -78,7 +78,8 @@ static void write_arrow(struct writer *writer, const struct sight_slice *wait, u
                      gvl ? "waits for the GVL" : "waits for the lock");
     sight_trace_text(trace, "holder", writer->view->threads[holder.thread].name);
     if (holder.stack)
-        sight_trace_text(trace, "holder's code", sight_site_of(&writer->view->code, holder.stack).function);
+        sight_trace_text(trace, "holder's code",
+                         string_at(writer, writer->view->code.stacks[holder.stack].site_method));
     sight_trace_flow(trace, writer->last_flow, true);
     sight_trace_close(trace);
 }
@@ -110,6 +111,10 @@ static void write_states(struct writer *writer, sight_id thread)
     const struct sight_slice *open = NULL;
     uint64_t end_ns = 0;
     SIGHT_EACH (slice, &slices) {
+        const struct sight_event *ahead = sight_timeline_ahead(&writer->events, slice);
+        sight_trace_prefetch(&writer->trace, ahead->stack);
+        sight_trace_prefetch(&writer->trace, ahead->cause_stack);
+        __builtin_prefetch(&writer->view->code.stacks[ahead->cause_stack].site_method);
         if (slice->event->kind != source || !slice->duration_ns)
             continue;
         uint64_t start_ns = SIGHT_MAX(slice->time_ns, end_ns);
@@ -267,6 +272,7 @@ static void write_samples(struct writer *writer, sight_id thread, uint64_t perio
     uint32_t pid = writer->ids.pids[thread ? sight_thread_at(writer->profile, thread)->process : 0];
     uint64_t gathered = period / 2;
     SIGHT_EACH (slice, &slices) {
+        sight_trace_prefetch(&writer->trace, sight_timeline_ahead(&writer->values, slice)->stack);
         uint64_t count = (gathered + slice->value) / period;
         gathered = (gathered + slice->value) % period;
         uint64_t span_ns = slice->event->kind == SIGHT_EVENT_HEAP ? 0 : slice->duration_ns;

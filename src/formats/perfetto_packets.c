@@ -77,6 +77,8 @@ enum {
 bool sight_trace_init(struct sight_trace *trace, const struct sight_catalog *catalog)
 {
     *trace = (struct sight_trace){ .catalog = catalog };
+    for (sight_id id = 1; id <= catalog->functions.last; id++)
+        trace->has_kernel_frames |= sight_function_at(catalog, id).kind == SIGHT_FRAME_KERNEL;
     return sight_catalog_init(&trace->names) && sight_numbering_init(&trace->stacks, &catalog->stacks) &&
            sight_numbering_init(&trace->frames, &catalog->frames) &&
            sight_numbering_init(&trace->function_names, &catalog->strings) &&
@@ -225,8 +227,9 @@ void sight_trace_end_slice(struct sight_trace *trace, uint64_t track, uint64_t t
 void sight_trace_sample(struct sight_trace *trace, uint32_t pid, uint32_t tid, uint64_t time_ns,
                         sight_id stack)
 {
-    sight_id leaf = sight_frame_at(trace->catalog, sight_stack_at(trace->catalog, stack).frame).function;
-    bool kernel = sight_function_at(trace->catalog, leaf).kind == SIGHT_FRAME_KERNEL;
+    bool kernel = trace->has_kernel_frames &&
+                  sight_function_at(trace->catalog, sight_leaf_function(trace->catalog, stack)).kind ==
+                      SIGHT_FRAME_KERNEL;
     open_timed(trace, PACKET_SAMPLE, time_ns);
     sight_protobuf_present_uint(&trace->body, SAMPLE_CPU, 0);
     sight_protobuf_uint(&trace->body, SAMPLE_PID, pid);

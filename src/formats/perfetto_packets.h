@@ -10,6 +10,7 @@ struct sight_trace {
     struct sight_catalog names; // of events; nothing else in it is used
     struct sight_numbering stacks, frames, function_names, files, libraries;
     struct sight_path path;
+    bool has_kernel_frames;
     uint64_t last_track;
     size_t open_packet, open_event;
 };
@@ -47,3 +48,9 @@ void sight_trace_close(struct sight_trace *trace);
 void sight_trace_end_slice(struct sight_trace *trace, uint64_t track, uint64_t time_ns);
 void sight_trace_sample(struct sight_trace *trace, uint32_t pid, uint32_t tid, uint64_t time_ns,
                         sight_id stack);
+
+// For a stack that is soon to be used.
+static inline void sight_trace_prefetch(const struct sight_trace *trace, sight_id stack)
+{
+    __builtin_prefetch(&trace->stacks.numbers[stack]);
+}

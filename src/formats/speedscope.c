@@ -19,6 +19,11 @@ struct writer {
     struct sight_numbering frames; // of functions, unless lines were asked for
     struct sight_numbering stacks; // of the thread being merged
     struct sight_path path;
+    // The last stack that was written: its prefixes numbered by depth, its text, and where each prefix's
+    // ends.
+    struct sight_numbering prefixes;
+    struct sight_buffer text;
+    SIGHT_ARRAY(size_t) text_sizes;
     struct sight_buffer name;
     bool merged;
 };
@@ -42,7 +47,7 @@ static uint64_t merge(struct writer *writer, struct sight_slices *slices)
 {
     uint64_t total = 0;
     size_t count = 0;
-    sight_numbering_clear(&writer->stacks);
+    sight_numbering_keep(&writer->stacks, 0);
     SIGHT_EACH (slice, slices) {
         total += slice->value;
         size_t place = count && slices->items[count - 1].stack == slice->stack ? count - 1 : count;
@@ -57,17 +62,29 @@ static uint64_t merge(struct writer *writer, struct sight_slices *slices)
     return total;
 }
 
+// Spells out only the frames that the last stack did not have.
 static void write_stack(struct writer *writer, sight_id stack)
 {
-    sight_path_trace(&writer->path, writer->catalog, stack, NULL);
-    sight_json_array(&writer->json, NULL);
+    const struct sight_catalog *catalog = writer->catalog;
+    struct sight_buffer *text = &writer->text;
+    sight_id shared = sight_path_trace(&writer->path, catalog, stack, &writer->prefixes);
+    sight_id depth = writer->prefixes.numbers[shared];
+    if (text->failed)
+        return;
+    sight_numbering_keep(&writer->prefixes, depth);
+    writer->text_sizes.count = depth;
+    text->size = depth ? writer->text_sizes.items[depth - 1] : 0;
     for (size_t i = writer->path.stacks.count; i--;) {
-        sight_id id = sight_stack_at(writer->catalog, writer->path.stacks.items[i]).frame;
-        if (!writer->view->options.lines)
-            id = sight_frame_at(writer->catalog, id).function;
-        sight_json_uint(&writer->json, NULL, sight_number(&writer->frames, id) - 1);
+        sight_id prefix = writer->path.stacks.items[i];
+        sight_id id = writer->view->options.lines ? sight_stack_at(catalog, prefix).frame
+                                                  : sight_leaf_function(catalog, prefix);
+        sight_buffer_byte(text, text->size ? ',' : '[');
+        sight_decimal(text, sight_number(&writer->frames, id) - 1, 0);
+        sight_number(&writer->prefixes, prefix);
+        text->failed |= !SIGHT_PUSH(&writer->text_sizes, text->size);
     }
-    sight_json_end_array(&writer->json);
+    sight_buffer_byte(text, ']');
+    sight_json_raw(&writer->json, NULL, sight_buffer_string(text));
 }
 
 static const char *name_thread(struct writer *writer, sight_id thread)
@@ -150,6 +167,7 @@ static bool write_file(struct writer *writer)
     const struct sight_view *view = writer->view;
     const struct sight_catalog *catalog = writer->catalog;
     if (!sight_timeline_init_values(&writer->timeline, view) ||
+        !sight_numbering_init(&writer->prefixes, &catalog->stacks) ||
         !sight_numbering_init(&writer->stacks, &catalog->stacks) ||
         !sight_numbering_init(&writer->frames, view->options.lines ? &catalog->frames : &catalog->functions))
         return false;
@@ -170,7 +188,7 @@ static bool write_file(struct writer *writer)
     sight_json_end_object(json);
     sight_json_end_object(json);
     sight_buffer_byte(json->out, '\n');
-    return !json->out->failed && !writer->path.failed && !writer->name.failed;
+    return !json->out->failed && !writer->path.failed && !writer->name.failed && !writer->text.failed;
 }
 
 static bool write_speedscope(const struct sight_view *view, struct sight_buffer *out, struct sight_error *err)
@@ -180,6 +198,9 @@ static bool write_speedscope(const struct sight_view *view, struct sight_buffer 
     sight_timeline_deinit(&writer.timeline);
     sight_numbering_deinit(&writer.frames);
     sight_numbering_deinit(&writer.stacks);
+    sight_numbering_deinit(&writer.prefixes);
+    sight_buffer_deinit(&writer.text);
+    SIGHT_FREE(&writer.text_sizes);
     SIGHT_FREE(&writer.path.stacks);
     sight_buffer_deinit(&writer.name);
     return done || sight_fail_memory(err);

@@ -33,6 +33,21 @@ static inline struct sight_slices sight_timeline_thread(const struct sight_timel
                                   timeline->starts[thread + 1] - timeline->starts[thread] };
 }
 
+// The event of a slice that a loop over the timeline comes to soon, to prefetch what is known of its stacks.
+static inline const struct sight_event *sight_timeline_ahead(const struct sight_timeline *timeline,
+                                                             const struct sight_slice *slice)
+{
+    enum {
+        NEAR = 8,
+        FAR = 16
+    };
+    if (timeline->all.items + timeline->all.count - slice <= FAR)
+        return slice->event;
+    __builtin_prefetch(&slice[FAR].event->stack);
+    __builtin_prefetch(&slice[FAR].event->kind);
+    return slice[NEAR].event;
+}
+
 // Which kind of event tells a thread's states best: the exact spells of --timeline, or else its time.
 enum sight_event_kind sight_state_source(struct sight_slices slices);
 // Such as "gvl", or "idle: sleep".

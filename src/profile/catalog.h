@@ -93,6 +93,11 @@ static inline struct sight_stack sight_stack_at(const struct sight_catalog *cata
     return *(const struct sight_stack *)sight_table_row(&catalog->stacks, id);
 }
 
+static inline sight_id sight_leaf_function(const struct sight_catalog *catalog, sight_id stack)
+{
+    return sight_frame_at(catalog, sight_stack_at(catalog, stack).frame).function;
+}
+
 // For loops over all stacks, to prefetch what they will look up by parent: the parent of one that comes soon.
 enum {
     SIGHT_STACKS_AHEAD = 48
