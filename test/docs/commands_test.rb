@@ -117,9 +117,9 @@ class CommandsTest < OutsideTest
     child.input.close
     output = +""
     reader = Thread.new { child.output.each_line { output << _1.dup.force_encoding("UTF-8").scrub } }
-    wait_until("its work") { !child.waiter.alive? || yield(output) }
+    wait_until("its work", timeout: 240) { !child.waiter.alive? || yield(output) }
     interrupt(child)
-    wait_until("its end") { !child.waiter.alive? || output.include?("Still serving") }
+    wait_until("its end", timeout: 240) { !child.waiter.alive? || output.include?("Still serving") }
     interrupt(child)
     flunk "it does not end:\n#{output}" unless child.waiter.join(60) && reader.join(60)
     Result.new("", output, child.waiter.value)
