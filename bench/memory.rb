@@ -12,13 +12,14 @@ class MemoryBench
     "heavy" => "added CPU on alloc_heavy, beside the peers",
     "rdoc" => "added CPU on RDoc, parsing part of the standard library",
     "accuracy" => "estimates against Ruby's own count, with and without YJIT",
+    "continuous" => "the same for continuous mode's sparser samples",
     "leak" => "the rate reported for examples/leak.rb",
     "bound" => "our memory beside a heap of one and of ten million objects"
   }.freeze
   OPTIONS = {
     rounds: [3, "Processes for each profiler"],
     pairs: [6, "On/off pairs in each process"],
-    seconds: [20.0, "Length of a run of accuracy and leak"],
+    seconds: [20.0, "Length of a run of accuracy, continuous and leak"],
     peers: [true, "Measure stackprof and vernier too"]
   }.freeze
   PATTERNS = %w[steady periodic bursty batched requests].freeze
@@ -98,23 +99,37 @@ class MemoryBench
 
   def accuracy
     jits = defined?(RubyVM::YJIT) ? [[], ["--yjit"]] : [[]]
-    rows = jits.product(PATTERNS).map { |flags, pattern| [[pattern, *flags].join(" "), errors(flags, pattern)] }
-    Bench.table([["", "objects: error by site", "bytes: error by site"],
-      *rows.map { |label, both| [label, *both.map { |sites| sites.map { format("%s %+.1f%%", *_1) }.join(", ") }] }])
+    rows = jits.product(PATTERNS).map do |flags, pattern|
+      [[pattern, *flags].join(" "), recorded("--alloc", *flags, *mix(pattern)) { |file, out| errors(file, out) }]
+    end
+    print_errors(rows)
     Bench.target("\nWorst error in percent", rows.flat_map { |_, both| both.flat_map(&:values) }.map(&:abs).max, 15)
   end
 
+  def continuous
+    print_errors(PATTERNS.map do |pattern|
+      env = {"RUBYLIB" => File.join(Bench::ROOT, "lib"), "RBSIGHT_DIR" => pattern, "RBSIGHT_HEAP" => "1", "RBSIGHT_PERIOD" => "3600"}
+      out = IO.popen(env, [RbConfig.ruby, "-rrbsight/auto", *mix(pattern)], &:read)
+      [pattern, errors(Dir["#{pattern}/*.rbsight"].fetch(0), out)]
+    end)
+  end
+
+  def mix(pattern) = [File.join(Bench::ROOT, "bench/workloads/alloc_mix.rb"), pattern, @seconds.to_s]
+
+  def print_errors(rows)
+    Bench.table([["", "objects: error by site", "bytes: error by site"],
+      *rows.map { |label, both| [label, *both.map { |sites| sites.map { format("%s %+.1f%%", *_1) }.join(", ") }] }])
+  end
+
   # In percent, for the sites with at least 5% of the objects.
-  def errors(flags, pattern)
-    recorded("--alloc", *flags, File.join(Bench::ROOT, "bench/workloads/alloc_mix.rb"), pattern, @seconds.to_s) do |file, out|
-      truth = JSON.parse(out)
-      truth.select! { |_, site| site["objects"] >= 0.05 * JSON.parse(out).values.sum { _1["objects"] } }
-      %w[objects bytes].map do |unit|
-        lines = IO.popen([Bench::RBSIGHT, "report", file, "-f", "collapsed", "--metric", "alloc-#{unit}"], &:readlines)
-        truth.to_h do |name, site|
-          estimate = lines.grep(/;#{Regexp.escape(name)}[; ]/).sum { _1.split.last.to_i }
-          [name.delete_prefix("AllocMix."), 100.0 * estimate / site[unit] - 100]
-        end
+  def errors(file, out)
+    truth = JSON.parse(out)
+    truth.select! { |_, site| site["objects"] >= 0.05 * JSON.parse(out).values.sum { _1["objects"] } }
+    %w[objects bytes].map do |unit|
+      lines = IO.popen([Bench::RBSIGHT, "report", file, "-f", "collapsed", "--metric", "alloc-#{unit}"], &:readlines)
+      truth.to_h do |name, site|
+        estimate = lines.grep(/;#{Regexp.escape(name)}[; ]/).sum { _1.split.last.to_i }
+        [name.delete_prefix("AllocMix."), 100.0 * estimate / site[unit] - 100]
       end
     end
   end

@@ -131,11 +131,11 @@ def measure_directly(env, period)
   end
 end
 
-# One worker records while the other does not, at the rate that the budget settled on, and then they swap. Both serve
-# the same requests at the same time on one CPU, so its changes of speed cancel out, and the swap cancels what else
-# sets them apart. Each swap begins a session, which has `warm` rounds of 50 requests to get past its start.
+# One worker records while the other does not, and then they swap. Both serve the same requests at the same time on
+# one CPU, so its changes of speed cancel out, and the swap cancels what else sets them apart. Each swap begins a session
+# at the rate that the budget settled on, and it has `warm` rounds of 50 requests to settle again.
 def measure_by_alternating(env, rate, pairs:, warm:, rounds:)
-  Cluster.run(env.merge("RBSIGHT_RATE" => rate.round.to_s, "RBSIGHT_BUDGET" => "0")) do |cluster|
+  Cluster.run(env.merge("RBSIGHT_RATE" => rate.round.to_s)) do |cluster|
     ratio = lambda do
       cluster.toggle
       cluster.connect
@@ -164,7 +164,7 @@ def compare(modes:, period:, **alternation)
   results.each do |mode, result|
     next unless (limit = MODES[mode].last)
 
-    # The profiler's own clocks miss signals' delivery and the program's cache misses, so both measures must hold.
+    # The profiler's own clocks miss the GVL hooks and the integrations' Ruby code, so both measures must hold.
     Bench.target("#{mode}, % of the workers' CPU with uploads", (result[:share] + result[:push]) * 100, limit)
     Bench.target("#{mode}, % on against off", result[:alternating].value * 100, limit) if result[:alternating]
   end
@@ -187,7 +187,7 @@ def soak(seconds, pause, unprofiled)
   end
 end
 
-options = {ruby: "3.3.6", period: 60, pairs: 12, warm: 30, rounds: 50, modes: MODES.keys, pause: 0.0}
+options = {ruby: "3.3.6", period: 60, pairs: 6, warm: 70, rounds: 70, modes: MODES.keys, pause: 0.0}
 OptionParser.new do |parser|
   parser.on("--ruby VERSION")
   parser.on("--period SECONDS", Integer)
