@@ -9,16 +9,16 @@
 enum {
     SAMPLES_PER_SECOND = 2000,
     // A program whose windows are all alike needs few; one that works in phases needs many.
-    FEWEST_WINDOWS_PER_SECOND = 120,
+    FEWEST_WINDOWS_PER_SECOND = 80,
     MOST_WINDOWS_PER_SECOND = 420,
     WATCHED_PER_SECOND = 150000, // allocations that windows may cover: about 1% of a core
     STRETCH_MIN = 3600,          // for a shorter one, polling costs more than it saves
     PARTS_MAX = 48,
     WINDOW_MIN = 128,
-    OPENING = 100000, // allocations that are all watched, for the sake of short sessions
+    OPENING = 64000, // allocations that are all watched, for the sake of short sessions
     WARY_PER_BLIND = 4,
     BULK_MIN = 4096,
-    ALLOCATIONS_PER_POLL = 1200, // hooking so many costs as much as a wake of the collector
+    ALLOCATIONS_PER_POLL = 900, // hooking so many costs as much as a wake of the collector
 };
 
 static const double rate_memory_ns = 500 * SIGHT_MS, peak_memory_ns = 500 * SIGHT_MS;
