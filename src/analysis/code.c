@@ -4,6 +4,7 @@
 
 #include "analysis/waits.h"
 #include "base/array.h"
+#include "base/words.h"
 
 enum {
     SHORTEST_SERIALS = 12
@@ -15,30 +16,10 @@ const char *sight_owner_name(enum sight_owner owner)
     return names[owner];
 }
 
-const char *sight_base_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash && slash[1] ? slash + 1 : path;
-}
-
-bool sight_contains_any(const char *text, const char *const *words)
-{
-    for (; *words; words++) {
-        if (strcasestr(text, *words))
-            return true;
-    }
-    return false;
-}
-
-static const char *after(const char *text, const char *prefix)
-{
-    size_t size = strlen(prefix);
-    return strncmp(text, prefix, size) == 0 ? text + size : NULL;
-}
-
 static const char *without_blocks(const char *name)
 {
-    const char *in = after(name, "block in ") || after(name, "block (") ? strstr(name, " in ") : NULL;
+    const char *in =
+        sight_after(name, "block in ") || sight_after(name, "block (") ? strstr(name, " in ") : NULL;
     return in && in[4] ? in + 4 : name;
 }
 
@@ -52,7 +33,7 @@ static size_t size_without_serials(const char *name, const char *file)
     size_t size = whole;
     while (size && strchr("0123456789_", name[size - 1]))
         size--;
-    return size && whole - size > SHORTEST_SERIALS && after(name + size, "__") ? size : whole;
+    return size && whole - size > SHORTEST_SERIALS && sight_after(name + size, "__") ? size : whole;
 }
 
 // The size of NAME in a directory "NAME-VERSION/", or "NAME-COMMIT/" under Bundler; 0 for any other.
@@ -76,7 +57,7 @@ static sight_id gem_of(struct sight_catalog *catalog, const char *file)
     sight_id gem = 0;
     for (const char *at = file; (at = strstr(at, "/gems/")); at++) {
         const char *directory = at + strlen("/gems/");
-        bool from_git = at - file >= 8 && after(at - 8, "/bundler");
+        bool from_git = at - file >= 8 && sight_after(at - 8, "/bundler");
         size_t size = gem_name_size(directory, from_git);
         gem = size ? sight_intern_bytes(catalog, directory, size) : gem;
     }
@@ -94,7 +75,8 @@ static bool is_rubys_own(const char *file)
 {
     static const char *const homes[] = { "/lib/ruby/", "/lib64/ruby/", "/usr/share/ruby",
                                          "/share/rubygems/" };
-    if (!*file || after(file, "<internal:") || strcmp(file, "(eval)") == 0 || strcmp(file, "<cfunc>") == 0)
+    if (!*file || sight_after(file, "<internal:") || strcmp(file, "(eval)") == 0 ||
+        strcmp(file, "<cfunc>") == 0)
         return true;
     for (size_t i = 0; i < SIGHT_COUNT(homes); i++) {
         if (strstr(file, homes[i]))
@@ -108,7 +90,7 @@ static bool is_launcher(const char *file)
 {
     const char *name = sight_base_name(file);
     size_t directory = (size_t)(name - file);
-    return !strchr(name, '.') && directory >= 4 && after(name - 4, "bin/");
+    return !strchr(name, '.') && directory >= 4 && sight_after(name - 4, "bin/");
 }
 
 // Ruby calls these on a fiber scheduler, on behalf of the code that waits.

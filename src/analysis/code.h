@@ -67,7 +67,3 @@ struct sight_site {
 struct sight_site sight_site_of(const struct sight_code_index *index, sight_id stack);
 // The same for the stack's leaf frame, whoever owns it.
 struct sight_site sight_site_at(const struct sight_code_index *index, sight_id stack);
-
-const char *sight_base_name(const char *path);
-// Ignores case. `words` ends with NULL.
-bool sight_contains_any(const char *text, const char *const *words);

@@ -78,7 +78,7 @@ bool sight_gc_init(struct sight_gc *gc, const struct sight_view *view)
         return false;
     struct sight_table cycles = SIGHT_TABLE(struct cycle, offsetof(struct cycle, major));
     for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_SPAN, &slice);) {
-        if (strcmp(sight_string(catalog, slice.event->name), SIGHT_SPAN_GC) != 0)
+        if (!sight_is_span(view, &slice, SIGHT_SPAN_GC))
             continue;
         add_span(gc, catalog, &slice, &cycles);
         paused_ns[slice.event->process] += slice.duration_ns;

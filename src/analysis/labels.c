@@ -28,12 +28,6 @@ sight_id sight_endpoint_of(const struct sight_catalog *catalog, sight_id labels)
     return outermost;
 }
 
-bool sight_is_span(const struct sight_view *view, const struct sight_slice *slice, const char *name)
-{
-    return slice->event->kind == SIGHT_EVENT_SPAN &&
-           strcmp(sight_string(&view->profile->catalog, slice->event->name), name) == 0;
-}
-
 static void add_slice(const struct sight_view *view, const struct sight_slice *slice,
                       struct sight_label_group *group)
 {

@@ -27,5 +27,3 @@ void sight_label_groups_deinit(struct sight_label_groups *groups);
 
 // The string that names the work in a label set: its endpoint or job, or else its outermost label; or 0.
 sight_id sight_endpoint_of(const struct sight_catalog *catalog, sight_id labels);
-// Whether the slice is of a span of that name.
-bool sight_is_span(const struct sight_view *view, const struct sight_slice *slice, const char *name);

@@ -5,6 +5,7 @@
 #include "analysis/phrases.h"
 #include "analysis/pools.h"
 #include "base/clock.h"
+#include "base/words.h"
 
 enum {
     MOST_GATES = 8

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analysis/source_loops.h"
+#include "base/words.h"
 
 enum {
     MOST_CALLERS = 32

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/words.h"
+
 __attribute__((format(printf, 1, 2))) static struct sight_phrase phrase(const char *format, ...)
 {
     struct sight_phrase result;

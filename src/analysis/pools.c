@@ -1,4 +1,5 @@
 #include "analysis/pools.h"
+#include "base/words.h"
 
 enum {
     MOST_METHODS = 12,

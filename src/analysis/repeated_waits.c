@@ -1,15 +1,12 @@
 // One method makes many I/O waits, one after another, for each unit of work: an N+1.
-#include <string.h>
-
 #include "analysis/blame.h"
 #include "analysis/findings.h"
-#include "analysis/labels.h"
 #include "analysis/loops.h"
 #include "analysis/phrases.h"
 #include "analysis/source_loops.h"
-#include "analysis/waits.h"
+#include "analysis/wait_spots.h"
 #include "base/clock.h"
-#include "base/sort.h"
+#include "base/words.h"
 
 enum {
     LEAST_WAITS = 20,
@@ -26,24 +23,9 @@ static const double LEAST_SHARE_OF_WINDOW = 0.05, LEAST_SHARE_OF_BUSY = 0.1;
 // Of the window. No source is read for a loop with less.
 static const double LEAST_DRIVER_SHARE = 0.01;
 
-// The I/O waits, or the sleeps, of one thread at one stack.
-struct spot {
-    sight_id thread, stack;
-    uint64_t ns, count;
-    bool asleep, suspended; // the second for a fiber's
-};
-
-struct units {
-    uint64_t requests, single_waits;
-    uint64_t idle_waits;        // sleeps outside loops, and fibers' waits for work
-    uint64_t thread_idle_waits; // the rest
-    uint64_t fiber_io_ns;
-    bool has_fibers;
-};
-
 struct repeat {
     sight_id method;
-    struct spot largest;
+    struct sight_spot largest;
     sight_id loop;
     uint64_t ns, asleep_ns, fiber_io_ns, count, units;
     struct sight_crowd crowd;
@@ -51,88 +33,15 @@ struct repeat {
 
 struct search {
     const struct sight_view *view;
-    SIGHT_ARRAY(struct spot) spots; // by stack, then thread
-    struct units *units;            // by thread
-    sight_id *loops;                // by stack
+    struct sight_wait_spots waits;
+    sight_id *loops; // by stack
 };
 
-static uint64_t by_place(const void *item)
-{
-    const struct spot *spot = item;
-    return (uint64_t)spot->stack << 32 | spot->thread;
-}
-
-// What a suspended fiber waits for shows in the scheduler's hook that Ruby called.
-static enum sight_reason fiber_reason(const struct sight_view *view, sight_id stack)
-{
-    const struct sight_catalog *catalog = &view->profile->catalog;
-    const char *hook = "";
-    for (sight_id site = view->code.stacks[stack].site; stack && stack != site;
-         stack = sight_stack_at(catalog, stack).parent) {
-        const struct sight_function_facts *facts = &view->code.functions[sight_leaf_function(catalog, stack)];
-        if (sight_waits[facts->wait].reason == SIGHT_REASON_CONDVAR)
-            return SIGHT_REASON_CONDVAR;
-        hook = facts->hook ? sight_string(catalog, facts->method) : hook;
-    }
-    return strstr(hook, "#io_")            ? SIGHT_REASON_IO
-           : strstr(hook, "#kernel_sleep") ? SIGHT_REASON_SLEEP
-                                           : SIGHT_REASON_QUEUE;
-}
-
-static bool add_wait(struct search *search, const struct sight_slice *slice)
-{
-    struct units *units = &search->units[slice->thread];
-    bool fiber = slice->event->kind == SIGHT_EVENT_FIBER_WAIT;
-    enum sight_reason reason = fiber ? fiber_reason(search->view, slice->stack) : slice->reason;
-    bool asleep = reason == SIGHT_REASON_SLEEP;
-    bool io = reason == SIGHT_REASON_IO && (fiber || slice->state == SIGHT_STATE_IO);
-    if (!asleep && !io) {
-        units->idle_waits += fiber ? slice->count : 0;
-        units->thread_idle_waits += slice->state == SIGHT_STATE_IDLE ? slice->count : 0;
-        return true;
-    }
-    units->has_fibers |= fiber;
-    units->fiber_io_ns += fiber && io ? slice->duration_ns : 0;
-    return SIGHT_PUSH(&search->spots, (struct spot){ slice->thread, slice->stack, slice->duration_ns,
-                                                     slice->count, asleep, fiber });
-}
-
-// Sorting costs less than a hash table here, and lets later passes go through the stacks in order.
-static bool merge_spots(struct search *search)
-{
-    if (!SIGHT_SORT(&search->spots, by_place))
-        return false;
-    size_t count = 0;
-    SIGHT_EACH (spot, &search->spots) {
-        if (count && by_place(spot) == by_place(&search->spots.items[count - 1])) {
-            count--;
-            spot->ns += search->spots.items[count].ns;
-            spot->count += search->spots.items[count].count;
-        }
-        search->spots.items[count++] = *spot;
-    }
-    search->spots.count = count;
-    return true;
-}
-
 // A thread that runs fibers goes idle for each of their waits, so that tells nothing.
-static uint64_t count_units(const struct units *units)
+static uint64_t count_units(const struct sight_units *units)
 {
     uint64_t idle_waits = units->idle_waits + (units->has_fibers ? 0 : units->thread_idle_waits);
     return units->requests ? units->requests : SIGHT_MAX(idle_waits, units->single_waits);
-}
-
-static bool gather(struct search *search)
-{
-    const struct sight_view *view = search->view;
-    for (struct sight_slice slice = { 0 }; sight_view_next(view, &slice);) {
-        if (sight_is_span(view, &slice, SIGHT_SPAN_REQUEST))
-            search->units[slice.thread].requests += slice.count;
-        bool timed = slice.event->kind == SIGHT_EVENT_TIME || slice.event->kind == SIGHT_EVENT_FIBER_WAIT;
-        if (timed && !add_wait(search, &slice))
-            return false;
-    }
-    return merge_spots(search);
 }
 
 static sight_id caller_of(const struct sight_view *view, sight_id site)
@@ -153,7 +62,7 @@ static uint64_t sibling_waits(const struct search *search, sight_id stack, sight
     const struct sight_view *view = search->view;
     const struct sight_catalog *catalog = &view->profile->catalog;
     uint64_t most = 0;
-    SIGHT_EACH (spot, &search->spots) {
+    SIGHT_EACH (spot, &search->waits.spots) {
         if (spot->asleep || sight_site_method(view, spot->stack) != sight_site_method(view, stack))
             continue;
         sight_id at = view->code.stacks[spot->stack].site;
@@ -201,12 +110,12 @@ static bool mark_hidden_loops(struct search *search)
     uint64_t *by_stack = calloc((size_t)view->profile->catalog.stacks.last + 1, sizeof *by_stack);
     if (!by_stack)
         return false;
-    SIGHT_EACH (spot, &search->spots)
+    SIGHT_EACH (spot, &search->waits.spots)
         by_stack[spot->stack] += spot->count;
     uint64_t ceiling = UINT64_MAX;
     for (size_t i = 0; i < MOST_SUSPECTS; i++) {
         sight_id suspect = 0;
-        SIGHT_EACH (spot, &search->spots) {
+        SIGHT_EACH (spot, &search->waits.spots) {
             if (view->code.stacks[spot->stack].in_application && !is_in_method_loop(search, spot->stack) &&
                 by_stack[spot->stack] < ceiling && by_stack[spot->stack] > by_stack[suspect])
                 suspect = spot->stack;
@@ -226,7 +135,7 @@ static bool mark_hidden_loops(struct search *search)
 struct suspect {
     sight_id loop;
     bool driver;
-    struct spot largest;
+    struct sight_spot largest;
     uint64_t ns;
 };
 
@@ -235,7 +144,7 @@ static bool forget_drivers(struct search *search)
 {
     const struct sight_view *view = search->view;
     struct sight_table suspects = SIGHT_TABLE(struct suspect, sizeof(sight_id));
-    SIGHT_EACH (spot, &search->spots) {
+    SIGHT_EACH (spot, &search->waits.spots) {
         sight_id loop = search->loops[spot->stack];
         struct suspect *suspect = loop ? sight_table_upsert(&suspects, &loop) : NULL;
         if (!suspect)
@@ -248,7 +157,7 @@ static bool forget_drivers(struct search *search)
         suspect->driver = (double)suspect->ns >= LEAST_DRIVER_SHARE * (double)(view->to_ns - view->from_ns) &&
                           sight_is_driver(view, suspect->loop, suspect->largest.stack);
     }
-    SIGHT_EACH (spot, &search->spots) {
+    SIGHT_EACH (spot, &search->waits.spots) {
         sight_id id = sight_table_find(&suspects, &search->loops[spot->stack]);
         if (id && ((struct suspect *)sight_table_row(&suspects, id))->driver)
             search->loops[spot->stack] = 0;
@@ -260,7 +169,7 @@ static bool forget_drivers(struct search *search)
 
 // A loop that sleeps to keep its pace does so itself, or in a method that says so. Short sleeps inside other
 // calls are a cost of each call, as I/O is.
-static bool is_pacing(const struct sight_view *view, const struct spot *spot, sight_id loop)
+static bool is_pacing(const struct sight_view *view, const struct sight_spot *spot, sight_id loop)
 {
     static const char *const words[] = { "sleep", "wait", "pause",   "poll",     "tick",  "idle",
                                          "delay", "beat", "backoff", "throttle", "retry", NULL };
@@ -272,7 +181,7 @@ static bool is_pacing(const struct sight_view *view, const struct spot *spot, si
 }
 
 // A script's loop counts only on the main thread, and when it makes the calls itself or through one method.
-static sight_id loop_of(const struct search *search, const struct spot *spot)
+static sight_id loop_of(const struct search *search, const struct sight_spot *spot)
 {
     const struct sight_view *view = search->view;
     sight_id loop = search->loops[spot->stack];
@@ -287,8 +196,8 @@ static sight_id loop_of(const struct search *search, const struct spot *spot)
 
 static bool add_up(struct search *search, struct sight_table *repeats)
 {
-    SIGHT_EACH (spot, &search->spots) {
-        struct units *units = &search->units[spot->thread];
+    SIGHT_EACH (spot, &search->waits.spots) {
+        struct sight_units *units = &search->waits.units[spot->thread];
         if (loop_of(search, spot))
             continue;
         if (spot->asleep)
@@ -297,7 +206,7 @@ static bool add_up(struct search *search, struct sight_table *repeats)
             units->single_waits = SIGHT_MAX(units->single_waits, spot->count);
     }
     struct sight_table visits = SIGHT_SET(sight_id[2]); // of { method, thread }
-    SIGHT_EACH (spot, &search->spots) {
+    SIGHT_EACH (spot, &search->waits.spots) {
         sight_id loop = loop_of(search, spot);
         sight_id method = sight_site_method(search->view, loop);
         struct repeat *repeat = loop ? sight_table_upsert(repeats, &method) : NULL;
@@ -312,7 +221,7 @@ static bool add_up(struct search *search, struct sight_table *repeats)
         }
         sight_id known = visits.last;
         if (sight_table_intern(&visits, (sight_id[]){ method, spot->thread }) > known) {
-            const struct units *units = &search->units[spot->thread];
+            const struct sight_units *units = &search->waits.units[spot->thread];
             repeat->units += count_units(units);
             repeat->fiber_io_ns += units->fiber_io_ns;
             sight_crowd_add(&repeat->crowd, search->view, spot->thread);
@@ -371,17 +280,15 @@ bool sight_find_repeated_waits(const struct sight_view *view, struct sight_findi
 {
     struct search search = {
         .view = view,
-        .units = calloc((size_t)view->profile->threads.last + 1, sizeof *search.units),
         .loops = sight_find_loops(view),
     };
     struct sight_table repeats = SIGHT_TABLE(struct repeat, sizeof(sight_id));
-    bool whole = search.units && search.loops && gather(&search) && mark_hidden_loops(&search) &&
+    bool whole = search.loops && sight_wait_spots_init(&search.waits, view) && mark_hidden_loops(&search) &&
                  forget_drivers(&search) && add_up(&search, &repeats);
     for (sight_id id = 1; whole && id <= repeats.last; id++)
         whole = report(view, sight_table_row(&repeats, id), findings);
     sight_table_deinit(&repeats);
-    SIGHT_FREE(&search.spots);
-    free(search.units);
+    sight_wait_spots_deinit(&search.waits);
     free(search.loops);
     return whole;
 }

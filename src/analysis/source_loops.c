@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "analysis/source.h"
+#include "base/words.h"
 
 enum {
     MOST_LINES_AFTER = 200
@@ -26,11 +27,6 @@ struct loop {
     const struct line *first, *last;
     const char *condition; // "true" for `loop`
 };
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 // Returns the place of line `wanted` among them, from 1; 0 when it is no code.
 static size_t read_lines(FILE *file, uint32_t first, uint32_t wanted, struct lines *lines)
@@ -63,12 +59,12 @@ static const char *condition_of(const char *code)
     static const char *const keywords[] = { " while ", " until " };
     for (size_t i = 0; i < SIGHT_COUNT(keywords); i++) {
         const char *found = strstr(code, keywords[i]);
-        if (starts_with(code, keywords[i] + 1))
+        if (sight_after(code, keywords[i] + 1))
             return code + strlen(keywords[i] + 1);
         if (found)
             return found + strlen(keywords[i]);
     }
-    return starts_with(code, "loop do") || starts_with(code, "loop {") ? "true" : NULL;
+    return sight_after(code, "loop do") || sight_after(code, "loop {") ? "true" : NULL;
 }
 
 static struct loop loop_from(const struct lines *lines, const struct line *first)
@@ -77,7 +73,7 @@ static struct loop loop_from(const struct lines *lines, const struct line *first
     const struct line *end = lines->items + lines->count;
     while (loop.last + 1 < end && loop.last[1].indentation > first->indentation)
         loop.last++;
-    if (strcmp(first->code, "begin") == 0 && loop.last + 1 < end && starts_with(loop.last[1].code, "end "))
+    if (strcmp(first->code, "begin") == 0 && loop.last + 1 < end && sight_after(loop.last[1].code, "end "))
         loop.condition = condition_of((++loop.last)->code);
     return loop;
 }
@@ -119,7 +115,7 @@ static bool runs_out_of_pages(struct loop loop)
     if (strcmp(loop.condition, "true") != 0)
         return sight_contains_any(loop.condition, words);
     for (const struct line *line = loop.first; line <= loop.last; line++) {
-        if (starts_with(line->code, "break") && sight_contains_any(line->code, words))
+        if (sight_after(line->code, "break") && sight_contains_any(line->code, words))
             return true;
     }
     return false;

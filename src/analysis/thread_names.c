@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "base/words.h"
 
 // After the gem, the method or the line that the thread started in.
 static void invent_name(const struct sight_view *view, const struct sight_thread *thread, sight_id origin,

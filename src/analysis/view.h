@@ -47,6 +47,7 @@ struct sight_view {
     const struct sight_profile *profile;
     struct sight_view_options options;
     uint64_t from_ns, to_ns; // the window, within the recording
+    uint64_t cut_ns;         // where events are cut: never at the recording's end, which some run past
     sight_id unsampled;      // the stack that stands in for stack 0
     struct sight_code_index code;
     struct sight_view_thread *threads;     // by id; thread 0 is called "(unknown)"
@@ -109,5 +110,7 @@ static inline const struct sight_event *sight_view_ahead(const struct sight_view
 // What a slice adds to `metric`. For gvl-caused it belongs to the event's cause, not to the slice's stack.
 uint64_t sight_slice_value(const struct sight_view *view, const struct sight_slice *slice,
                            enum sight_metric metric);
+// `name` is one of SIGHT_SPAN_*.
+bool sight_is_span(const struct sight_view *view, const struct sight_slice *slice, const char *name);
 // Adds a slice of a TIME event.
 void sight_times_add_slice(struct sight_times *times, const struct sight_slice *slice);

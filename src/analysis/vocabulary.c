@@ -8,17 +8,22 @@
 #include "base/array.h"
 
 const struct sight_metric_info sight_metrics[SIGHT_METRICS] = {
-    [SIGHT_METRIC_CPU] = { "cpu", "CPU time", SIGHT_UNIT_NANOSECONDS, NULL },
-    [SIGHT_METRIC_WALL] = { "wall", "wall time", SIGHT_UNIT_NANOSECONDS, NULL },
-    [SIGHT_METRIC_GC] = { "gc", "GC time", SIGHT_UNIT_NANOSECONDS, NULL },
-    [SIGHT_METRIC_GVL_WAIT] = { "gvl-wait", "GVL wait", SIGHT_UNIT_NANOSECONDS, NULL },
-    [SIGHT_METRIC_GVL_CAUSED] = { "gvl-caused", "GVL wait caused", SIGHT_UNIT_NANOSECONDS, NULL },
-    [SIGHT_METRIC_FIBER_WAIT] = { "fiber-wait", "fiber wait", SIGHT_UNIT_NANOSECONDS, "--fibers" },
-    [SIGHT_METRIC_WAITS] = { "waits", "waits", SIGHT_UNIT_COUNT, NULL },
-    [SIGHT_METRIC_ALLOC_OBJECTS] = { "alloc-objects", "allocated objects", SIGHT_UNIT_COUNT, "--alloc" },
-    [SIGHT_METRIC_ALLOC_BYTES] = { "alloc-bytes", "allocated bytes", SIGHT_UNIT_BYTES, "--alloc" },
-    [SIGHT_METRIC_HEAP_OBJECTS] = { "heap-objects", "live objects", SIGHT_UNIT_COUNT, "--heap" },
-    [SIGHT_METRIC_HEAP_BYTES] = { "heap-bytes", "live bytes", SIGHT_UNIT_BYTES, "--heap" },
+    [SIGHT_METRIC_CPU] = { "cpu", "CPU time", SIGHT_UNIT_NANOSECONDS, NULL, SIGHT_EVENT_TIME },
+    [SIGHT_METRIC_WALL] = { "wall", "wall time", SIGHT_UNIT_NANOSECONDS, NULL, SIGHT_EVENT_TIME },
+    [SIGHT_METRIC_GC] = { "gc", "GC time", SIGHT_UNIT_NANOSECONDS, NULL, SIGHT_EVENT_TIME },
+    [SIGHT_METRIC_GVL_WAIT] = { "gvl-wait", "GVL wait", SIGHT_UNIT_NANOSECONDS, NULL, SIGHT_EVENT_TIME },
+    [SIGHT_METRIC_GVL_CAUSED] = { "gvl-caused", "GVL wait caused", SIGHT_UNIT_NANOSECONDS, NULL,
+                                  SIGHT_EVENT_TIME },
+    [SIGHT_METRIC_FIBER_WAIT] = { "fiber-wait", "fiber wait", SIGHT_UNIT_NANOSECONDS, "--fibers",
+                                  SIGHT_EVENT_FIBER_WAIT },
+    [SIGHT_METRIC_WAITS] = { "waits", "waits", SIGHT_UNIT_COUNT, NULL, SIGHT_EVENT_TIME },
+    [SIGHT_METRIC_ALLOC_OBJECTS] = { "alloc-objects", "allocated objects", SIGHT_UNIT_COUNT, "--alloc",
+                                     SIGHT_EVENT_ALLOCATION },
+    [SIGHT_METRIC_ALLOC_BYTES] = { "alloc-bytes", "allocated bytes", SIGHT_UNIT_BYTES, "--alloc",
+                                   SIGHT_EVENT_ALLOCATION },
+    [SIGHT_METRIC_HEAP_OBJECTS] = { "heap-objects", "live objects", SIGHT_UNIT_COUNT, "--heap",
+                                    SIGHT_EVENT_HEAP },
+    [SIGHT_METRIC_HEAP_BYTES] = { "heap-bytes", "live bytes", SIGHT_UNIT_BYTES, "--heap", SIGHT_EVENT_HEAP },
 };
 
 const char *sight_state_name(size_t state)

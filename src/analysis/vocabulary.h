@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "profile/event.h"
 
 enum sight_state {
     SIGHT_STATE_RUBY,
@@ -55,7 +56,8 @@ struct sight_metric_info {
     const char *name;  // as in --metric
     const char *title; // for headings, such as "GVL wait"
     enum sight_unit unit;
-    const char *flag; // of `rbsight run`, without which it is not recorded; NULL when it always is
+    const char *flag;           // of `rbsight run`, without which it is not recorded; NULL when it always is
+    enum sight_event_kind kind; // of the events that add to it
 };
 
 extern const struct sight_metric_info sight_metrics[SIGHT_METRICS];

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/words.h"
 #include "profile/crash.h"
 
 static const char *const FRAME_KINDS[SIGHT_FRAME_KINDS] = { "ruby", "c_method", "native", "kernel",

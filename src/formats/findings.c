@@ -5,6 +5,7 @@
 #include "analysis/phrases.h"
 #include "base/text.h"
 #include "formats/terminal.h"
+#include "formats/values.h"
 
 void sight_findings_write_text(const struct sight_view *view, const struct sight_findings *findings,
                                size_t limit, struct sight_buffer *out)
@@ -69,7 +70,7 @@ static void write_finding(const struct sight_view *view, struct sight_finding *f
     sight_json_string(json, "message", sight_buffer_string(&finding->message));
     sight_lines_write_json("evidence", &finding->evidence, json);
     sight_json_string(json, "suggestion", finding->suggestion);
-    sight_json_scaled(json, "seconds", finding->lost_ns, 9);
+    sight_json_seconds(json, "seconds", finding->lost_ns);
     sight_json_uint(json, "count", finding->count);
     if (finding->bytes)
         sight_json_uint(json, "bytes", finding->bytes);

@@ -166,12 +166,6 @@ static bool is_state(const struct sight_slice *slice)
     return slice->event->kind == SIGHT_EVENT_TIME || slice->event->kind == SIGHT_EVENT_SPELL;
 }
 
-static bool is_gc_span(const struct writer *writer, const struct sight_slice *slice)
-{
-    return slice->event->kind == SIGHT_EVENT_SPAN &&
-           strcmp(sight_string(&writer->profile->catalog, slice->event->name), SIGHT_SPAN_GC) == 0;
-}
-
 static const char *marker_name(const struct writer *writer, const struct sight_slice *slice)
 {
     static const char *const states[SIGHT_STATES] = { [SIGHT_STATE_GC] = "GC",
@@ -182,7 +176,9 @@ static const char *marker_name(const struct writer *writer, const struct sight_s
     if (is_state(slice))
         return slice->reason == SIGHT_REASON_SLEEP ? "Sleep" : states[slice->state];
     if (slice->event->kind == SIGHT_EVENT_SPAN)
-        return is_gc_span(writer, slice) ? "GC" : sight_string(&writer->profile->catalog, slice->event->name);
+        return sight_is_span(writer->view, slice, SIGHT_SPAN_GC)
+                   ? "GC"
+                   : sight_string(&writer->profile->catalog, slice->event->name);
     return slice->event->kind == SIGHT_EVENT_CRASH ? "Crash" : "Fiber wait";
 }
 
@@ -192,7 +188,7 @@ static void choose_markers(struct writer *writer, sight_id thread)
     enum sight_event_kind source = sight_state_source(slices);
     bool gc_spans = false;
     SIGHT_EACH (slice, &slices)
-        gc_spans |= is_gc_span(writer, slice);
+        gc_spans |= sight_is_span(writer->view, slice, SIGHT_SPAN_GC);
     writer->markers.count = 0;
     SIGHT_EACH (slice, &slices) {
         bool wanted = is_state(slice)
@@ -271,8 +267,9 @@ static void write_marker_cell(struct writer *writer, const struct sight_slice *s
         sight_json_uint(json, NULL, slice->duration_ns ? PHASE_INTERVAL : PHASE_INSTANT);
     else if (column == MARKER_CATEGORY)
         sight_json_uint(json, NULL,
-                        is_gc_span(writer, slice) ? SIGHT_FIREFOX_GC
-                                                  : sight_firefox_state_category(slice->state));
+                        sight_is_span(writer->view, slice, SIGHT_SPAN_GC)
+                            ? SIGHT_FIREFOX_GC
+                            : sight_firefox_state_category(slice->state));
     else
         write_marker_data(writer, slice);
 }

@@ -255,8 +255,7 @@ static void write_vocabulary(struct packer *packer)
         sight_json_string(json, "name", sight_metrics[metric].name);
         sight_json_string(json, "title", sight_metrics[metric].title);
         sight_json_string(json, "unit", sight_unit_name(sight_metrics[metric].unit));
-        sight_json_bool(json, "census",
-                        metric == SIGHT_METRIC_HEAP_OBJECTS || metric == SIGHT_METRIC_HEAP_BYTES);
+        sight_json_bool(json, "census", sight_metrics[metric].kind == SIGHT_EVENT_HEAP);
         sight_json_end_object(json);
     }
     sight_json_end_array(json);

@@ -4,6 +4,8 @@
 
 #include "analysis/rollup.h"
 #include "base/text.h"
+#include "base/words.h"
+#include "formats/values.h"
 
 enum {
     SHOWN_MAX = 5,
@@ -147,7 +149,6 @@ void sight_libraries_json(const struct sight_view *view, const struct sight_outl
 {
     struct shares shares;
     json->out->failed |= !divide(view, outline, &shares);
-    unsigned decimals = sight_metrics[view->options.metric].unit == SIGHT_UNIT_NANOSECONDS ? 9 : 0;
     sight_json_array(json, "libraries");
     for (sight_id id = 1; id <= shares.rows.last; id++) {
         const struct row *row = sight_table_row(&shares.rows, id);
@@ -159,8 +160,8 @@ void sight_libraries_json(const struct sight_view *view, const struct sight_outl
         sight_json_string(json, "path",
                           row->kind == KIND_LIBRARY ? sight_string(&view->profile->catalog, row->name)
                                                     : NULL);
-        sight_json_scaled(json, "self", row->self, decimals);
-        sight_json_scaled(json, "total", row->total, decimals);
+        sight_json_value(json, "self", view->options.metric, row->self);
+        sight_json_value(json, "total", view->options.metric, row->total);
         sight_json_end_object(json);
     }
     sight_json_end_array(json);

@@ -3,6 +3,7 @@
 #include "analysis/phrases.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/words.h"
 #include "formats/findings.h"
 #include "formats/terminal.h"
 

@@ -6,6 +6,7 @@
 
 #include "analysis/phrases.h"
 #include "base/text.h"
+#include "base/words.h"
 
 enum {
     NAME_WIDTH = 100,

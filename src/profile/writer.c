@@ -255,11 +255,6 @@ void sight_writer_end(struct sight_writer *writer)
     put_record(writer, SIGHT_RECORD_END, NULL, 0, NULL);
 }
 
-size_t sight_writer_pending_bytes(const struct sight_writer *writer)
-{
-    return writer->closed.size + writer->records.size;
-}
-
 bool sight_writer_flush(struct sight_writer *writer, uint64_t now_ns, struct sight_buffer *out)
 {
     if (writer->records.failed)

@@ -43,7 +43,6 @@ void sight_writer_note(struct sight_writer *writer, const char *note);
 // Says that the process's recording stops here in good order.
 void sight_writer_end(struct sight_writer *writer);
 
-size_t sight_writer_pending_bytes(const struct sight_writer *writer);
 // Appends what was written since the last flush to `out`, as whole chunks. The process counts as recorded
 // up to `now_ns`. False when memory ran out, after which the stream is of no more use.
 bool sight_writer_flush(struct sight_writer *writer, uint64_t now_ns, struct sight_buffer *out);

@@ -9,7 +9,7 @@
 #include "profile/writer.h"
 
 enum {
-    FLUSH_BYTES = 1 << 20,
+    EVENTS_PER_FLUSH = 50000,
     STEP_MS = 100,
     SHOP_MS = 10000,
 };
@@ -208,7 +208,7 @@ static void wide(uint64_t samples, uint64_t stack_count)
         struct sight_event event = { .thread = 1 + i % 16,
                                      .stack = stacks[(i < stack_count ? i : scramble(i)) % stack_count] };
         spend(event, scramble(i) % 8 ? SIGHT_ACTIVITY_HOLDING : SIGHT_ACTIVITY_NATIVE, i / 16 * 4, 4);
-        if (sight_writer_pending_bytes(writer) > FLUSH_BYTES)
+        if ((i + 1) % EVENTS_PER_FLUSH == 0)
             flush(i / 16 * 4 * SIGHT_MS);
     }
     end_process(samples / 16 * 4 * SIGHT_MS);
