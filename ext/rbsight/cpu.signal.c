@@ -77,6 +77,9 @@ void sight_cpu_sample(struct sight_carrier *carrier, void *context, struct sight
         request.time_ns = sight_now_ns();
         sample(carrier, thread, context, &request);
         sight_shared.handler_ns += sight_now_ns() - request.time_ns;
+    } else if (context && thread && thread->carrier != carrier) {
+        // Its thread has moved on, so this is the scheduler's time and not the next thread's.
+        carrier->charged_cpu_ns = sight_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     }
     atomic_store_explicit(&carrier->sampling, false, memory_order_release);
 }

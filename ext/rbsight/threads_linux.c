@@ -173,7 +173,6 @@ static struct sight_carrier *add_carrier(pid_t tid, pthread_t owner)
     if (!carrier)
         return NULL;
     *carrier = (struct sight_carrier){ .use = SIGHT_SLOT_BUSY, .tid = tid, .owner = owner, .timer = -1 };
-    carrier->charged_cpu_ns = sight_carrier_cpu_ns(carrier);
     carrier->use = SIGHT_SLOT_LIVE;
     return carrier;
 }
@@ -252,6 +251,9 @@ void sight_carrier_bind(struct sight_carrier *carrier, struct sight_tracked *thr
     }
     if (carrier->thread == thread)
         return;
+    // With no thread to run, a shared native thread can spin in Ruby's scheduler.
+    if (!carrier->thread)
+        carrier->charged_cpu_ns = sight_carrier_cpu_ns(carrier);
     carrier->thread = thread;
     if (carrier->timer < 0)
         sight_timer_start(carrier);

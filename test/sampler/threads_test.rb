@@ -30,6 +30,20 @@ class ThreadsTest < SamplerTest
     check_shares(env: {"RUBY_MN_THREADS" => "1"})
   end
 
+  # A shared native thread can spin in Ruby's scheduler while another runs without the GVL.
+  def test_an_m_n_thread_does_not_inherit_the_schedulers_cpu_time
+    skip "M:N threads came in Ruby 3.3" unless ruby_at_least?("3.3")
+    profile(<<~RUBY, env: {"RUBY_MN_THREADS" => "1"})
+      5.times do
+        burner = Thread.new { 10.times { Naive.burn_without_gvl(0.003) } }
+        10.times { Thread.new { sleep }.tap { Thread.pass }.kill.join }
+        burner.join
+        Array.new(4) { Thread.new { Thread.pass } }.each(&:join)
+      end
+    RUBY
+    report["threads"].each { assert_operator _1["cpu_seconds"], :<=, _1["seconds"] + 0.01, _1.inspect }
+  end
+
   def test_threads_keep_their_names_however_they_end
     profile(<<~RUBY)
       Thread.report_on_exception = false
