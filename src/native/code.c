@@ -28,6 +28,7 @@ bool sight_code_map_init(struct sight_code_map *map, struct sight_memory *memory
         .memory = memory,
         .catalog = catalog,
         .mappings.pid = mappings->pid,
+        .mappings_fresh = !mappings->pid,
         .sites = SIGHT_TABLE(struct sight_code_site, sizeof(sight_addr)),
         .learned_roles = SIGHT_TABLE(struct learned_role, sizeof(sight_addr)),
     };

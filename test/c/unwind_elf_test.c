@@ -251,6 +251,20 @@ TEST(a_corrupt_stack_is_only_cut)
     CHECK(cut > 100);
 }
 
+TEST(a_frozen_target_keeps_its_mappings_through_a_preload)
+{
+    begin();
+    outermost();
+    struct sight_mappings mappings = { 0 };
+    CHECK(sight_mappings_read(&mappings, getpid(), NULL));
+    mappings.pid = 0;
+    struct sight_native *native = sight_native_create(&self.memory, &mappings, &self.catalog, false);
+    sight_native_preload(native, (uintptr_t)outermost);
+    CHECK_HOLDS(names_of(sight_native_stack(native, &self.machine, NULL)), ";with_alloca;innermost;");
+    sight_native_destroy(native);
+    sight_mappings_deinit(&mappings);
+}
+
 static void leaf_at(sight_addr pc)
 {
     sight_task_registers_init(&self.machine.registers, pc, self.machine.registers.sp);
