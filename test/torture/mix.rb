@@ -21,11 +21,10 @@ module Torture
       random = Random.new(seed)
       steps = rough ? STEPS + ROUGH_STEPS : STEPS
       @lanes = Array.new(random.rand(1..4)) { Array.new(random.rand(1..3)) { [steps.sample(random:), random.rand(8..48)] } }
-      spare_ractors if @lanes.flatten.grep(/ractors/).any?
+      keep_apart
       @ending = ENDINGS.sample(random:)
       @jit = [nil, *ruby.jits].then { _1[random.rand(6) % _1.size] }
       @env = %w[RUBY_MN_THREADS TORTURE_AUTO_COMPACT].to_h { [_1, ("1" if random.rand(5).zero? && rough)] }
-      @env["TORTURE_AUTO_COMPACT"] = nil if forks_beside_fibers? && ruby.version < "3.3"
       # --native holds the rate down to the kernel's tick, so not every mix can have everything.
       features = random.rand(2).zero? ? FEATURES : FEATURES.select { random.rand(2).zero? }
       @options = ["--rate=10000", *features.map { _1.sample(random:) }]
@@ -43,14 +42,15 @@ module Torture
 
     private
 
-    # Before Ruby 3.3, a child that compacts crashes on the stack of a lost thread that was in a fiber.
-    def forks_beside_fibers? = [/fibers/, /\A(forks|daemons|execs)/].all? { @lanes.flatten.grep(_1).any? }
-
-    # Beside a Ractor, these crash or hang Ruby so often that the mix would show nothing.
-    def spare_ractors
-      milder = {"heap_dumps" => "collections"}
-      milder.update("forks" => "threads", "daemons" => "evals", "execs" => "spawns") if ruby.version.start_with?("3.3.", "3.4.")
-      @lanes.flatten(1).each { _1[0] = milder.fetch(_1[0], _1[0]) }
+    # These pairs crash or hang Ruby so often that the mix would show nothing.
+    def keep_apart
+      replace("heap_dumps" => "collections") if has?(/ractors/)
+      replace("forks" => "threads", "daemons" => "evals", "execs" => "spawns") if has?(/ractors/) && ruby.version.start_with?("3.3.", "3.4.")
+      replace("fibers" => "labels", "scheduled_fibers" => "locks") if has?(/\A(forks|daemons|execs)/) && ruby.version < "3.3"
     end
+
+    def has?(pattern) = @lanes.flatten.grep(pattern).any?
+
+    def replace(milder) = @lanes.flatten(1).each { _1[0] = milder.fetch(_1[0], _1[0]) }
   end
 end
