@@ -214,7 +214,6 @@ struct sight_vm *sight_vm_open_copy(struct sight_memory *memory, sight_addr orig
     }
     vm->version[sizeof vm->version - 1] = '\0';
     vm->gc.during_bit %= 32;
-    vm->gc.in_major = false;
     vm->ec_slot = (struct sight_tls_slot){ 0 };
     return vm;
 }

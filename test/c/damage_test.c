@@ -1,17 +1,16 @@
 // What the fuzzers have found in the readers of a target's memory. Some of it fails only under UBSan.
 #include "check.h"
-#include "vm/tls.h"
+#include "vm/reader.h"
 
 enum {
     START = 4096
 };
 
-// `bytes` stand at START, and `filling` everywhere else.
+// `bytes` stand at START, and zeros everywhere else.
 struct fake_memory {
     struct sight_memory memory;
     const void *bytes;
     size_t size;
-    uint8_t filling;
 };
 
 static size_t read_fake(struct sight_memory *memory, const struct sight_read *reads, size_t count)
@@ -20,8 +19,7 @@ static size_t read_fake(struct sight_memory *memory, const struct sight_read *re
     for (size_t i = 0; i < count; i++) {
         for (size_t j = 0; j < reads[i].size; j++) {
             uint64_t offset = reads[i].address + j - START;
-            ((uint8_t *)reads[i].into)[j] =
-                offset < fake->size ? ((const uint8_t *)fake->bytes)[offset] : fake->filling;
+            ((uint8_t *)reads[i].into)[j] = offset < fake->size ? ((const uint8_t *)fake->bytes)[offset] : 0;
         }
     }
     return count;
@@ -31,24 +29,19 @@ TEST(a_loop_that_doubles_the_thread_pointer_leads_to_no_slot)
 {
     // mov %fs:0,%rdi; 1: add %rdi,%rdi; add %rdi,%rdi; jmp 1b
     static const char code[] = "\x64\x48\x8b\x3c\x25\0\0\0\0\x48\x03\xff\x48\x03\xff\xeb\xf8";
-    struct fake_memory fake = { { read_fake }, code, sizeof code, 0 };
+    struct fake_memory fake = { { read_fake }, code, sizeof code };
     CHECK(!sight_tls_decode(&fake.memory, SIGHT_VM_X86_64, START).found);
 }
 
-// The layout comes after one pointer in the description.
-static struct sight_vm *open_overwritten(struct fake_memory *fake, const struct sight_layout *layout)
+TEST(an_overwritten_description_gives_no_slot)
 {
-    *fake = (struct fake_memory){ { read_fake }, layout, sizeof *layout, 0xfe };
-    return sight_vm_open_copy(&fake->memory, START - sizeof(void *), NULL);
-}
-
-TEST(an_overwritten_description_gives_no_flags)
-{
-    struct sight_layout layout;
-    struct fake_memory fake;
-    struct sight_vm_gc gc;
-    CHECK(sight_layout_find("3.4", SIGHT_VM_X86_64, &layout));
-    struct sight_vm *vm = open_overwritten(&fake, &layout);
-    CHECK(vm && sight_vm_read_gc(vm, &gc) && sight_vm_read_gc(vm, &gc));
+    struct sight_vm original = { 0 };
+    CHECK(sight_layout_find("3.4", SIGHT_VM_X86_64, &original.layout));
+    memset(&original.ec_slot, 0xfe, sizeof original.ec_slot);
+    struct fake_memory fake = { { read_fake }, &original, sizeof original };
+    struct sight_vm *vm = sight_vm_open_copy(&fake.memory, START, NULL);
+    struct sight_tls_path path = { 0 };
+    CHECK(vm && !sight_vm_tls_path(vm, &path, NULL));
+    CHECK_EQUAL(0, path.offset);
     sight_vm_destroy(vm);
 }
