@@ -18,7 +18,7 @@ module Torture
         before = now
         return false if yield
 
-        blocked += [now - before, 2].min unless runnable?
+        blocked += [now - before, 2].min * idleness
         return true if blocked > seconds || pids.any? { cpu_seconds(_1) > seconds }
       end
     end
@@ -39,8 +39,13 @@ module Torture
 
     def pids = Dir["/proc/[0-9]*/cwd"].select { File.identical?(_1, @dir) }.map { Integer(_1[/\d+/]) }
 
-    # The profiler's own thread goes on in a hung process.
-    def runnable? = pids.flat_map { Dir["/proc/#{_1}/task/*/stat"] }.any? { read(_1).match?(/(?<!\(rbsight)\) [RD] /) }
+    # The profiler's own thread goes on in a hung process, but the others may also be waiting for it.
+    def idleness
+      runnable = pids.flat_map { Dir["/proc/#{_1}/task/*/stat"] }.filter_map { read(_1)[/\((.*)\) [RD] /, 1] }
+      return 1 if runnable.empty?
+
+      runnable.all?("rbsight") ? 0.2 : 0
+    end
 
     def cpu_seconds(pid) = read("/proc/#{pid}/stat").rpartition(") ").last.split.drop(11).first(2).sum(&:to_f) / Etc.sysconf(Etc::SC_CLK_TCK)
 

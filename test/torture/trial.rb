@@ -78,7 +78,9 @@ module Torture
       processes = Processes.new(dir)
       Open3.popen3(CLEAN_ENV.merge(mix.env), *command, chdir: dir, pgroup: true, rlimit_core: 0) do |_, *pipes, waiter|
         readers = pipes.map { |pipe| Thread.new { pipe.read.scrub }.tap { _1.report_on_exception = false } }
-        next Failure.new(:hang, "hung", processes.backtraces) if processes.hang?(@timeout) { [waiter, *readers].all? { _1.join(1) } }
+        ended = -> { [waiter, *readers].all? { _1.join(1) } }
+        backtraces = processes.backtraces if processes.hang?(@timeout, &ended)
+        next Failure.new(:hang, "hung", backtraces) if backtraces && !ended.call
 
         out, err = readers.map(&:value)
         if waiter.value.exitstatus != Mix::EXIT_STATUS then Failure.new(:crash, "ended with #{waiter.value}", err)
