@@ -10,6 +10,12 @@ require "tmpdir"
 # A shell's background job ignores these, and the commands that tests start would inherit that.
 %w[INT QUIT].each { trap(_1, "DEFAULT") }
 
+# A bare system has no locale, and what commands print is UTF-8 all the same.
+unless Encoding.default_external == Encoding::UTF_8
+  ENV.update("LANG" => "C.UTF-8", "LC_ALL" => nil, "LC_CTYPE" => nil)
+  Encoding.default_external = Encoding::UTF_8
+end
+
 # Each test gets a scratch directory, in which the commands that it starts run.
 class RbsightTest < Minitest::Test
   ROOT = File.expand_path("..", __dir__)
