@@ -3,9 +3,10 @@
 require_relative "production_helper"
 
 class ContinuousTest < ProductionTest
+  # With a budget, a slow run would sink to 10 Hz, where one sample is a sixth of what is measured here.
   def test_periods_lose_nothing_of_a_process_and_its_forks
     spent = JSON.parse(script(<<~RUBY).out)
-      Rbsight.continuous(dir: "profiles", period: 1)
+      Rbsight.continuous(dir: "profiles", period: 1, budget: 0)
       def parent = 300.times { Rbsight.request(job: "a") { spin 0.002 } }
       def child = spin(0.4)
       Process.wait(fork { child })
@@ -92,7 +93,7 @@ class ContinuousTest < ProductionTest
 
   def test_it_goes_on_once_the_directory_can_be_written_again
     result = script(<<~RUBY)
-      continuous = Rbsight.continuous(dir: "profiles", period: 1)
+      continuous = Rbsight.continuous(dir: "profiles", period: 1, budget: 0)
       File.rename("profiles", "old")
       File.write("profiles", "")
       await { continuous.stats[:rate] == 0 }
