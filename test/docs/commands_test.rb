@@ -20,6 +20,8 @@ class CommandsTest < OutsideTest
   TOO_LONG = %r{\A(\w+=\S+ )*(sudo )?(apt-get|debootstrap|gem install|make|npm|node|bin/|tools/|\.ci/|build/|ruby (-\S+ )*(bench|test)/)}
   # What rbsight says when all is well.
   NEWS = /\Arbsight: (recording into|recorded [1-9]|pushed [1-9]|wrote |saved )/
+  # A program's exit waits only two seconds for its last uploads.
+  LATE = /: no reply from \S+ Timeout was reached$/
   # Not "No CPU time found": a crowded machine may leave a short request without a sample.
   EMPTY = /^(No (thread|process) |Nothing (matches|was recorded)|The recording has no|--from is past)/
   METHOD = /\b[A-Z]\w+(?:::\w+)*[#.][a-z_]\w*/
@@ -82,7 +84,7 @@ class CommandsTest < OutsideTest
     result = execute(line, shown) { |output| done?(line, output, uploads, earlier) }
     skip result.err if result.err.include?("built without")
     assert_predicate result.status, :success?, result.err
-    assert_empty result.err.lines.grep(/\Arbsight: /).grep_v(NEWS)
+    assert_empty result.err.lines.grep(/\Arbsight: /).grep_v(NEWS).grep_v(LATE)
     assert_empty shown.scan(METHOD).uniq.reject { result.err.include?(_1) }, "shown, and not in:\n#{result.err}"
     refute_match EMPTY, result.err if line.include?("rbsight report")
     line.scan(/(?:-o|--output|--file|>) ([\w.\/-]+)/) { assert File.size?(path(_1.first)), "#{_1.first} is missing or empty" }
@@ -145,7 +147,7 @@ class CommandsTest < OutsideTest
 
   def requested?(output)
     address = output[/Listening on (\S+).*Ctrl-C/m, 1]
-    address && [*%w[/posts] * 6, "/feed", "/checkout"].map { |target| Thread.new { get(address + target) } }.each(&:join)
+    address && [*%w[/posts] * 6, *%w[/checkout] * 3, "/feed"].map { |target| Thread.new { get(address + target) } }.each(&:join)
   end
 
   def get(url) = Net::HTTP.start("127.0.0.1", URI(url).port, nil) { _1.get(URI(url).path) }

@@ -14,21 +14,23 @@ module StandIns
 
   def self.recording = SHARED.synchronize { @recording ||= yield }
 
+  # Programs are never copied or written: a file cannot be run while another thread's fork holds it open for writing.
   def set_up_stand_ins
-    FileUtils.cp_r("#{FILES}/.", dir)
+    @programs = [File.join(FILES, "programs")]
+    FileUtils.cp_r(Dir.glob("{*.rb,config*}", base: FILES).map { File.join(FILES, _1) }, dir)
     FileUtils.mkdir_p([path("tmp"), path("functions")])
     File.symlink(File.join(Page::ROOT, "examples"), path("examples"))
     write_file("Gemfile", %(gem "puma"\n))
-    File.chmod(0o755, write_file("programs/sudo", %(#!/bin/sh\nexec "$@"\n)))
   end
 
   # Bundler doubles a server's boot.
-  def leave_out_bundler = File.chmod(0o755, write_file("programs/bundle", %(#!/bin/sh\nshift && exec "$@"\n)))
+  def leave_out_bundler = @programs = [File.join(FILES, "without_bundler")] | @programs
 
   def environment
     ENV.keys.grep(/\AOTEL_|_proxy\z|\ASUDO_/i).to_h { [_1, nil] }.merge(
-      "PATH" => [path("programs"), File.dirname(RbsightTest::RBSIGHT), File.dirname(RbsightTest::RUBY), ENV["PATH"], Gem.bindir, "#{Gem.user_dir}/bin"].join(":"),
+      "PATH" => [*@programs, File.dirname(RbsightTest::RBSIGHT), File.dirname(RbsightTest::RUBY), ENV["PATH"], Gem.bindir, "#{Gem.user_dir}/bin"].join(":"),
       "RUBYLIB" => File.join(Page::ROOT, "lib"), "BROWSER" => "true", "FPATH" => path("functions"), "RAILS_ENV" => "production",
+      "TMPDIR" => path("tmp"), "BUNDLE_USER_HOME" => path("tmp"), "RBSIGHT_BUDGET" => "0",
       "DURATION" => "1", "RBSIGHT_PERIOD" => "1", "RBSIGHT_PUSH_TIMEOUT" => "0", "no_proxy" => "*", "OTEL_EXPORTER_OTLP_ENDPOINT" => backend.url
     )
   end
@@ -40,6 +42,7 @@ module StandIns
     refute_match(%r{://|(?<!GET)[ =>]['"]?[/~]|\.\./|(-p|--pid|gcore) (?!4312\b)}, local, "it names something that has no stand-in")
     # An agent sees only our own process, and has a recording soon.
     local = local.sub("rbsight agent", "rbsight agent --pid 4312 --period 0.2")
+    local = local.sub("rbsight serve", "rbsight serve --port 0")
     local = local.gsub(PID) { deadlocked_pid }.gsub("BACKEND") { backend.url }.sub("CGROUP") { own_cgroup }
     local.tap { provide_files(_1) }
   end
@@ -106,13 +109,14 @@ module StandIns
     write_file(name, File.binread(Dir[path("crashed/*")].fetch(0)))
   end
 
-  # This checkout with its build, but with a bin/setup that installs nothing, and one test in place of all.
+  # This checkout with its build, but nothing is installed or compiled, and an empty test stands for all.
   def check_out
     return if File.exist?(path("bin"))
 
-    FileUtils.cp_r(File.join(Page::ROOT, "bin"), dir)
-    write_file("bin/setup", "#!/bin/sh\n")
+    FileUtils.mkdir(path("bin"))
+    FileUtils.ln_s(Dir.glob("bin/*", base: Page::ROOT).map { File.join(Page::ROOT, _1) }, path("bin"))
+    FileUtils.ln_sf(File.join(FILES, "setup"), path("bin/setup"))
     write_file("test/one_test.rb", "")
-    (Dir.children(Page::ROOT) - Dir.children(dir)).grep_v(/\A\.|\.(gem|rbsight)\z/).each { File.symlink(File.join(Page::ROOT, _1), path(_1)) }
+    (Dir.children(Page::ROOT) - Dir.children(dir)).grep_v(/\A\.|\.(gem|lock|rbsight)\z/).each { File.symlink(File.join(Page::ROOT, _1), path(_1)) }
   end
 end

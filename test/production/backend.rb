@@ -103,8 +103,11 @@ class Backend
     first, *lines = socket.readline("\r\n\r\n").split("\r\n")
     target = URI(first[/\APOST (\S+)/, 1])
     headers = lines.to_h { _1.split(": ", 2).then { |name, value| [name.downcase, value] } }
-    Upload.new(target.path, URI.decode_www_form(target.query.to_s).to_h, headers, socket.read(Integer(headers["content-length"])),
-      Process.clock_gettime(Process::CLOCK_MONOTONIC))
+    size = Integer(headers["content-length"])
+    body = socket.read(size)
+    raise EOFError unless body&.bytesize == size
+
+    Upload.new(target.path, URI.decode_www_form(target.query.to_s).to_h, headers, body, Process.clock_gettime(Process::CLOCK_MONOTONIC))
   end
 
   def judge(upload)
