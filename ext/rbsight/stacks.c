@@ -274,6 +274,17 @@ bool sight_stacks_renewal_due(void)
            sight_stacks_catalog.strings.last > strings_at_renewal + NEW_STRINGS_MAX;
 }
 
+static sight_id carry_frame(sight_id frame)
+{
+    struct sight_frame old = sight_frame_at(&old_catalog, frame);
+    struct sight_function function = sight_function_at(&old_catalog, old.function);
+    function.name = sight_stacks_carry_string(function.name);
+    function.file = sight_stacks_carry_string(function.file);
+    function.library = sight_stacks_carry_string(function.library);
+    return sight_intern_frame(&sight_stacks_catalog, sight_intern_function(&sight_stacks_catalog, function),
+                              old.line);
+}
+
 bool sight_stacks_begin_renewal(void)
 {
     struct sight_catalog fresh;
@@ -289,7 +300,7 @@ bool sight_stacks_begin_renewal(void)
     forget_names();
     for (sight_id id = 1; id <= known_frames.last; id++) {
         struct known_frame *known = sight_table_row(&known_frames, id);
-        known->frame = known->naming <= SIGHT_NAMED_FOLDED ? sight_stacks_carry_frame(known->frame) : 0;
+        known->frame = known->naming <= SIGHT_NAMED_FOLDED ? carry_frame(known->frame) : 0;
     }
     return true;
 }
@@ -307,17 +318,6 @@ sight_id sight_stacks_carry_string(sight_id string)
     return sight_intern_string(&sight_stacks_catalog, sight_string(&old_catalog, string));
 }
 
-sight_id sight_stacks_carry_frame(sight_id frame)
-{
-    struct sight_frame old = sight_frame_at(&old_catalog, frame);
-    struct sight_function function = sight_function_at(&old_catalog, old.function);
-    function.name = sight_stacks_carry_string(function.name);
-    function.file = sight_stacks_carry_string(function.file);
-    function.library = sight_stacks_carry_string(function.library);
-    return sight_intern_frame(&sight_stacks_catalog, sight_intern_function(&sight_stacks_catalog, function),
-                              old.line);
-}
-
 static sight_id carry_stack(sight_id stack)
 {
     static SIGHT_ARRAY(sight_id) waiting;
@@ -329,8 +329,8 @@ static sight_id carry_stack(sight_id stack)
     while (waiting.count) {
         sight_id id = waiting.items[--waiting.count];
         struct sight_stack old = sight_stack_at(&old_catalog, id);
-        carried_stacks[id] = sight_intern_stack(&sight_stacks_catalog, carried_stacks[old.parent],
-                                                sight_stacks_carry_frame(old.frame));
+        carried_stacks[id] =
+            sight_intern_stack(&sight_stacks_catalog, carried_stacks[old.parent], carry_frame(old.frame));
     }
     return carried_stacks[stack];
 }

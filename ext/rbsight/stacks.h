@@ -36,6 +36,5 @@ bool sight_stacks_renewal_due(void);
 bool sight_stacks_begin_renewal(void);
 void sight_stacks_end_renewal(void);
 void sight_stacks_carry(struct sight_named_stack *named);
-sight_id sight_stacks_carry_frame(sight_id frame);
 sight_id sight_stacks_carry_string(sight_id string);
 void sight_path_carry(struct sight_path *path);
