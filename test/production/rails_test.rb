@@ -11,7 +11,7 @@ class RailsTest < ProductionTest
   end
 
   def start_puma(settings, env)
-    write_file("puma.rb", "workers 2\nthreads 5, 5\nraise_exception_on_sigterm false\nbind 'tcp://127.0.0.1:0'\n#{settings}")
+    write_file("puma.rb", "workers 2\nthreads 5, 5\nworker_timeout 600\nworker_boot_timeout 600\nraise_exception_on_sigterm false\nbind 'tcp://127.0.0.1:0'\n#{settings}")
     @puma = start(*gem_command("puma"), "-C", "puma.rb", File.join(APP, "config.ru"), env: env)
     wait_until("Puma's workers", timeout: 180) do
       flunk log if log.match?(/Unable to load|Error/)
