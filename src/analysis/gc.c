@@ -39,19 +39,24 @@ static void add_span(struct sight_gc *gc, const struct sight_catalog *catalog,
 }
 
 // On a crowded machine, samples meet a program's long bursts more than its short ones, and GC is a long one.
-// So GC gets no more CPU time than its pauses lasted, where those were measured.
+// So GC gets no more CPU time than its pauses lasted, where those were measured. On older Rubies, those of
+// other Ractors are not.
 static void add_loads(struct sight_gc *gc, const struct sight_view *view, const uint64_t *paused_ns)
 {
     for (sight_id id = 1; id <= view->profile->threads.last; id++) {
         const struct sight_times *times = &view->threads[id].times;
-        struct sight_gc_load *load = &gc->loads[sight_thread_at(view->profile, id)->process];
+        const struct sight_thread *thread = sight_thread_at(view->profile, id);
+        struct sight_gc_load *load = &gc->loads[thread->process];
+        load->in_other_ractor |= thread->ractor && times->gc_cpu_ns;
         load->gc_cpu_ns += times->gc_cpu_ns;
         load->cpu_ns += times->gc_cpu_ns + times->ruby_cpu_ns;
         load->wall_ns += times->states_ns[SIGHT_STATE_GC] + times->states_ns[SIGHT_STATE_RUBY];
     }
     for (sight_id id = 1; id <= view->profile->processes.last; id++) {
         struct sight_gc_load *load = &gc->loads[id];
-        if (paused_ns[id])
+        if (load->in_other_ractor)
+            gc->misses_pauses |= paused_ns[id] < load->gc_cpu_ns / 2;
+        else if (paused_ns[id])
             load->gc_cpu_ns = SIGHT_MIN(load->gc_cpu_ns, paused_ns[id]);
         gc->cpu_ns += load->gc_cpu_ns;
     }

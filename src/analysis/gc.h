@@ -11,11 +11,13 @@ struct sight_gc_cause {
 // Of a process's time with the GVL.
 struct sight_gc_load {
     uint64_t gc_cpu_ns, cpu_ns, wall_ns;
+    bool in_other_ractor; // some of the GC
 };
 
 struct sight_gc {
     struct sight_gc_load *loads; // by process
     uint64_t cpu_ns;             // of all processes
+    bool misses_pauses;          // so what follows tells too little
     uint64_t runs, major_runs, pauses;
     uint64_t ns, mark_ns, sweep_ns;
     uint64_t longest_pause_ns; // steps that were merged count by their mean

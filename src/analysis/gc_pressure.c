@@ -112,14 +112,14 @@ static bool report(const struct sight_view *view, const struct sight_gc *gc, str
     if (!finding)
         return false;
     finding->lost_ns = load.gc_cpu_ns;
-    finding->count = gc->runs;
+    finding->count = gc->misses_pauses ? 0 : gc->runs;
     finding->metric = SIGHT_METRIC_GC;
     sight_buffer_printf(&finding->message, "GC took %s of Ruby's CPU time: %s",
                         sight_amount_percent((double)load.gc_cpu_ns, (double)load.cpu_ns, false).text,
                         sight_amount_ns((double)load.gc_cpu_ns).text);
-    if (gc->runs)
+    if (finding->count)
         sight_buffer_printf(&finding->message, " in %s", sight_phrase_count(gc->runs, "run", "runs").text);
-    if (gc->main_cause)
+    if (gc->main_cause && !gc->misses_pauses)
         sight_buffer_printf(&finding->message, ", mostly triggered by %s",
                             sight_string(&view->profile->catalog, gc->main_cause));
     return name_culprit(view, finding);

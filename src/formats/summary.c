@@ -123,8 +123,9 @@ static void write_gc(const struct sight_overview *overview, struct sight_buffer 
 {
     const struct sight_gc *gc = &overview->gc;
     const struct sight_view *view = overview->view;
-    if (!gc->runs || (view->options.metric != SIGHT_METRIC_GC &&
-                      (double)gc->ns < NOTABLE_GC_SHARE * (double)(view->to_ns - view->from_ns)))
+    if (!gc->runs || gc->misses_pauses ||
+        (view->options.metric != SIGHT_METRIC_GC &&
+         (double)gc->ns < NOTABLE_GC_SHARE * (double)(view->to_ns - view->from_ns)))
         return;
     sight_buffer_printf(out, "GC: %s (%s major), mark %s, sweep %s, longest pause %s",
                         sight_phrase_count(gc->runs, "run", "runs").text,

@@ -128,6 +128,18 @@ class ContentionTest < AnalysisTest
     assert_includes summary, "CPU 100%, GC 10%"
   end
 
+  def test_gc_in_another_ractor_counts_without_its_pauses
+    record(seconds: 4) do
+      thread "feed", ractor: 2
+      run "feed", 2, HOG
+      collect "feed", 2, HOG
+      event :span, name: "gc", seconds: 0.4, count: 1, attributes: {cycle: 1, cause: "capi"}
+    end
+    assert_equal "GC took 50% of Ruby's CPU time: 2.00 s", only_finding("gc_pressure")["message"]
+    assert_includes summary, "CPU 100%, GC 50%"
+    refute_includes summary, "1 run"
+  end
+
   def test_gc_pressure_shows_on_a_crowded_machine
     record do
       event :time, seconds: 5, activity: :holding, weight: 300_000_000, frames: HOG
