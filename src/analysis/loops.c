@@ -133,7 +133,8 @@ static void follow_stacks(const struct sight_view *view, const bool *iterators, 
         // A gem may run the application's block from an iterator of its own, as Relation#sum does.
         bool same_method = facts->method == caller->site_method;
         bool own_block = same_method && facts->block;
-        bool recursion = same_method && !facts->block && !facts->script && parent == caller->site;
+        bool recursion = same_method && !facts->block && !facts->script && parent == caller->site &&
+                         function == sight_leaf_function(catalog, parent);
         bool called_directly = sight_stack_at(catalog, parent).parent == caller->site;
         if (recursion || (iterating[parent] && (own_block || called_directly)))
             loops[id] = caller->site;

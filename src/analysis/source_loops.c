@@ -86,9 +86,11 @@ static size_t name_size(const char *code)
     return size;
 }
 
-// As in "name = x" and "other, name = x".
+// As in "name = x" and "other, name = x". Not as in "while name = x", which is how servers take their input.
 static bool assigns(const char *code, const char *name, size_t size)
 {
+    if (sight_after(code, "while ") || sight_after(code, "until "))
+        return false;
     bool named = false;
     for (size_t length; (length = name_size(code)); code += strspn(code, ", ")) {
         named |= length == size && strncmp(code, name, size) == 0;

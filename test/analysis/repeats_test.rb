@@ -50,7 +50,8 @@ class RepeatsTest < AnalysisTest
     ["while running\n  query\nend", "query while now < stop", "while (job = queue.pop)\n  query\nend",
       "while i < n\n  i += 1\nend\nquery", "query # while i < n", "body << query while body.bytesize < length",
       "until @done\n  @done = query\nend", "until done\n  query\nend\ndone = true", "until done\n  done == query\nend",
-      "until done\n  done = query.readpartial(99).empty?\nend", "loop do\n  break unless query\nend"].each do |body|
+      "until done\n  done = query.readpartial(99).empty?\nend", "loop do\n  break unless query\nend",
+      "while line = query\n  puts line\nend", "while (line = query)\n  puts line\nend"].each do |body|
       assert_empty culprits_with_source(body), body
     end
   end
@@ -87,6 +88,11 @@ class RepeatsTest < AnalysisTest
       (1..10).each { |depth| block :main, 0.5, [MAIN, *["Node#parents node.rb:3"] * depth, *DB], count: 100 }
     end
     assert_equal ["Node#parents", 3], culprit("repeated_waits")
+  end
+
+  def test_two_methods_of_one_name_are_no_recursion
+    record { block :main, 5, [MAIN, "call auth.rb:3", "call posts.rb:3", *DB], count: 5000 }
+    assert_empty findings
   end
 
   def test_a_drivers_turns_are_the_units_of_work
