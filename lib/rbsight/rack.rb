@@ -77,7 +77,7 @@ module Rbsight
       callback&.call(env)
     rescue => error
       Extension.tell("the middleware's #{name}: raised #{error.class}: #{error.message}") unless @warned
-      @warned = true
+      @warned = true unless frozen?
       nil
     end
 
