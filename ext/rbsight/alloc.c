@@ -8,6 +8,7 @@
 #include "heap.h"
 #include "memory_cost.h"
 #include "memory_events.h"
+#include "public_stack.h"
 #include "threads.h"
 
 struct sight_alloc_site sight_alloc_sites[1 << SIGHT_SITE_BITS];
@@ -162,7 +163,7 @@ static void consider(VALUE object)
     if (!is_recording() || (!adapts && sight_random_below(&random_state, stride)))
         return;
     struct sight_tracked *thread = sight_thread_current();
-    if (!thread)
+    if (!thread || sight_public_stack_busy())
         return;
     uint64_t key = (current_pc(thread) ^ class_of(object) << 7) * UINT64_C(0x9e3779b97f4a7c15);
     uint16_t site = (uint16_t)(key >> (64 - SIGHT_SITE_BITS));

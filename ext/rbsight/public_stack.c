@@ -279,6 +279,11 @@ void sight_public_stack_done(void)
     busy = false;
 }
 
+bool sight_public_stack_busy(void)
+{
+    return busy;
+}
+
 bool sight_public_names_clear(void)
 {
     bool any = names.last != 0;

@@ -17,6 +17,8 @@ struct sight_public_name {
 // NULL when it cannot, as while another Ractor is at it. Otherwise sight_public_stack_done is due.
 const struct sight_public_stack *sight_public_stack_take(VALUE thread, VALUE backtrace);
 void sight_public_stack_done(void);
+// Whether one is being taken, so that what is allocated is the profiler's.
+bool sight_public_stack_busy(void);
 
 // While the sampler is stopped. False when there were none.
 bool sight_public_names_clear(void);

@@ -9,6 +9,7 @@
 #include "threads.h"
 
 static _Atomic bool sample_wanted;
+static _Atomic uint64_t rest_until_ns;
 static rb_ractor_local_key_t ractor_key;
 static _Atomic uintptr_t ractors_seen;
 
@@ -39,6 +40,15 @@ static uintptr_t current_ractor(void)
     return number - 1;
 }
 
+// A deep stack can take longer than the interval, and the program would never get past this safepoint.
+static void rest_after(uint64_t start_ns)
+{
+    uint64_t now_ns = sight_now_ns();
+    sight_shared.handler_ns += now_ns - start_ns;
+    rest_until_ns = now_ns + SIGHT_MIN(now_ns - start_ns, SIGHT_MS);
+    sample_wanted = false;
+}
+
 static void at_safepoint(void *unused)
 {
     (void)unused;
@@ -51,7 +61,7 @@ static void at_safepoint(void *unused)
     if (!sight_shared.knows_layout)
         thread->ractor = current_ractor();
     const struct sight_public_stack *stack = sight_public_stack_take(rb_thread_current(), Qnil);
-    sight_shared.handler_ns += sight_now_ns() - start_ns;
+    rest_after(start_ns);
     push_deferred_wait(thread, stack);
     if (!stack)
         return;
@@ -75,6 +85,8 @@ void sight_safepoints_start(void)
 
 void sight_safepoints_ask(void)
 {
+    if (sight_now_ns() < rest_until_ns)
+        return;
     sample_wanted = true;
     sight_job_trigger(&job);
 }

@@ -3,6 +3,14 @@
 require_relative "memory_helper"
 
 class MemoryAllocTest < MemoryTest
+  def test_naming_frames_without_signals_is_not_the_programs_allocation
+    profile(<<~RUBY, "--alloc=1", "--no-signals")
+      def spin(depth) = depth.zero? ? 3_000_000.times { nil } : spin(depth - 1)
+      spin(100)
+    RUBY
+    assert_operator under("Object#spin", "alloc-objects"), :<, 50
+  end
+
   def test_one_in_one_gives_exact_objects_bytes_classes_and_lines
     bytes = profile(<<~RUBY, "--alloc=1")
       module Shop; class Item; end; end
