@@ -12,7 +12,7 @@ enum {
     FRAMES_TO_CHECK = 8
 };
 
-static struct sight_vm *vm;
+static struct sight_vm *checked_vm;
 static struct sight_error failure;
 static struct sight_mappings mappings;
 
@@ -37,7 +37,8 @@ static int find_data_segments(struct dl_phdr_info *image, size_t size, void *dat
 }
 
 // The two lists differ in frames that have no line, so only the innermost line is compared.
-static bool names_agree(const struct sight_raw_stack *raw, const int *lines, size_t count)
+static bool names_agree(struct sight_vm *vm, const struct sight_raw_stack *raw, const int *lines,
+                        size_t count)
 {
     int expected = 0;
     for (size_t i = 0; !expected && i < count; i++)
@@ -57,24 +58,36 @@ static bool names_agree(const struct sight_raw_stack *raw, const int *lines, siz
     return agree;
 }
 
+struct trial {
+    struct sight_vm *vm;
+    sight_addr thread, label_method;
+};
+
 // Runs inside Rbsight::Labels#apply, and so also learns that method's entry.
-static VALUE check_layout(RB_BLOCK_CALL_FUNC_ARGLIST(yielded, thread_address))
+static VALUE check_layout(RB_BLOCK_CALL_FUNC_ARGLIST(yielded, data))
 {
     (void)yielded, (void)argc, (void)argv, (void)blockarg;
+    struct trial *trial = (struct trial *)data;
+    struct sight_vm *vm = trial->vm;
     VALUE frames[FRAMES_TO_CHECK];
     int lines[FRAMES_TO_CHECK];
     size_t count = (size_t)rb_profile_frames(0, FRAMES_TO_CHECK, frames, lines);
     struct sight_raw_stack raw = { 0 };
     sight_addr ec = 0;
-    sight_addr ec_address = thread_address + (sight_addr)sight_vm_layout(vm)->thread.ec;
+    sight_addr ec_address = trial->thread + (sight_addr)sight_vm_layout(vm)->thread.ec;
     bool read = sight_memory_read(&sight_shared.memory.memory, ec_address, &ec, sizeof ec) &&
                 sight_vm_read_stack(vm, ec, &raw) && raw.frames.count;
     sight_addr leaf = read ? raw.frames.items[raw.frames.count - 1].method : 0;
     // Ruby may list this block as a frame of its own.
-    if (read && count >= 2 && (leaf == frames[0] || leaf == frames[1]) && names_agree(&raw, lines, count))
-        sight_shared.label_method = leaf;
+    if (read && count >= 2 && (leaf == frames[0] || leaf == frames[1]) && names_agree(vm, &raw, lines, count))
+        trial->label_method = leaf;
     sight_raw_stack_deinit(&raw);
     return Qnil;
+}
+
+static bool is_decided(void)
+{
+    return checked_vm || failure.code;
 }
 
 static void open_vm(void)
@@ -88,16 +101,20 @@ static void open_vm(void)
         .rb_id2name = (uintptr_t)rb_id2name,
     };
     dl_iterate_phdr(find_data_segments, &self);
-    vm = sight_vm_open_self(&sight_shared.memory.memory, &self, &failure);
+    struct sight_vm *vm = sight_vm_open_self(&sight_shared.memory.memory, &self, &failure);
     if (!vm)
         return;
-    sight_labels_call_inside(check_layout, self.current_thread);
-    if (!sight_shared.label_method) {
-        sight_vm_destroy(vm);
-        vm = NULL;
+    struct trial trial = { .vm = vm, .thread = self.current_thread };
+    // Ruby may switch threads in this call, and another may then probe too. The first to finish decides.
+    sight_labels_call_inside(check_layout, (VALUE)&trial);
+    if (!trial.label_method && !is_decided())
         sight_fail(&failure, SIGHT_UNSUPPORTED, "Ruby %s is not laid out as expected", ruby_version);
+    if (is_decided()) {
+        sight_vm_destroy(vm);
         return;
     }
+    checked_vm = vm;
+    sight_shared.label_method = trial.label_method;
     sight_vm_on_library(vm, sight_library_of, &mappings);
     sight_shared.layout = *sight_vm_layout(vm);
     sight_addr ractor = sight_word_at(self.current_thread, sight_shared.layout.thread.ractor);
@@ -106,11 +123,11 @@ static void open_vm(void)
 
 struct sight_vm *sight_probe_vm(struct sight_error *err)
 {
-    if (!vm && !failure.code)
+    if (!is_decided())
         open_vm();
-    if (!vm && err)
+    if (!checked_vm && err)
         *err = failure;
-    return vm;
+    return checked_vm;
 }
 
 void sight_probe_forked(void)

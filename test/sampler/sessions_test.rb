@@ -36,6 +36,22 @@ class SessionsTest < SamplerTest
     end
   end
 
+  def test_a_session_may_start_while_the_first_is_still_checking_the_layout
+    truth = run_with_api(<<~RUBY)
+      def job = burn(0.1)
+      jobs = []
+      switch = TracePoint.new(:c_call) do |call|
+        next unless call.method_id == :apply && jobs.empty?
+        jobs << :started
+        Thread.new { Rbsight.profile(out: #{RECORDING.dump}) { job } }.join
+      end
+      switch.enable { Rbsight.profile(out: "first.rbsight") { job } }
+      tell(jobs: jobs.size)
+    RUBY
+    assert_equal 1, truth["jobs"]
+    [RECORDING, "first.rbsight"].each { assert_operator seconds(stacks(file: _1), "Object#job"), :>, 0 }
+  end
+
   def test_each_start_begins_clean_and_each_stop_leaves_nothing
     truth = run_with_api(<<~RUBY)
       def earlier = burn(0.001)
