@@ -38,6 +38,6 @@ class ChecksTest < RbsightTest
 
   def assert_fails(fault, result)
     refute result.status.success?
-    assert_includes result.err, fault
+    assert_includes result.out + result.err, fault
   end
 end

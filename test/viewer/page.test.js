@@ -248,9 +248,9 @@ pageTest(
     assert.equal((await methods(page))[1], "String#gsub");
     await page.click("#sort-name");
     const names = await methods(page);
-    assert.deepEqual(names, names.toSorted());
+    assert.deepEqual(names, [...names].sort());
     await page.click("#sort-name");
-    assert.deepEqual(await methods(page), names.toReversed());
+    assert.deepEqual(await methods(page), [...names].reverse());
   },
 );
 
