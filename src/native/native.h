@@ -49,6 +49,6 @@ struct sight_machine_stack sight_native_capture(struct sight_native *native,
                                                 sight_addr stack_start, struct sight_buffer *storage);
 
 // All frames of `ruby`, which may be NULL, with the native ones in their places. SIGHT_MARKER_GAP stands
-// where the machine stack could not be followed any further. 0 when out of memory.
+// where the machine stack could not be followed any further. 0 when out of memory, or all frames are hidden.
 sight_id sight_native_stack(struct sight_native *native, const struct sight_machine_stack *machine,
                             const struct sight_landmarks *ruby);

@@ -66,7 +66,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         uint8_t *exact = malloc(machine.size);
         if (machine.size)
             machine.bytes = memcpy(exact, machine.bytes, machine.size);
-        REQUIRE(sight_native_stack(native, &machine, named ? sight_vm_landmarks(vm) : NULL));
+        sight_id stack = sight_native_stack(native, &machine, named ? sight_vm_landmarks(vm) : NULL);
+        REQUIRE(stack || (!named && !(trial.manner & MANNER_ALL_FRAMES)));
         free(exact);
     }
     sight_buffer_deinit(&storage);
