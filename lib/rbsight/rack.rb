@@ -18,6 +18,7 @@ module Rbsight
       @app = app
       @endpoints = {}
       @tried = {}
+      @warned = {}
       @route = callback(options, :route)
       @permit = callback(options, :permit)
       unknown = options.keys - %i[route permit]
@@ -75,9 +76,10 @@ module Rbsight
 
     def ask(callback, env, name)
       callback&.call(env)
-    rescue => error
-      Extension.tell("the middleware's #{name}: raised #{error.class}: #{error.message}") unless @warned
-      @warned = true unless frozen?
+    rescue StandardError, ScriptError => error
+      first = !@warned[name]
+      @warned[name] = true
+      Extension.tell("the middleware's #{name}: raised #{error.class}: #{error.message}") if first
       nil
     end
 
