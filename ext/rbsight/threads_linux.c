@@ -135,9 +135,27 @@ void sight_thread_charge(struct sight_tracked *thread)
         sight_carrier_charge(carrier, thread, sight_carrier_cpu_ns(carrier));
 }
 
-void sight_thread_leave_carrier(struct sight_tracked *thread)
+static struct sight_carrier *find_carrier(pid_t tid)
+{
+    for (uint32_t i = 0; i < sight_shared.carriers_used; i++) {
+        if (sight_shared.carriers[i].use == SIGHT_SLOT_LIVE && sight_shared.carriers[i].tid == tid)
+            return &sight_shared.carriers[i];
+    }
+    return NULL;
+}
+
+// Without GVL hooks, a thread that is older than the sampler has had no occasion to look its carrier up.
+static struct sight_carrier *carrier_of_caller(void)
 {
     struct sight_carrier *carrier = sight_carrier_current();
+    if (carrier || SIGHT_HAS_GVL_HOOKS)
+        return carrier;
+    return find_carrier((pid_t)syscall(SYS_gettid)) ? sight_carrier_own() : NULL;
+}
+
+void sight_thread_leave_carrier(struct sight_tracked *thread)
+{
+    struct sight_carrier *carrier = carrier_of_caller();
     if (!carrier || carrier->thread != thread)
         return;
     sight_carrier_charge(carrier, thread, sight_carrier_cpu_ns(carrier));
@@ -196,15 +214,6 @@ static void native_thread_ends(void *data)
         remove_carrier(carrier);
 }
 
-static struct sight_carrier *find_carrier(pid_t tid)
-{
-    for (uint32_t i = 0; i < sight_shared.carriers_used; i++) {
-        if (sight_shared.carriers[i].use == SIGHT_SLOT_LIVE && sight_shared.carriers[i].tid == tid)
-            return &sight_shared.carriers[i];
-    }
-    return NULL;
-}
-
 struct sight_carrier *sight_carrier_current(void)
 {
     struct sight_carrier *carrier = pthread_getspecific(carrier_key);
@@ -261,7 +270,7 @@ void sight_carrier_bind(struct sight_carrier *carrier, struct sight_tracked *thr
 
 struct sight_tracked *sight_thread_current(void)
 {
-    struct sight_carrier *carrier = sight_shared.running ? sight_carrier_current() : NULL;
+    struct sight_carrier *carrier = sight_shared.running ? carrier_of_caller() : NULL;
     struct sight_tracked *thread = carrier ? carrier->thread : NULL;
     return thread && thread->phase != SIGHT_PHASE_ENDED ? thread : NULL;
 }

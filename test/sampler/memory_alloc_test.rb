@@ -99,6 +99,18 @@ class MemoryAllocTest < MemoryTest
     assert_equal 100, count["allocations", "outer", "--label", "job=a"]
   end
 
+  def test_a_thread_that_is_older_than_the_session_is_counted
+    run_with_api(<<~RUBY)
+      def things = Array.new(100) { Object.allocate }
+      gate = Queue.new
+      thread = Thread.new { gate.pop; things }
+      Thread.pass until gate.num_waiting == 1
+      Rbsight.profile(out: "older.rbsight", alloc: 1) { gate.close; thread.join }
+    RUBY
+
+    assert_equal 100, sites("allocations", file: "older.rbsight").dig(%w[Object#things Object], "objects")
+  end
+
   def test_lines_are_known_under_a_jit
     skip "needs the JIT of Ruby 3.3 or later" if jit_flags.empty? || !ruby_at_least?("3.3")
     profile("def pair(i)\n  i += 1\n  [i, i]\nend\n20_000.times { pair(_1) }", "--alloc=1", ruby: jit_flags.first(1))
