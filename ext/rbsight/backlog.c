@@ -1,6 +1,7 @@
 #include "backlog.h"
 
 #include "account.h"
+#include "feature.h"
 
 enum {
     EVENTS_MAX = 32768
@@ -34,7 +35,7 @@ void sight_backlog_add(const struct sight_event *event)
     *slot = *event;
 }
 
-void sight_backlog_carry(void)
+static void carry(void)
 {
     for (size_t i = 0; i < SIGHT_MIN(added, (uint64_t)EVENTS_MAX); i++) {
         struct sight_event *event = &events[i];
@@ -114,3 +115,5 @@ void sight_backlog_save(struct sight_session *session, const struct sight_tracke
     sight_writer_usage(session->writer, &usage);
     sight_session_flush(session, now_ns, true);
 }
+
+const struct sight_feature sight_feature_backlog = { .carry = carry };

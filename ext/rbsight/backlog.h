@@ -8,7 +8,6 @@
 bool sight_backlog_begin(struct sight_error *err);
 void sight_backlog_end(void);
 void sight_backlog_add(const struct sight_event *event);
-void sight_backlog_carry(void);
 // Writes what `thread` has done under `labels` since `from_ns`, as a whole recording, to a session that is in
 // no list.
 void sight_backlog_save(struct sight_session *session, const struct sight_tracked *thread, sight_id labels,

@@ -3,8 +3,8 @@
 #include "collector.h"
 
 static const struct sight_feature *const rows[] = {
-    &sight_feature_gc,     &sight_feature_native, &sight_feature_memory,
-    &sight_feature_fibers, &sight_feature_spans,
+    &sight_feature_gc,    &sight_feature_native,  &sight_feature_memory,  &sight_feature_fibers,
+    &sight_feature_spans, &sight_feature_backlog, &sight_feature_periods,
 };
 
 const struct sight_feature *_Atomic sight_features_on[SIGHT_COUNT(rows) + 1];

@@ -46,7 +46,8 @@ struct sight_feature {
 
 // Weak, because a feature's files are left out of a build that lacks its library.
 __attribute__((weak)) extern const struct sight_feature sight_feature_gc, sight_feature_native,
-    sight_feature_memory, sight_feature_fibers, sight_feature_spans;
+    sight_feature_memory, sight_feature_fibers, sight_feature_spans, sight_feature_backlog,
+    sight_feature_periods;
 
 // Ends in NULL. Holds those that have been configured, and not with NULL since.
 extern const struct sight_feature *_Atomic sight_features_on[];

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "collector.h"
+#include "feature.h"
 #include "profile/spool.h"
 #include "roster.h"
 
@@ -167,11 +168,11 @@ static void review_budget(struct sight_session *session, uint64_t now_ns)
     apply_rates();
 }
 
-void sight_periods_wake(uint64_t now_ns)
+static uint64_t wake(uint64_t now_ns)
 {
     struct sight_session *session = sight_session_in_role(SIGHT_ROLE_PERIODS);
     if (!session || !session->started_ns)
-        return;
+        return 0;
     if (now_ns >= last_reading.time_ns + SIGHT_MIN(review_interval_ns, plan.period_ns))
         review_budget(session, now_ns);
     bool alone = sight_sessions_first() == session && !session->next;
@@ -181,4 +182,7 @@ void sight_periods_wake(uint64_t now_ns)
     // A forked child's collector may run before its session has begun anew.
     if ((now_ns >= period_ends_ns || full) && writing_pid == getpid())
         rotate(session, now_ns);
+    return 0;
 }
+
+const struct sight_feature sight_feature_periods = { .wake = wake };

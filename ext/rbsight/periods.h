@@ -20,4 +20,3 @@ bool sight_periods_begin(struct sight_session *session, uint64_t now_ns, struct 
 void sight_periods_write_properties(const struct sight_session *session);
 // Finishes its file.
 void sight_periods_end(struct sight_session *session);
-void sight_periods_wake(uint64_t now_ns);

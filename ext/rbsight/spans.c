@@ -2,12 +2,11 @@
 // counters, and only its first span brings a stack.
 #include "spans.h"
 
-#include "backlog.h"
 #include "base/clock.h"
 #include "feature.h"
 #include "labels.h"
-#include "periods.h"
 #include "public_stack.h"
+#include "sessions.h"
 #include "sql.h"
 #include "stacks.h"
 #include "threads.h"
@@ -44,7 +43,7 @@ static struct site {
 struct tally {
     uint32_t serial;
     sight_id stack, labels, attributes;
-    struct sight_tracked *thread;
+    VALUE thread; // only to compare: it may have ended and been freed
     uint64_t time_ns, duration_ns;
     uint32_t count;
 };
@@ -160,13 +159,13 @@ static struct sight_named_stack site_of(const struct body *body, sight_id stack)
     return site->hash == body->site ? site->named : (struct sight_named_stack){ 0 };
 }
 
-static void add_to_tally(struct sight_tracked *thread, const struct sight_event *event)
+static void add_to_tally(const struct sight_tracked *thread, const struct sight_event *event)
 {
     struct tally *tally = sight_table_upsert(
         &tallies, (sight_id[]){ thread->serial, event->stack, event->labels, event->attributes });
     if (!tally)
         return;
-    tally->thread = thread;
+    tally->thread = thread->object;
     tally->time_ns = tally->count++ ? tally->time_ns : event->time_ns;
     tally->duration_ns += event->duration_ns;
 }
@@ -208,9 +207,9 @@ static void settle(uint64_t now_ns, bool boundary)
                                      .name = sight_intern_string(&sight_stacks_catalog, SIGHT_SPAN_QUERY) };
         // Its thread may have ended, and the slot be another's.
         static struct sight_tracked stand_in;
-        bool lives = tally->thread->use == SIGHT_SLOT_LIVE && tally->thread->serial == tally->serial;
         stand_in.serial = tally->serial;
-        sight_sessions_write(lives ? tally->thread : &stand_in, &event, 0, SIGHT_FEATURE_TIMELINE);
+        stand_in.object = tally->thread;
+        sight_sessions_write(&stand_in, &event, 0, SIGHT_FEATURE_TIMELINE);
     }
     sight_table_clear(&tallies);
 }
@@ -228,19 +227,11 @@ static void carry(void)
         if (sites[i].named.stack || sites[i].named.labels)
             sight_stacks_carry(&sites[i].named);
     }
-    sight_backlog_carry();
-}
-
-static uint64_t wake(uint64_t now_ns)
-{
-    sight_periods_wake(now_ns);
-    return 0;
 }
 
 const struct sight_feature sight_feature_spans = {
     .captures = SIGHT_CAPTURE_SPAN,
     .collect = collect,
-    .wake = wake,
     .settle = settle,
     .carry = carry,
     .forked = forget,

@@ -23,6 +23,20 @@ class IntegrationsTest < ProductionTest
     assert_match(/\Arbsight: .*permit: raised RuntimeError: broken\n\z/, result.err)
   end
 
+  # Rack::Builder#freeze_app freezes each middleware.
+  def test_a_frozen_middleware_whose_callbacks_raise_warns_once_of_each
+    result = script(<<~RUBY)
+      require "rbsight/rack"
+      Rbsight.continuous(dir: "profiles")
+      middleware = Rbsight::Middleware.new(->(_) { [200, {}, []] }, route: ->(_) { raise "lost" }, permit: ->(_) { raise NotImplementedError, "later" }).freeze
+      3.times { print middleware.call("REQUEST_METHOD" => "GET", "PATH_INFO" => "/a", "HTTP_X_RBSIGHT" => "1").first }
+    RUBY
+    assert_equal "200200200", result.out
+    assert_equal ["permit: raised NotImplementedError: later", "route: raised RuntimeError: lost"],
+      result.err.lines(chomp: true).map { _1.delete_prefix("rbsight: the middleware's ") }
+    assert_equal({"GET /a" => 3}, requests)
+  end
+
   def test_rack_bounds_its_endpoints_and_scanners_use_none_up
     assert_equal '[201, ["(other)"], ["GET /hr", "(other)"]]', script(<<~RUBY).out
       require "rbsight/rack"
@@ -60,6 +74,21 @@ class IntegrationsTest < ProductionTest
       [Time.now, nil].each { ActiveSupport::Notifications.publish("sql.active_record", _1, _1, "id", {sql: "SELECT 1"}) }
       OpenTelemetry::Trace.with_span(nil) { print "ran" }
     RUBY
+  end
+
+  def test_a_session_of_chosen_threads_counts_the_queries_of_one_that_has_ended
+    needs_gems "activesupport"
+    script(<<~RUBY)
+      require "logger"
+      require "rbsight/active_record"
+      gate = Queue.new
+      chosen, other = %w[chosen other].map do |job|
+        Thread.new { gate.pop; Rbsight.request(job: job) { 30.times { ActiveSupport::Notifications.instrument("sql.active_record", sql: "SELECT 1") {} } } }
+      end
+      await { gate.num_waiting == 2 }
+      Rbsight.profile(out: "a.rbsight", threads: [chosen]) { gate.close; [chosen, other].each(&:join) }
+    RUBY
+    assert_equal [["chosen", 1, 30]], report_json("a.rbsight")["labels"].map { _1.values_at("value", "requests", "queries") }
   end
 
   def test_queries_keep_no_values
