@@ -59,6 +59,9 @@ void sight_ticks_trigger(void)
     const struct sight_tracked *holder = *sight_holder_of(main_ractor);
     if (!holder || holder->use != SIGHT_SLOT_LIVE || holder->phase != SIGHT_PHASE_HOLDING)
         return;
+    // A polled phase may be stale, and a sample asked for now would take all of a long call without the GVL.
+    if (!SIGHT_HAS_GVL_HOOKS && holder->address && !sight_is_scheduled(holder))
+        return;
     if (!sight_shared.uses_signals) {
         sight_safepoints_ask();
         return;

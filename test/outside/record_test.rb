@@ -203,7 +203,7 @@ class RecordTest < OutsideTest
   def test_blocked_threads_are_not_read_again
     strace = installed!("strace")
     target = start_ruby("200.times { Thread.new { sleep } }; settle; #{BUSY}")
-    capture!(strace, "-o", "calls", RBSIGHT, "record", "-q", "-p", target.pid.to_s, "-d", "1.2", "-o", "out.rbsight")
+    capture!(strace, "-o", "calls", RBSIGHT, "record", "-q", "-p", target.pid.to_s, "-d", "2.5", "-o", "out.rbsight")
     ticks = File.read(path("calls")).split(/^clock_nanosleep/).drop(2).map { _1.lines.size }
 
     assert_equal 201, report_json("out.rbsight")["threads"].size
