@@ -129,7 +129,9 @@ class ContinuousTest < ProductionTest
       Rbsight.profile(out: "brief.rbsight", alloc: true) { brief }
     RUBY
     steady, brief = {merged => "Object#steady", "brief.rbsight" => "Object#brief"}.map do |file, name|
-      report_json(file)["allocations"]["sites"].find { _1["function"] == name }
+      # A missed window may be a site of its own, of the class (unknown).
+      sites = report_json(file)["allocations"]["sites"].select { _1["function"] == name }
+      %w[objects samples].to_h { |key| [key, sites.sum { _1[key] }] }
     end
     assert_in_delta 1, steady["objects"].fdiv(objects), 0.5
     assert_in_delta 1, brief["objects"].fdiv(20_000), 0.5
