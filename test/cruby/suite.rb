@@ -19,7 +19,7 @@ module CRuby
       "test_aspawn_too_long_path"
     ].freeze
     # docs/torture.md says why these fail when profiled.
-    EXPLAINED = %w[TestProcess#test_daemon_no_threads].freeze
+    EXPLAINED = %w[TestProcess#test_daemon_no_threads TestIO#test_copy_stream_no_busy_wait].freeze
     # The options of `rbsight run`. --native would hold the rate down to the kernel's tick, so it has a way of its own.
     WAYS = {
       "unprofiled" => nil,
