@@ -36,6 +36,7 @@ static void merge(struct sight_table *table, const struct key *key, const struct
     row->sum.value += charge->value;
     row->sum.count += charge->count;
     row->sum.samples += charge->samples;
+    row->sum.squares += charge->squares;
 }
 
 static void merge_batch(struct sight_blame *blame)
@@ -59,16 +60,25 @@ void sight_blame_add(struct sight_blame *blame, struct sight_charge charge)
     blame->value += charge.value;
     blame->count += charge.count;
     blame->samples += charge.samples;
+    blame->squares += charge.squares;
 }
 
 void sight_blame_memory(struct sight_blame *blame, enum sight_event_kind kind)
 {
     const struct sight_view *view = blame->view;
     for (struct sight_slice slice = { 0 }; sight_view_next_of(view, kind, &slice);) {
+        double squares = slice.samples ? (double)slice.count * slice.count / slice.samples : 0;
         if (kind != SIGHT_EVENT_HEAP || slice.time_ns == view->census_ns[slice.event->process])
-            sight_blame_add(blame, (struct sight_charge){ slice.event->name, slice.stack, slice.thread,
-                                                          slice.weight, slice.count, slice.samples });
+            sight_blame_add(blame,
+                            (struct sight_charge){ slice.event->name, slice.stack, slice.thread, slice.weight,
+                                                   slice.count, slice.samples, squares });
     }
+}
+
+uint64_t sight_even_samples(uint64_t count, uint64_t samples, double squares)
+{
+    double even = squares > 0 ? (double)count * (double)count / squares + 0.5 : (double)samples;
+    return even < (double)samples ? SIGHT_MAX((uint64_t)even, UINT64_C(1)) : samples;
 }
 
 static uint64_t by_falling_value(const void *charge)

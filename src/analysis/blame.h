@@ -7,6 +7,7 @@ struct sight_charge {
     sight_id group;
     sight_id stack, thread; // an example, from the line that has most of the value
     uint64_t value, count, samples;
+    double squares; // for memory: the sum of each sample's count, squared
 };
 
 struct sight_blame {
@@ -15,6 +16,7 @@ struct sight_blame {
     SIGHT_ARRAY(struct sight_charge) batch;   // not yet in `lines`
     SIGHT_ARRAY(struct sight_charge) methods; // once finished: by group, then by falling value
     uint64_t value, count, samples;           // of all groups
+    double squares;
 };
 
 struct sight_blame sight_blame_start(const struct sight_view *view);
@@ -32,6 +34,9 @@ const struct sight_charge *sight_blame_culprit(const struct sight_blame *blame, 
 uint64_t sight_blame_sum(const struct sight_blame *blame, sight_id group);
 // In place of finishing: orders the charges by falling value alone, so the three above are of no use.
 bool sight_blame_rank(struct sight_blame *blame);
+
+// How many samples of equal weight would estimate `count` as well as these do (Kish's effective size).
+uint64_t sight_even_samples(uint64_t count, uint64_t samples, double squares);
 
 // A string id that is the same for all stacks whose site is in one method.
 static inline sight_id sight_site_method(const struct sight_view *view, sight_id stack)

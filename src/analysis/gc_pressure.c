@@ -44,7 +44,7 @@ static bool name_trigger(const struct sight_view *view, struct sight_finding *fi
     for (struct sight_slice slice = { 0 }; sight_view_next_value(view, SIGHT_METRIC_GC, &slice);) {
         if (slice.event->stack)
             sight_blame_add(&triggers,
-                            (struct sight_charge){ 0, slice.stack, slice.thread, slice.value, 0, 0 });
+                            (struct sight_charge){ 0, slice.stack, slice.thread, slice.value, 0, 0, 0 });
     }
     bool whole = sight_blame_finish(&triggers);
     const struct sight_charge *top = sight_blame_culprit(&triggers, 0);
@@ -68,7 +68,7 @@ static bool name_culprit(const struct sight_view *view, struct sight_finding *fi
     bool whole = sight_blame_finish(&classes);
     SIGHT_EACH (charge, &classes.methods)
         sight_blame_add(&methods, (struct sight_charge){ 0, charge->stack, charge->thread, charge->value,
-                                                         charge->count, charge->samples });
+                                                         charge->count, charge->samples, 0 });
     whole = whole && sight_blame_finish(&methods);
     if (whole && methods.value)
         name_allocator(&classes, &methods, finding);

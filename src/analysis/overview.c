@@ -154,8 +154,9 @@ static void blame_time(struct sight_overview *overview, struct places places, st
         const struct sight_event *ahead = sight_view_ahead(view, &slice);
         if (ahead->activity >= SIGHT_ACTIVITY_READY)
             __builtin_prefetch(&view->code.stacks[ahead->stack].caller_method);
-        struct sight_charge charge = { 0,           slice.stack,  slice.thread, slice.duration_ns,
-                                       slice.count, slice.samples };
+        struct sight_charge charge = {
+            0, slice.stack, slice.thread, slice.duration_ns, slice.count, slice.samples, 0
+        };
         if (slice.state == SIGHT_STATE_GVL || slice.state == SIGHT_STATE_LOCK ||
             slice.state == SIGHT_STATE_IO) {
             charge.group = view->code.stacks[slice.stack].caller_method * SIGHT_STATES + slice.state;
@@ -251,7 +252,7 @@ static bool add_sites(struct sight_overview *overview)
     for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_FIBER_WAIT, &slice);)
         sight_blame_add(&overview->fiber_waits,
                         (struct sight_charge){ 0, slice.stack, slice.thread, slice.duration_ns, slice.count,
-                                               slice.samples });
+                                               slice.samples, 0 });
     sight_blame_memory(&overview->allocations, SIGHT_EVENT_ALLOCATION);
     sight_blame_memory(&overview->heap, SIGHT_EVENT_HEAP);
     return sight_blame_rank(&overview->waits) && sight_blame_rank(&overview->fiber_waits) &&

@@ -154,7 +154,7 @@ static void write_objects(const struct sight_blame *sites, const struct sight_ch
         sight_buffer_text(out, " in ");
     }
     sight_put_site(view, sight_site_of(&view->code, site->stack), out);
-    sight_put_margin(view, site->samples, out);
+    sight_put_margin(view, sight_even_samples(site->count, site->samples, site->squares), out);
     sight_buffer_byte(out, '\n');
 }
 

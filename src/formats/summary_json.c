@@ -138,12 +138,13 @@ static void write_waits(const char *key, const struct sight_blame *waits, bool w
     sight_json_end_array(json);
 }
 
-static void write_objects(uint64_t bytes, uint64_t objects, uint64_t samples, struct sight_json *json)
+static void write_objects(uint64_t bytes, uint64_t objects, uint64_t samples, double squares,
+                          struct sight_json *json)
 {
     sight_json_uint(json, "bytes", bytes);
     sight_json_uint(json, "objects", objects);
     sight_json_uint(json, "samples", samples);
-    sight_json_number(json, "margin", sight_margin(samples), 3);
+    sight_json_number(json, "margin", sight_margin(sight_even_samples(objects, samples, squares)), 3);
 }
 
 static void write_memory(const char *key, const struct sight_blame *sites, struct sight_json *json)
@@ -156,7 +157,7 @@ static void write_memory(const char *key, const struct sight_blame *sites, struc
     SIGHT_EACH (site, &sites->methods)
         most_objects = site->count > most_objects->count ? site : most_objects;
     sight_json_object(json, key);
-    write_objects(sites->value, sites->count, sites->samples, json);
+    write_objects(sites->value, sites->count, sites->samples, sites->squares, json);
     sight_json_array(json, "sites");
     SIGHT_EACH (site, &sites->methods) {
         if (site - sites->methods.items >= MOST_SITES && site != most_objects)
@@ -165,7 +166,7 @@ static void write_memory(const char *key, const struct sight_blame *sites, struc
         sight_site_write_json(sight_site_of(&sites->view->code, site->stack), json);
         sight_json_string(json, "class",
                           site->group ? sight_string(&sites->view->profile->catalog, site->group) : NULL);
-        write_objects(site->value, site->count, site->samples, json);
+        write_objects(site->value, site->count, site->samples, site->squares, json);
         sight_json_end_object(json);
     }
     sight_json_end_array(json);

@@ -106,6 +106,15 @@ class SummaryTest < AnalysisTest
     assert_equal ["Checkout#fetch_rates", 9.5, 50], json["fiber_waits"].first.values_at("function", "seconds", "count")
   end
 
+  def test_many_light_samples_do_not_hide_that_most_of_an_estimate_rests_on_a_few
+    record do
+      event :allocation, name: "String", weight: 40_000, count: 1000, samples: 1000, frames: WORK
+      event :allocation, at: 1, name: "String", weight: 40_000_000, count: 1_000_000, samples: 16, frames: WORK
+    end
+    assert_equal [1016, 0.5], json["allocations"]["sites"].first.values_at("samples", "margin")
+    assert_match(/String in Shop#price .*±50%/, summary)
+  end
+
   def test_memory_shows_the_margin_of_estimates_from_few_samples
     record do
       run :main, 1, WORK
