@@ -52,8 +52,7 @@ class MemoryHarmlessTest < MemoryTest
 
   RACTORS = <<~RUBY
     def ractors
-      Array.new(3) { Ractor.new(20_000, name: "worker") { |count| Array.new(count, &:to_s).size } }
-        .sum { _1.respond_to?(:value) ? _1.value : _1.take }
+      3.times.sum { value_of_only(Ractor.new(20_000, name: "worker") { |count| Array.new(count, &:to_s).size }) }
     end
   RUBY
 
@@ -90,7 +89,6 @@ class MemoryHarmlessTest < MemoryTest
       #{RACTORS}
       GC.disable
       Thread.new { ractors }.join
-      Thread.pass until Ractor.count == 1
       def things = Array.new(5000) { Object.allocate }
       Rbsight.profile(out: "#{RECORDING}", heap: true, alloc: 1) do
         GC.enable

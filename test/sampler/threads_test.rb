@@ -91,6 +91,7 @@ class ThreadsTest < SamplerTest
       def lookup = sleep(0.01)
       ractors = [Ractor.new(name: "heavy") { 600.times { simulate } }, Ractor.new(name: "light") { 40.times { lookup } }]
       ractors.each { _1.respond_to?(:value) ? _1.value : _1.take }
+      Thread.pass until Ractor.count == 1
       ractors.clear
       3.times { GC.start }
       tell(count: GC.count)
@@ -102,11 +103,10 @@ class ThreadsTest < SamplerTest
     assert_includes 3..truth["count"], report["gc"]["runs"]
   end
 
-  # One at a time: Ruby 3.3 and 3.4 can deadlock when a Ractor ends while another starts a GC.
   def test_ractors_that_come_and_go_during_gc
     profile(<<~RUBY, "-r", "1000")
       20.times do
-        Ractor.new { 40_000.times.map(&:to_s).size }.then { _1.respond_to?(:value) ? _1.value : _1.take }
+        value_of_only(Ractor.new { 40_000.times.map(&:to_s).size })
         GC.start
       end
     RUBY
