@@ -174,7 +174,7 @@ static bool read_line(struct reader *reader, struct sight_cursor line, struct si
 
 static bool read_lines(const struct sight_import *import, struct sight_cursor text, struct sight_error *err)
 {
-    if (text.left && memchr(text.at, 0, text.left))
+    if (text.at && memchr(text.at, 0, text.left))
         return fail_foreign("", err);
     sight_id process = sight_import_process(import, 0, 0);
     struct reader reader = { import, .thread = sight_profile_add_thread(import->profile, process, 0, 0) };

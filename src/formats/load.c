@@ -57,7 +57,7 @@ static bool read_file(const char *path, struct sight_buffer *contents, struct si
 
 static bool is_rbspy(struct sight_cursor bytes)
 {
-    return bytes.left >= 8 && memcmp(bytes.at, "rbspy0", 6) == 0 && bytes.at[7] == '\n';
+    return bytes.at && bytes.left >= 8 && memcmp(bytes.at, "rbspy0", 6) == 0 && bytes.at[7] == '\n';
 }
 
 static bool read_rbspy(const struct sight_import *import, struct sight_cursor bytes, bool cut,
