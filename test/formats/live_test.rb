@@ -6,7 +6,7 @@ class LiveTest < FormatsTest
   SCRIPT = <<~RUBY
     def spin
       started = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
-      nil until Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) > started + 0.3
+      200_000.times { nil } until Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) > started + 0.3
     end
     Array.new(2) { Thread.new { spin } }.each(&:join)
   RUBY

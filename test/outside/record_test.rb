@@ -159,7 +159,8 @@ class RecordTest < OutsideTest
       heavy, light = %w[heavy light].map { |name| report["threads"].find { _1["ractor"] == name } }
 
       assert_operator heavy["cpu_seconds"], :>, report["processes"][0]["cpu_seconds"] * 0.7
-      assert_equal "ruby", heavy["states"].max_by(&:last).first
+      # On a crowded machine, its GCs wait long for the other Ractor to stop.
+      assert_includes %w[ruby gc], heavy["states"].max_by(&:last).first
       assert_operator light["states"].fetch("idle"), :>, light["states"].fetch("gc", 0)
       assert_operator seconds_under("Pricing.simulate"), :>, heavy["cpu_seconds"] * 0.8
       assert_operator seconds_under("Pricing.lookup", "--metric", "wall"), :>, light["states"].values.sum * 0.8

@@ -12,7 +12,15 @@ class ProductionTest < RbsightTest
     require "rbsight"
     require "json"
     def cpu = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
-    def spin(seconds) = (cpu + seconds).then { |stop| 1000.times { nil } while cpu < stop }
+    def wall = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+    # Like test/sampler's burn, it seldom reads the CPU clock.
+    def spin(seconds)
+      deadline = cpu + seconds
+      while (left = deadline - cpu) > 0
+        stop = wall + left
+        1000.times { nil } while wall < stop
+      end
+    end
     def await = (sleep 0.02 until yield)
   RUBY
 

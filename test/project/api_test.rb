@@ -124,7 +124,7 @@ class ApiTest < RbsightTest
 
   def burn
     deadline = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) + 0.15
-    1000.times { _1 * 2 } while Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) < deadline
+    200_000.times { _1 * 2 } while Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) < deadline
   end
 
   def jobs(recording, **filters) = recording.render(:collapsed, **filters).scan(/ApiTest#(first|second)_job/).flatten.uniq.sort
