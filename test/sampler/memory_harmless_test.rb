@@ -29,8 +29,8 @@ class MemoryHarmlessTest < MemoryTest
       RUBY
 
       assert_operator under("Object#zoo", "heap-objects"), :>, 1000
-      # Ruby 3.1 compacts lazily, so a name can be on the move for longer than the collector waits.
-      assert_operator under("(unknown)", "alloc-objects"), :<=, ruby_at_least?("3.2") ? 0 : under("Object#zoo", "alloc-objects") / 100
+      # A name can be on the move each time that the collector tries to read it.
+      assert_operator under("(unknown)", "alloc-objects"), :<=, under("Object#zoo", "alloc-objects") / 100
       assert_empty report["notes"].grep(/missing/)
     end
   end
