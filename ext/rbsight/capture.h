@@ -9,9 +9,10 @@ enum {
     // The low bits of a captured `iseq` hold the frame's count for sight_raw_stack's `finishes`.
     SIGHT_FINISHES_MASK = 7,
     // The `method` of a captured frame that stands for the middle of a deep stack,
-    SIGHT_GAP_METHOD = 1,
-    // and of one from the public API, whose `pc` points to its sight_public_name.
-    SIGHT_PUBLIC_METHOD = 3,
+    SIGHT_GAP_METHOD = 0x1004,
+    // and of one from the public API, whose `pc` points to its sight_public_name. Neither is a possible
+    // VALUE, since a torn read can find any of those in a method's place.
+    SIGHT_PUBLIC_METHOD = 0x2004,
 };
 
 enum sight_capture_kind {

@@ -103,7 +103,7 @@ static bool read_landmarks(const struct sight_path *path)
         struct sight_stack stack = sight_stack_at(&sight_stacks_catalog, path->stacks.items[i]);
         if (stack.parent != below && landmarks.frames.count) // folded into the frame below
             entries += landmarks.frames.items[--landmarks.frames.count].entries;
-        bool is_c_method = !raw.iseq && raw.method > SIGHT_GAP_METHOD;
+        bool is_c_method = !raw.iseq && raw.method && raw.method != SIGHT_GAP_METHOD;
         landmarks.frames.items[landmarks.frames.count++] =
             (struct sight_landmark){ stack.frame, entries,
                                      is_c_method ? c_function_of(stack.frame, raw) : 0 };

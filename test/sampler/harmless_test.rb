@@ -134,6 +134,12 @@ class HarmlessTest < SamplerTest
     end
   end
 
+  def test_no_value_of_the_program_passes_for_a_marker_of_ours
+    profile("def odd = [0, 1, 2, nil, true, :a, 0.5].each { Naive.burn_with_method_slot(_1) }; odd")
+    assert_operator seconds(stacks, "Object#odd"), :>, 0.2
+    assert_equal 0, total_under(stacks, "(frames omitted)")
+  end
+
   # The variables make a write to freed memory fault.
   def test_no_signal_lands_on_the_freed_stack_of_an_ended_thread
     profile(<<~RUBY, env: {"MALLOC_MMAP_THRESHOLD_" => "8192", "MALLOC_TOP_PAD_" => "0", "MALLOC_ARENA_MAX" => "1"})
