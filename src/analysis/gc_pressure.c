@@ -1,4 +1,6 @@
 // The collector takes a large share of a busy program's time.
+#include <string.h>
+
 #include "analysis/blame.h"
 #include "analysis/findings.h"
 #include "analysis/gc.h"
@@ -79,14 +81,28 @@ static bool name_culprit(const struct sight_view *view, struct sight_finding *fi
     return whole;
 }
 
+// What the least shares are multiplied by. Where malloc drives the GC, copying those bytes takes time as
+// well.
+static double strictness(const struct sight_view *view, const struct sight_gc *gc)
+{
+    for (sight_id id = 1; id <= gc->causes.last; id++) {
+        const struct sight_gc_cause *cause = sight_table_row(&gc->causes, id);
+        if (strcmp(sight_string(&view->profile->catalog, cause->name), "malloc") == 0 &&
+            cause->ns >= gc->ns / 3)
+            return 0.5;
+    }
+    return 1;
+}
+
 // Adds up the processes that are under pressure, so that calm ones do not hide them. Shares go by CPU time:
 // on a crowded machine, a pause in which the OS ran something else would count many times over.
 static struct sight_gc_load pressed_load(const struct sight_view *view, const struct sight_gc *gc)
 {
     struct sight_gc_load sum = { 0 };
+    double least_share = LEAST_SHARE_OF_RUNNING * strictness(view, gc);
     for (sight_id id = 1; id <= view->profile->processes.last; id++) {
         const struct sight_gc_load *load = &gc->loads[id];
-        if (load->gc_cpu_ns && (double)load->gc_cpu_ns >= LEAST_SHARE_OF_RUNNING * (double)load->cpu_ns) {
+        if (load->gc_cpu_ns && (double)load->gc_cpu_ns >= least_share * (double)load->cpu_ns) {
             sum.gc_cpu_ns += load->gc_cpu_ns;
             sum.cpu_ns += load->cpu_ns;
             sum.wall_ns += load->wall_ns;
@@ -95,17 +111,18 @@ static struct sight_gc_load pressed_load(const struct sight_view *view, const st
     return sum;
 }
 
-static bool stands_out(const struct sight_view *view, const struct sight_gc_load *load)
+static bool stands_out(const struct sight_view *view, const struct sight_gc *gc,
+                       const struct sight_gc_load *load)
 {
     return load->gc_cpu_ns >= LEAST_GC_NS &&
            (double)load->gc_cpu_ns / (double)load->cpu_ns * (double)load->wall_ns >=
-               LEAST_SHARE_OF_WINDOW * (double)(view->to_ns - view->from_ns);
+               LEAST_SHARE_OF_WINDOW * strictness(view, gc) * (double)(view->to_ns - view->from_ns);
 }
 
 static bool report(const struct sight_view *view, const struct sight_gc *gc, struct sight_findings *findings)
 {
     struct sight_gc_load load = pressed_load(view, gc);
-    if (!stands_out(view, &load))
+    if (!stands_out(view, gc, &load))
         return true;
     struct sight_finding *finding = sight_findings_add(
         findings, "gc_pressure", "allocate less here: change objects in place, or reuse them");

@@ -155,6 +155,17 @@ class SummaryTest < AnalysisTest
     assert_includes summary, "Kernel#require  kernel_require.rb:85\n"
   end
 
+  {"malloc" => ["gc_pressure"], "newobj" => []}.each do |cause, kinds|
+    define_method(:"test_findings_of_a_moderate_gc_that_#{cause}_drives") do
+      record do
+        run :main, 8.7, WORK
+        collect :main, 1.3, WORK
+        event :span, name: "gc", seconds: 1.3, count: 1, attributes: {cycle: 1, kind: "major", phase: "mark", cause:}
+      end
+      assert_equal kinds, json["findings"].map { _1["kind"] }
+    end
+  end
+
   def test_gc_runs_and_causes
     record do
       collect :main, 0.5, WORK
