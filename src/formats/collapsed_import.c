@@ -174,7 +174,7 @@ static bool read_line(struct reader *reader, struct sight_cursor line, struct si
 
 static bool read_lines(const struct sight_import *import, struct sight_cursor text, struct sight_error *err)
 {
-    if (text.at && memchr(text.at, 0, text.left))
+    if (text.left && memchr(text.at, 0, text.left))
         return fail_foreign("", err);
     sight_id process = sight_import_process(import, 0, 0);
     struct reader reader = { import, .thread = sight_profile_add_thread(import->profile, process, 0, 0) };
@@ -225,8 +225,9 @@ bool sight_collapsed_read(const struct sight_import *import, struct sight_cursor
         return read_lines(import, text, err);
     struct sight_buffer utf8 = { 0 };
     convert_utf16(text, big_endian, &utf8);
+    const char *text_in_utf8 = sight_buffer_string(&utf8);
     bool done = utf8.failed ? sight_fail_memory(err)
-                            : read_lines(import, sight_cursor_over(utf8.bytes, utf8.size), err);
+                            : read_lines(import, sight_cursor_over(text_in_utf8, utf8.size), err);
     sight_buffer_deinit(&utf8);
     return done;
 }
