@@ -33,6 +33,7 @@ class ThreadsTest < SamplerTest
   # A shared native thread can spin in Ruby's scheduler while another runs without the GVL.
   def test_an_m_n_thread_does_not_inherit_the_schedulers_cpu_time
     skip "M:N threads came in Ruby 3.3" unless ruby_at_least?("3.3")
+    skip "Ruby 4.0 crashes on this program by itself" if ruby_at_least?("4.0")
     profile(<<~RUBY, env: {"RUBY_MN_THREADS" => "1"})
       5.times do
         burner = Thread.new { 10.times { Naive.burn_without_gvl(0.003) } }
