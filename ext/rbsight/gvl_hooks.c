@@ -1,5 +1,6 @@
 // These hooks may run under the scheduler's lock, without the GVL, and on a thread other than the one that
-// they are about. They never allocate, lock or call Ruby, and they accept events in any order.
+// they are about. They take no lock, run no Ruby code, and accept events in any order. Only a thread's first
+// event may ask the system for memory.
 #include "gvl.h"
 
 #include <errno.h>
