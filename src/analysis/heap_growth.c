@@ -117,21 +117,45 @@ static bool ends_at_a_new_peak(const struct level *first, const struct level *la
     return true;
 }
 
+static bool is_gc_of(const struct sight_catalog *catalog, const struct sight_event *span, sight_id process)
+{
+    return span->process == process && strcmp(sight_string(catalog, span->name), SIGHT_SPAN_GC) == 0;
+}
+
+static bool has(const struct sight_catalog *catalog, const struct sight_event *span, const char *key,
+                const char *value)
+{
+    return strcmp(sight_string(catalog, sight_label_value(catalog, span->attributes, key)), value) == 0;
+}
+
+static bool is_major_marking(const struct sight_catalog *catalog, const struct sight_event *span)
+{
+    return has(catalog, span, "kind", "major") && has(catalog, span, "phase", "mark");
+}
+
+// A major GC marks in steps and frees nothing until the last, so it counts only once other GC work has
+// followed. GC.start takes one step.
+static uint64_t last_major_gc_ns(const struct sight_view *view, sight_id process)
+{
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    uint64_t other_work_ns = 0;
+    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_SPAN, &slice);) {
+        if (is_gc_of(catalog, slice.event, process) && !is_major_marking(catalog, slice.event))
+            other_work_ns = SIGHT_MAX(other_work_ns, slice.time_ns);
+    }
+    uint64_t gc_ns = 0;
+    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_SPAN, &slice);) {
+        if (is_gc_of(catalog, slice.event, process) && is_major_marking(catalog, slice.event) &&
+            (slice.time_ns <= other_work_ns || has(catalog, slice.event, "cause", "method")))
+            gc_ns = SIGHT_MAX(gc_ns, slice.time_ns);
+    }
+    return gc_ns;
+}
+
 // The first census after the process's last major GC; 0 when it has had none.
 static size_t after_last_major_gc(const struct sight_view *view, const struct level *censuses, size_t count)
 {
-    const struct sight_catalog *catalog = &view->profile->catalog;
-    uint64_t gc_ns = 0;
-    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_SPAN, &slice);) {
-        const struct sight_event *event = slice.event;
-        if (event->process == censuses->process &&
-            strcmp(sight_string(catalog, event->name), SIGHT_SPAN_GC) == 0 &&
-            strcmp(sight_string(catalog, sight_label_value(catalog, event->attributes, "kind")), "major") ==
-                0 &&
-            strcmp(sight_string(catalog, sight_label_value(catalog, event->attributes, "phase")), "mark") ==
-                0)
-            gc_ns = SIGHT_MAX(gc_ns, slice.time_ns);
-    }
+    uint64_t gc_ns = last_major_gc_ns(view, censuses->process);
     size_t census = 0;
     while (census + 1 < count && censuses[census].time_ns < gc_ns)
         census++;

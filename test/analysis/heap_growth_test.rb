@@ -4,9 +4,11 @@ require_relative "analysis_helper"
 
 class HeapGrowthTest < AnalysisTest
   # Each shape gives the megabytes alive at a second.
-  def censuses(shapes, seconds: 20, samples_per_mb: 10, major_gcs: [], **options)
+  def censuses(shapes, seconds: 20, samples_per_mb: 10, major_gcs: [], phases: %w[mark sweep], cause: "newobj", **options)
     record(seconds:, **options) do
-      major_gcs.each { event :span, at: _1, name: "gc", seconds: 0.01, count: 1, attributes: {cycle: _1, kind: "major", phase: "mark"} }
+      major_gcs.product(phases.each_with_index.to_a) do |at, (phase, step)|
+        event :span, at: at + step * 0.01, name: "gc", seconds: 0.01, count: 1, attributes: {cycle: at, kind: "major", phase:, cause:}
+      end
       (1..seconds).to_a.product(shapes.to_a) do |at, (method, shape)|
         mb = shape.call(at)
         next if mb.zero?
@@ -56,6 +58,21 @@ class HeapGrowthTest < AnalysisTest
     censuses({"Cache#rotate" => ->(t) { 1.5 * t }, "Audit.remember" => ->(t) { 8 * t }}, seconds: 6)
 
     assert_equal({"Audit.remember" => 8}, rates)
+  end
+
+  def test_a_major_gc_that_is_still_marking_at_the_end_confirms_nothing
+    censuses({"Cache#rotate" => ->(t) { 2 * t }}, seconds: 6, major_gcs: [5.9], phases: %w[mark mark])
+    assert_empty findings
+  end
+
+  def test_one_that_has_begun_to_sweep_does
+    censuses({"Audit.remember" => ->(t) { 2 * t }}, seconds: 6, major_gcs: [5.9])
+    assert_equal({"Audit.remember" => 2}, rates)
+  end
+
+  def test_so_does_one_that_the_program_asked_for
+    censuses({"Audit.remember" => ->(t) { 2 * t }}, seconds: 6, major_gcs: [5.9], phases: %w[mark], cause: "method")
+    assert_equal({"Audit.remember" => 2}, rates)
   end
 
   def test_growth_that_no_major_gc_has_tested_says_so
