@@ -28,6 +28,7 @@ struct sight_sampler {
     uint64_t running, torn;    // samples of running threads, and those of them that lack their leaf
     uint64_t first_cpu_ns;
     uint32_t generation;
+    bool stalled; // by its own last look
     bool on_cpu, noted_foreign_threads, noted_torn;
 };
 
@@ -217,13 +218,25 @@ static void follow_restart(struct sight_sampler *sampler)
     }
 }
 
+// A look is slow when it meets a library whose symbols must be read. What runs meanwhile is neither what that
+// look saw nor what the next one will.
+static void check_for_stall(struct sight_sampler *sampler)
+{
+    sampler->stalled = sight_now_ns() - sampler->last_ns > unclaimed_limit_ns(sampler);
+    if (!sampler->stalled)
+        return;
+    SIGHT_EACH (entry, &sampler->observer.roster.threads)
+        sampled(*entry)->running_stack = sampled(*entry)->running_labels = 0;
+}
+
 bool sight_sampler_tick(struct sight_sampler *sampler, uint64_t missed, struct sight_error *err)
 {
     struct sight_stream *stream = sampler->stream;
     uint64_t now_ns = sight_now_ns();
     follow_restart(sampler);
     sampler->late += SIGHT_MIN(missed, (now_ns - sampler->last_ns) / sampler->interval_ns);
-    bool after_gap = now_ns - sampler->last_ns > sampler->interval_ns + GAP_MAX_MS * SIGHT_MS;
+    bool after_gap =
+        sampler->stalled || now_ns - sampler->last_ns > sampler->interval_ns + GAP_MAX_MS * SIGHT_MS;
     if (after_gap)
         sight_observer_wake_all(&sampler->observer);
     stream->unreadable = !sight_observer_look(&sampler->observer, now_ns, err);
@@ -244,6 +257,7 @@ bool sight_sampler_tick(struct sight_sampler *sampler, uint64_t missed, struct s
         sample_thread(sampler, sampled(&(*thread)->listed));
     sampler->ticks++;
     sampler->last_ns = now_ns;
+    check_for_stall(sampler);
     return true;
 }
 

@@ -21,6 +21,7 @@ class FramesTest < NativeTest
   WAYS_IN = %w[run record].freeze
 
   def profile(way, *command, native: "--native", env: {})
+    env = env.merge("RUBYOPT" => "-r#{FIXTURE}/await_recorder") if way == "record" && native
     rbsight!(way, "-q", "-r", "500", "-o", "out.rbsight", *native, "--", *command, env:)
     collapsed("out.rbsight")
   end
@@ -38,14 +39,14 @@ class FramesTest < NativeTest
   WAYS_IN.each do |way|
     define_method(:"test_a_chain_comes_out_in_order_by_#{way}") do
       stacks = profile(way, *chain, "0.2")
-      assert_chain heaviest(stacks)
+      assert_chain heaviest(stacks, under: "Chain#outer")
       assert_operator share(stacks, under: "burn") { in_order?(_1, ["_start", *CHAIN]) }, :==, 1
     end
 
     [%w[3.2.2], %w[3.3.6 --yjit --yjit-call-threshold=1], %w[3.4.8 --yjit --yjit-call-threshold=1],
       %w[4.0.6 --yjit --yjit-call-threshold=1], %w[4.0.6 --zjit --zjit-call-threshold=2]].each do |version, *flags|
       define_method(:"test_a_chain_on_#{version}#{flags.first}_by_#{way}") do
-        assert_chain heaviest(profile(way, *chain(other_ruby(version), *flags), "0.15"))
+        assert_chain heaviest(profile(way, *chain(other_ruby(version), *flags), "0.15"), under: "Chain#outer")
       end
     end
 
@@ -77,7 +78,7 @@ class FramesTest < NativeTest
     define_method(:"test_a_smashed_stack_is_cut_visibly_by_#{way}") do
       stacks = profile(way, *with_fixture, "-e", "def work = Fixture.spin_smashed(0.15); work")
       assert_equal ["<main>", "Object#work", "Fixture.spin_smashed", GAP, "burn_on_smashed_stack", "burn"],
-        heaviest(stacks).first(6)
+        heaviest(stacks, under: "Object#work").first(6)
     end
   end
 
@@ -137,7 +138,8 @@ class FramesTest < NativeTest
   end
 
   def test_dispatch_frames_are_there_when_asked_for
-    frames = heaviest(profile("run", *chain(other_ruby("3.4.8"), "--yjit", "--yjit-call-threshold=1"), "0.15", native: "--native=all"))
+    stacks = profile("run", *chain(other_ruby("3.4.8"), "--yjit", "--yjit-call-threshold=1"), "0.15", native: "--native=all")
+    frames = heaviest(stacks, under: "Chain#outer")
     assert_in_order ["call_block", "rb_vm_exec", "(generated code)", "block in Chain#outer", "Chain#middle"], frames
     assert_in_order CHAIN, frames
   end
@@ -157,7 +159,7 @@ class FramesTest < NativeTest
   def plugin_stacks(way, plugins)
     calls = plugins.each_with_index.map { |(file, entry), i| "def use#{i} = Fixture.plugin(#{file.dump}, #{entry.dump}, 0.25); use#{i}" }
     stacks = profile(way, *with_fixture, "-e", calls.join("\n"))
-    Array.new(plugins.size) { |i| heaviest(stacks.select { |frames, _| frames.include?("Object#use#{i}") }) }
+    Array.new(plugins.size) { |i| heaviest(stacks, under: "Object#use#{i}") }
   end
 
   def damage(library, section)
@@ -188,6 +190,20 @@ class FramesTest < NativeTest
     WAYS_IN.each do |way|
       assert_equal %w[first_work second_work], plugin_stacks(way, plugins).map { _1[_1.index("call_plugin") + 1] }
     end
+  end
+
+  def test_what_runs_while_record_reads_symbols_is_charged_to_no_other_stack
+    File.open(path("zeros"), "w") { _1.truncate(100 << 20) }
+    capture!("objcopy", "--add-section", ".debug_macinfo=zeros", build_plugin("slow.so"))
+    capture!("objcopy", "--compress-debug-sections", "slow.so")
+    stacks = profile("record", *with_fixture, "-e", <<~RUBY)
+      def during = Fixture.plugin("./slow.so", "plugin_work", 0.05)
+      def after = Fixture.spin(0.8)
+      during
+      after
+    RUBY
+    assert_operator total_under(stacks, "Object#after"), :<, 830_000
+    assert_operator total_under(stacks, "(unsampled)"), :>, 50_000
   end
 
   def test_children_forked_while_symbols_are_first_read_have_native_frames

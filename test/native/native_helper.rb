@@ -53,5 +53,7 @@ class NativeTest < RbsightTest
   end
 
   # A recorder that is short of CPU attaches late, and leaves the program's start unsampled.
-  def heaviest(stacks) = stacks.except(["(unsampled)"]).max_by(&:last)&.first
+  def heaviest(stacks, under: nil)
+    stacks.except(["(unsampled)"]).select { |frames, _| under.nil? || frames.any?(under) }.max_by(&:last)&.first
+  end
 end
