@@ -222,7 +222,8 @@ static void follow_restart(struct sight_sampler *sampler)
 // look saw nor what the next one will.
 static void check_for_stall(struct sight_sampler *sampler)
 {
-    sampler->stalled = sight_now_ns() - sampler->last_ns > unclaimed_limit_ns(sampler);
+    sampler->stalled =
+        sampler->observer.capturer.native && sight_now_ns() - sampler->last_ns > unclaimed_limit_ns(sampler);
     if (!sampler->stalled)
         return;
     SIGHT_EACH (entry, &sampler->observer.roster.threads)

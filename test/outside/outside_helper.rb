@@ -7,13 +7,15 @@ require_relative "../test_helper"
 class OutsideTest < RbsightTest
   NOBODY = 65_534
 
-  # Kept to the syntax of Ruby 2.5. A program calls `ready` once it is worth looking at.
+  # Kept to the syntax of Ruby 2.5. A program calls `ready` once it is worth looking at. Busy loops watch the wall
+  # clock, since a crowded machine switches threads where they read their CPU clock, and samples then find them there.
   PRELUDE = <<~RUBY
     $stdout.sync = true
     def ready; puts "ready"; end
     def now; Process.clock_gettime(Process::CLOCK_MONOTONIC); end
     def cpu; Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID); end
-    def burn(seconds); stop = cpu + seconds; (i = 0; i += 1 while i < 5000) while cpu < stop; end
+    def burn(seconds); stop = cpu + seconds; while (due = earliest(stop)); (i = 0; i += 1 while i < 5000) while now < due; end; end
+    def earliest(stop); left = stop - cpu; now + left if left > 0; end
     def named(name); Thread.new { Thread.current.name = name; yield }; end
     def settle; Thread.pass until (Thread.list - [Thread.current]).all?(&:stop?); end
   RUBY

@@ -54,7 +54,9 @@ class RecordTest < OutsideTest
         ready
         $stdin.gets
         stop = cpu + 0.4
-        outer while cpu < stop
+        while (due = earliest(stop))
+          outer while now < due
+        end
         p []
         sleep
       RUBY

@@ -47,7 +47,10 @@ class AccuracyTest < SamplerTest
           x = (x * 31 + (i += 1)) & 0xffff while i < 50_000
           x
         end
-        timed(:hot) { deadline = cpu_now + 0.6; hot while cpu_now < deadline }
+        deadline = cpu_now + 0.6
+        while (due = earliest(deadline))
+          timed(:hot) { hot while wall_now < due }
+        end
         tell
       RUBY
       found = stacks("cpu", "--lines")
@@ -63,7 +66,9 @@ class AccuracyTest < SamplerTest
       def inner(n); i = 0; i += 1 while i < n; i; end
       def outer = inner(500_000)
       deadline = cpu_now + 0.5
-      outer while cpu_now < deadline
+      while (due = earliest(deadline))
+        outer while wall_now < due
+      end
     RUBY
     found = stacks("cpu")
     assert_operator seconds(found, /\AObject#inner/), :>, seconds(found, /\AObject#outer/) * 0.9

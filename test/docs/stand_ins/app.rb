@@ -4,7 +4,7 @@
 class Api
   def query
     stop = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) + 0.04
-    Array.new(20) { "row" * 100 } while Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) < stop
+    1000.times { Array.new(20) { "row" * 100 } } while Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) < stop
     sleep 0.02
   end
 end
