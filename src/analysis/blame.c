@@ -63,15 +63,19 @@ void sight_blame_add(struct sight_blame *blame, struct sight_charge charge)
     blame->squares += charge.squares;
 }
 
+double sight_slice_squares(const struct sight_slice *slice)
+{
+    return slice->samples ? (double)slice->count * slice->count / slice->samples : 0;
+}
+
 void sight_blame_memory(struct sight_blame *blame, enum sight_event_kind kind)
 {
     const struct sight_view *view = blame->view;
     for (struct sight_slice slice = { 0 }; sight_view_next_of(view, kind, &slice);) {
-        double squares = slice.samples ? (double)slice.count * slice.count / slice.samples : 0;
         if (kind != SIGHT_EVENT_HEAP || slice.time_ns == view->census_ns[slice.event->process])
             sight_blame_add(blame,
                             (struct sight_charge){ slice.event->name, slice.stack, slice.thread, slice.weight,
-                                                   slice.count, slice.samples, squares });
+                                                   slice.count, slice.samples, sight_slice_squares(&slice) });
     }
 }
 

@@ -37,6 +37,7 @@ bool sight_blame_rank(struct sight_blame *blame);
 
 // How many samples of equal weight would estimate `count` as well as these do (Kish's effective size).
 uint64_t sight_even_samples(uint64_t count, uint64_t samples, double squares);
+double sight_slice_squares(const struct sight_slice *slice);
 
 // A string id that is the same for all stacks whose site is in one method.
 static inline sight_id sight_site_method(const struct sight_view *view, sight_id stack)

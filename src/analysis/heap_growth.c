@@ -21,6 +21,7 @@ struct level {
     uint64_t time_ns;
     sight_id process, method;
     uint64_t bytes, objects, samples;
+    double squares; // as in sight_charge
     uint64_t largest;
     sight_id stack, thread, class;
 };
@@ -57,6 +58,7 @@ static void gather(const struct sight_view *view, struct sight_table *levels)
         level->bytes += slice.weight;
         level->objects += slice.count;
         level->samples += slice.samples;
+        level->squares += sight_slice_squares(&slice);
         if (slice.weight >= level->largest) {
             level->largest = slice.weight;
             level->stack = slice.stack;
@@ -187,6 +189,7 @@ static void add_growth(struct sight_table *growths, const struct level *last, do
         growth->last.bytes += last->bytes;
         growth->last.objects += last->objects;
         growth->last.samples += last->samples;
+        growth->last.squares += last->squares;
     }
     growth->bytes_per_second += rate;
     growth->unconfirmed |= !confirmed;
@@ -246,10 +249,11 @@ static bool report(const struct sight_view *view, const struct growth *growth,
     if (growth->unconfirmed)
         sight_finding_add_evidence(finding,
                                    "No major GC ran late in the recording, so part of it may be garbage");
-    if (sight_margin(last->samples) > 0.1)
+    double margin = sight_margin(sight_even_samples(last->objects, last->samples, last->squares));
+    if (margin > 0.1)
         sight_finding_add_evidence(finding, "An estimate from %s: ±%s",
                                    sight_phrase_count(last->samples, "sample", "samples").text,
-                                   sight_amount_percent(sight_margin(last->samples), 1, false).text);
+                                   sight_amount_percent(margin, 1, false).text);
     return true;
 }
 

@@ -47,6 +47,12 @@ class HeapGrowthTest < AnalysisTest
     assert_includes findings.first["evidence"], "An estimate from 16 samples: ±50%"
   end
 
+  def test_the_margin_is_wider_where_a_few_samples_stand_for_most
+    censuses({"Audit.remember" => ->(t) { 9 * t }}, pid: 1, samples_per_mb: 0.05)
+    censuses({"Audit.remember" => ->(t) { t }}, pid: 2, samples_per_mb: 50)
+    assert_includes findings.first["evidence"], "An estimate from 1,009 samples: ±60%"
+  end
+
   def test_garbage_since_the_last_major_gc_is_not_growth
     evicting = ->(t) { [t, 7].min + t / 10.0 + [t - 14, 0].max }
     censuses({"Cache#rotate" => evicting, "Audit.remember" => ->(t) { 2 * t }}, major_gcs: [13.5])
