@@ -319,7 +319,8 @@ bool sight_recorder_flush(struct sight_recorder *recorder, enum sight_flush flus
             continue;
         recorder->options.engine->flush(recorder->engine, stream);
         bool restart = flush == SIGHT_FLUSH_RESTART || sight_stream_is_full(stream);
-        if (!sight_stream_flush(stream, sight_now_ns(), out) || (restart && !sight_stream_restart(stream)))
+        uint64_t now_ns = sight_now_ns();
+        if (!sight_stream_flush(stream, now_ns, out) || (restart && !sight_stream_restart(stream, now_ns)))
             recorder->out_of_memory = true;
     }
     return !(recorder->out_of_memory || out->failed) || sight_fail_memory(err);

@@ -131,8 +131,9 @@ bool sight_stream_is_full(const struct sight_stream *stream)
            catalog->labels.last > FRAMES_MAX || catalog->strings.last > STRINGS_MAX;
 }
 
-bool sight_stream_restart(struct sight_stream *stream)
+bool sight_stream_restart(struct sight_stream *stream, uint64_t now_ns)
 {
+    stream->process.started_ns = now_ns;
     sight_writer_destroy(stream->writer);
     stream->writer = NULL;
     sight_catalog_deinit(&stream->catalog);

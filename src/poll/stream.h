@@ -36,4 +36,5 @@ bool sight_stream_flush(struct sight_stream *stream, uint64_t now_ns, struct sig
 // Whether the catalog has grown so large that it is time to restart.
 bool sight_stream_is_full(const struct sight_stream *stream);
 // After a flush: starts afresh with an empty catalog, so that what follows can be read by itself.
-bool sight_stream_restart(struct sight_stream *stream);
+// `now_ns` is that of the flush.
+bool sight_stream_restart(struct sight_stream *stream, uint64_t now_ns);

@@ -98,6 +98,15 @@ class AgentTest < BpfTest
     assert_equal "kept", File.read(path("spool/mine.txt"))
   end
 
+  def test_a_period_begins_where_the_one_before_ended
+    start_ruby(PARKED, prefix: in_cgroup)
+    agent = start_agent("--period", "0.2")
+    wait_until("four periods") { recordings.count { File.size?(_1) } >= 4 }
+    whole = report_json(stop_agent(agent))["seconds"]
+
+    assert_in_epsilon whole, recordings.sum { report_json(_1)["seconds"] }, 0.05
+  end
+
   def test_it_outlives_a_full_disk
     start_ruby(BUSY, prefix: in_cgroup)
     agent = start_agent("--period", "0.2", prefix: [installed!("prlimit"), "--fsize=0:unlimited"])
