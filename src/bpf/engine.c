@@ -25,6 +25,7 @@ static const _Alignas(8) unsigned char SAMPLER[] = {
 
 struct member {
     uint64_t cookie, lost;
+    uint64_t clocked_ns; // when its CPU clock was last read
     struct sight_stream *stream;
     struct sight_ledger *ledger;
 };
@@ -55,14 +56,24 @@ static struct member *find_member(const struct engine *engine, uint64_t cookie)
     return NULL;
 }
 
+// The clock goes with the process, which may end long before the next flush.
+static void read_cpu_clock(struct member *member)
+{
+    uint64_t cpu_ns = sight_process_cpu_ns(member->stream->target->pid);
+    member->stream->cpu_ns = SIGHT_MAX(member->stream->cpu_ns, cpu_ns);
+    member->clocked_ns = sight_now_ns();
+}
+
 static int take(void *context, void *bytes, size_t size)
 {
     (void)size;
     struct engine *engine = context;
     const struct sight_bpf_sample *sample = bytes;
-    const struct member *member = find_member(engine, sample->key.cookie);
+    struct member *member = find_member(engine, sample->key.cookie);
     if (!member)
         return 0;
+    if (!sample->is_wait && sample->until_ns > member->clocked_ns)
+        read_cpu_clock(member);
     sight_id functions = member->stream->catalog.functions.last;
     sight_ledger_take(member->ledger, sample);
     if (member->stream->catalog.functions.last != functions)

@@ -124,6 +124,15 @@ class BpfRecordTest < BpfTest
     assert_equal [["Object#in_child"], ["Object#in_parent"]], owners.sort
   end
 
+  def test_a_process_that_ends_before_a_flush_keeps_the_kernels_cpu_time
+    target = start_ruby("ready; $stdin.gets; burn(0.3); sleep 0.2; exit!")
+    recorder = start_recording(target.pid, "-q", "--engine", "bpf")
+    target.input.puts
+    finish(recorder)
+
+    assert_operator report_json("out.rbsight")["processes"][0]["kernel_cpu_seconds"], :>, 0.15
+  end
+
   def test_short_lived_threads_keep_their_time
     recording, printed = record_program(<<~RUBY, "-r", "499")
       def errand; burn(0.001); end
