@@ -130,7 +130,9 @@ static uint64_t claim_cpu(struct sight_sampler *sampler, struct sampled *thread)
 static uint32_t claim_waits(struct sampled *thread, bool changed)
 {
     uint64_t blocks = thread->seen.blocks;
-    bool began = changed && (thread->held.thread || thread->seen.listed.started_ns);
+    // A wait that is found at the start, or after a gap, may be an old one.
+    bool began = changed && (thread->held.thread ? thread->held.activity != SIGHT_ACTIVITY_UNKNOWN
+                                                 : thread->seen.listed.started_ns != 0);
     if (!blocks || !thread->counted_blocks)
         thread->counted_blocks = blocks;
     if (thread->seen.activity == SIGHT_ACTIVITY_READY) {

@@ -232,17 +232,11 @@ class RecordTest < OutsideTest
   end
 
   def test_time_that_rbsight_slept_through_is_unknown
-    recorder = start_recording(start_ruby(PARKED).pid, "-q")
-    wait_until("a flush") { File.size?(path("out.rbsight")) }
-    Process.kill("STOP", recorder.pid)
-    sleep 1.2
-    size = File.size(path("out.rbsight"))
-    Process.kill("CONT", recorder.pid)
-    wait_until("another flush") { File.size(path("out.rbsight")) > size && thread_named(report_json("out.rbsight"), "clerk")["states"]["unknown"] }
-    report = report_json("out.rbsight")
+    report = record_with_a_gap(start_ruby(PARKED))
 
     assert_operator thread_named(report, "clerk")["states"]["unknown"], :>, 1.1
     assert_operator report["lost_samples"], :>, 100
+    assert_equal 0, thread_named(report, "clerk")["waits"]
   end
 
   def test_labels_are_read_from_outside
@@ -260,6 +254,20 @@ class RecordTest < OutsideTest
   end
 
   private
+
+  # Keeps the recorder stopped for over a second, and through the block.
+  def record_with_a_gap(target, *options)
+    recorder = start_recording(target.pid, "-q", *options)
+    wait_until("a flush") { File.size?(path("out.rbsight")) }
+    Process.kill("STOP", recorder.pid)
+    yield if block_given?
+    sleep 1.2
+    Process.kill("CONT", recorder.pid)
+    wait_until("a flush after the gap") { report_json("out.rbsight")["lost_samples"] > 100 }
+    Process.kill("INT", recorder.pid)
+    finish(recorder)
+    report_json("out.rbsight")
+  end
 
   # A chunk begins with the marker, 8 bytes of version, encoding and sequence, and its stream.
   def streams(recording) = recording.scan(/\x89RBSIGHT.{8}(.{8})/mn).uniq.size
