@@ -74,9 +74,13 @@ static void write_held(struct sight_sampler *sampler, struct sampled *thread)
 {
     struct sight_event *held = &thread->held;
     catch_up(sampler, thread);
-    if ((held->duration_ns || held->weight) && (!sampler->on_cpu || sight_activity_runs(held->activity))) {
+    struct sight_event event = *held;
+    // Of these, only a gap has CPU time.
+    if (sampler->on_cpu && !sight_activity_runs(event.activity))
+        event.duration_ns = SIGHT_MIN(event.duration_ns, event.weight);
+    if (event.duration_ns || event.weight) {
         sight_stream_thread(sampler->stream, &thread->seen.listed);
-        sight_writer_event(sampler->stream->writer, held);
+        sight_writer_event(sampler->stream->writer, &event);
     }
     held->time_ns += held->duration_ns;
     held->duration_ns = held->weight = held->count = held->samples = 0;

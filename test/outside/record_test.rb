@@ -239,6 +239,17 @@ class RecordTest < OutsideTest
     assert_equal 0, thread_named(report, "clerk")["waits"]
   end
 
+  def test_on_cpu_keeps_the_cpu_time_of_a_gap_and_none_of_its_waiting
+    target = start_ruby("#{PARKED}burn(0.3); ready; sleep")
+    report = record_with_a_gap(target, "--on-cpu") do
+      target.input.puts
+      read_line(target)
+    end
+
+    assert_in_delta 0.3, report["threads"].sum { _1["cpu_seconds"] }, 0.05
+    assert_operator report["threads"].sum { _1["states"].fetch("unknown", 0) }, :<, 0.4
+  end
+
   def test_labels_are_read_from_outside
     target = start_ruby(<<~RUBY, env: {"RUBYLIB" => File.join(ROOT, "lib")})
       require "rbsight"
