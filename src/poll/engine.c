@@ -35,6 +35,20 @@ static bool add(void *engine, struct sight_stream *stream, struct sight_error *e
     return true;
 }
 
+// With native frames, a look may have to read a library's symbols, and no process is sampled meanwhile.
+static bool tick(struct poller *poller, struct sight_sampler *sampler, uint64_t missed,
+                 struct sight_error *err)
+{
+    if (!poller->options.capture.native)
+        return sight_sampler_tick(sampler, missed, err);
+    uint64_t began_ns = sight_now_ns();
+    bool ok = sight_sampler_tick(sampler, missed, err);
+    uint64_t took_ns = sight_now_ns() - began_ns;
+    SIGHT_EACH (other, &poller->samplers)
+        sight_sampler_note_stall(*other, took_ns);
+    return ok;
+}
+
 static bool sample(void *engine, uint64_t deadline_ns, struct sight_error *err)
 {
     struct poller *poller = engine;
@@ -45,7 +59,7 @@ static bool sample(void *engine, uint64_t deadline_ns, struct sight_error *err)
     uint64_t missed = (sight_now_ns() - poller->tick_ns) / poller->interval_ns;
     poller->tick_ns += (missed + 1) * poller->interval_ns;
     SIGHT_EACH (sampler, &poller->samplers) {
-        if (!sight_sampler_tick(*sampler, missed, err))
+        if (!tick(poller, *sampler, missed, err))
             return false;
     }
     return true;

@@ -28,7 +28,7 @@ struct sight_sampler {
     uint64_t running, torn;    // samples of running threads, and those of them that lack their leaf
     uint64_t first_cpu_ns;
     uint32_t generation;
-    bool stalled; // by its own last look
+    bool stalled; // since the last look
     bool on_cpu, noted_foreign_threads, noted_torn;
 };
 
@@ -224,14 +224,11 @@ static void follow_restart(struct sight_sampler *sampler)
     }
 }
 
-// A look is slow when it meets a library whose symbols must be read. What runs meanwhile is neither what that
-// look saw nor what the next one will.
-static void check_for_stall(struct sight_sampler *sampler)
+void sight_sampler_note_stall(struct sight_sampler *sampler, uint64_t stall_ns)
 {
-    sampler->stalled =
-        sampler->observer.capturer.native && sight_now_ns() - sampler->last_ns > unclaimed_limit_ns(sampler);
-    if (!sampler->stalled)
+    if (stall_ns <= unclaimed_limit_ns(sampler))
         return;
+    sampler->stalled = true;
     SIGHT_EACH (entry, &sampler->observer.roster.threads)
         sampled(*entry)->running_stack = sampled(*entry)->running_labels = 0;
 }
@@ -264,7 +261,7 @@ bool sight_sampler_tick(struct sight_sampler *sampler, uint64_t missed, struct s
         sample_thread(sampler, sampled(&(*thread)->listed));
     sampler->ticks++;
     sampler->last_ns = now_ns;
-    check_for_stall(sampler);
+    sampler->stalled = false;
     return true;
 }
 

@@ -14,4 +14,6 @@ void sight_sampler_destroy(struct sight_sampler *sampler);
 // One sample of every thread, which stands for the time since the one before. `missed` ticks came between.
 // Fails only when sampling cannot go on.
 bool sight_sampler_tick(struct sight_sampler *sampler, uint64_t missed, struct sight_error *err);
+// A long stall becomes a gap: what ran meanwhile is neither what the last look saw nor what the next will.
+void sight_sampler_note_stall(struct sight_sampler *sampler, uint64_t stall_ns);
 void sight_sampler_flush(struct sight_sampler *sampler);

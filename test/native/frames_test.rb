@@ -19,9 +19,10 @@ class FramesTest < NativeTest
     "Chain#middle", "Fixture.relay", "fixture_relay", "Chain#inner", "Fixture.relay", "fixture_relay",
     "Fixture.spin", "fixture_spin", "burn"].freeze
   WAYS_IN = %w[run record].freeze
+  AWAIT_RECORDER = File.join(FIXTURE, "await_recorder.rb")
 
   def profile(way, *command, native: "--native", env: {})
-    env = env.merge("RUBYOPT" => "-r#{FIXTURE}/await_recorder") if way == "record" && native
+    env = env.merge("RUBYOPT" => "-r#{AWAIT_RECORDER}") if way == "record" && native
     rbsight!(way, "-q", "-r", "500", "-o", "out.rbsight", *native, "--", *command, env:)
     collapsed("out.rbsight")
   end
@@ -196,14 +197,22 @@ class FramesTest < NativeTest
     File.open(path("zeros"), "w") { _1.truncate(100 << 20) }
     capture!("objcopy", "--add-section", ".debug_macinfo=zeros", build_plugin("slow.so"))
     capture!("objcopy", "--compress-debug-sections", "slow.so")
-    stacks = profile("record", *with_fixture, "-e", <<~RUBY)
+    stacks = profile("record", *with_fixture, "-e", <<~RUBY, native: %w[--native -s])
       def during = Fixture.plugin("./slow.so", "plugin_work", 0.05)
+      def meanwhile = Fixture.spin(0.05)
       def after = Fixture.spin(0.8)
+      from_child, to_parent = IO.pipe
+      child = fork { load #{AWAIT_RECORDER.dump}; to_parent.close; meanwhile; after }
+      to_parent.close
+      from_child.read
       during
       after
+      Process.wait(child)
     RUBY
-    assert_operator total_under(stacks, "Object#after"), :<, 830_000
     assert_operator total_under(stacks, "(unsampled)"), :>, 50_000
+    report_json("out.rbsight")["processes"].each do |process|
+      assert_operator total_under(collapsed("out.rbsight", "--pid", process["pid"].to_s), "Object#after"), :<, 830_000
+    end
   end
 
   def test_children_forked_while_symbols_are_first_read_have_native_frames
