@@ -179,7 +179,7 @@ static void try_attach(struct sight_recorder *recorder, struct member *member, u
     if (err.code != SIGHT_NOT_FOUND)
         member->refusal = err;
     member->retry_ns =
-        now_ns + SIGHT_MIN(SIGHT_MAX(waited_ns / 2, RETRY_MIN_MS * SIGHT_MS), RETRY_MAX_MS * SIGHT_MS);
+        now_ns + SIGHT_MIN(SIGHT_MAX(waited_ns / 4, RETRY_MIN_MS * SIGHT_MS), RETRY_MAX_MS * SIGHT_MS);
     if (err.code != SIGHT_NOT_FOUND && waited_ns > REFUSAL_PATIENCE_MS * SIGHT_MS) {
         member->retry_ns = UINT64_MAX;
         member->refusal.code = SIGHT_OK;

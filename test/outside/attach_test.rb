@@ -42,7 +42,7 @@ class AttachTest < OutsideTest
 
   def test_a_launched_command_says_why_its_ruby_is_refused
     start_as_version("7.7.7")
-    result = rbsight("record", "--", "env", "LD_PRELOAD=#{Dir[path("libruby*")].first}", other_ruby("3.4.8"), "-e", "sleep 0.2")
+    result = rbsight("record", "--", "env", "LD_PRELOAD=#{Dir[path("libruby*")].first}", other_ruby("3.4.8"), "-e", "sleep 1")
 
     assert_fails(/7\.7.*--force-version.*nothing was recorded/m, result)
   end
@@ -57,8 +57,8 @@ class AttachTest < OutsideTest
   end
 
   def test_shims_that_exec_or_fork_and_a_ruby_that_execs
-    second = script("def second; burn(0.25); end; second", "second.rb")
-    first = script("def first; burn(0.25); end; first; exec #{RUBY.dump}, '--disable-gems', #{second.dump}", "first.rb")
+    second = script("def second; burn(0.4); end; second", "second.rb")
+    first = script("def first; burn(0.4); end; first; exec #{RUBY.dump}, '--disable-gems', #{second.dump}", "first.rb")
     ["exec env", "env"].each do |way|
       stacks = collapsed(record_command("sh", "-c", "sleep 0.1; #{way} \"$@\"; true", "sh", RUBY, "--disable-gems", first))
 

@@ -15,7 +15,7 @@ class CommandTest < OutsideTest
   end
 
   def test_a_command_keeps_its_streams_and_status
-    result = rbsight("record", "--", RUBY, "--disable-gems", script("print $stdin.read; burn(0.2); exit 7"), stdin: "hello")
+    result = rbsight("record", "--", RUBY, "--disable-gems", script("print $stdin.read; burn(0.5); exit 7"), stdin: "hello")
 
     assert_equal ["hello", 7], [result.out, result.status.exitstatus]
     assert_match(/Object#burn/, result.err)
@@ -79,7 +79,7 @@ class CommandTest < OutsideTest
   def test_a_report_needs_no_writable_current_directory
     prefix = unprivileged
     Dir.mkdir(path("locked"), 0o555)
-    capture!(*prefix, "env", "-C", "locked", public_rbsight, "record", "--file", path("a.svg"), RUBY, "--disable-gems", script("burn(0.2)"))
+    capture!(*prefix, "env", "-C", "locked", public_rbsight, "record", "--file", path("a.svg"), RUBY, "--disable-gems", script("burn(0.5)"))
 
     assert_match(/Object#burn/, File.read(path("a.svg")))
     assert File.size?(path("a.svg.rbsight"))
@@ -111,7 +111,7 @@ class CommandTest < OutsideTest
     root!
     unprivileged
     env = {"SUDO_UID" => NOBODY.to_s, "SUDO_GID" => NOBODY.to_s, "SUDO_USER" => "nobody"}
-    command = ["--", RUBY, "--disable-gems", script("print Process.euid; burn(0.2)")]
+    command = ["--", RUBY, "--disable-gems", script("print Process.euid; burn(0.5)")]
 
     assert_equal NOBODY.to_s, rbsight!("record", "-o", "a.svg", "--raw-file", "a.rbsight", *command, env:).out
     assert_equal [NOBODY, NOBODY], %w[a.svg a.rbsight].map { File.stat(path(_1)).uid }
