@@ -9,13 +9,13 @@
 #include "os/registers.h"
 
 struct sight_pause {
-    pid_t tid;
+    pid_t pid, tid;
     int signal;    // one that arrived for the thread meanwhile
     sigset_t mask; // ours, from before
 };
 
 // SIGHT_NOT_FOUND when the thread has ended. Pause one thread at a time, and resume from the same thread.
-bool sight_pause_thread(struct sight_pause *pause, pid_t tid, struct sight_error *err);
+bool sight_pause_thread(struct sight_pause *pause, pid_t pid, pid_t tid, struct sight_error *err);
 bool sight_pause_registers(const struct sight_pause *pause, struct sight_task_registers *registers);
 void sight_pause_resume(struct sight_pause *pause);
 

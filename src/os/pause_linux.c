@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "os/procfs.h"
 
 static long status_number(pid_t tid, const char *heading)
@@ -40,12 +41,30 @@ static bool fail_seize(pid_t tid, struct sight_error *err)
     return sight_fail_errno(err, "cannot pause thread %d", tid);
 }
 
+// False when the thread is no longer ours to stop.
+static bool interrupt(struct sight_pause *pause)
+{
+    if (ptrace(PTRACE_INTERRUPT, pause->tid, NULL, NULL) == 0)
+        return true;
+    // A thread that calls exec takes over the id of its process, and is still traced.
+    pause->tid = pause->pid;
+    return ptrace(PTRACE_INTERRUPT, pause->tid, NULL, NULL) == 0;
+}
+
+// It makes no blocking wait, since nothing ends one for an id that an exec has taken from its thread.
 static bool await_stop(struct sight_pause *pause)
 {
+    static const struct timespec patience = { .tv_nsec = SIGHT_MS };
+    sigset_t news;
+    sigemptyset(&news);
+    sigaddset(&news, SIGCHLD);
     siginfo_t info = { 0 };
-    while (waitid(P_PID, (id_t)pause->tid, &info, WEXITED | WSTOPPED | WNOWAIT | __WALL) != 0) {
-        if (errno != EINTR)
+    for (;; sigtimedwait(&news, NULL, &patience)) {
+        if (!interrupt(pause))
             return false;
+        if (waitid(P_PID, (id_t)pause->tid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) == 0 &&
+            info.si_pid)
+            break;
     }
     if (info.si_code == CLD_TRAPPED) {
         // A stop without an event in its high bits stands for a signal, which the thread must still get.
@@ -53,26 +72,25 @@ static bool await_stop(struct sight_pause *pause)
         return true;
     }
     // A dead thread waits for its tracer, but our own child's status is for whoever launched it.
-    if (status_number(pause->tid, "\nTgid:") != pause->tid ||
-        status_number(pause->tid, "\nPPid:") != getpid())
+    if (pause->tid != pause->pid || status_number(pause->tid, "\nPPid:") != getpid())
         waitpid(pause->tid, NULL, __WALL | WNOHANG);
     return false;
 }
 
-bool sight_pause_thread(struct sight_pause *pause, pid_t tid, struct sight_error *err)
+bool sight_pause_thread(struct sight_pause *pause, pid_t pid, pid_t tid, struct sight_error *err)
 {
-    *pause = (struct sight_pause){ .tid = tid };
+    *pause = (struct sight_pause){ .pid = pid, .tid = tid };
     // Were Ctrl-Z to stop us now, the thread would stay stopped with us.
-    sigset_t stops;
-    sigemptyset(&stops);
-    sigaddset(&stops, SIGTSTP);
-    sigaddset(&stops, SIGTTIN);
-    sigaddset(&stops, SIGTTOU);
-    pthread_sigmask(SIG_BLOCK, &stops, &pause->mask);
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGTSTP);
+    sigaddset(&blocked, SIGTTIN);
+    sigaddset(&blocked, SIGTTOU);
+    sigaddset(&blocked, SIGCHLD); // for await_stop
+    pthread_sigmask(SIG_BLOCK, &blocked, &pause->mask);
     if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0) {
         fail_seize(tid, err);
     } else {
-        ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
         if (await_stop(pause))
             return true;
         fail_ended(tid, err);

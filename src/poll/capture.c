@@ -83,7 +83,7 @@ static bool read_paused(struct sight_capturer *capturer, struct sight_capture *c
                         const struct sight_vm_thread *thread, pid_t tid, struct sight_error *err)
 {
     struct sight_pause pause;
-    if (!sight_pause_thread(&pause, tid, err))
+    if (!sight_pause_thread(&pause, capturer->target->pid, tid, err))
         return false;
     bool ok = read_standing(capturer, capture, thread);
     struct sight_task_registers registers;
