@@ -7,8 +7,9 @@
 
 // `format` is a path below /proc. -1 with errno on failure.
 __attribute__((format(printf, 1, 2))) int sight_procfs_open(const char *format, ...);
-// Reads the start of an open file afresh, and ends it with a NUL. False when that is empty.
-bool sight_procfs_reread(int fd, char *text, size_t size);
+// Replaces `text` with an open file that the kernel writes in one piece, such as `status`. False when it is
+// empty.
+bool sight_procfs_reread(int fd, struct sight_buffer *text);
 // Replaces `text` with the whole file, and closes `fd`, which may be -1. False with errno on failure.
 bool sight_procfs_take(int fd, struct sight_buffer *text);
 // What follows `heading`, or an empty string.

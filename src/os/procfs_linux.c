@@ -18,11 +18,18 @@ int sight_procfs_open(const char *format, ...)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-bool sight_procfs_reread(int fd, char *text, size_t size)
+bool sight_procfs_reread(int fd, struct sight_buffer *text)
 {
-    ssize_t got = pread(fd, text, size - 1, 0);
-    text[got > 0 ? got : 0] = 0;
-    return got > 0;
+    text->size = 0;
+    // A user's groups can make a status file many times as long as it usually is.
+    for (size_t size = 4000;; size *= 4) {
+        uint8_t *room = sight_buffer_room(text, size);
+        ssize_t got = room ? pread(fd, room, size, 0) : -1;
+        if (got < (ssize_t)size) {
+            text->size = got > 0 ? (size_t)got : 0;
+            return got > 0;
+        }
+    }
 }
 
 bool sight_procfs_take(int fd, struct sight_buffer *text)

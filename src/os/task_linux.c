@@ -1,6 +1,5 @@
 #include "os/task.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,16 +7,16 @@
 
 #include "os/procfs.h"
 
+static int open_proc_file(pid_t pid, const char *name)
+{
+    // "self" is right even where /proc belongs to another pid namespace.
+    return pid == getpid() ? sight_procfs_open("self/%s", name) : sight_procfs_open("%d/%s", pid, name);
+}
+
 // Gives the size read; the text ends in a NUL.
 static size_t read_proc_file(pid_t pid, const char *name, char *text, size_t size)
 {
-    char path[96];
-    // "self" is right even where /proc belongs to another pid namespace.
-    if (pid == getpid())
-        snprintf(path, sizeof path, "/proc/self/%s", name);
-    else
-        snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = open_proc_file(pid, name);
     ssize_t got = fd < 0 ? 0 : read(fd, text, size - 1);
     if (fd >= 0)
         close(fd);
@@ -29,13 +28,16 @@ static size_t read_proc_file(pid_t pid, const char *name, char *text, size_t siz
 bool sight_task_status(pid_t pid, pid_t tid, struct sight_task_status *status)
 {
     char name[32];
-    char text[4096];
     snprintf(name, sizeof name, "task/%d/status", tid);
-    if (!read_proc_file(pid, name, text, sizeof text))
-        return false;
-    status->runnable = *sight_procfs_after(text, "\nState:\t") == 'R';
-    status->blocks = strtoull(sight_procfs_after(text, "\nvoluntary_ctxt_switches:"), NULL, 10);
-    return true;
+    struct sight_buffer buffer = { 0 };
+    bool found = sight_procfs_take(open_proc_file(pid, name), &buffer);
+    if (found) {
+        const char *text = sight_buffer_string(&buffer);
+        status->runnable = *sight_procfs_after(text, "\nState:\t") == 'R';
+        status->blocks = strtoull(sight_procfs_after(text, "\nvoluntary_ctxt_switches:"), NULL, 10);
+    }
+    sight_buffer_deinit(&buffer);
+    return found;
 }
 
 uint64_t sight_process_birth(pid_t pid)

@@ -2,6 +2,7 @@
 // as long as the recently active threads explain the process's CPU clock, no other has run.
 #pragma once
 
+#include "base/buffer.h"
 #include "os/process.h"
 
 struct sight_watched_task {
@@ -29,9 +30,10 @@ struct sight_watch {
     uint64_t explained_ns;                          // by the tasks, and by the threads that have ended
     uint64_t exact_ns;                              // when the two last agreed, or every task was read
     uint64_t
-        departed_ns;   // grows with the unclaimed time of threads that have ended; the caller takes from it
-    bool gained_tasks; // the caller clears it
-    bool lost_tasks;   // some are `gone`
+        departed_ns; // grows with the unclaimed time of threads that have ended; the caller takes from it
+    struct sight_buffer text; // of the file that was read last
+    bool gained_tasks;        // the caller clears it
+    bool lost_tasks;          // some are `gone`
 };
 
 void sight_watch_init(struct sight_watch *watch, pid_t pid);
@@ -51,6 +53,6 @@ enum sight_standing {
 };
 
 // These two ask the kernel now. `arrivals` must have been read just before.
-enum sight_standing sight_watch_standing(const struct sight_watch *watch, struct sight_watched_task *task,
+enum sight_standing sight_watch_standing(struct sight_watch *watch, struct sight_watched_task *task,
                                          uint64_t arrivals);
-uint64_t sight_watch_arrivals(const struct sight_watch *watch, struct sight_watched_task *task);
+uint64_t sight_watch_arrivals(struct sight_watch *watch, struct sight_watched_task *task);

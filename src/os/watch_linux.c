@@ -14,12 +14,12 @@ enum {
 };
 
 // Reading an open file again costs a fifth of opening it, but half of the descriptors are left to others.
-static bool read_task_file(pid_t pid, pid_t tid, const char *name, int *kept_fd, char *text, size_t size)
+static bool read_task_file(struct sight_watch *watch, pid_t tid, const char *name, int *kept_fd)
 {
     if (*kept_fd >= 0)
-        return sight_procfs_reread(*kept_fd, text, size);
-    int fd = sight_procfs_open("%d/task/%d/%s", pid, tid, name);
-    bool ok = sight_procfs_reread(fd, text, size);
+        return sight_procfs_reread(*kept_fd, &watch->text);
+    int fd = sight_procfs_open("%d/task/%d/%s", watch->pid, tid, name);
+    bool ok = sight_procfs_reread(fd, &watch->text);
     struct rlimit limit;
     if (fd >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd < limit.rlim_cur / 2)
         *kept_fd = fd;
@@ -29,21 +29,21 @@ static bool read_task_file(pid_t pid, pid_t tid, const char *name, int *kept_fd,
 }
 
 // "CPU time, time in the run queue, arrivals". Arrivals are 0 where the kernel does not count them.
-static bool read_schedule(pid_t pid, struct sight_watched_task *task, uint64_t *cpu_ns, uint64_t *arrivals)
+static bool read_schedule(struct sight_watch *watch, struct sight_watched_task *task, uint64_t *cpu_ns,
+                          uint64_t *arrivals)
 {
-    char text[512];
-    char *at = text;
-    read_task_file(pid, task->tid, "schedstat", &task->schedule_fd, text, sizeof text);
-    *cpu_ns = strtoull(at, &at, 10);
+    char *at;
+    read_task_file(watch, task->tid, "schedstat", &task->schedule_fd);
+    *cpu_ns = strtoull(sight_buffer_string(&watch->text), &at, 10);
     (void)strtoull(at, &at, 10);
     *arrivals = strtoull(at, &at, 10);
     if (*arrivals)
         return true;
-    int fd = sight_procfs_open("%d/task/%d/stat", pid, task->tid);
-    bool ok = sight_procfs_reread(fd, text, sizeof text);
+    int fd = sight_procfs_open("%d/task/%d/stat", watch->pid, task->tid);
+    bool ok = sight_procfs_reread(fd, &watch->text);
     if (fd >= 0)
         close(fd);
-    uint64_t ticks = strtoull(sight_procfs_stat_field(text, 14), &at, 10);
+    uint64_t ticks = strtoull(sight_procfs_stat_field(sight_buffer_string(&watch->text), 14), &at, 10);
     *cpu_ns = (ticks + strtoull(at, NULL, 10)) * (SIGHT_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
     return ok;
 }
@@ -56,7 +56,7 @@ static void read_task(struct sight_watch *watch, size_t index, uint64_t now_ns)
     uint64_t arrivals;
     if (task->gone)
         return;
-    if (!read_schedule(watch->pid, task, &cpu_ns, &arrivals)) {
+    if (!read_schedule(watch, task, &cpu_ns, &arrivals)) {
         task->gone = watch->lost_tasks = true;
     } else if (arrivals && arrivals == task->arrivals && cpu_ns == task->cpu_ns) {
         return;
@@ -158,6 +158,7 @@ void sight_watch_deinit(struct sight_watch *watch)
     SIGHT_EACH (task, &watch->tasks)
         destroy_task(*task);
     SIGHT_FREE(&watch->tasks);
+    sight_buffer_deinit(&watch->text);
 }
 
 void sight_watch_sweep(struct sight_watch *watch)
@@ -189,12 +190,12 @@ struct sight_watched_task *sight_watch_find(struct sight_watch *watch, pid_t inn
     return NULL;
 }
 
-enum sight_standing sight_watch_standing(const struct sight_watch *watch, struct sight_watched_task *task,
+enum sight_standing sight_watch_standing(struct sight_watch *watch, struct sight_watched_task *task,
                                          uint64_t arrivals)
 {
-    char text[8192];
-    if (!read_task_file(watch->pid, task->tid, "status", &task->status_fd, text, sizeof text))
+    if (!read_task_file(watch, task->tid, "status", &task->status_fd))
         return SIGHT_STANDING_GONE;
+    const char *text = sight_buffer_string(&watch->text);
     uint64_t blocks = strtoull(sight_procfs_after(text, "\nvoluntary_ctxt_switches:"), NULL, 10);
     uint64_t preemptions = strtoull(sight_procfs_after(text, "\nnonvoluntary_ctxt_switches:"), NULL, 10);
     bool runnable = *sight_procfs_after(text, "\nState:\t") == 'R';
@@ -210,10 +211,10 @@ enum sight_standing sight_watch_standing(const struct sight_watch *watch, struct
     return task->woken ? SIGHT_STANDING_WOKEN : SIGHT_STANDING_PREEMPTED;
 }
 
-uint64_t sight_watch_arrivals(const struct sight_watch *watch, struct sight_watched_task *task)
+uint64_t sight_watch_arrivals(struct sight_watch *watch, struct sight_watched_task *task)
 {
     uint64_t cpu_ns;
     uint64_t arrivals;
-    read_schedule(watch->pid, task, &cpu_ns, &arrivals);
+    read_schedule(watch, task, &cpu_ns, &arrivals);
     return arrivals;
 }

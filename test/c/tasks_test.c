@@ -1,8 +1,10 @@
 // What src/os learns of threads, and does to them, in this process and in a child.
+#include <grp.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,6 +13,7 @@
 #include "os/pause.h"
 #include "os/procfs.h"
 #include "os/task.h"
+#include "os/watch.h"
 
 static struct {
     int tids[2], go[2]; // pipes
@@ -85,4 +88,28 @@ TEST(a_thread_that_execs_as_it_is_paused_is_let_go)
     pthread_join(holder, NULL);
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
+}
+
+// A status file lists the groups before the switches.
+TEST(blocks_are_counted_for_a_user_with_many_groups)
+{
+    gid_t groups[2000];
+    for (gid_t i = 0; i < SIGHT_COUNT(groups); i++)
+        groups[i] = 1500000000 + i;
+    if (setgroups(SIGHT_COUNT(groups), groups) != 0) {
+        puts("skipped: no right to set groups");
+        return;
+    }
+    struct rusage usage = { 0 };
+    while (getrusage(RUSAGE_THREAD, &usage) == 0 && !usage.ru_nvcsw)
+        usleep(1000);
+    struct sight_task_status status;
+    CHECK(sight_task_status(getpid(), getpid(), &status) && status.blocks >= (uint64_t)usage.ru_nvcsw);
+
+    struct sight_watch watch;
+    sight_watch_init(&watch, getpid());
+    struct sight_watched_task *task = sight_watch_find(&watch, getpid(), false);
+    sight_watch_standing(&watch, task, 0);
+    CHECK(task->blocks >= (uint64_t)usage.ru_nvcsw);
+    sight_watch_deinit(&watch);
 }
