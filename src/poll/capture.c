@@ -44,6 +44,7 @@ static void copy_machine_stack(struct sight_capturer *capturer, struct sight_cap
         !sight_memory_read(capturer->target->memory, capture->ec + (sight_addr)offset, &start, sizeof start))
         start = 0;
     capture->machine = sight_native_capture(capturer->native, registers, start, &capture->machine_bytes);
+    capture->has_machine = true;
 }
 
 const struct sight_task_registers *sight_registers_in_core(const struct sight_core *core,
@@ -101,7 +102,7 @@ static bool read_exactly(struct sight_capturer *capturer, struct sight_capture *
                          struct sight_error *err)
 {
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        capture->machine.size = 0;
+        capture->has_machine = false;
         uint64_t arrivals = sight_watch_arrivals(capturer->watch, task);
         enum sight_standing standing = sight_watch_standing(capturer->watch, task, arrivals);
         if (standing == SIGHT_STANDING_GONE)
@@ -127,7 +128,7 @@ bool sight_capture_read(struct sight_capturer *capturer, struct sight_capture *c
     struct sight_vm *vm = capturer->target->vm;
     bool exact = capturer->options.pause || capturer->options.native;
     capture->ec = thread->ec;
-    capture->machine.size = 0;
+    capture->has_machine = false;
     if (capturer->target->core)
         return read_from_core(capturer, capture, thread);
     if (exact && task)
@@ -144,9 +145,9 @@ struct sight_named_stack sight_capture_name(struct sight_capturer *capturer, str
 {
     struct sight_vm *vm = capturer->target->vm;
     struct sight_named_stack named = sight_vm_name_stack(vm, capturer->catalog, &capture->raw, 0);
-    if (capture->machine.size) {
+    if (capture->has_machine) {
         named.stack = sight_native_stack(capturer->native, &capture->machine, sight_vm_landmarks(vm));
-        capture->machine.size = 0;
+        capture->has_machine = false;
         sight_buffer_deinit(&capture->machine_bytes);
     }
     return named;

@@ -23,8 +23,9 @@ struct sight_capturer {
 // One for each thread. All zeros is empty.
 struct sight_capture {
     struct sight_raw_stack raw;
-    struct sight_machine_stack machine; // empty when there is none
+    struct sight_machine_stack machine;
     struct sight_buffer machine_bytes;
+    bool has_machine; // even with no bytes, as when the stack has overflowed
     sight_addr ec;
     uint64_t pauses; // the kernel counts each as a voluntary switch
 };

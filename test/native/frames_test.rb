@@ -119,10 +119,18 @@ class FramesTest < NativeTest
       frames = wait_until("the spin") { snapshot_frames("-p", pid.to_s).then { |all| all if all.last["function"] == "stir" } }
       assert_chain frames.map { _1["function"] }
       assert_includes [0, 1], fixture_line("the hot line") - frames.last["line"]
-      skip "gcore is not installed" unless capture("sh", "-c", "command -v gcore").status.success?
+      skip "gcore is not installed" unless installed?("gcore")
       capture!("gcore", "-o", "core", pid.to_s)
       assert_chain snapshot_frames("--core", "core.#{pid}").map { _1["function"] }
     end
+  end
+
+  def test_a_core_has_the_frames_of_a_stack_that_overflowed
+    skip "gdb is not installed" unless installed?("gdb")
+    capture!("gdb", "-batch", "-readnever", "-ex", "run", "-ex", "gcore core", "--args", *with_fixture,
+      "-e", "Fixture.overflow", rlimit_stack: 512 << 10)
+    assert_in_order ["_start", "<main>", "Fixture.overflow", "recurse", "recurse"],
+      snapshot_frames("--core", "core").map { _1["function"] }
   end
 
   def test_a_blocked_thread_is_unwound_without_being_stopped

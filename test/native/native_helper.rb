@@ -34,6 +34,8 @@ class NativeTest < RbsightTest
     path(name)
   end
 
+  def installed?(program) = capture("sh", "-c", "command -v #{program}").status.success?
+
   def fixture_line(text) = File.readlines(File.join(FIXTURE, "fixture.c")).index { _1.include?(text) } + 1
 
   def in_order?(frames, expected)
