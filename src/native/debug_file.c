@@ -2,6 +2,8 @@
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -121,15 +123,32 @@ struct sight_elf_file sight_debug_file_find(Elf *image, const char *path, pid_t 
     return file;
 }
 
-struct sight_elf_file sight_debug_file_find_shared(Dwarf *dwarf, pid_t pid)
+// Appends the directory that an open file really lies in, with its slash.
+static void append_directory(struct sight_buffer *out, int fd)
+{
+    char link[32];
+    char path[PATH_MAX];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    ssize_t size = readlink(link, path, sizeof path);
+    while (size > 0 && path[size - 1] != '/')
+        size--;
+    sight_buffer_append(out, path, (size_t)SIGHT_MAX(size, 0));
+}
+
+bool sight_debug_file_find_shared(Dwarf *dwarf, int fd, pid_t pid, struct sight_elf_file *shared)
 {
     struct wanted wanted = { .pid = pid };
     const char *name;
     wanted.build_id_size = dwelf_dwarf_gnu_debugaltlink(dwarf, &name, &wanted.build_id);
-    struct sight_elf_file file = try_build_id(&wanted);
-    if (file.elf || wanted.build_id_size <= 0 || name[0] != '/')
-        return file;
+    if (wanted.build_id_size <= 0)
+        return false;
+    *shared = try_build_id(&wanted);
+    if (shared->elf)
+        return true;
     struct sight_buffer path = { 0 };
+    if (name[0] != '/')
+        append_directory(&path, fd);
     sight_buffer_text(&path, name);
-    return try_path(&path, &wanted);
+    *shared = try_path(&path, &wanted);
+    return true;
 }

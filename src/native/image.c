@@ -124,22 +124,32 @@ static Dwarf *begin_dwarf(Elf *elf)
     return described && total < DWARF_BYTES_MAX ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
 }
 
+static bool read_dwarf(struct sight_image *image, const struct sight_elf_file *file, pid_t pid)
+{
+    image->dwarf = begin_dwarf(file->elf);
+    if (!image->dwarf ||
+        !sight_debug_file_find_shared(image->dwarf, file->fd, pid, &image->shared_debug_file))
+        return image->dwarf;
+    image->shared_dwarf = begin_dwarf(image->shared_debug_file.elf);
+    if (image->shared_dwarf) {
+        dwarf_setalt(image->dwarf, image->shared_dwarf);
+        return true;
+    }
+    // Left without, libdw would take any file at that path, map it and keep it open.
+    sight_elf_file_end(&image->shared_debug_file);
+    dwarf_end(image->dwarf);
+    image->dwarf = NULL;
+    return false;
+}
+
 static void read_names(struct sight_image *image, const char *path, pid_t pid)
 {
     image->debug_file = sight_debug_file_find(image->file.elf, path, pid);
     if (!read_symbols(image, image->debug_file.elf, SHT_SYMTAB) &&
         !read_symbols(image, image->file.elf, SHT_SYMTAB))
         read_symbols(image, image->file.elf, SHT_DYNSYM);
-    image->dwarf = begin_dwarf(image->debug_file.elf);
-    if (!image->dwarf)
-        image->dwarf = begin_dwarf(image->file.elf);
-    if (!image->dwarf)
-        return;
-    image->shared_debug_file = sight_debug_file_find_shared(image->dwarf, pid);
-    image->shared_dwarf = begin_dwarf(image->shared_debug_file.elf);
-    if (image->shared_dwarf)
-        dwarf_setalt(image->dwarf, image->shared_dwarf);
-    sight_source_init(&image->source, image->dwarf);
+    if (read_dwarf(image, &image->debug_file, pid) || read_dwarf(image, &image->file, pid))
+        sight_source_init(&image->source, image->dwarf);
 }
 
 struct sight_image *sight_image_open(const struct sight_mappings *mappings,

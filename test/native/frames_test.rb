@@ -194,6 +194,34 @@ class FramesTest < NativeTest
     assert_in_order ["Object#use0", "Fixture.plugin", GAP, /\Adamaged\.so\+0x/], stack["damaged.so"]
   end
 
+  # A plugin that spins in the inlined function `name`, which dwz has moved to shared.debug.
+  def build_with_dwz(name, link)
+    write_file("dwz.c", <<~C)
+      #include <time.h>
+      __attribute__((always_inline)) static inline void #{name}(void) { for (volatile int i = 0; i < 100000; i++); }
+      void plugin_work(double seconds) { for (clock_t end = clock() + seconds * 1e6; clock() < end;) #{name}(); }
+    C
+    capture!("cc", "-O2", "-g", "-shared", "-fPIC", "-o", "dwz.so", "dwz.c")
+    FileUtils.cp(path("dwz.so"), path("twin.so"))
+    capture!("dwz", "-m", "shared.debug", "-M", link, "dwz.so", "twin.so")
+  end
+
+  def test_a_shared_debug_file_is_used_only_if_it_matches_and_is_not_kept
+    skip "dwz is not installed" unless installed?("dwz")
+    leaf = lambda do
+      heaviest(profile("run", *with_fixture, "-rrbsight", "-e", <<~RUBY), under: "plugin_work").last
+        Rbsight.profile(native: true) { Fixture.plugin("./dwz.so", "plugin_work", 0.2) }
+        abort "it is still open" if Dir["/proc/self/fd/*"].any? { File.identical?(_1, "shared.debug") }
+      RUBY
+    end
+    build_with_dwz("old_name", "shared.debug")
+    assert_equal "old_name", leaf.call
+    File.rename(path("shared.debug"), path("stale.debug"))
+    build_with_dwz("new_name", path("shared.debug"))
+    File.rename(path("stale.debug"), path("shared.debug"))
+    assert_equal "plugin_work", leaf.call
+  end
+
   def test_a_library_in_the_place_of_an_unloaded_one_has_its_own_names
     plugins = %w[first second].map { [build_plugin("#{_1}.so", entry: "#{_1}_work"), "#{_1}_work"] }
     WAYS_IN.each do |way|
