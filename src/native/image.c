@@ -1,8 +1,11 @@
 #include "native/image.h"
 
 #include <dwarf.h>
+#include <elfutils/libdwfl.h>
+#include <fcntl.h>
 #include <gelf.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/cursor.h"
 #include "native/debug_file.h"
@@ -27,6 +30,7 @@ struct sight_image {
     } index;
     struct sight_spans symbols; // a value is a rank among aliases, above an index into `names`
     SIGHT_ARRAY(const char *) names;
+    SIGHT_ARRAY(char *) own_names; // those that lie in none of the files
     struct sight_source source;
     uint64_t entry; // of a program; 0 for a library
     bool holds_vm;
@@ -74,6 +78,11 @@ static uint64_t alias_rank(const char *name, const GElf_Sym *symbol)
            (255 - length);
 }
 
+static bool is_function(const GElf_Sym *symbol)
+{
+    return GELF_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx != SHN_UNDEF;
+}
+
 static void add_symbol(struct sight_image *image, const char *name, const GElf_Sym *symbol)
 {
     uint64_t size = symbol->st_size ? symbol->st_size : symbol->st_value == image->entry ? ENTRY_BYTES : 1;
@@ -93,7 +102,7 @@ static bool read_symbols(struct sight_image *image, Elf *elf, GElf_Word type)
     Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
     GElf_Sym symbol;
     for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-        if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF)
+        if (!is_function(&symbol))
             continue;
         const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
         if (name && *name)
@@ -101,6 +110,37 @@ static bool read_symbols(struct sight_image *image, Elf *elf, GElf_Word type)
     }
     sight_spans_sort(&image->symbols);
     return image->symbols.list.count;
+}
+
+static int find_no_debug_file(Dwfl_Module *module, void **user, const char *name, Dwarf_Addr base,
+                              const char *file, const char *link, GElf_Word checksum, char **found)
+{
+    (void)module, (void)user, (void)name, (void)base, (void)file, (void)link, (void)checksum, (void)found;
+    return -1;
+}
+
+// An image that was rebuilt from memory has no sections, but libdwfl finds its exports by its segments.
+static void read_exports(struct sight_image *image, sight_addr base)
+{
+    static const Dwfl_Callbacks callbacks = { .find_debuginfo = find_no_debug_file };
+    int fd = fcntl(image->file.fd, F_DUPFD_CLOEXEC, 0);
+    Dwfl *dwfl = fd < 0 ? NULL : dwfl_begin(&callbacks);
+    Dwfl_Module *module = dwfl ? dwfl_report_elf(dwfl, "", "", fd, base, false) : NULL;
+    if (!module && fd >= 0)
+        close(fd);
+    int count = module && dwfl_report_end(dwfl, NULL, NULL) == 0 ? dwfl_module_getsymtab(module) : 0;
+    for (int i = 1; i < count && SIGHT_RESERVE(&image->own_names, (size_t)i); i++) {
+        GElf_Sym symbol;
+        GElf_Addr address;
+        const char *name = dwfl_module_getsym_info(module, i, &symbol, &address, NULL, NULL, NULL);
+        char *copy = name && *name && is_function(&symbol) ? strdup(name) : NULL;
+        if (!copy)
+            continue;
+        image->own_names.items[image->own_names.count++] = copy;
+        add_symbol(image, copy, &symbol);
+    }
+    dwfl_end(dwfl);
+    sight_spans_sort(&image->symbols);
 }
 
 static Dwarf *begin_dwarf(Elf *elf)
@@ -166,6 +206,9 @@ struct sight_image *sight_image_open(const struct sight_mappings *mappings,
     read_segments(image);
     image->eh_frame = dwarf_getcfi_elf(image->file.elf);
     read_names(image, mapping->path, mappings->pid);
+    const struct sight_mapping *base = sight_mappings_base(mappings, mapping);
+    if (base && !image->symbols.list.count && !elf_nextscn(image->file.elf, NULL))
+        read_exports(image, base->start);
     sight_elf_file_settle(&image->file);
     sight_elf_file_settle(&image->debug_file);
     sight_elf_file_settle(&image->shared_debug_file);
@@ -186,6 +229,9 @@ void sight_image_destroy(struct sight_image *image)
     SIGHT_FREE(&image->code.list);
     SIGHT_FREE(&image->symbols.list);
     SIGHT_FREE(&image->names);
+    SIGHT_EACH (name, &image->own_names)
+        free(*name);
+    SIGHT_FREE(&image->own_names);
     free(image);
 }
 

@@ -133,6 +133,21 @@ class FramesTest < NativeTest
       snapshot_frames("--core", "core").map { _1["function"] }
   end
 
+  def test_a_chain_on_a_ruby_that_was_deleted
+    library = File.read("/proc/self/maps")[%r{/\S*/libruby\S*}] or skip "this Ruby has no shared library"
+    copy = path(capture!("readelf", "-d", library).out[/soname: \[(.*)\]/, 1])
+    FileUtils.cp(library, copy)
+    # With privileges the deleted file can still be opened.
+    unprivileged = Process.uid.zero? ? %w[setpriv --bounding-set=-all] : []
+    capture!(*unprivileged, *with_fixture, "-rrbsight", "-e", <<~RUBY, env: {"LD_PRELOAD" => copy})
+      File.delete(#{copy.dump})
+      Rbsight.profile(out: "out.rbsight", native: true) { Fixture.around { Fixture.spin(0.1) } }
+    RUBY
+    frames = heaviest(collapsed("out.rbsight"), under: "burn")
+    assert_in_order ["_start", "ruby_run_node", "<main>", "Fixture.around", "call_block", /\Ablock/, "Fixture.spin"], frames
+    refute_includes frames, GAP
+  end
+
   def test_a_blocked_thread_is_unwound_without_being_stopped
     IO.popen(CLEAN_ENV, [*with_fixture, "-e", "def rest = Fixture.around { sleep }; rest"]) do |io|
       frames = wait_until("the sleep") do
