@@ -205,6 +205,7 @@ static void on_allocation(VALUE unused, rb_trace_arg_t *event)
     uint64_t began_ns = sight_now_ns();
     count(event);
     sight_cost_of_step(began_ns, CALLS_PER_TIMING);
+    sight_windows_check_age(began_ns);
 }
 
 static struct sight_hook hook = { .event = RUBY_INTERNAL_EVENT_NEWOBJ, .run = on_allocation };

@@ -188,6 +188,11 @@ static void catch_up(uint64_t now_ns, uint64_t asked_at_ns)
         be_wary(overshoot, now_ns + SIGHT_MIN(WARY_PER_BLIND * (now_ns - speed.seen_ns), SIGHT_SECOND));
 }
 
+static bool is_plan_old(uint64_t now_ns)
+{
+    return (double)SIGHT_EXCESS(now_ns, plan.made_ns) * effort > plan_age_max_ns;
+}
+
 static void adjust_hook(void *unused)
 {
     (void)unused;
@@ -198,7 +203,7 @@ static void adjust_hook(void *unused)
     sight_windows.allocations = sight_ruby_allocations();
     if (sight_windows.allocations > SIGHT_MAX(counted, sight_windows.current.start))
         catch_up(now_ns, asked_ns);
-    else if ((double)(now_ns - plan.made_ns) * effort > plan_age_max_ns)
+    else if (is_plan_old(now_ns))
         plan_afresh(now_ns);
     observe(now_ns);
     sight_hook_set(hook, is_window_near() || sight_hooks_must_stay());
@@ -225,6 +230,12 @@ void sight_windows_advance(double change)
     take_next_window(now_ns);
     repay(&plan.next);
     if (!is_window_near())
+        sight_job_trigger(&job);
+}
+
+void sight_windows_check_age(uint64_t now_ns)
+{
+    if (!fixed_stride && is_plan_old(now_ns))
         sight_job_trigger(&job);
 }
 

@@ -29,6 +29,9 @@ void sight_windows_stop(void);
 // Context: the hook, at the end of the current window. `change`, from 0 to 1, is how much it differed from
 // the one before.
 void sight_windows_advance(double change);
+// Context: the hook, now and then. While it is set the collector does not poll, and a program that has slowed
+// down could take seconds to reach a window that was planned for its earlier speed.
+void sight_windows_check_age(uint64_t now_ns);
 // At a safepoint, about once a second.
 void sight_windows_review(void);
 // Context: the collector. Returns how long after `now_ns` it must be called again, or 0.

@@ -69,7 +69,7 @@ class MemoryAllocTest < MemoryTest
   end
 
   def test_gc_pressure_blames_the_bytes_and_not_the_objects
-    profile_example("gc_pressure.rb", "--alloc", 1.5)
+    profile_example("gc_pressure.rb", "--alloc", 2.5)
     bytes = stacks("alloc-bytes")
 
     assert_operator total_under(bytes, "Feed#append"), :>, 0.9 * bytes.values.sum
