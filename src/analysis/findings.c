@@ -7,10 +7,17 @@
 #include "base/text.h"
 
 // A rule sees what those before it found, and does not repeat it.
-static sight_rule *const rules[] = {
-    sight_find_deadlock,         sight_find_gvl_contention, sight_find_lock_contention,
-    sight_find_repeated_queries, sight_find_repeated_waits, sight_find_gc_pressure,
-    sight_find_heap_growth,
+static const struct rule {
+    sight_rule *find;
+    uint32_t states; // a bit for each that --state shows its findings under
+} rules[] = {
+    { sight_find_deadlock, 1U << SIGHT_STATE_LOCK },
+    { sight_find_gvl_contention, 1U << SIGHT_STATE_GVL },
+    { sight_find_lock_contention, 1U << SIGHT_STATE_LOCK },
+    { sight_find_repeated_queries, UINT32_MAX },
+    { sight_find_repeated_waits, 1U << SIGHT_STATE_IO | 1U << SIGHT_STATE_IDLE },
+    { sight_find_gc_pressure, 1U << SIGHT_STATE_GC },
+    { sight_find_heap_growth, UINT32_MAX },
 };
 
 struct sight_finding *sight_findings_add(struct sight_findings *findings, const char *kind,
@@ -66,12 +73,26 @@ static int compare_findings(const void *left, const void *right)
     return (a->stack > b->stack) - (a->stack < b->stack);
 }
 
+// Rules compare one state's time with the others'. So --state picks the rules, and hides no time from them.
+static bool run_rules(struct sight_findings *findings, const struct sight_view *view)
+{
+    uint32_t states = view->options.states;
+    struct sight_view wider = { 0 };
+    bool whole = !states || sight_wider_view_init(&wider, view, SIGHT_WIDEN_TO_ALL_STATES);
+    for (size_t i = 0; whole && i < SIGHT_COUNT(rules); i++) {
+        if (!states || states & rules[i].states)
+            whole = rules[i].find(states ? &wider : view, findings);
+    }
+    sight_wider_view_deinit(&wider);
+    return whole;
+}
+
 bool sight_findings_init(struct sight_findings *findings, const struct sight_view *view,
                          struct sight_error *err)
 {
     *findings = (struct sight_findings){ 0 };
-    for (size_t i = 0; i < SIGHT_COUNT(rules); i++)
-        findings->failed |= !rules[i](view, findings);
+    if (!run_rules(findings, view))
+        findings->failed = true;
     SIGHT_EACH (finding, &findings->list) {
         sight_buffer_string(&finding->message);
         sight_buffer_string(&finding->evidence);

@@ -144,8 +144,7 @@ static bool report(const struct sight_view *view, const struct sight_gc *gc, str
 
 bool sight_find_gc_pressure(const struct sight_view *view, struct sight_findings *findings)
 {
-    // --state may have left out the time to compare with.
-    if (view->options.states || view->times.gc_cpu_ns < LEAST_GC_NS)
+    if (view->times.gc_cpu_ns < LEAST_GC_NS)
         return true;
     struct sight_gc gc;
     bool whole = sight_gc_init(&gc, view) && report(view, &gc, findings);

@@ -39,7 +39,7 @@ static bool is_crowded(const struct sight_view *view, sight_id process, const st
 {
     double span_ns = (double)sight_view_process_ns(view, process);
     uint64_t held_ns = times->states_ns[SIGHT_STATE_RUBY] + times->states_ns[SIGHT_STATE_GC];
-    bool partial = view->options.thread_glob || view->options.states || view->options.label_count;
+    bool partial = view->options.thread_glob || view->options.label_count;
     return wait_ns(times) && (double)wait_ns(times) >= LEAST_WAIT_SHARE * span_ns &&
            (partial || (double)held_ns >= LEAST_HOLD_SHARE * span_ns);
 }

@@ -57,6 +57,16 @@ static void survey_events(struct sight_view *view)
     }
 }
 
+static void apply_filters(struct sight_view *view)
+{
+    select_threads(view);
+    select_labels(view);
+    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_TIME, &slice);)
+        sight_times_add_slice(&view->threads[slice.thread].times, &slice);
+    for (sight_id id = 1; id <= view->profile->threads.last; id++)
+        sight_times_add(&view->times, &view->threads[id].times);
+}
+
 bool sight_view_init(struct sight_view *view, struct sight_profile *profile,
                      const struct sight_view_options *options, struct sight_error *err)
 {
@@ -79,13 +89,8 @@ bool sight_view_init(struct sight_view *view, struct sight_profile *profile,
         return sight_fail_memory(err);
     if (options->method && !sight_select_method(view, err))
         return false;
-    select_threads(view);
-    select_labels(view);
     survey_events(view);
-    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_TIME, &slice);)
-        sight_times_add_slice(&view->threads[slice.thread].times, &slice);
-    for (sight_id id = 1; id <= profile->threads.last; id++)
-        sight_times_add(&view->times, &view->threads[id].times);
+    apply_filters(view);
     return true;
 }
 
@@ -97,6 +102,36 @@ void sight_view_deinit(struct sight_view *view)
     free(view->census_ns);
     free(view->under_method);
     *view = (struct sight_view){ 0 };
+}
+
+bool sight_wider_view_init(struct sight_view *wider, const struct sight_view *view,
+                           enum sight_widening widening)
+{
+    const struct sight_profile *profile = view->profile;
+    *wider = *view;
+    wider->options.states = 0;
+    if (widening == SIGHT_WIDEN_TO_PROCESSES) {
+        wider->options.thread_glob = NULL;
+        wider->options.method = NULL;
+        wider->options.label_count = 0;
+    }
+    wider->times = (struct sight_times){ 0 };
+    wider->threads = calloc((size_t)profile->threads.last + 1, sizeof *wider->threads);
+    wider->selected_labels = calloc((size_t)profile->catalog.labels.last + 1, sizeof *wider->selected_labels);
+    if (!wider->threads || !wider->selected_labels)
+        return false;
+    for (sight_id id = 0; id <= profile->threads.last; id++)
+        wider->threads[id] =
+            (struct sight_view_thread){ .name = view->threads[id].name, .family = view->threads[id].family };
+    apply_filters(wider);
+    return true;
+}
+
+void sight_wider_view_deinit(struct sight_view *wider)
+{
+    free(wider->threads);
+    free(wider->selected_labels);
+    *wider = (struct sight_view){ 0 };
 }
 
 bool sight_view_has_process(const struct sight_view *view, sight_id process)

@@ -73,6 +73,17 @@ bool sight_view_has_metric(const struct sight_view *view, enum sight_metric metr
 // Whether any filter is set.
 bool sight_view_is_filtered(const struct sight_view *view);
 
+enum sight_widening {
+    SIGHT_WIDEN_TO_ALL_STATES, // drops --state
+    SIGHT_WIDEN_TO_PROCESSES,  // keeps only --pid and the window
+};
+
+// The same view with fewer filters, for what they hide but a rule must compare with. It borrows from `view`.
+// False when out of memory; deinit is due either way.
+bool sight_wider_view_init(struct sight_view *wider, const struct sight_view *view,
+                           enum sight_widening widening);
+void sight_wider_view_deinit(struct sight_view *wider);
+
 // The part of an event that lies in the window. Its amounts are cut in proportion.
 struct sight_slice {
     const struct sight_event *event;

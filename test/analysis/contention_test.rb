@@ -154,6 +154,29 @@ class ContentionTest < AnalysisTest
     assert_equal "That was called from Log#flush", only_finding("lock_contention")["evidence"].last
   end
 
+  def test_a_state_filter_makes_no_finding_of_a_small_share
+    record do
+      block "teller", 1.5, ["Bank#deposit bank.rb:10", "Mutex#synchronize"], count: 500
+      block "teller", 8.5, QUERY
+      block "teller-2", 0.1, ["Bank#deposit bank.rb:10", "Mutex#synchronize"]
+      block "teller-2", 9.9, QUERY
+      block "web", 4, ["Shop#show shop.rb:2", "Array#each", "block in Shop#show shop.rb:3", *QUERY], count: 200
+      block "web", 6, ["Server#run server.rb:2", "Thread::Queue#pop"], count: 100
+    end
+    [[], %w[--state lock], %w[--state io]].each { assert_empty findings(*_1), _1.join(" ") }
+  end
+
+  def test_a_state_filter_keeps_the_findings_about_that_state_as_they_are
+    record do
+      run :main, 6, HOG
+      collect :main, 4, HOG
+      await_gvl "web", 3, QUERY, by: :main, by_frames: HOG
+      block "web", 3, QUERY
+    end
+    assert_equal findings, findings("--state", "gc") + findings("--state", "gvl")
+    assert_empty findings("--state", "io")
+  end
+
   def test_findings_are_ranked_by_time_lost
     record do
       run :main, 6, HOG
