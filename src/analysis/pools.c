@@ -85,10 +85,9 @@ static bool blame_insiders(const struct sight_view *view, const struct approach 
     return sight_blame_finish(blame);
 }
 
-bool sight_infer_pool(struct sight_pool *pool, const struct sight_view *view, sight_id waiter,
-                      uint64_t wait_ns, uint64_t count)
+static bool infer(struct sight_pool *pool, const struct sight_view *view, sight_id waiter, uint64_t wait_ns,
+                  uint64_t count)
 {
-    *pool = (struct sight_pool){ 0 };
     struct approach approach = approach_of(view, waiter);
     struct sight_blame insiders = sight_blame_start(view);
     bool whole = blame_insiders(view, &approach, &insiders);
@@ -103,5 +102,18 @@ bool sight_infer_pool(struct sight_pool *pool, const struct sight_view *view, si
     }
     pool->is_resource = is_resource(view, &approach, count >= LEAST_WAITS && pool->held_ns > expected_ns / 2);
     sight_blame_deinit(&insiders);
+    return whole;
+}
+
+bool sight_infer_pool(struct sight_pool *pool, const struct sight_view *view, sight_id waiter,
+                      uint64_t wait_ns, uint64_t count)
+{
+    *pool = (struct sight_pool){ 0 };
+    // The filters may have left only the waiters.
+    bool partial = view->options.thread_glob || view->options.label_count || view->options.method;
+    struct sight_view wider = { 0 };
+    bool whole = (!partial || sight_wider_view_init(&wider, view, SIGHT_WIDEN_TO_PROCESSES)) &&
+                 infer(pool, partial ? &wider : view, waiter, wait_ns, count);
+    sight_wider_view_deinit(&wider);
     return whole;
 }

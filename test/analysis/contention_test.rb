@@ -67,6 +67,16 @@ class ContentionTest < AnalysisTest
     assert_equal "Charge#call_gateway", finding["culprit"]["function"]
   end
 
+  def test_filters_that_select_a_pools_waiters_leave_its_holder
+    record do
+      block "job", 10, ["Pool#with pool.rb:5", "Job#upload job.rb:2", "IO#write"]
+      block "web", 9, ["Api#show api.rb:2", "Pool#with pool.rb:3", *CONDVAR], count: 30, labels: {endpoint: "show"}
+    end
+    [%w[--thread web], %w[--label endpoint=show], %w[--method Api#show], %w[--state lock]].each do |filter|
+      assert_equal ["Job#upload"], findings(*filter).map { _1["culprit"]["function"] }, filter.first
+    end
+  end
+
   def test_a_pool_without_a_telling_name_counts_when_it_is_in_use
     record do
       block "job-0", 10, ["Gate#enter gate.rb:5", "Job#upload job.rb:2", "IO#write"]
