@@ -86,6 +86,18 @@ static sight_id worst_unexamined(const struct contention *contention)
     return worst;
 }
 
+static sight_id sole_waiter(const struct contention *contention, sight_id gate)
+{
+    sight_id thread = 0;
+    for (sight_id row = 1; row <= contention->visits.last; row++) {
+        const sight_id *visit = sight_table_row(&contention->visits, row);
+        if (visit[0] == gate && thread)
+            return 0;
+        thread = visit[0] == gate ? visit[1] : thread;
+    }
+    return thread;
+}
+
 static sight_id culprit_method(const struct sight_view *view, const struct gate *gate)
 {
     return sight_site_method(view, gate->owner.stack ? gate->owner.stack : gate->waiter.stack);
@@ -105,7 +117,8 @@ static bool examine(struct contention *contention, sight_id id, const struct sig
         gate->owner = *sight_blame_culprit(&contention->owners, id);
     } else {
         struct sight_pool pool;
-        if (!sight_infer_pool(&pool, view, gate->waiter.stack, gate->wait_ns, gate->count))
+        if (!sight_infer_pool(&pool, view, gate->waiter.stack, sole_waiter(contention, id), gate->wait_ns,
+                              gate->count))
             return false;
         if (gate->condvar && !pool.is_resource)
             return true;

@@ -10,6 +10,7 @@ struct sight_pool {
     uint64_t held_ns;           // by all holders
 };
 
-// `waiter` is a stack at which threads waited `count` times, `wait_ns` in all. False when out of memory.
+// `waiter` is a stack at which threads waited `count` times, `wait_ns` in all. `sole_waiter` is their thread
+// if there was just one, which cannot have held what it waited for; else 0. False when out of memory.
 bool sight_infer_pool(struct sight_pool *pool, const struct sight_view *view, sight_id waiter,
-                      uint64_t wait_ns, uint64_t count);
+                      sight_id sole_waiter, uint64_t wait_ns, uint64_t count);

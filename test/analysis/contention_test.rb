@@ -95,6 +95,17 @@ class ContentionTest < AnalysisTest
     assert_empty findings
   end
 
+  def test_a_timer_on_a_condition_variable_waits_for_no_pool
+    record do
+      block "flusher", 10, ["block in App#start app.rb:12", "Flusher#run flusher.rb:2", *CONDVAR], count: 100
+      block :main, 10, [MAIN, "App#start app.rb:13", "App#work app.rb:32", "IO#read"]
+      block "reader", 10, ["block in App#start app.rb:22", "App#work app.rb:32", "IO#read"]
+      block "syncer", 4, ["Syncer#run syncer.rb:2", *CONDVAR], count: 40
+      block "syncer", 6, ["Syncer#run syncer.rb:3", "Syncer#upload syncer.rb:12", "IO#write"], count: 40
+    end
+    assert_empty findings
+  end
+
   def test_gc_pressure_names_where_collections_start_or_else_the_bytes
     append = ["Feed#append feed.rb:4", "String#+"]
     tags = ["Feed#tags feed.rb:3"]
