@@ -86,6 +86,18 @@ static double slope(const struct level *censuses, const double *floors, size_t f
                      : 0;
 }
 
+// A session's last census also counts the garbage that no GC has seen, which those before it leave out. So
+// the last step is believed only as far as the steepest other one in the second half.
+static void limit_last_floor(const struct level *censuses, double *floors, size_t count)
+{
+    size_t last = count - 1;
+    double steepest = 0;
+    for (size_t i = last / 2; i + 1 < last; i++)
+        steepest = SIGHT_MAX(steepest, slope(censuses, floors, i, i + 1));
+    double seconds = (double)(censuses[last].time_ns - censuses[last - 1].time_ns) / (double)SIGHT_SECOND;
+    floors[last] = SIGHT_MIN(floors[last], floors[last - 1] + steepest * seconds);
+}
+
 // In bytes a second; 0 unless it rises in each of the last three quarters, and has not slowed much at the
 // end. The first quarter may be the program's boot.
 static double steady_rate(const struct level *censuses, const double *floors, size_t count)
@@ -216,6 +228,7 @@ static void search(const struct sight_view *view, const struct level *levels, si
             (last->samples && last->samples < LEAST_SAMPLES))
             continue;
         find_floors(censuses, count, first, end, floors);
+        limit_last_floor(censuses, floors, count);
         double rate = steady_rate(censuses, floors, count);
         bool checked_by_gc = after_gc >= count / 2;
         if (rate > 0 && ends_at_a_new_peak(first, last, censuses[0].time_ns) &&

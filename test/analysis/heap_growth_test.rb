@@ -60,6 +60,12 @@ class HeapGrowthTest < AnalysisTest
     assert_empty findings.first["evidence"].grep(/garbage/)
   end
 
+  def test_young_garbage_in_the_last_census_is_not_growth
+    garbage = ->(t) { (t == 7) ? 8 : 0 }
+    censuses({"Cache#store" => ->(t) { [7 * t, 17].min + t / 4.0 + garbage.call(t) }, "Audit.remember" => ->(t) { 4 * t + garbage.call(t) }}, seconds: 7)
+    assert_equal({"Audit.remember" => 4}, rates)
+  end
+
   def test_little_growth_in_a_short_time_needs_a_major_gc
     censuses({"Cache#rotate" => ->(t) { 1.5 * t }, "Audit.remember" => ->(t) { 8 * t }}, seconds: 6)
 
