@@ -37,7 +37,12 @@ static bool is_iterator(const char *name)
 
 bool sight_is_script(const struct sight_view *view, sight_id stack)
 {
-    return view->code.functions[sight_leaf_function(&view->profile->catalog, stack)].script != 0;
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    const struct sight_function_facts *facts = &view->code.functions[sight_leaf_function(catalog, stack)];
+    if (!facts->script)
+        return false;
+    const char *body = sight_string(catalog, facts->method);
+    return !facts->block || (!sight_after(body, "<class:") && !sight_after(body, "<module:"));
 }
 
 static const char *leaf_name(const struct sight_view *view, sight_id stack)

@@ -11,4 +11,5 @@ sight_id *sight_find_loops(const struct sight_view *view);
 // does. `inside` is a stack within the loop. This reads source files.
 bool sight_is_driver(const struct sight_view *view, sight_id loop, sight_id inside);
 // Whether the stack ends in a file's top level or a block of it, where a loop often just drives the program.
+// A block in the body of a class or module is none: a route, a scope or a define_method stands for a method.
 bool sight_is_script(const struct sight_view *view, sight_id stack);

@@ -19,6 +19,15 @@ class RepeatsTest < AnalysisTest
     assert_equal ["Posts#authors waits for I/O in a loop: 5,000 waits, mean 1.00 ms", 5000, 5], findings.first.values_at("message", "count", "seconds")
   end
 
+  def test_a_block_in_a_class_body_loops_as_a_method_does
+    route = ["Sinatra::Base#route! #{GEMS}/sinatra-4.0.0/lib/sinatra/base.rb:1", "block in <class:Web> web.rb:11"]
+    record do
+      block "web", 5, [*route, "Array#map", "block (2 levels) in <class:Web> web.rb:12", *DB], count: 5000
+      block "web", 5, ["Thread::Queue#pop"], count: 50
+    end
+    assert_equal ["<class:Web>", 11], culprit("repeated_waits")
+  end
+
   def test_a_while_loop_shows_against_a_line_that_waits_once
     record do
       block :main, 5, [MAIN, "Posts#index posts.rb:2", "Posts#authors posts.rb:12", *DB], count: 5000
