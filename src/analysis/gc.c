@@ -91,6 +91,8 @@ bool sight_gc_init(struct sight_gc *gc, const struct sight_view *view)
     add_loads(gc, view, paused_ns);
     free(paused_ns);
     gc->runs = cycles.last;
+    for (sight_id id = 1; id <= cycles.last; id++)
+        gc->loads[((const struct cycle *)sight_table_row(&cycles, id))->process].runs++;
     gc->main_cause = main_cause(&gc->causes);
     bool whole = !cycles.failed && !gc->causes.failed;
     sight_table_deinit(&cycles);

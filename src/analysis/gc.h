@@ -11,6 +11,7 @@ struct sight_gc_cause {
 // Of a process's time with the GVL.
 struct sight_gc_load {
     uint64_t gc_cpu_ns, cpu_ns, wall_ns;
+    uint64_t runs;
     bool in_other_ractor; // some of the GC
 };
 

@@ -106,6 +106,7 @@ static struct sight_gc_load pressed_load(const struct sight_view *view, const st
             sum.gc_cpu_ns += load->gc_cpu_ns;
             sum.cpu_ns += load->cpu_ns;
             sum.wall_ns += load->wall_ns;
+            sum.runs += load->runs;
         }
     }
     return sum;
@@ -129,13 +130,13 @@ static bool report(const struct sight_view *view, const struct sight_gc *gc, str
     if (!finding)
         return false;
     finding->lost_ns = load.gc_cpu_ns;
-    finding->count = gc->misses_pauses ? 0 : gc->runs;
+    finding->count = gc->misses_pauses ? 0 : load.runs;
     finding->metric = SIGHT_METRIC_GC;
     sight_buffer_printf(&finding->message, "GC took %s of Ruby's CPU time: %s",
                         sight_amount_percent((double)load.gc_cpu_ns, (double)load.cpu_ns, false).text,
                         sight_amount_ns((double)load.gc_cpu_ns).text);
     if (finding->count)
-        sight_buffer_printf(&finding->message, " in %s", sight_phrase_count(gc->runs, "run", "runs").text);
+        sight_buffer_printf(&finding->message, " in %s", sight_phrase_count(load.runs, "run", "runs").text);
     if (gc->main_cause && !gc->misses_pauses)
         sight_buffer_printf(&finding->message, ", mostly triggered by %s",
                             sight_string(&view->profile->catalog, gc->main_cause));

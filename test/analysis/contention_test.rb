@@ -122,6 +122,17 @@ class ContentionTest < AnalysisTest
     assert_match(/99% of the 1\.00 GB allocated, mostly String, come from Feed#append.*\n.*90% of the objects come from Feed#tags/, summary)
   end
 
+  def test_gc_pressure_counts_only_the_runs_whose_time_it_counts
+    {1 => [4, 2], 2 => [0.3, 30]}.each do |pid, (seconds, runs)|
+      record(pid:) do
+        run :main, 10 - seconds, HOG
+        collect :main, seconds, HOG
+        runs.times { event :span, name: "gc", seconds: seconds / runs, count: 1, attributes: {cycle: _1} }
+      end
+    end
+    assert_equal "GC took 40% of Ruby's CPU time: 4.00 s in 2 runs", only_finding("gc_pressure")["message"]
+  end
+
   def test_ordinary_gc_is_no_pressure
     record do
       run :main, 9, HOG
