@@ -57,7 +57,6 @@ static bool name_trigger(const struct sight_view *view, struct sight_finding *fi
             sight_amount_percent((double)top->value, (double)triggers.value, false).text,
             sight_phrase_site(view, finding->culprit).text);
     }
-    finding->suggestion = "allocate less here; `rbsight run --alloc` shows what is allocated where";
     sight_blame_deinit(&triggers);
     return whole;
 }
@@ -72,10 +71,12 @@ static bool name_culprit(const struct sight_view *view, struct sight_finding *fi
         sight_blame_add(&methods, (struct sight_charge){ 0, charge->stack, charge->thread, charge->value,
                                                          charge->count, charge->samples, 0 });
     whole = whole && sight_blame_finish(&methods);
-    if (whole && methods.value)
+    if (whole && methods.value) {
         name_allocator(&classes, &methods, finding);
-    else if (whole)
+    } else if (whole) {
+        finding->suggestion = "allocate less here; `rbsight run --alloc` shows what is allocated where";
         whole = name_trigger(view, finding);
+    }
     sight_blame_deinit(&classes);
     sight_blame_deinit(&methods);
     return whole;
@@ -120,6 +121,11 @@ static bool stands_out(const struct sight_view *view, const struct sight_gc *gc,
                LEAST_SHARE_OF_WINDOW * strictness(view, gc) * (double)(view->to_ns - view->from_ns);
 }
 
+static bool is_mostly_asked_for(const struct sight_view *view, const struct sight_gc *gc)
+{
+    return !gc->misses_pauses && strcmp(sight_string(&view->profile->catalog, gc->main_cause), "method") == 0;
+}
+
 static bool report(const struct sight_view *view, const struct sight_gc *gc, struct sight_findings *findings)
 {
     struct sight_gc_load load = pressed_load(view, gc);
@@ -137,6 +143,11 @@ static bool report(const struct sight_view *view, const struct sight_gc *gc, str
                         sight_amount_ns((double)load.gc_cpu_ns).text);
     if (finding->count)
         sight_buffer_printf(&finding->message, " in %s", sight_phrase_count(load.runs, "run", "runs").text);
+    if (is_mostly_asked_for(view, gc)) {
+        sight_buffer_text(&finding->message, ", mostly triggered by GC.start");
+        finding->suggestion = "call GC.start less often, or not at all";
+        return name_trigger(view, finding);
+    }
     if (gc->main_cause && !gc->misses_pauses)
         sight_buffer_printf(&finding->message, ", mostly triggered by %s",
                             sight_string(&view->profile->catalog, gc->main_cause));

@@ -133,6 +133,19 @@ class ContentionTest < AnalysisTest
     assert_equal "GC took 40% of Ruby's CPU time: 4.00 s in 2 runs", only_finding("gc_pressure")["message"]
   end
 
+  def test_gc_that_the_program_asks_for_blames_the_caller
+    record do
+      run :main, 6, HOG
+      collect :main, 4, ["Batch#tidy batch.rb:3", "GC.start <internal:gc>:38"]
+      event :span, name: "gc", seconds: 4, count: 1, attributes: {cycle: 1, cause: "method"}
+      event :allocation, name: "String", weight: 1_000_000, count: 1000, frames: HOG
+    end
+    finding = only_finding("gc_pressure")
+    assert_equal "Batch#tidy", finding["culprit"]["function"]
+    assert_match(/triggered by GC\.start\z/, finding["message"])
+    assert_match(/call GC\.start less/, finding["suggestion"])
+  end
+
   def test_ordinary_gc_is_no_pressure
     record do
       run :main, 9, HOG
