@@ -1,5 +1,6 @@
 #include "analysis/findings.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -48,11 +49,25 @@ void sight_finding_add_evidence(struct sight_finding *finding, const char *forma
     sight_buffer_byte(&finding->evidence, '\n');
 }
 
+static bool is_name_byte(char byte)
+{
+    return isalnum((unsigned char)byte) || (byte && strchr("_?!=", byte));
+}
+
+// Not as part of a longer name.
+static bool names(const char *text, const char *function)
+{
+    for (const char *at = text; *function && (at = strstr(at, function)); at++) {
+        if ((at == text || (!is_name_byte(at[-1]) && at[-1] != ':')) && !is_name_byte(at[strlen(function)]))
+            return true;
+    }
+    return false;
+}
+
 bool sight_findings_mention(const struct sight_findings *findings, const char *kind, const char *function)
 {
     SIGHT_EACH (finding, &findings->list) {
-        if (strcmp(finding->kind, kind) == 0 && *function &&
-            strstr(sight_buffer_string(&finding->message), function))
+        if (strcmp(finding->kind, kind) == 0 && names(sight_buffer_string(&finding->message), function))
             return true;
     }
     return false;

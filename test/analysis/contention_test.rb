@@ -54,6 +54,16 @@ class ContentionTest < AnalysisTest
     assert_equal [9, 30, "Bank#upload", "Bank#deposit"], [*finding.values_at("seconds", "count"), finding["culprit"]["function"], finding["victim"]["function"]]
   end
 
+  def test_a_deadlock_hides_no_lock_whose_method_has_part_of_its_name
+    stuck = ["Bank#transfer_all bank.rb:10", "Mutex#synchronize"]
+    record do
+      block "a", 10, stuck, lock: 1, by: "b", by_frames: stuck
+      block "b", 10, stuck, lock: 2, by: "a", by_frames: stuck
+      block "teller", 8, ["Bank#transfer bank.rb:20", "Mutex#synchronize"], count: 9
+    end
+    assert_equal [%w[deadlock Bank#transfer_all], %w[lock_contention Bank#transfer]], findings.map { [_1["kind"], _1["culprit"]["function"]] }
+  end
+
   def test_a_pool_on_a_condition_variable
     with = "ConnectionPool#with #{GEMS}/connection_pool-2.4.1/lib/connection_pool.rb:108"
     pop = "ConnectionPool::TimedStack#pop #{GEMS}/connection_pool-2.4.1/lib/timed_stack.rb:74"
