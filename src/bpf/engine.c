@@ -66,12 +66,15 @@ static void read_cpu_clock(struct member *member)
 
 static int take(void *context, void *bytes, size_t size)
 {
-    (void)size;
     struct engine *engine = context;
-    const struct sight_bpf_sample *sample = bytes;
-    struct member *member = find_member(engine, sample->key.cookie);
+    struct member *member = find_member(engine, ((const struct sight_bpf_key *)bytes)->cookie);
     if (!member)
         return 0;
+    if (size == sizeof(struct sight_bpf_start)) {
+        sight_ledger_take_start(member->ledger, bytes);
+        return 0;
+    }
+    const struct sight_bpf_sample *sample = bytes;
     if (!sample->is_wait && sample->until_ns > member->clocked_ns)
         read_cpu_clock(member);
     sight_id functions = member->stream->catalog.functions.last;
@@ -116,6 +119,7 @@ static bool load(struct engine *engine, struct sight_error *err)
     engine->ring = ring_buffer__new(bpf_map__fd(sight_bpf_map(object, "ring")), take, engine, NULL);
     return (engine->ring || sight_bpf_fail(err, "map the BPF sampler's ring")) &&
            sight_bpf_attach(object, options->on_cpu ? "rbsight_exit" : "rbsight_switch", err) &&
+           sight_bpf_attach(object, "rbsight_start", err) &&
            sight_bpf_attach_clocks(object, "rbsight_tick", settings.interval_ns, err);
 }
 
@@ -174,6 +178,7 @@ static struct sight_bpf_process describe(const struct sight_vm *vm, const struct
         SAME(flag, magic_mask), SAME(flag, magic_cfunc), SAME(flag, magic_dummy), SAME(flag, cframe),
         SAME(flag, finish),
         SAME(ractor, threads), SAME(ractor, holder), SAME(ractor, held), SAME(ractor, ready),
+        SAME(string, on_heap), SAME(string, pointer), SAME(string, embedded),
         // clang-format on
     };
 #undef SAME
@@ -219,6 +224,7 @@ static bool sample(void *context, uint64_t deadline_ns, struct sight_error *err)
 static void settle(struct engine *engine, struct sight_stream *stream, bool last)
 {
     struct member *member = member_of(engine, stream);
+    ring_buffer__consume(engine->ring);
     uint64_t now_ns = sight_now_ns();
     sight_ledger_list_threads(member->ledger, now_ns);
     ring_buffer__consume(engine->ring);

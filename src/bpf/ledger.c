@@ -25,7 +25,11 @@ struct wait {
 
 struct thread {
     struct sight_roster_thread listed;
-    sight_addr name;     // the String that `listed.name` was read from
+    // What the last list called it. That stands only if no other thread turns out to have started there.
+    char unconfirmed_name[SIGHT_ROSTER_NAME_BYTES];
+    uint64_t named_ns;   // when it had `listed.name`
+    uint64_t begun_ns;   // when it was first known to have begun its block; 0 until then
+    bool replaced;       // a later thread has its address
     uint64_t seen_ns;    // when it was last known to be alive
     uint64_t written_ns; // no wait before this is still to be written
     uint64_t spent_ns;   // wall time written since the last flush
@@ -49,6 +53,7 @@ struct sight_ledger {
     SIGHT_ARRAY(struct thread *) threads;
     struct sight_table by_address;
     struct sight_vm_threads list;
+    struct sight_raw_stack raw;
     uint64_t cookie, interval_ns, flushed_ns, listed_ns;
     uint64_t unreadable, unnamed; // samples lost since the last flush
     uint32_t last_serial;
@@ -69,6 +74,41 @@ static void index_thread(struct sight_ledger *ledger, struct thread *thread)
         entry->thread = thread;
 }
 
+static void retire(struct sight_ledger *ledger, struct thread *thread, uint64_t by_ns)
+{
+    struct entry *entry = sight_table_upsert(&ledger->by_address, &thread->listed.vm.address);
+    if (entry)
+        entry->thread = NULL;
+    thread->replaced = true;
+    thread->seen_ns = SIGHT_MIN(thread->seen_ns, by_ns);
+}
+
+// A thread that had run no frame at `new_ns` is not one that had begun before, whatever its addresses.
+static bool began_before(const struct thread *thread, uint64_t new_ns)
+{
+    return thread->begun_ns && thread->begun_ns < new_ns;
+}
+
+static void note_begun(struct thread *thread, uint64_t time_ns)
+{
+    if (!thread->begun_ns || time_ns < thread->begun_ns)
+        thread->begun_ns = time_ns;
+}
+
+// A thread keeps the last name that it had.
+static void set_name(struct thread *thread, const char *name, uint64_t time_ns)
+{
+    if (!name[0] || time_ns < thread->named_ns)
+        return;
+    thread->named_ns = time_ns;
+    char kept[sizeof thread->listed.name];
+    sight_vm_cut_text(name, kept, sizeof kept);
+    if (strcmp(kept, thread->listed.name) != 0) {
+        memcpy(thread->listed.name, kept, sizeof kept);
+        thread->listed.written_into = 0;
+    }
+}
+
 // A new thread can get the address of one that has ended. NULL when out of memory.
 static struct thread *find_thread(struct sight_ledger *ledger, sight_addr address, sight_addr object,
                                   uint64_t started_ns)
@@ -76,6 +116,8 @@ static struct thread *find_thread(struct sight_ledger *ledger, sight_addr addres
     struct thread *thread = thread_at(ledger, address);
     if (thread && thread->listed.vm.object == object)
         return thread;
+    if (thread)
+        retire(ledger, thread, started_ns);
     thread = calloc(1, sizeof *thread);
     if (!thread || !SIGHT_PUSH(&ledger->threads, thread)) {
         free(thread);
@@ -113,6 +155,27 @@ static void name_unseen_wait(struct sight_ledger *ledger, struct thread *thread)
     thread->wait.generation = ledger->stream->generation;
 }
 
+// The kernel has yet to tell of a thread without frames, which may stand in the place of the one known here.
+static void adopt_listed(struct sight_ledger *ledger, struct thread *thread,
+                         const struct sight_vm_thread *read, bool first)
+{
+    struct sight_vm *vm = ledger->stream->target->vm;
+    char name[sizeof thread->listed.name];
+    sight_vm_thread_name(vm, read, name, sizeof name);
+    bool news = !thread->begun_ns || (name[0] && strcmp(name, thread->listed.name) != 0);
+    bool has_frames = news && sight_vm_sample_stack(vm, read->ec, &ledger->raw) && ledger->raw.frames.count;
+    if (has_frames)
+        note_begun(thread, sight_now_ns());
+    if (first)
+        set_name(thread, name, ledger->listed_ns);
+    else if (has_frames || !thread->begun_ns)
+        memcpy(thread->unconfirmed_name, name, sizeof name);
+    if (!thread->listed.vm.ractor)
+        thread->listed.written_into = 0;
+    thread->listed.vm = *read;
+    sight_roster_read_ractor_name(vm, &thread->listed);
+}
+
 void sight_ledger_list_threads(struct sight_ledger *ledger, uint64_t now_ns)
 {
     struct sight_vm *vm = ledger->stream->target->vm;
@@ -121,17 +184,17 @@ void sight_ledger_list_threads(struct sight_ledger *ledger, uint64_t now_ns)
         return;
     ledger->listed_ns = now_ns;
     SIGHT_EACH (read, &ledger->list.threads) {
+        struct thread *known = thread_at(ledger, read->address);
+        if (known && !read->ended && known->listed.vm.ractor && known->listed.vm.ractor != read->ractor)
+            retire(ledger, known, now_ns);
         struct thread *thread =
             read->ended ? NULL : find_thread(ledger, read->address, read->object, first ? 0 : now_ns);
         if (!thread)
             continue;
-        if (!thread->listed.vm.ractor)
-            thread->listed.written_into = 0;
-        thread->listed.vm = *read;
+        adopt_listed(ledger, thread, read, first);
         thread->seen_ns = now_ns;
         thread->unseen |= first;
         thread->parked = !read->native;
-        sight_roster_read_names(vm, &thread->listed);
         if (!ledger->setup->options.on_cpu && (first || thread->parked)) {
             read_unseen_wait(ledger, thread);
             name_unseen_wait(ledger, thread);
@@ -319,20 +382,51 @@ static void take_tick(struct sight_ledger *ledger, struct thread *thread,
     }
 }
 
+void sight_ledger_take_start(struct sight_ledger *ledger, const struct sight_bpf_start *start)
+{
+    struct thread *thread = thread_at(ledger, start->key.thread);
+    if (!thread)
+        return;
+    thread->unconfirmed_name[0] = '\0';
+    if (began_before(thread, start->time_ns))
+        retire(ledger, thread, start->time_ns);
+    else
+        note_begun(thread, start->time_ns);
+}
+
+static struct thread *find_sampled_thread(struct sight_ledger *ledger, const struct sight_bpf_sample *sample)
+{
+    struct thread *known = thread_at(ledger, sample->key.thread);
+    if (known && began_before(known, sample->new_ns))
+        retire(ledger, known, sample->new_ns);
+    struct thread *thread = find_thread(ledger, sample->key.thread, sample->object, sample->until_ns);
+    // Whoever was seen in the GVL's queue since the earlier thread ended was this one.
+    if (thread && known && thread != known) {
+        SIGHT_EACH (sighting, &known->sightings)
+            (void)SIGHT_PUSH(&thread->sightings, *sighting);
+    }
+    return thread;
+}
+
 void sight_ledger_take(struct sight_ledger *ledger, const struct sight_bpf_sample *sample)
 {
     struct sight_vm *vm = ledger->stream->target->vm;
-    struct thread *thread = find_thread(ledger, sample->key.thread, sample->object, sample->until_ns);
+    struct thread *thread = find_sampled_thread(ledger, sample);
     if (!thread)
         return;
     struct sight_vm_thread read;
-    if ((!thread->listed.tid || thread->name != sample->name) &&
-        sight_vm_read_thread(vm, sample->key.thread, &read) && read.object == sample->object) {
-        thread->name = sample->name;
+    if (!thread->listed.tid && sight_vm_read_thread(vm, sample->key.thread, &read) &&
+        read.object == sample->object && read.ractor == sample->ractor) {
         thread->listed.vm = read;
         thread->listed.written_into = 0;
-        sight_roster_read_names(vm, &thread->listed);
+        sight_roster_read_ractor_name(vm, &thread->listed);
     }
+    uint64_t taken_ns = sample->is_wait ? sample->from_ns : sample->until_ns;
+    // A wait without frames may be the last of an earlier thread, and have ended late.
+    if (sample->depth || !thread->begun_ns)
+        set_name(thread, sample->name, taken_ns);
+    if (sample->depth)
+        note_begun(thread, taken_ns);
     thread->seen_ns = SIGHT_MAX(thread->seen_ns, sample->until_ns);
     ledger->stream->samples++;
     meet(ledger, thread, sample);
@@ -352,7 +446,8 @@ static const struct sight_bpf_sample *look_up_wait(struct sight_ledger *ledger, 
     struct sight_bpf_key key = { ledger->cookie, thread->listed.vm.address };
     struct sight_bpf_sample *sample = &ledger->setup->wait->sample;
     bool found = bpf_map_lookup_elem(ledger->setup->waits_fd, &key, sample) == 0 &&
-                 sample->key.thread == key.thread && sample->object == thread->listed.vm.object;
+                 sample->key.thread == key.thread && sample->object == thread->listed.vm.object &&
+                 !began_before(thread, sample->new_ns);
     if (!found || sample->until_ns || sample->from_ns == thread->wait.from_ns)
         return found ? sample : NULL;
     // The kernel may have begun another wait under the copy, which a second copy would show.
@@ -412,7 +507,10 @@ void sight_ledger_flush(struct sight_ledger *ledger, uint64_t now_ns, bool last)
     bool listed = ledger->listed_ns == now_ns;
     SIGHT_EACH (entry, &ledger->threads) {
         struct thread *thread = *entry;
-        bool ended = listed && thread->seen_ns < now_ns;
+        bool ended = thread->replaced || (listed && thread->seen_ns < now_ns);
+        if (!thread->replaced)
+            set_name(thread, thread->unconfirmed_name, ledger->listed_ns);
+        thread->unconfirmed_name[0] = '\0';
         if (!ended && !ledger->setup->options.on_cpu)
             write_lasting_wait(ledger, thread, now_ns);
         // Their stacks may not outlive this flush.
@@ -468,6 +566,7 @@ void sight_ledger_destroy(struct sight_ledger *ledger)
         destroy_thread(ledger, *thread);
     SIGHT_FREE(&ledger->threads);
     SIGHT_FREE(&ledger->list.threads);
+    sight_raw_stack_deinit(&ledger->raw);
     sight_table_deinit(&ledger->by_address);
     sight_namer_deinit(&ledger->namer);
     free(ledger);

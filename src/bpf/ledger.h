@@ -19,7 +19,8 @@ struct sight_ledger *sight_ledger_create(struct sight_stream *stream, const stru
 // Accepts NULL.
 void sight_ledger_destroy(struct sight_ledger *ledger);
 void sight_ledger_take(struct sight_ledger *ledger, const struct sight_bpf_sample *sample);
-// A flush is these two, with every sample from before `now_ns` taken in between. It writes the waits that
+void sight_ledger_take_start(struct sight_ledger *ledger, const struct sight_bpf_start *start);
+// A flush is these two, with all that the kernel has sent taken before each. It writes the waits that
 // still last, the threads and the losses.
 void sight_ledger_list_threads(struct sight_ledger *ledger, uint64_t now_ns);
 void sight_ledger_flush(struct sight_ledger *ledger, uint64_t now_ns, bool last);

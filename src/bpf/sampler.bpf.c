@@ -1,9 +1,10 @@
 // Samples Ruby threads in the kernel: those that run at each tick of a CPU clock, and those that wait from
-// the scheduler's switches. Both programs run with interrupts off, so each CPU needs one scratch area.
+// the scheduler's switches. Both of these run with interrupts off, so each CPU needs one scratch area.
 #include "bpf/frames.bpf.h"
 
 enum {
     STATUS_MASK = 3,
+    NIL_MAX = 8, // Qnil is 8 before Ruby 3.2, and 4 from then on
     BUSY_INTERVALS = 8,
     LISTED_THREADS_MAX = 256,
 };
@@ -12,7 +13,7 @@ enum {
 struct task {
     struct sight_bpf_key key; // the Ruby thread last seen on it
     __u64 waiter;             // the Ruby thread that last waited on it
-    __u64 object, bound_ns;
+    __u64 object, bound_ns, new_ns;
     __u64 woke_ns;    // after its last wait
     __u64 counted_ns; // up to when its time awake is in `awake_ns`
     __u64 ticked_ns;
@@ -21,6 +22,7 @@ struct task {
     __u64 owed_ns;    // short waits that no sample stands for yet
     __u32 tid;
     bool blocked, saved;
+    bool sampled, ended; // the Ruby thread, since it was bound
 };
 
 struct {
@@ -152,15 +154,18 @@ static __always_inline bool bind_thread(struct task *task, const struct sight_bp
                                         struct task_struct *current)
 {
     __u64 thread = find_thread(ruby, task->key.thread, THREAD_POINTER(current));
+    bool killed = task->key.thread && read_status(ruby, task->key.thread) == ruby->thread.killed;
+    task->ended |= killed;
     if (!thread)
         return false;
     __u64 object = read_word(thread, ruby->thread.self);
-    if (thread != task->key.thread || object != task->object) {
+    if (thread != task->key.thread || object != task->object || (task->ended && !killed)) {
         // A native thread goes on from one Ruby thread to the next without a switch under M:N.
         task->bound_ns = task->key.thread ? task->counted_ns : task->woke_ns;
         task->key.thread = thread;
         task->object = object;
-        task->awake_ns = task->runtime_ns = 0;
+        task->awake_ns = task->runtime_ns = task->new_ns = 0;
+        task->sampled = task->ended = false;
     }
     return true;
 }
@@ -202,8 +207,24 @@ __noinline int copy_waiters(const struct sight_bpf_process *ruby, struct sight_b
     return 0;
 }
 
-static __always_inline bool take_sample(void *context, struct sight_bpf_sample *sample,
-                                        const struct task *task, const struct sight_bpf_process *ruby)
+// By the time that the loader could read it, the thread may be gone and another in its place.
+// rb_thread_setname makes sure that the text ends in a NUL.
+__noinline int copy_name(const struct sight_bpf_process *ruby, struct sight_bpf_sample *sample)
+{
+    if (!ruby || !sample)
+        return 0;
+    sample->name[0] = 0;
+    __u64 string = read_word(sample->key.thread, ruby->thread.name);
+    if (string <= NIL_MAX)
+        return 0;
+    __u64 text = read_word(string, 0) & ruby->string.on_heap ? read_word(string, ruby->string.pointer)
+                                                             : string + ruby->string.embedded;
+    bpf_probe_read_user_str(sample->name, sizeof sample->name, (void *)text);
+    return 0;
+}
+
+static __always_inline bool take_sample(void *context, struct sight_bpf_sample *sample, struct task *task,
+                                        const struct sight_bpf_process *ruby)
 {
     __u32 first = 0;
     struct walk *walk = bpf_map_lookup_elem(&walks, &first);
@@ -217,15 +238,27 @@ static __always_inline bool take_sample(void *context, struct sight_bpf_sample *
     sample->object = task->object;
     sample->bound_ns = task->bound_ns;
     sample->tid = task->tid;
-    sample->name = read_word(thread, ruby->thread.name);
+    sample->ractor = read_ractor(ruby, thread);
+    copy_name(ruby, sample);
     sample->mutex = read_word(thread, ruby->thread.locking_mutex);
     sample->standing = read_standing(ruby, thread);
+    // A new thread waits for the GVL before rbsight_start hears of it.
+    if (!task->sampled && !sample->depth && !sample->unreadable && sample->standing == SIGHT_BPF_QUEUED)
+        task->new_ns = bpf_ktime_get_ns();
+    task->sampled = true;
+    sample->new_ns = task->new_ns;
     sample->waiter_count = 0;
     bpf_probe_read_kernel(&sample->machine_pc, WORD,
                           (__u64 *)bpf_task_pt_regs(bpf_get_current_task_btf()) + PC_SLOT);
     if (settings.native)
         copy_machine_stack(context, &((struct sight_bpf_native_sample *)sample)->machine);
     return true;
+}
+
+static __always_inline __u64 wakeup_flag(void)
+{
+    bool hurry = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.hurry_bytes;
+    return hurry ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
 }
 
 static __always_inline void send(struct sight_bpf_sample *sample, struct sight_bpf_process *ruby)
@@ -236,8 +269,7 @@ static __always_inline void send(struct sight_bpf_sample *sample, struct sight_b
         size = sizeof(struct sight_bpf_native_sample);
     else if (size > sizeof *sample)
         return;
-    bool hurry = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.hurry_bytes;
-    if (bpf_ringbuf_output(&ring, sample, size, hurry ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
+    if (bpf_ringbuf_output(&ring, sample, size, wakeup_flag()))
         __sync_fetch_and_add(&ruby->lost, 1);
 }
 
@@ -272,6 +304,37 @@ int rbsight_tick(void *context)
     task->awake_ns = 0;
     task->runtime_ns = runtime_ns;
     send(sample, ruby);
+    return 0;
+}
+
+// ---- Starts
+
+// After a GC, a new thread can have the rb_thread_t, the Thread and the native thread of an ended one, and
+// Ruby gives it no serial number. But thread.c, thread_do_start, names the native thread just before the
+// first frame is pushed. A tick can interrupt this program, so it keeps out of the scratch areas.
+SEC("tp_btf/task_rename")
+int rbsight_start(__u64 *arguments)
+{
+    struct task_struct *current = bpf_get_current_task_btf();
+    if (((struct task_struct *)arguments[0])->pid != current->pid)
+        return 0;
+    struct sight_bpf_process *ruby = find_process(current);
+    struct task *task = ruby ? find_task(current, ruby, 0) : NULL;
+    __u64 thread = task ? find_thread(ruby, task->key.thread, THREAD_POINTER(current)) : 0;
+    if (!thread)
+        return 0;
+    __u64 ec = read_word(thread, ruby->thread.ec);
+    __u64 stack_end = read_word(ec, ruby->ec.vm_stack) + read_word(ec, ruby->ec.vm_stack_size) * WORD;
+    // Anything above the dummy frame is a call, such as Thread#name=.
+    if (read_word(ec, ruby->ec.cfp) + ruby->frame.size != stack_end)
+        return 0;
+    task->ended = true;
+    if (!bind_thread(task, ruby, current))
+        return 0;
+    struct sight_bpf_start start = { task->key, bpf_ktime_get_ns() };
+    task->new_ns = start.time_ns;
+    // It is no sample, and is not counted when lost: those that follow on this native thread say the same.
+    bpf_ringbuf_output(&ring, &start, sizeof start, wakeup_flag());
     return 0;
 }
 

@@ -7,6 +7,7 @@ enum {
     SIGHT_BPF_FRAMES = 640,      // a deeper stack loses its middle
     SIGHT_BPF_ROOT_FRAMES = 160, // and keeps this many before the gap
     SIGHT_BPF_WAITERS = 32,
+    SIGHT_BPF_NAME_BYTES = 136, // more than is kept, so that a cut can fall between characters
     SIGHT_BPF_KERNEL_FRAMES = 64,
     SIGHT_BPF_REGISTER_WORDS = 34,
     SIGHT_BPF_PAGE_BYTES = 4096,
@@ -48,6 +49,9 @@ struct sight_bpf_process {
     struct {
         __s32 threads, holder, held, ready;
     } ractor;
+    struct {
+        __s32 on_heap, pointer, embedded;
+    } string;
 };
 
 // As sight_raw_frame, with its count of `finishes` in the low bits of `iseq`.
@@ -66,20 +70,28 @@ struct sight_bpf_key {
     __u64 cookie, thread;
 };
 
+// A thread is about to run its block. In the ring, only its size tells it from a sample.
+struct sight_bpf_start {
+    struct sight_bpf_key key;
+    __u64 time_ns;
+};
+
 // A tick of the CPU clock, or a wait. In the ring it ends after `depth` frames, unless a machine stack
 // follows.
 struct sight_bpf_sample {
     struct sight_bpf_key key;
-    __u64 object, name, mutex; // the Thread, its name, and the Mutex that it waits for
-    __u64 machine_pc;          // in user space
-    __u64 bound_ns;            // when this thread was first seen to run on its native thread
-    __u64 from_ns, until_ns;   // a wait's `until_ns` is 0 while it lasts
-    __u64 wall_ns, cpu_ns;     // what it stands for
+    __u64 object, ractor, mutex; // the Thread, its Ractor, and the Mutex that it waits for
+    __u64 new_ns;                // when it was last seen to have run no frame yet; 0 when unknown
+    __u64 machine_pc;            // in user space
+    __u64 bound_ns;              // when this thread was first seen to run on its native thread
+    __u64 from_ns, until_ns;     // a wait's `until_ns` is 0 while it lasts
+    __u64 wall_ns, cpu_ns;       // what it stands for
     __u32 tid, kernel_tid;
     __u16 depth, gap; // frames are missing before `gap`, unless that is 0
     __u8 is_wait, standing, top_in_jit, unreadable;
     __u32 interrupted; // at any instruction, rather than in a call that blocks
     __u32 waiter_count;
+    char name[SIGHT_BPF_NAME_BYTES];
     __u64 waiters[SIGHT_BPF_WAITERS]; // for the GVL that it holds
     struct sight_bpf_frame frames[SIGHT_BPF_FRAMES];
 };

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 
 enum {
+    LOOK_ATTEMPTS = 3,
     FEW_THREADS = 8,          // so few are read in one batch, whichever of them ran
     UPDATE_INTERVAL_MS = 500, // the others are read this often, in case the signs of a change were missed
 };
@@ -225,7 +226,7 @@ static bool read_gvls(struct sight_observer *observer)
     return complete;
 }
 
-// False when one of them has ended, or has changed its native thread.
+// False when one of them has ended, has been replaced, or has changed its native thread.
 static bool reread_stale_threads(struct sight_observer *observer)
 {
     SIGHT_EACH (thread, &observer->awake) {
@@ -234,7 +235,7 @@ static bool reread_stale_threads(struct sight_observer *observer)
         if (!(*thread)->stale)
             continue;
         if (!sight_vm_read_thread(observer->target->vm, known->address, &read) || read.ended ||
-            read.tid != known->tid)
+            read.tid != known->tid || read.object != known->object)
             return false;
         *known = read;
     }
@@ -358,15 +359,29 @@ static const struct sight_observed *find_lock_owner(struct sight_observer *obser
     return owner == waiter ? NULL : owner;
 }
 
-static void name_stacks_and_causes(struct sight_observer *observer)
+static bool confirm_thread(struct sight_observer *observer, struct sight_observed *thread)
+{
+    bool unstarted = !thread->unreadable && !thread->capture.raw.frames.count && !thread->partial &&
+                     thread->activity == SIGHT_ACTIVITY_READY;
+    bool confirmed = sight_roster_confirm(&observer->roster, &thread->listed, unstarted);
+    thread->listed.begun |= thread->stack != 0;
+    return confirmed;
+}
+
+// False when a thread turns out to have been replaced.
+static bool name_stacks_and_causes(struct sight_observer *observer)
 {
     struct sight_vm_gc gc = { 0 };
     sight_vm_read_gc(observer->target->vm, &gc);
+    sight_roster_note_gc(&observer->roster, gc.count);
+    bool confirmed = true;
     const struct sight_observed *last_waiter = NULL;
     SIGHT_EACH (entry, &observer->awake) {
         struct sight_observed *thread = *entry;
-        if (thread->stale)
+        if (thread->stale) {
             name_stack(observer, thread);
+            confirmed &= confirm_thread(observer, thread);
+        }
         // One Ractor collects, while the others sleep at its barrier with their GVLs.
         if (gc.during && thread->activity == SIGHT_ACTIVITY_HOLDING &&
             (observer->ractors.count == 1 || observer->target->core || is_working(observer, thread)))
@@ -382,21 +397,28 @@ static void name_stacks_and_causes(struct sight_observer *observer)
             last_waiter = thread;
         }
     }
+    return confirmed;
 }
 
 bool sight_observer_look(struct sight_observer *observer, uint64_t now_ns, struct sight_error *err)
 {
-    if (!read_threads(observer, now_ns))
-        return sight_fail(err, SIGHT_INVALID, "the threads of process %d cannot be read",
-                          observer->target->pid);
-    sight_roster_name(&observer->roster, now_ns);
-    if (!observer->awake.count)
+    struct sight_roster *roster = &observer->roster;
+    for (int attempt = 0; attempt < LOOK_ATTEMPTS && read_threads(observer, now_ns); attempt++) {
+        if (observer->awake.count) {
+            check_parked(observer);
+            if (!capture_stacks(observer, err))
+                return false;
+            if (!name_stacks_and_causes(observer)) {
+                sight_observer_wake_all(observer);
+                continue;
+            }
+        } else {
+            sight_roster_note_gc(roster, roster->gc_counts[0]);
+        }
+        sight_roster_name(roster, now_ns);
         return true;
-    check_parked(observer);
-    if (!capture_stacks(observer, err))
-        return false;
-    name_stacks_and_causes(observer);
-    return true;
+    }
+    return sight_fail(err, SIGHT_INVALID, "the threads of process %d cannot be read", observer->target->pid);
 }
 
 struct sight_event sight_observed_event(const struct sight_observed *thread)

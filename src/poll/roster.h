@@ -3,15 +3,21 @@
 
 #include "vm/vm.h"
 
+enum {
+    SIGHT_ROSTER_NAME_BYTES = 128
+};
+
 struct sight_roster_thread {
     struct sight_vm_thread vm; // as last read
     uint32_t serial;
     uint64_t started_ns, ended_ns; // 0: there from the first, and not yet
     uint64_t listed_ns;            // when it was first seen
     uint64_t name_due_ns;
-    pid_t tid;             // in our pid namespace; for the caller to fill in
-    uint32_t written_into; // the stream's generation that knows all this; 0 after a change
-    char name[128], ractor_name[64];
+    sight_addr name_string, block; // as when its name was read, and when it was first seen
+    bool begun, replaced;          // it was seen with frames; a later thread has its address
+    pid_t tid;                     // in our pid namespace; for the caller to fill in
+    uint32_t written_into;         // the stream's generation that knows all this; 0 after a change
+    char name[SIGHT_ROSTER_NAME_BYTES], ractor_name[64];
 };
 
 // Start with { .vm, .thread_size }.
@@ -24,14 +30,20 @@ struct sight_roster {
     struct sight_vm_threads list;
     uint32_t last_serial;
     uint64_t listed_ns, name_due_ns;
+    uint64_t gc_counts[3]; // at the last looks, the latest first
 };
 
 void sight_roster_deinit(struct sight_roster *roster);
 // Reads every thread again, and finds those that came and went. False when the VM cannot be read.
 bool sight_roster_update(struct sight_roster *roster, uint64_t now_ns);
-// Reads the names that are due: those of young threads often, since programs name them after starting them.
+// Once a look, after the stacks are read.
+void sight_roster_note_gc(struct sight_roster *roster, uint64_t gc_count);
+// Then for each thread whose stack was read. False when that stack may be a later thread's, which the next
+// update lists in its place. `unstarted` is for one that waits for the GVL with no frames.
+bool sight_roster_confirm(struct sight_roster *roster, struct sight_roster_thread *thread, bool unstarted);
+// Then reads the names that are due: those of young threads often, since programs name them after starting
+// them.
 void sight_roster_name(struct sight_roster *roster, uint64_t now_ns);
-// Reads one thread's name, and its Ractor's, now.
-void sight_roster_read_names(struct sight_vm *vm, struct sight_roster_thread *thread);
+void sight_roster_read_ractor_name(struct sight_vm *vm, struct sight_roster_thread *thread);
 // By its rb_thread_t; NULL when it is not listed.
 struct sight_roster_thread *sight_roster_find(const struct sight_roster *roster, sight_addr address);

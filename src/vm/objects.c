@@ -79,17 +79,22 @@ bool sight_vm_append_string(struct sight_vm *vm, sight_addr string, struct sight
     return true;
 }
 
-void sight_vm_copy_string(struct sight_vm *vm, sight_addr string, char *out, size_t size)
+void sight_vm_cut_text(const char *text, char *out, size_t size)
 {
     if (!size)
         return;
-    vm->name.size = 0;
-    const char *text = sight_vm_append_string(vm, string, &vm->name) ? sight_buffer_string(&vm->name) : "";
     size_t length = strnlen(text, size - 1);
     for (int i = 0; i < 3 && length && (text[length] & 0xc0) == 0x80; i++)
         length--;
     memcpy(out, text, length);
     out[length] = '\0';
+}
+
+void sight_vm_copy_string(struct sight_vm *vm, sight_addr string, char *out, size_t size)
+{
+    vm->name.size = 0;
+    bool read = sight_vm_append_string(vm, string, &vm->name);
+    sight_vm_cut_text(read ? sight_buffer_string(&vm->name) : "", out, size);
 }
 
 sight_addr sight_vm_array_item(struct sight_vm *vm, sight_addr array, uint64_t index)

@@ -13,7 +13,7 @@ struct node {
 
 static size_t thread_size(const struct sight_layout *layout)
 {
-    return (size_t)layout->thread.locking_mutex + SIGHT_WORD;
+    return (size_t)SIGHT_MAX(layout->thread.locking_mutex, layout->thread.name) + SIGHT_WORD;
 }
 
 bool sight_vm_is_thread(struct sight_vm *vm, sight_addr address)
@@ -46,6 +46,7 @@ static bool parse_thread(struct sight_vm *vm, const uint8_t *bytes, struct sight
     int32_t status = bytes[layout->thread.status_bit / 8] >> layout->thread.status_bit % 8 & STATUS_MASK;
     thread->object = sight_word_at(bytes, layout->thread.self);
     thread->ec = sight_word_at(bytes, layout->thread.ec);
+    thread->name = sight_word_at(bytes, layout->thread.name);
     thread->ractor =
         layout->thread.ractor == SIGHT_ABSENT ? vm->address : sight_word_at(bytes, layout->thread.ractor);
     thread->locking_mutex = sight_word_at(bytes, layout->thread.locking_mutex);
@@ -192,12 +193,23 @@ void sight_vm_ractor_name(struct sight_vm *vm, sight_addr ractor, char *name, si
     sight_vm_copy_string(vm, sight_vm_word(vm, ractor, vm->layout.ractor.name), name, size);
 }
 
+static bool read_block(struct sight_vm *vm, const struct sight_vm_thread *thread, struct sight_iseq *iseq)
+{
+    sight_addr proc = sight_vm_data(vm, sight_vm_word(vm, thread->address, vm->layout.thread.proc));
+    return sight_vm_read_iseq(vm, sight_vm_word(vm, proc, vm->layout.data.proc_iseq), iseq);
+}
+
+sight_addr sight_vm_thread_block(struct sight_vm *vm, const struct sight_vm_thread *thread)
+{
+    struct sight_iseq iseq;
+    return read_block(vm, thread, &iseq) ? iseq.encoded : 0;
+}
+
 bool sight_vm_thread_origin(struct sight_vm *vm, const struct sight_vm_thread *thread, char *path,
                             size_t size, uint32_t *line)
 {
-    sight_addr proc = sight_vm_data(vm, sight_vm_word(vm, thread->address, vm->layout.thread.proc));
     struct sight_iseq iseq;
-    if (!sight_vm_read_iseq(vm, sight_vm_word(vm, proc, vm->layout.data.proc_iseq), &iseq))
+    if (!read_block(vm, thread, &iseq))
         return false;
     sight_vm_copy_string(vm, sight_vm_iseq_path(vm, &iseq), path, size);
     *line = iseq.first_line;

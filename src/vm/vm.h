@@ -175,6 +175,7 @@ struct sight_vm_thread {
     sight_addr address; // of its rb_thread_t
     sight_addr object;  // the Thread
     sight_addr ec, ractor;
+    sight_addr name;          // a String, or nil
     sight_addr locking_mutex; // the Mutex that it waits for, or the one inside a Monitor
     uint32_t tid;             // in the target's pid namespace; 0 when unknown, or parked under M:N
     uint32_t ractor_id;       // 0 for the main Ractor
@@ -202,9 +203,13 @@ bool sight_vm_refresh_threads(struct sight_vm *vm, struct sight_vm_threads *list
 // Where the thread's block was written, for threads without a name. False when it has no Ruby block.
 bool sight_vm_thread_origin(struct sight_vm *vm, const struct sight_vm_thread *thread, char *path,
                             size_t size, uint32_t *line);
+// The address of that block's instructions, which compaction does not move; 0 when unknown.
+sight_addr sight_vm_thread_block(struct sight_vm *vm, const struct sight_vm_thread *thread);
 // Names are cut to fit, and empty when there is none.
 void sight_vm_thread_name(struct sight_vm *vm, const struct sight_vm_thread *thread, char *name, size_t size);
 void sight_vm_ractor_name(struct sight_vm *vm, sight_addr ractor, char *name, size_t size);
+// Cuts a name from elsewhere in the same way, between UTF-8 characters.
+void sight_vm_cut_text(const char *text, char *out, size_t size);
 bool sight_vm_read_gvl(struct sight_vm *vm, sight_addr ractor, struct sight_vm_gvl *gvl);
 // The address of the word that holds `holder`.
 sight_addr sight_vm_gvl_holder_address(const struct sight_vm *vm, sight_addr ractor);

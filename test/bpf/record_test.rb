@@ -142,6 +142,35 @@ class BpfRecordTest < BpfTest
     assert_in_epsilon Float(printed), total_under(collapsed(recording), "Object#errand") / 1e6, 0.25
   end
 
+  # The recorder is stopped meanwhile, so that all the threads are gone when it reads their samples.
+  def test_a_thread_in_the_place_of_an_ended_one_is_another
+    [RUBY, other_ruby("2.7.2"), other_ruby("4.0.6")].product([[], ["--on-cpu"]]) do |ruby, options|
+      target = start_ruby("#{RELAY}ready; $stdin.gets; RUNNERS.each { |name| turn(name) }; stop_others; ready; sleep", ruby:)
+      FileUtils.rm_f(path("out.rbsight"))
+      recorder = start_recording(target.pid, "-q", "--engine", "bpf", "-r", "999", *options)
+      Process.kill("STOP", recorder.pid)
+      target.input.puts
+      read_line(target)
+      %w[CONT INT].each { Process.kill(_1, recorder.pid) }
+      finish(recorder)
+
+      assert_relay "out.rbsight", "cpu"
+      assert_equal [4, 4], report_json("out.rbsight")["threads"].map { _1["name"] }.tally.values_at("a", "b")
+    end
+  end
+
+  def test_a_renamed_thread_stays_one_and_a_sleeping_one_can_be_named
+    recording, = record_program(<<~RUBY, "-r", "999")
+      named("before") { burn(0.02); GC.start; Thread.current.name = "after" * 20; burn(0.02) }.join
+      sleeper = Thread.new { sleep }
+      settle
+      sleeper.name = "sleeper"
+      sleep 0.05
+    RUBY
+
+    assert_equal ["after" * 20, "main", "sleeper"], report_json(recording)["threads"].map { _1["name"] }.sort
+  end
+
   def test_a_deadlock_from_before_the_recording_or_within_it
     deadlock = <<~RUBY
       locks, gate = [Mutex.new, Mutex.new], Queue.new

@@ -32,6 +32,17 @@ class OutsideTest < RbsightTest
 
   BUSY = "def work; burn(0.01); end; ready; loop { work }"
 
+  # Each thread can take the place in memory of an earlier one. `turn` ends the last, and returns once the next has worked.
+  RELAY = <<~RUBY
+    def a_work(gate); burn(0.02); gate << 1; sleep; end
+    def b_work(gate); burn(0.02); gate << 1; sleep; end
+    def nameless_work(gate); burn(0.02); gate << 1; sleep; end
+    def stop_others; (Thread.list - [Thread.current]).each { |thread| thread.kill.join }; nil; end
+    def launch(name, gate); named(name) { send("\#{name || "nameless"}_work", gate) }; nil; end
+    def turn(name); stop_others; GC.start; gate = Queue.new; launch(name, gate); gate.pop; settle; end
+    RUNNERS = ["a", "b", nil] * 4
+  RUBY
+
   Child = Struct.new(:pid, :input, :output, :waiter)
 
   def before_setup
@@ -97,6 +108,13 @@ class OutsideTest < RbsightTest
 
   def assert_clerk(report)
     assert_equal ["Kernel#sleep", "Shop#wait_for_customers"], functions(thread_named(report, "clerk")).first(2)
+  end
+
+  def assert_relay(recording, metric)
+    work = ->(*filter) { collapsed(recording, "--metric", metric, *filter).keys.flatten.grep(/\AObject#\w+_work/).uniq.sort }
+
+    %w[a b].each { assert_equal ["Object##{_1}_work"], work.call("--thread", _1) }
+    assert_includes work.call, "Object#nameless_work"
   end
 
   def assert_fails(pattern, result, status: 1)

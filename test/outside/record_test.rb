@@ -154,6 +154,38 @@ class RecordTest < OutsideTest
     assert_in_delta 0.5, seconds_under("Object#job"), 0.25
   end
 
+  # The recorder is stopped for each change of threads, so that it never sees the place empty.
+  # It takes two turns for a place to be free again.
+  def test_a_thread_in_the_place_of_an_ended_one_is_another
+    target = start_ruby("#{RELAY}ready; RUNNERS.each { |name| $stdin.gets; 2.times { turn(name) }; ready }; sleep")
+    recorder = start_recording(target.pid, "-q")
+    6.times do |turn|
+      Process.kill("STOP", recorder.pid)
+      wait_until("the recorder to stop") { process_state(recorder.pid) == "T" }
+      target.input.puts
+      read_line(target)
+      Process.kill("CONT", recorder.pid)
+      wait_until("thread #{turn + 1}") { threads_so_far == turn + 2 }
+    end
+
+    assert_relay "out.rbsight", "wall"
+  end
+
+  def test_a_thread_stays_one_through_compaction
+    target = start_ruby(<<~RUBY)
+      named("mover") { ready; $stdin.gets; 20.times { GC.verify_compaction_references(double_heap: _1.zero?, toward: :empty) }; ready; sleep }
+      sleep
+    RUBY
+    recorder = start_recording(target.pid, "-q", "-r", "999")
+    wait_until("both threads") { threads_so_far == 2 }
+    target.input.puts
+    read_line(target)
+    Process.kill("INT", recorder.pid)
+    finish(recorder)
+
+    assert_equal 2, threads_so_far
+  end
+
   def test_ractors_with_and_without_shared_native_threads
     [%w[3.1.2 0], %w[4.0.6 0], %w[4.0.6 1]].each do |version, shared|
       env = {"DURATION" => "0.7", "RUBY_MN_THREADS" => shared}
@@ -265,6 +297,8 @@ class RecordTest < OutsideTest
   end
 
   private
+
+  def threads_so_far = rbsight("report", "out.rbsight", "-f", "json").then { _1.status.success? ? JSON.parse(_1.out)["threads"].size : 0 }
 
   # Keeps the recorder stopped for over a second, and through the block.
   def record_with_a_gap(target, *options)
