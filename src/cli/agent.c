@@ -1,3 +1,4 @@
+#include <inttypes.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -32,7 +33,7 @@ struct agent {
     struct sight_recorder *recorder;
     struct sight_uploader *uploader; // NULL without --push
     struct sight_appender file;
-    bool has_file, has_chunks, cannot_write;
+    bool has_file, has_chunks, cannot_write, warned_of_size;
     struct sight_error last_refusal;
 };
 
@@ -142,12 +143,30 @@ static bool begin_period(struct agent *agent, struct sight_error *err)
     return agent->has_file;
 }
 
+static void check_size(struct agent *agent)
+{
+    uint64_t bytes = sight_spool_bytes_taken(agent->file.path);
+    if (bytes <= agent->max_bytes || agent->warned_of_size)
+        return;
+    agent->warned_of_size = true;
+    struct sight_error trouble = { 0 };
+    sight_fail(&trouble, SIGHT_USAGE,
+               "one period took %" PRIu64
+               " KB, more than --max-size, so its recording and all older ones are removed",
+               (bytes + 1023) / 1024);
+    sight_advise(&trouble,
+                 "Raise --max-size or shorten --period; until then, every period that large is lost.");
+    sight_warn_error(&trouble);
+}
+
 static void end_period(struct agent *agent)
 {
     if (agent->has_file && !agent->has_chunks)
         unlink(agent->file.path);
-    if (agent->has_file)
+    if (agent->has_file) {
+        check_size(agent);
         sight_spool_end(&agent->file);
+    }
     agent->has_file = false;
     size_t unsent = sight_spool_trim(agent->directory, agent->max_bytes);
     if (agent->uploader) {

@@ -218,6 +218,12 @@ static bool discard(const char *directory, const char *name)
     return removed && unsent;
 }
 
+uint64_t sight_spool_bytes_taken(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0 ? SIGHT_MAX((uint64_t)status.st_size, (uint64_t)BLOCK_BYTES) : 0;
+}
+
 size_t sight_spool_trim(const char *directory, uint64_t max_bytes)
 {
     struct sight_spool_names names;
@@ -225,11 +231,9 @@ size_t sight_spool_trim(const char *directory, uint64_t max_bytes)
     uint64_t bytes = 0;
     size_t unsent = 0;
     for (size_t i = names.count; i--;) {
-        struct stat status;
-        if (fnmatch(own_names, names.items[i], 0) != 0 ||
-            lstat(path_of(directory, names.items[i], false).text, &status) != 0)
+        if (fnmatch(own_names, names.items[i], 0) != 0)
             continue;
-        bytes += SIGHT_MAX((uint64_t)status.st_size, (uint64_t)BLOCK_BYTES);
+        bytes += sight_spool_bytes_taken(path_of(directory, names.items[i], false).text);
         unsent += bytes > max_bytes && discard(directory, names.items[i]);
     }
     sight_spool_names_deinit(&names);

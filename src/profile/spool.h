@@ -22,6 +22,8 @@ void sight_spool_end(struct sight_appender *file);
 // Removes the oldest finished recordings until all fit in `max_bytes`. It touches only files that
 // sight_spool_begin has named. Returns how many of them no upload had dealt with.
 size_t sight_spool_trim(const char *directory, uint64_t max_bytes);
+// How much of that bound a recording takes; 0 when it is gone.
+uint64_t sight_spool_bytes_taken(const char *path);
 
 struct sight_spool_names {
     char **items;

@@ -98,6 +98,19 @@ class AgentTest < BpfTest
     assert_equal "kept", File.read(path("spool/mine.txt"))
   end
 
+  def test_a_period_larger_than_the_bound_is_reported_once
+    agent = start_agent("--period", "0.1", "--max-size", "1KB", scope: ["--pid", start_ruby(PARKED).pid.to_s])
+
+    assert_match(/one period took \d+ KB, more than --max-size/, read_line(agent))
+    assert_match(/Raise --max-size or shorten --period/, read_line(agent))
+    seen = []
+    wait_until("later periods") { (seen |= recordings).size > 2 }
+    Process.kill("TERM", agent.pid)
+
+    refute_match(/--max-size/, finish(agent).err)
+    assert_empty recordings
+  end
+
   def test_a_period_begins_where_the_one_before_ended
     start_ruby(PARKED, prefix: in_cgroup)
     agent = start_agent("--period", "0.2")
