@@ -31,7 +31,10 @@ bool sight_read_capture_options(const struct sight_arguments *arguments,
                                                .all_frames = sight_option_text(arguments, "native") != NULL };
     if (!sight_option_word(arguments, "native", "all", err))
         return false;
-    if (sight_option_given(arguments, "nonblocking") && (options->pause || options->native))
+    // The kernel copies a stack without stopping its thread.
+    const char *engine = sight_option_text(arguments, "engine");
+    bool pauses = (options->pause || options->native) && !(engine && strcmp(engine, "bpf") == 0);
+    if (pauses && sight_option_given(arguments, "nonblocking"))
         return sight_fail(err, SIGHT_USAGE, "--%s pauses the process, which --nonblocking forbids",
                           options->pause ? "pause" : "native");
     return true;

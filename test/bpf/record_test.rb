@@ -111,6 +111,15 @@ class BpfRecordTest < BpfTest
     refute_empty stacks.grep(/Object#nap;.*Kernel#sleep;.*;_*schedule\z/)
   end
 
+  def test_nonblocking_forbids_native_frames_only_when_polling
+    options = ["record", "-q", "-p", start_ruby(PARKED).pid.to_s, "-o", "out.rbsight", "-d", "0.1", "--native", "--nonblocking"]
+
+    assert_fails(/--native pauses the process/, rbsight(*options, "--engine", "poll"), status: 2)
+    rbsight!(*options, "--engine", "bpf")
+
+    assert_operator total_under(collapsed("out.rbsight", "--metric", "wall"), "Shop#wait_for_customers"), :>, 0
+  end
+
   def test_a_command_and_its_forks
     recording = record_command(RUBY, "--disable-gems", script(<<~RUBY), options: %w[--engine bpf -s])
       def in_child; burn(0.6); end
