@@ -23,6 +23,8 @@ void sight_collector_forked(void);
 void sight_collector_configure(const struct sight_options *options);
 // Hands all that has happened until `now_ns` to the sessions. At a `boundary`, nothing is held back.
 void sight_collector_settle(uint64_t now_ns, bool boundary);
+// Bounds the catalog and the pins. Due right after every session has been flushed.
+void sight_collector_limit_memory(uint64_t now_ns);
 // Puts the next flush off, so that what has just been written is the last of a process that is about to end.
 void sight_collector_delay_flush(uint64_t now_ns);
 // The CPU time of the collector and the signal handler, in this process so far.

@@ -146,13 +146,18 @@ static void renew_catalog(void)
     }
 }
 
+void sight_collector_limit_memory(uint64_t now_ns)
+{
+    renew_catalog();
+    sight_stacks_limit_pins(now_ns);
+}
+
 static void flush(uint64_t now_ns, bool last)
 {
     sight_collector_settle(now_ns, last);
     for (struct sight_session *session = sight_sessions_first(); session; session = session->next)
         sight_session_flush(session, now_ns, false);
-    renew_catalog();
-    sight_stacks_limit_pins(now_ns);
+    sight_collector_limit_memory(now_ns);
     sight_carriers_sweep();
     sight_timers_check_signal();
     struct sight_options merged;

@@ -226,6 +226,9 @@ static void finish(struct sight_session *only, bool for_good)
     }
     if (!only)
         sight_collector_delay_flush(now_ns);
+    // The catalog outlives the collector, which a short session stops before its first flush.
+    if (only && only == sight_sessions_first() && !only->next)
+        sight_collector_limit_memory(now_ns);
     leave_boundary();
 }
 

@@ -70,6 +70,23 @@ class SessionsTest < SamplerTest
     assert_close 0.1, seconds(stacks, "Object#last")
   end
 
+  def test_many_short_sessions_need_no_more_memory_than_a_few
+    truth = run_with_api(<<~RUBY)
+      def megabytes = File.read("/proc/self/status")[/VmRSS:\\s*(\\d+)/, 1].to_i / 1024
+      def labels(prefix) = %i[a b c d e f g h].to_h { [_1, "\#{prefix}\#{_1}".ljust(200, "x")] }
+      def job(id) = Rbsight.profile(out: File::NULL) { 200.times { |i| Rbsight.request(**labels("\#{id}-\#{i}")) {} } }
+      def last = burn(0.1)
+      100.times { job(_1) }
+      before = megabytes
+      250.times { job(100 + _1) }
+      grown = megabytes - before
+      Rbsight.profile(out: #{RECORDING.dump}) { last }
+      tell(grown: grown)
+    RUBY
+    assert_operator truth["grown"], :<, 50 # the labels take 80 MB
+    assert_close 0.1, seconds(stacks, "Object#last")
+  end
+
   def test_a_conflict_is_refused_and_the_first_session_goes_on
     truth = run_with_api(<<~RUBY)
       Rbsight.profile(out: #{RECORDING.dump}) do
