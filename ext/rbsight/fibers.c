@@ -103,6 +103,9 @@ static void on_switch(rb_event_flag_t event, VALUE data, VALUE self, ID method, 
     uint64_t since_ns = take_suspension(ec);
     if (left)
         *slot_of(left) = (struct fiber){ left, now_ns };
+    else // A new thread leaves its root fiber, which no switch has told of.
+        thread->fibers_since_ns = now_ns;
+    since_ns = SIGHT_MAX(since_ns, thread->fibers_since_ns);
     if (!has_only_begun(ec) && !is_schedulers_loop())
         record(thread, (struct suspension){ now_ns - since_ns, 1, (uint32_t)(ec >> 4) | 1 }, now_ns);
 }
@@ -148,6 +151,10 @@ static bool configure(const struct sight_options *options, struct sight_error *e
     } else if (options && !started_ns) {
         started_ns = sight_now_ns();
         short_ones = (struct suspension){ 0 };
+        SIGHT_EACH_THREAD (thread) {
+            uintptr_t address = thread->address;
+            thread->fiber_ec = address ? sight_word_at(address, sight_shared.layout.thread.ec) : 0;
+        }
         rb_add_event_hook(on_switch, RUBY_EVENT_FIBER_SWITCH, Qnil);
     } else if (!options) {
         started_ns = 0;

@@ -100,6 +100,7 @@ struct sight_tracked {
     uint32_t depth, generation;
 
     uintptr_t fiber_ec;            // with --fibers: the fiber that it last switched to
+    uint64_t fibers_since_ns;      // none of its fibers was suspended before, as far as the recording goes
     struct sight_account *account; // the collector's
 };
 

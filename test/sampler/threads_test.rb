@@ -131,6 +131,26 @@ class ThreadsTest < SamplerTest
     assert_lifetimes_add_up
   end
 
+  def test_a_fiber_has_not_waited_before_its_first_switch
+    truth = run_with_api(<<~RUBY)
+      def hop(name) = Fiber.current.then { |back| timed(name) { Fiber.new { sleep 0.02; back.transfer }.transfer } }
+      def in_old_thread = hop(:in_old_thread)
+      def in_new_thread = hop(:in_new_thread)
+      def asleep = Fiber.yield
+      sleeper = Fiber.new { asleep }.tap(&:resume)
+      Rbsight.profile(out: #{RECORDING.dump}, fibers: true) do
+        sleep 0.3
+        in_old_thread
+        Thread.new { in_new_thread }.join
+        sleeper.resume
+      end
+      tell
+    RUBY
+    found = stacks("fiber-wait")
+    %w[in_old_thread in_new_thread].each { assert_includes 0.015..truth["#{_1}.wall"], seconds(found, "Object##{_1}"), _1 }
+    assert_operator seconds(found, "Object#asleep"), :>=, 0.3
+  end
+
   def test_labels_follow_fibers_at_the_instant_of_the_sample
     [[], ["--no-signals"]].each do |options|
       profile(<<~RUBY, *options)
