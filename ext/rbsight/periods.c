@@ -123,6 +123,12 @@ static void apply_rates(void)
     sight_collector_configure(&merged);
 }
 
+static void try_again(struct sight_session *session)
+{
+    session->failure_told = session->failure.code != SIGHT_OK;
+    session->failure.code = SIGHT_OK;
+}
+
 // The session's `started_ns` stays, so each period's heap has all objects since the start. One that has
 // failed, as on a full disk, gets another try.
 static void rotate(struct sight_session *session, uint64_t now_ns)
@@ -131,8 +137,7 @@ static void rotate(struct sight_session *session, uint64_t now_ns)
     sight_collector_settle(now_ns, false);
     sight_roster_settle(now_ns, true);
     sight_session_flush(session, now_ns, true);
-    session->failure_told = session->failure.code != SIGHT_OK;
-    session->failure.code = SIGHT_OK;
+    try_again(session);
     sight_periods_end(session);
     if (open_file(session, now_ns, &session->failure))
         sight_session_begin_window(session, now_ns);
@@ -185,4 +190,12 @@ static uint64_t wake(uint64_t now_ns)
     return 0;
 }
 
-const struct sight_feature sight_feature_periods = { .wake = wake };
+// A child tries for itself where its parent has failed. Without a file of its own, it would never rotate.
+static void forked(void)
+{
+    struct sight_session *session = sight_session_in_role(SIGHT_ROLE_PERIODS);
+    if (session)
+        try_again(session);
+}
+
+const struct sight_feature sight_feature_periods = { .wake = wake, .forked = forked };

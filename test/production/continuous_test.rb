@@ -107,6 +107,23 @@ class ContinuousTest < ProductionTest
     assert_operator cpu_us(merged, "Object#later"), :>, 0
   end
 
+  def test_a_child_that_is_forked_during_a_failure_goes_on_as_well
+    result = script(<<~RUBY)
+      continuous = Rbsight.continuous(dir: "profiles", period: 1, budget: 0)
+      File.rename("profiles", "old")
+      File.write("profiles", "")
+      await { continuous.stats[:rate] == 0 }
+      def later = spin(0.2)
+      Process.wait(fork do
+        File.unlink("profiles")
+        await { continuous.stats[:rate] > 0 }
+        later
+      end)
+    RUBY
+    assert_equal 1, result.err.lines.size, result.err
+    assert_operator cpu_us(merged, "Object#later"), :>, 0
+  end
+
   def test_the_heap_of_a_period_has_the_objects_of_earlier_ones
     script(<<~RUBY)
       Rbsight.continuous(dir: "profiles", period: 1, heap: true, alloc: 10)
