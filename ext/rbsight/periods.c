@@ -45,6 +45,14 @@ static bool pushes_here(void)
     return true;
 }
 
+// For the next period as well.
+static void make_room(void)
+{
+    size_t unsent = sight_spool_trim(plan.directory, plan.max_bytes - plan.max_bytes / FILES_AT_LEAST);
+    if (uploader)
+        sight_uploader_count_trimmed(uploader, unsent);
+}
+
 struct sight_uploader *sight_periods_plan(struct sight_period_plan new_plan,
                                           struct sight_uploader *new_uploader)
 {
@@ -56,6 +64,9 @@ struct sight_uploader *sight_periods_plan(struct sight_period_plan new_plan,
     uploader = new_uploader;
     own_pid = getpid();
     forked_from_pid = -1;
+    // Earlier processes may all have been killed before the end of a period.
+    if (plan.directory)
+        make_room();
     pushes_here();
     return old;
 }
@@ -108,10 +119,7 @@ void sight_periods_end(struct sight_session *session)
     if (writing_pid != getpid() || !plan.directory)
         return;
     sight_spool_end(&session->file);
-    // Room is made for the next period as well.
-    size_t unsent = sight_spool_trim(plan.directory, plan.max_bytes - plan.max_bytes / FILES_AT_LEAST);
-    if (uploader)
-        sight_uploader_count_trimmed(uploader, unsent);
+    make_room();
     if (pushes_here())
         sight_uploader_wake(uploader);
 }

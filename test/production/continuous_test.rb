@@ -31,6 +31,13 @@ class ContinuousTest < ProductionTest
     assert_includes 8..16, recordings.size - 1
   end
 
+  def test_the_directory_stays_bounded_when_no_process_ends_a_period
+    FileUtils.mkdir(path("profiles"))
+    old = Array.new(10) { write_file("profiles/20200101T00000#{_1}.000Z-host-1-1.rbsight", "x" * 20_000) }
+    script('Rbsight.continuous(dir: "profiles", max_size: "64KB"); exit!(0)')
+    assert_equal old.last(2), recordings & old
+  end
+
   def test_a_large_period_ends_early_and_merging_loses_no_stack
     script(<<~RUBY)
       Rbsight.continuous(dir: "profiles", period: 3600, max_size: "800KB", alloc: 1)
