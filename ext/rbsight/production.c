@@ -138,6 +138,8 @@ static VALUE plan_periods(VALUE self, VALUE settings)
         ruby_vm_at_exit(at_vm_exit);
     hooked = true;
     Check_Type(settings, T_HASH);
+    if (sight_session_in_role(SIGHT_ROLE_PERIODS))
+        rb_raise(rb_path2class("Rbsight::Error"), "another thread has just started it");
     struct sight_period_plan plan = { .period_ns = nanoseconds(setting(settings, "period")),
                                       .max_bytes = NUM2ULL(setting(settings, "max_size")),
                                       .budget = NUM2DBL(setting(settings, "budget")) / 100 };
@@ -153,10 +155,13 @@ static VALUE plan_periods(VALUE self, VALUE settings)
     return err.code ? rb_utf8_str_new_cstr(err.message) : Qnil;
 }
 
-// Sampler.end_periods: due after that session has stopped.
+// Sampler.end_periods: due after that session has stopped. One that another thread has started keeps its
+// plan.
 static VALUE end_periods(VALUE self)
 {
     (void)self;
+    if (sight_session_in_role(SIGHT_ROLE_PERIODS))
+        return Qnil;
     struct sight_uploader *uploader = replace_plan((struct sight_period_plan){ 0 }, NULL);
     rb_thread_call_without_gvl(finish_uploads, uploader, NULL, NULL);
     return Qnil;

@@ -179,6 +179,17 @@ class ContinuousTest < ProductionTest
     assert_match(/unknown option :peroid/, script("abort if Rbsight.continuous(peroid: 5)").err)
   end
 
+  def test_of_two_threads_that_start_it_at_once_the_first_keeps_its_settings
+    result = script(<<~RUBY)
+      overtaken = Object.new
+      def overtaken.to_path = Thread.new { Rbsight.continuous(dir: "profiles", period: 1) }.join.then { "second" }
+      abort if Rbsight.continuous(dir: overtaken)
+      await { Dir["*/*.rbsight"].size > 1 }
+    RUBY
+    assert_includes result.err, "another thread has just started it"
+    assert_equal recordings, recordings("*")
+  end
+
   def test_keeping_slow_requests_heeds_no_signals
     script('require "rbsight/rack"; Rbsight.request(job: "a") { spin 0.02 }', env: {"RBSIGHT_SLOW" => "0", "RBSIGHT_NO_SIGNALS" => "1"})
     assert_includes rbsight!("report", recordings("tmp/rbsight/slow").fetch(0)).out, "Without signals"
