@@ -96,7 +96,8 @@ class IntegrationsTest < ProductionTest
     queries = {
       %(SELECT "t1".* FROM t1 WHERE a = 'it''s' AND b > 1.5e3 AND c = $1 /* secret */) => %(SELECT "t1".* FROM t1 WHERE a = ? AND b > ? AND c = $1 ),
       "SELECT `a` FROM b WHERE c = \"secret\" -- secret\nLIMIT 0x1F" => "SELECT `a` FROM b WHERE c = ? LIMIT ?",
-      "UPDATE a SET b = 'x\\' secret', c = 'secret'" => "UPDATE a SET b = ?", "VALUES ($tag$secret$tag$)" => "VALUES (?", "CALL 'secret" => "CALL ?"
+      "UPDATE a SET b = 'x\\' secret', c = 'secret'" => "UPDATE a SET b = ?", "VALUES ($tag$secret$tag$)" => "VALUES (?", "CALL 'secret" => "CALL ?",
+      %(SELECT "a", 'secret' AS "user's" FROM b WHERE c = 'secret') => %(SELECT "a", ? AS ?), "DO `a`, `it's`, 'secret'" => "DO `a`, ?"
     }
     script(<<~RUBY)
       require "logger"
