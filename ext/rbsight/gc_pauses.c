@@ -3,7 +3,8 @@
 // From Ruby 3.3, hooks time each step. Before that, a GC hook takes every allocation off its fast path (about
 // 20% on allocation-heavy code) and can crash with Ractors; and on all of 3.x, hooks miss other Ractors and
 // stop once one is collected. So a cycle that no hook has seen is timed from our mark function to the next
-// safepoint, and the rest of Ruby's own total is counted as lazy sweeping.
+// safepoint, or by what Ruby's own total gains meanwhile, and the rest of that total is counted as lazy
+// sweeping.
 
 #include "base/clock.h"
 #include "feature.h"
@@ -38,6 +39,7 @@ static struct step step;
 static bool in_hooked_step;
 static _Atomic uint64_t timed_ns;      // how much of Ruby's total has been reported
 static _Atomic uint64_t unhooked_ns;   // when a pause that no hook sees began
+static uint64_t total_before_ns;       // Ruby's total, which it adds to as a pause ends, before that one
 static struct cycle unhooked, earlier; // its cycle, and the one before
 
 static struct step merged; // the collector's
@@ -99,9 +101,13 @@ static void after_unhooked_pause(void *unused)
     struct step pause = { .cycle = unhooked, .start_ns = atomic_exchange(&unhooked_ns, 0), .marking = true };
     if (!pause.start_ns || !sight_shared.running)
         return;
-    uint64_t untimed_ns = SIGHT_EXCESS(rubys_total_ns(), timed_ns);
+    uint64_t now_ns = sight_now_ns();
+    uint64_t total_ns = rubys_total_ns();
+    uint64_t untimed_ns = SIGHT_EXCESS(total_ns, timed_ns);
+    // The GC may have marked most of the heap before it came to our object.
+    pause.start_ns = SIGHT_MIN(pause.start_ns, now_ns - SIGHT_EXCESS(total_ns, total_before_ns));
     // Ruby's total is in whole milliseconds, and the safepoint may have been long in coming.
-    pause.duration_ns = SIGHT_MIN(sight_now_ns() - pause.start_ns, untimed_ns + SIGHT_MS);
+    pause.duration_ns = SIGHT_MIN(now_ns - pause.start_ns, untimed_ns + SIGHT_MS);
     pause.count = (uint32_t)(rb_gc_count() - pause.cycle.number + 1);
     uint64_t sweeping_ns = SIGHT_EXCESS(untimed_ns, pause.duration_ns);
     report((struct step){ earlier, pause.start_ns - sweeping_ns, sweeping_ns, 1, false });
@@ -121,6 +127,7 @@ static void mark(void)
     if (in_hooked_step || unhooked_ns)
         return;
     unhooked = current_cycle();
+    total_before_ns = rubys_total_ns();
     unhooked_ns = sight_now_ns();
     sight_job_trigger(&job);
 }

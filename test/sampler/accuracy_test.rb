@@ -197,6 +197,17 @@ class AccuracyTest < SamplerTest
     end
   end
 
+  def test_marking_what_a_global_variable_holds_is_not_taken_for_sweeping
+    run_with_api(<<~RUBY)
+      $heap = Array.new(300_000) { [_1.to_s] }
+      GC.start
+      Rbsight.profile(out: #{RECORDING.dump}) { 10.times { GC.start } }
+    RUBY
+    gc = report["gc"]
+    # Hooks time the steps on the wall clock, where a crowded machine can stretch either kind.
+    assert_operator gc["mark_seconds"], :>, ruby_at_least?("3.3") ? 0 : 5 * gc["sweep_seconds"], gc
+  end
+
   # At the tick's own rate, a crowded machine's scheduler decides how much CPU time lies between two samples.
   def test_rates_are_delivered
     {100 => 75..120, 250 => 150..600}.each do |rate, delivered|
