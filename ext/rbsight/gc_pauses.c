@@ -41,6 +41,10 @@ static _Atomic uint64_t timed_ns;      // how much of Ruby's total has been repo
 static _Atomic uint64_t unhooked_ns;   // when a pause that no hook sees began
 static uint64_t total_before_ns;       // Ruby's total, which it adds to as a pause ends, before that one
 static struct cycle unhooked, earlier; // its cycle, and the one before
+static struct {
+    uint64_t cycles, bytes;
+} missed; // by Ruby's total, since it last moved
+static _Atomic bool total_is_off;
 
 static struct step merged; // the collector's
 static struct sight_tracked *merged_thread;
@@ -117,6 +121,25 @@ static void after_unhooked_pause(void *unused)
 
 static struct sight_job job = { .run = after_unhooked_pause };
 
+// With GC.measure_total_time off, Ruby's total stands still, and nothing else times an unhooked pause. Asking
+// would run Ruby code, so that is inferred once the total has missed far more than a millisecond's work.
+static void check_total(struct cycle cycle, uint64_t total_ns)
+{
+    enum {
+        CYCLES_TO_MISS = 3,
+        BYTES_TO_MISS = 64 << 20,
+        MINORS_PER_MAJOR = 8,
+    };
+    if (total_ns != total_before_ns) {
+        missed.cycles = missed.bytes = 0;
+    } else if (cycle.number != unhooked.number) {
+        missed.cycles++;
+        missed.bytes += heap_pages * page_bytes / (unhooked.major ? 1 : MINORS_PER_MAJOR);
+    }
+    if (missed.cycles >= CYCLES_TO_MISS && missed.bytes >= BYTES_TO_MISS)
+        total_is_off = true;
+}
+
 static void mark(void)
 {
     if (!sight_shared.running || !page_bytes)
@@ -126,8 +149,11 @@ static void mark(void)
     in_hooked_step &= step.cycle.number == rb_gc_count();
     if (in_hooked_step || unhooked_ns)
         return;
-    unhooked = current_cycle();
-    total_before_ns = rubys_total_ns();
+    struct cycle cycle = current_cycle();
+    uint64_t total_ns = rubys_total_ns();
+    check_total(cycle, total_ns);
+    unhooked = cycle;
+    total_before_ns = total_ns;
     unhooked_ns = sight_now_ns();
     sight_job_trigger(&job);
 }
@@ -177,6 +203,11 @@ static void settle(uint64_t now_ns, bool boundary)
 {
     (void)boundary;
     write_merged();
+    if (total_is_off)
+        sight_sessions_note(
+            "GC.measure_total_time is off, so GC pauses count as 1 ms at most. Without signals, "
+            "the GC's share of the time is too low as well.",
+            0);
     struct sight_event event = {
         .kind = SIGHT_EVENT_COUNTER,
         .time_ns = now_ns,
@@ -214,6 +245,8 @@ static bool configure(const struct sight_options *options, struct sight_error *e
         return true;
     on = options != NULL;
     in_hooked_step = false;
+    total_is_off = false;
+    missed.cycles = missed.bytes = 0;
     unhooked_ns = page_bytes = 0;
     merged.count = 0;
     if (!on) {

@@ -208,6 +208,13 @@ class AccuracyTest < SamplerTest
     assert_operator gc["mark_seconds"], :>, ruby_at_least?("3.3") ? 0 : 5 * gc["sweep_seconds"], gc
   end
 
+  def test_a_report_says_when_ruby_does_not_time_its_gc
+    [true, false].each do |measured|
+      profile("heap = Array.new(300_000) { [_1.to_s] }; GC.measure_total_time = #{measured}; 8.times { GC.start }; heap.clear")
+      assert_equal !measured && !ruby_at_least?("3.3"), report["notes"].any?(/measure_total_time/), measured
+    end
+  end
+
   # At the tick's own rate, a crowded machine's scheduler decides how much CPU time lies between two samples.
   def test_rates_are_delivered
     {100 => 75..120, 250 => 150..600}.each do |rate, delivered|
