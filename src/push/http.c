@@ -125,6 +125,8 @@ static void set_options(CURL *easy, const struct sight_destination *destination,
     curl.easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->size);
     curl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, keep_reply);
     curl.easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    curl.easy_setopt(easy, CURLOPT_PROXY, destination->proxy);
+    curl.easy_setopt(easy, CURLOPT_NOPROXY, destination->no_proxy);
     curl.easy_setopt(easy, CURLOPT_SSLCERT, destination->client_certificate);
     curl.easy_setopt(easy, CURLOPT_SSLKEY, destination->client_key);
     if (destination->ca_file)

@@ -95,6 +95,24 @@ class PushTest < ProductionTest
     assert_equal 1, server.accepted.size
   end
 
+  def test_proxy_variables_are_read_once_and_not_by_the_uploading_thread
+    {
+      {} => :server, {"HTTP_PROXY" => :proxy} => :server, {"http_proxy" => :proxy} => :proxy, {"ALL_PROXY" => :proxy} => :proxy,
+      {"http_proxy" => :proxy, "NO_PROXY" => :host} => :server
+    }.each do |variables, taker|
+      mocks = {server: backend, proxy: backend, late: backend}
+      env = variables.transform_values { (_1 == :proxy) ? mocks[:proxy].url : "127.0.0.1" }
+      script(<<~RUBY, env: {"no_proxy" => nil, **env})
+        continuous = Rbsight.continuous(dir: "\#{$$}", push: "otlp=#{mocks[:server].url}")
+        ENV["http_proxy"] = "#{mocks[:late].url}"
+        spin 0.02
+        continuous.pause
+        await { continuous.stats[:sent] == 1 }
+      RUBY
+      assert_equal [taker], mocks.select { |_, mock| mock.accepted.any? }.keys, variables
+    end
+  end
+
   def test_periods_wait_out_429_and_5xx_and_go_once
     server = backend { |_, number| {2 => [429, {"Retry-After" => 1}], 3 => [500]}[number] }
     result = script(<<~RUBY, env: SECRET)
