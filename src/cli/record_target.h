@@ -11,7 +11,7 @@
 #define SIGHT_CAPTURE_OPTIONS                                                                           \
     { .name = "pause", .help = "Stop a running thread while its stack is read, so that it is exact" }, \
     { .name = "native", .value = "all", .value_optional = true,                                        \
-      .help = "Show C frames too, which implies --pause; with all, the interpreter's own as well" },   \
+      .help = "Show C frames too (polling then pauses); with all, the interpreter's own as well" },   \
     { .name = "nonblocking" }
 #define SIGHT_RECORDER_OPTIONS                                                                          \
     { .name = "rate", .letter = 'r', .value = "HZ", .help = "Samples a second, up to 10000 (default: 99)" }, \
