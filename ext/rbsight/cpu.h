@@ -22,5 +22,7 @@ unsigned sight_timers_set_rate(unsigned rate_hz);
 // Context: a VM hook.
 void sight_timer_start(struct sight_carrier *carrier);
 void sight_timer_stop(struct sight_carrier *carrier);
+// Stops it, and starts it again if a thread is bound to the carrier by then.
+void sight_timer_reset(struct sight_carrier *carrier);
 // 0 once the thread has ended.
 uint64_t sight_carrier_cpu_ns(const struct sight_carrier *carrier);

@@ -159,8 +159,9 @@ void sight_thread_leave_carrier(struct sight_tracked *thread)
     if (!carrier || carrier->thread != thread)
         return;
     sight_carrier_charge(carrier, thread, sight_carrier_cpu_ns(carrier));
-    sight_timer_stop(carrier);
+    // In this order, so that either we or the collector stop a timer that it starts meanwhile.
     carrier->thread = NULL;
+    sight_timer_stop(carrier);
 }
 
 void sight_thread_remove(struct sight_tracked *thread)
@@ -168,12 +169,8 @@ void sight_thread_remove(struct sight_tracked *thread)
     struct sight_carrier *carrier = atomic_exchange(&thread->carrier, NULL);
     if (carrier) {
         struct sight_tracked *expected = thread;
-        if (atomic_compare_exchange_strong(&carrier->thread, &expected, NULL)) {
-            sight_timer_stop(carrier);
-            // Another thread may have been bound to it meanwhile.
-            if (carrier->thread)
-                sight_timer_start(carrier);
-        }
+        if (atomic_compare_exchange_strong(&carrier->thread, &expected, NULL))
+            sight_timer_reset(carrier);
         while (carrier->sampling)
             sched_yield();
     }

@@ -81,15 +81,23 @@ void sight_timer_stop(struct sight_carrier *carrier)
         syscall(SYS_timer_delete, timer);
 }
 
+void sight_timer_reset(struct sight_carrier *carrier)
+{
+    sight_timer_stop(carrier);
+    if (carrier->thread)
+        sight_timer_start(carrier);
+}
+
 static void restart_timers(void)
 {
     for (uint32_t i = 0; i < sight_shared.carriers_used; i++) {
         struct sight_carrier *carrier = &sight_shared.carriers[i];
         if (carrier->use != SIGHT_SLOT_LIVE)
             continue;
-        sight_timer_stop(carrier);
-        if (carrier->thread)
-            sight_timer_start(carrier);
+        sight_timer_reset(carrier);
+        // Its thread may have ended just before the start.
+        if (!carrier->thread)
+            sight_timer_reset(carrier);
     }
 }
 
