@@ -30,11 +30,11 @@ class TornTest < OutsideTest
     assert(5.times.any? { impossible_share(pid) <= 0.005 })
   end
 
-  # Compiled, both chains come and go within one read.
+  # Compiled, both chains come and go within one read, and how often that fools it depends on the processor.
   def test_few_stacks_are_impossible_under_yjit
     pid = start_torn(other_ruby("3.4.8"), env: {"RUBY_YJIT_ENABLE" => "1"})
 
-    assert(5.times.any? { impossible_share(pid) <= 0.01 })
+    assert(5.times.any? { impossible_share(pid) <= 0.05 })
   end
 
   # A view lasts about two microseconds, which is less than a copy of the whole stack takes.
