@@ -141,6 +141,33 @@ static bool load_file(struct sight_profile *profile, const char *path, size_t se
     return done && (!sight_profile_failed(profile) || sight_fail_memory(err));
 }
 
+struct file_identity {
+    uint64_t device, inode;
+};
+
+// Shell patterns that overlap name a file twice, and its time must not count twice.
+static bool is_repeat(struct sight_table *seen, const char *path)
+{
+    struct stat status;
+    if (strcmp(path, "-") == 0 || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    sight_id last = seen->last;
+    sight_id id = sight_table_intern(seen, &(struct file_identity){ status.st_dev, status.st_ino });
+    return id && id <= last;
+}
+
+static bool load_files(struct sight_profile *profile, char *const *paths, size_t count,
+                       struct sight_error *err)
+{
+    struct sight_table seen = SIGHT_SET(struct file_identity);
+    bool done = true;
+    for (size_t i = 0; done && i < count; i++)
+        done = is_repeat(&seen, paths[i]) || load_file(profile, paths[i], i, err);
+    done = done && (!seen.failed || sight_fail_memory(err));
+    sight_table_deinit(&seen);
+    return done;
+}
+
 // A file without dates starts with the earliest one that has them, and not in 1970.
 static void date_undated(struct sight_profile *profile)
 {
@@ -169,10 +196,8 @@ bool sight_profile_load(struct sight_profile *profile, char *const *paths, size_
 {
     if (!sight_profile_init(profile))
         return sight_fail_memory(err);
-    for (size_t i = 0; i < count; i++) {
-        if (!load_file(profile, paths[i], i, err))
-            return false;
-    }
+    if (!load_files(profile, paths, count, err))
+        return false;
     date_undated(profile);
     sight_profile_finish(profile);
     return check_depth(&profile->catalog, err);

@@ -44,6 +44,14 @@ class FilesTest < FormatsTest
     assert_operator report_json(*files)["seconds"], :<, 2
   end
 
+  def test_a_file_that_is_named_twice_counts_once
+    recording = sample_recording
+    File.symlink(recording, path("link"))
+    assert_equal collapsed(recording), collapsed(recording, "link", recording)
+    alike = %w[a.txt b.txt].map { write_file(_1, "Api#query 7\n") }
+    assert_equal({%w[Api#query] => 14}, collapsed(*alike, *alike))
+  end
+
   def test_a_failed_export_leaves_the_file_as_it_was
     recording = sample_recording
     write_file("out/a.svg", "precious")
