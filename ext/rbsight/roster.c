@@ -28,7 +28,7 @@ static bool identify(struct sight_tracked *thread, const struct sight_vm_thread 
     bool alive = sight_vm_read_thread(sight_stacks_vm(), seen->address, &again) &&
                  again.object == seen->object && !again.ended;
     if (alive)
-        sight_thread_identify(thread, (VALUE)seen->object);
+        sight_thread_identify_at(thread, (VALUE)seen->object, seen->address);
     thread->candidate = 0;
     return alive;
 }

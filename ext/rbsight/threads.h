@@ -11,8 +11,10 @@ void sight_threads_clear(bool forked);
 
 // The thread starts out having released the GVL at `now_ns`. `object` may be 0. NULL when the table is full.
 struct sight_tracked *sight_thread_add(VALUE object, uint64_t now_ns);
-// Says which Thread it is. The first to say so wins.
+// On a Ruby thread: says which Thread it is. The first to say so wins.
 void sight_thread_identify(struct sight_tracked *thread, VALUE object);
+// The same for the collector, which must not touch the object: a compaction may have protected its page.
+void sight_thread_identify_at(struct sight_tracked *thread, VALUE object, uintptr_t address);
 struct sight_tracked *sight_thread_find(VALUE object);
 // On a thread that is ending. Its timer must stop: Ruby frees the native thread's alternate signal stack
 // without unregistering it, while that thread may still run.

@@ -79,18 +79,24 @@ struct sight_tracked *sight_thread_find(VALUE object)
     return NULL;
 }
 
-void sight_thread_identify(struct sight_tracked *thread, VALUE object)
+void sight_thread_identify_at(struct sight_tracked *thread, VALUE object, uintptr_t address)
 {
     if (thread->object)
         return;
     if (sight_shared.knows_layout) {
-        uintptr_t address = (uintptr_t)RTYPEDDATA_DATA(object);
         thread->ractor = sight_word_at(address, sight_shared.layout.thread.ractor);
         thread->address = address;
     }
     VALUE none = 0;
     if (atomic_compare_exchange_strong(&thread->object, &none, object))
         replace_entry(object, 0, entry_of(thread));
+}
+
+void sight_thread_identify(struct sight_tracked *thread, VALUE object)
+{
+    if (!thread->object)
+        sight_thread_identify_at(thread, object,
+                                 sight_shared.knows_layout ? (uintptr_t)RTYPEDDATA_DATA(object) : 0);
 }
 
 struct sight_tracked *sight_thread_add(VALUE object, uint64_t now_ns)

@@ -114,6 +114,23 @@ class ThreadsTest < SamplerTest
     assert_operator report["gc"]["runs"], :>=, 15
   end
 
+  # Their Threads land in the heap's last pages, which compaction empties and protects.
+  def test_ractors_that_start_just_before_a_compaction
+    skip "from Ruby 3.3 on, hooks announce every thread" if ruby_at_least?("3.3")
+    truth = profile(<<~RUBY)
+      answers = Array.new(40) do
+        GC.disable
+        (GC.stat(:heap_free_slots) + 20_000).times { Object.new }
+        neighbours = Array.new(4) { [Array.new(2000) { Object.new }, Ractor.new { Ractor.receive }] }
+        GC.enable
+        GC.compact
+        neighbours.sum { |_, ractor| ractor.send(1).take }.tap { Thread.pass until Ractor.count == 1 }
+      end
+      tell(answers: answers.sum)
+    RUBY
+    assert_equal 160, truth["answers"]
+  end
+
   def test_time_that_fibers_spend_suspended
     truth = profile(<<~RUBY, "--fibers")
       def suspended(name) = wall_now.then { Fiber.yield; TRUTH[name] += wall_now - _1 }
