@@ -45,6 +45,8 @@ module Torture
     # These pairs crash or hang Ruby so often that the mix would show nothing.
     def keep_apart
       replace("heap_dumps" => "collections") if has?(/ractors/)
+      # A trap handler that overflows the stack never answers.
+      replace("overflows" => "deep_stacks") if has?(/signals/)
       replace("forks" => "threads", "daemons" => "evals", "execs" => "spawns") if has?(/ractors/) && ruby.version.start_with?("3.3.", "3.4.")
       replace("fibers" => "labels", "scheduled_fibers" => "locks") if has?(/\A(forks|daemons|execs)/) && ruby.version < "3.3"
     end

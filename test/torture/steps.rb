@@ -82,6 +82,7 @@ module Steps
       Thread.new do
         Fiber.set_scheduler(Scheduler.new)
         (1..count).each { |number| Fiber.schedule { labelled(number) { 3.times { sleep 0.0002 }.then { churn(number) }.then { total += _1 } } } }
+        nil # Ruby 3.1 and 3.2 hide a thread's value from the GC while its scheduler closes.
       end.join
       total
     end
