@@ -112,8 +112,10 @@ static bool append_name(struct sight_vm *vm, const struct class_header *header, 
         return false;
     size_t start = out->size;
     sight_addr path = read_property(vm, header, vm->layout.klass.path, SIGHT_IVAR_PATH);
+    // Only damage puts a zero byte in one, and the cache would cut the name there.
     if (path)
-        return sight_vm_append_string(vm, path, out) && out->size > start && out->bytes[start] != '#';
+        return sight_vm_append_string(vm, path, out) && out->size > start && out->bytes[start] != '#' &&
+               !memchr(out->bytes + start, 0, out->size - start);
 
     // Before 2.7, a top-level class made in C has only this until someone asks for its name.
     uint64_t symbol = read_property(vm, header, SIGHT_ABSENT, SIGHT_IVAR_ID);

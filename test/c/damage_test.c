@@ -45,3 +45,45 @@ TEST(an_overwritten_description_gives_no_slot)
     CHECK_EQUAL(0, path.offset);
     sight_vm_destroy(vm);
 }
+
+static void put_word(uint8_t *bytes, int64_t offset, uint64_t word)
+{
+    memcpy(bytes + offset, &word, sizeof word);
+}
+
+// Names the class twice, since the second time is from the cache. Returns how often that gave a name.
+static int times_named(const char name[static 3])
+{
+    enum {
+        STRING = 1024
+    };
+    struct sight_vm original = { 0 };
+    CHECK(sight_layout_find("3.4", SIGHT_VM_X86_64, &original.layout));
+    const struct sight_layout *layout = &original.layout;
+    uint8_t heap[2 * STRING] = { 0 };
+    put_word(heap, 0, (uint64_t)layout->type.klass);
+    put_word(heap, layout->klass.size + layout->klass.path, START + STRING);
+    heap[layout->klass.size + layout->klass.permanent_bit / 8] |= 1 << layout->klass.permanent_bit % 8;
+    put_word(heap, STRING, (uint64_t)layout->type.string);
+    put_word(heap, STRING + layout->string.length, 3);
+    memcpy(heap + STRING + layout->string.embedded, name, 3);
+
+    struct fake_memory fake = { { read_fake }, &original, sizeof original };
+    struct sight_vm *vm = sight_vm_open_copy(&fake.memory, START, NULL);
+    fake = (struct fake_memory){ { read_fake }, heap, sizeof heap };
+    struct sight_catalog catalog;
+    CHECK(sight_catalog_init(&catalog));
+    int named = 0;
+    for (int i = 0; vm && i < 2; i++)
+        named += sight_vm_name_class(vm, &catalog, START) != 0;
+    sight_catalog_deinit(&catalog);
+    sight_vm_destroy(vm);
+    return named;
+}
+
+TEST(a_class_name_with_a_zero_byte_is_no_name)
+{
+    CHECK_EQUAL(2, times_named("Api"));
+    CHECK_EQUAL(0, times_named("\0pi"));
+    CHECK_EQUAL(0, times_named("A\0i"));
+}
