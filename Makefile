@@ -33,7 +33,8 @@ LEFT_OUT = $(foreach library,$(filter-out $(WITH),elfutils libbpf libcurl jansso
 LIBS = $(foreach library,libbpf elfutils libcurl jansson,$(if $(filter $(library),$(WITH)),$(LIBS_$(library)))) \
 	-lz -lm -ldl -lrt $(LDLIBS)
 
-SOURCES := $(filter-out $(LEFT_OUT),$(sort $(wildcard src/*/*.c)))
+files_under = $(sort $(shell find $(1) -name '$(2)'))
+SOURCES := $(filter-out $(LEFT_OUT),$(call files_under,src,*.c))
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 CLI_OBJECTS = $(call objects,$(filter src/cli/%,$(SOURCES)))
 CORE_OBJECTS = $(call objects,$(filter-out src/cli/%,$(SOURCES)))
@@ -87,8 +88,8 @@ ifneq ($(filter extension check-signal-code tidy,$(MAKECMDGOALS)),)
 RUBY_CONFIG := $(shell RUBYOPT= "$(RUBY)" --disable-gems -rrbconfig -e \
 	'puts RUBY_VERSION, %w[rubyhdrdir rubyarchhdrdir].map { |key| %(-isystem "$(HASH){RbConfig::CONFIG[key]}") }')
 EXTENSION = $(BUILD)/ruby-$(word 1,$(RUBY_CONFIG))
-RUBY_INCLUDES = $(wordlist 2,$(words $(RUBY_CONFIG)),$(RUBY_CONFIG))
-EXTENSION_SOURCES = $(filter-out $(LEFT_OUT),$(wildcard ext/rbsight/*.c))
+RUBY_INCLUDES = -Iext/rbsight $(wordlist 2,$(words $(RUBY_CONFIG)),$(RUBY_CONFIG))
+EXTENSION_SOURCES = $(filter-out $(LEFT_OUT),$(call files_under,ext/rbsight,*.c))
 EXTENSION_OBJECTS = $(EXTENSION_SOURCES:ext/rbsight/%.c=$(EXTENSION)/%.o)
 extension: $(BUILD)/rbsight $(EXTENSION)/rbsight/rbsight.so
 $(EXTENSION)/rbsight/rbsight.so: $(EXTENSION_OBJECTS) $(GEM_OBJECTS) $(BUILD)/generated/libraries.h
@@ -168,4 +169,5 @@ static:
 clean:
 	rm -rf $(BUILD)
 
--include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+-include $(patsubst %.o,%.d,$(wildcard $(CLI_OBJECTS) $(CORE_OBJECTS) $(EXTENSION_OBJECTS) $(call objects,$(BPF_PROGRAMS)) \
+	$(BUILD)/test/*/*.o $(BUILD)/bench/*.o))

@@ -32,7 +32,7 @@ def fault(file, header)
 end
 
 Dir.chdir(ARGV.fetch(0) { File.expand_path("..", __dir__) })
-faults = Dir["{src,ext}/*/*.[ch]"].flat_map do |file|
+faults = Dir["{src,ext}/**/*.[ch]"].flat_map do |file|
   File.read(file, encoding: "UTF-8").scan(/^\s*#\s*include\s*["<](.+?)[">]/).filter_map do |(header)|
     fault(file, header)&.then { "#{file} includes #{header}: #{_1}" }
   end
