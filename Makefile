@@ -19,9 +19,9 @@ FOUND += $(if $(and $(filter elfutils,$(filter-out $(WITHOUT),$(FOUND))),$(shell
 	$(call has_header,bpf/libbpf.h,libbpf))
 WITH := $(filter-out $(WITHOUT),$(FOUND))
 
-NEEDS_elfutils = src/native/% src/poll/% %_elf.c %_elf_test.c src/cli/record%.c src/cli/record.c src/cli/snapshot.c src/cli/top.c
-NEEDS_libbpf = src/bpf/% %_bpf_test.c src/cli/agent.c
-NEEDS_libcurl = src/push/% src/cli/push.c %_curl.c %_curl_test.c
+NEEDS_elfutils = src/native/% src/attach/% %_elf.c %_elf_test.c $(addprefix src/cli/commands/,record.c record_%.c snapshot.c top.c)
+NEEDS_libbpf = src/attach/bpf/% %_bpf_test.c src/cli/commands/agent.c
+NEEDS_libcurl = src/push/% src/cli/commands/push.c %_curl.c %_curl_test.c
 NEEDS_jansson = %_jansson.c
 LIBS_elfutils = -ldw -lelf
 LIBS_libbpf = -lbpf
@@ -39,7 +39,7 @@ objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 CLI_OBJECTS = $(call objects,$(filter src/cli/%,$(SOURCES)))
 CORE_OBJECTS = $(call objects,$(filter-out src/cli/%,$(SOURCES)))
 # Rows of the tables are weak references, which pull nothing out of an archive: hence a list of objects.
-GEM_OBJECTS = $(filter-out $(BUILD)/src/bpf/% $(BUILD)/src/poll/%,$(CORE_OBJECTS))
+GEM_OBJECTS = $(filter-out $(BUILD)/src/attach/%,$(CORE_OBJECTS))
 
 .PHONY: all objects fuzzers extension c-tests test-programs tidy static clean FORCE
 .PHONY: check-signal-code check-races check-clang check-musl
@@ -66,10 +66,10 @@ EMBED = mkdir -p $(@D) && od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' > $@
 VIEWER_FILES = $(wildcard viewer/*.html viewer/*.css viewer/*.js)
 $(BUILD)/generated/viewer/%.inc: viewer/%
 	@$(EMBED)
-$(call objects,$(wildcard src/formats/html*.c)): $(VIEWER_FILES:%=$(BUILD)/generated/%.inc)
-$(BUILD)/generated/formats/%.inc: src/formats/%
+$(call objects,$(wildcard src/report/html*.c)): $(VIEWER_FILES:%=$(BUILD)/generated/%.inc)
+$(BUILD)/generated/export/%.inc: src/export/%
 	@$(EMBED)
-$(BUILD)/src/formats/flamegraph.o: $(patsubst src/%,$(BUILD)/generated/%.inc,$(wildcard src/formats/*.js src/formats/*.css))
+$(BUILD)/src/export/flamegraph.o: $(patsubst src/%,$(BUILD)/generated/%.inc,$(wildcard src/export/*.js src/export/*.css))
 
 # Debian's name for the machine. clang and other compilers put a vendor in theirs.
 MACHINE = $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))-linux-gnu
@@ -79,9 +79,9 @@ $(BUILD)/%.bpf.o: %.bpf.c
 		-Isrc -idirafter /usr/include/$(MACHINE) -fdebug-prefix-map=$(CURDIR)=. -MMD -MP -c -o $@ $<
 $(BUILD)/generated/%.bpf.o.inc: $(BUILD)/src/%.bpf.o
 	@$(EMBED)
-BPF_PROGRAMS = $(wildcard src/bpf/*.bpf.c)
+BPF_PROGRAMS = $(wildcard src/attach/bpf/*.bpf.c)
 .SECONDARY: $(call objects,$(BPF_PROGRAMS))
-$(call objects,$(filter src/bpf/%,$(SOURCES))): $(BPF_PROGRAMS:src/%.c=$(BUILD)/generated/%.o.inc)
+$(call objects,$(filter src/attach/bpf/%,$(SOURCES))): $(BPF_PROGRAMS:src/%.c=$(BUILD)/generated/%.o.inc)
 
 # The extension, one per Ruby: `make extension RUBY=/path/to/ruby`.
 ifneq ($(filter extension check-signal-code tidy,$(MAKECMDGOALS)),)
@@ -131,7 +131,6 @@ fuzzers:
 		CFLAGS='-O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
 $(FUZZERS:%=$(BUILD)/%): %: %.o $(CORE_OBJECTS)
 	$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBS)
-$(BUILD)/test/fuzz/texts: $(BUILD)/ext/rbsight/sql.o
 
 # ThreadSanitizer of gcc 12 and clang 14 cannot start where addresses are more random than it expects.
 check-races:

@@ -2,33 +2,44 @@
 
 # Fails unless every include points down the layers of ARCHITECTURE.md. Takes the root of a checkout.
 
+# A subfolder that is not listed belongs to the layer above it.
 MAY_INCLUDE = {
   "src/base" => %w[],
-  "src/profile" => %w[base],
-  "src/analysis" => %w[base profile],
-  "src/formats" => %w[base profile analysis],
-  "src/push" => %w[base profile analysis formats],
   "src/os" => %w[base],
-  "src/vm" => %w[base profile os],
-  "src/native" => %w[base profile os vm],
-  "src/poll" => %w[base profile os vm native],
-  "src/bpf" => %w[base profile os vm native poll],
-  "src/cli" => %w[base profile analysis formats push os vm native poll bpf],
-  "ext/rbsight" => %w[base profile os vm native]
+  "src/profile" => %w[base],
+  "src/record" => %w[base os profile],
+  "src/analysis" => %w[base profile],
+  "src/findings" => %w[base profile analysis],
+  "src/import" => %w[base profile],
+  "src/export" => %w[base profile analysis],
+  "src/report" => %w[base profile analysis findings export],
+  "src/push" => %w[base os profile record analysis import export],
+  "src/vm" => %w[base os profile],
+  "src/native" => %w[base os profile vm],
+  "src/attach" => %w[base os profile record vm native],
+  "src/attach/poll" => %w[base os profile record vm native attach],
+  "src/attach/bpf" => %w[base os profile record vm native attach],
+  "src/cli" => %w[base os profile record analysis findings import export report push vm native attach attach/poll attach/bpf],
+  "ext/rbsight" => %w[base os profile record vm native]
 }.freeze
 
 # The extension's files that are no part of its sampler.
-BINDINGS = {"ext/rbsight/report.c" => %w[analysis formats], "ext/rbsight/periods.h" => %w[push]}.freeze
+BINDINGS = {
+  "ext/rbsight/report.c" => %w[analysis import report os], "ext/rbsight/periods.h" => %w[push],
+  "src/attach/engine.c" => %w[attach/poll], "src/attach/snapshot.c" => %w[attach/poll]
+}.freeze
+
+def layer_of(file) = MAY_INCLUDE.keys.select { file.start_with?("#{_1}/") }.max_by(&:size)
 
 def fault(file, header)
-  directory = File.dirname(file)
-  return "#{directory} is no known layer" unless MAY_INCLUDE.key?(directory)
+  directory = layer_of(file)
+  return "#{File.dirname(file)} is no known layer" unless directory
   return "only the extension may include Ruby's headers" if header.match?(%r{\Aruby(\.h|/)}) && directory != "ext/rbsight"
   return "includes are named from src/, without .." if header.include?("..")
   return unless File.file?("src/#{header}")
 
-  layer = File.dirname(header)
-  "#{directory} may not depend on #{layer}" unless [File.basename(directory), *MAY_INCLUDE[directory], *BINDINGS[file]].include?(layer)
+  layer = layer_of("src/#{header}")&.delete_prefix("src/")
+  "#{directory} may not depend on #{layer}" unless [directory.delete_prefix("src/"), *MAY_INCLUDE[directory], *BINDINGS[file]].include?(layer)
 end
 
 Dir.chdir(ARGV.fetch(0) { File.expand_path("..", __dir__) })

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "collector.h"
 #include "feature.h"
-#include "profile/spool.h"
+#include "record/spool.h"
 #include "roster.h"
 
 enum {

@@ -10,7 +10,7 @@
 #include "collector.h"
 #include "labels.h"
 #include "periods.h"
-#include "profile/spool.h"
+#include "record/spool.h"
 #include "roster.h"
 #include "spans.h"
 #include "stacks.h"

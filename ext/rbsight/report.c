@@ -8,7 +8,9 @@
 
 #include "base/clock.h"
 #include "base/version.h"
-#include "formats/format.h"
+#include "import/load.h"
+#include "os/replace.h"
+#include "report/formats.h"
 
 // Holds copies of all strings, because Ruby's may move or change while the GVL is released.
 struct job {

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "options.h"
-#include "profile/appender.h"
 #include "profile/writer.h"
+#include "record/appender.h"
 
 // At most one session has each role but the first.
 enum sight_role {

@@ -6,8 +6,8 @@
 #include "feature.h"
 #include "labels.h"
 #include "public_stack.h"
+#include "record/sql.h"
 #include "sessions.h"
-#include "sql.h"
 #include "stacks.h"
 #include "threads.h"
 

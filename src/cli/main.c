@@ -3,7 +3,7 @@
 
 #include "base/version.h"
 #include "cli/command.h"
-#include "cli/crash.h"
+#include "cli/commands/crash.h"
 #include "cli/terminal.h"
 
 // NOLINTNEXTLINE(misc-no-recursion): once, for --help

@@ -7,6 +7,7 @@
 #include "analysis/notes.h"
 #include "base/clock.h"
 #include "cli/terminal.h"
+#include "import/load.h"
 
 static const double MOST_SECONDS = 1e9;
 

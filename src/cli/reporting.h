@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "formats/format.h"
+#include "report/formats.h"
 
 // Rows for a command's options.
 // clang-format off

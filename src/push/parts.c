@@ -8,10 +8,10 @@
 #include "base/clock.h"
 #include "base/gzip.h"
 #include "base/text.h"
-#include "formats/format.h"
-#include "formats/samples.h"
-#include "profile/spool.h"
+#include "export/samples.h"
+#include "import/load.h"
 #include "push/labels.h"
+#include "record/spool.h"
 
 // Pyroscope's default limits. It takes OTLP too.
 enum {

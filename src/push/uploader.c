@@ -11,8 +11,8 @@
 #include "base/clock.h"
 #include "base/table.h"
 #include "base/text.h"
-#include "profile/spool.h"
 #include "push/send.h"
+#include "record/spool.h"
 
 enum trouble {
     TROUBLE_WAITING = 1 << 0,

@@ -1,8 +1,8 @@
 #include "check.h"
 
-#include "formats/encode.h"
-#include "formats/format.h"
-#include "formats/import.h"
+#include "export/encode.h"
+#include "import/import.h"
+#include "report/formats.h"
 
 static const char stacks[] =
     "main (a.rb:1);work (a.rb:7);Array#each 30\r\nmain - a.rb:2;sleep [c function] 2.5\n";

@@ -5,9 +5,9 @@
 #include <glob.h>
 #include <string.h>
 
+#include "attach/target.h"
 #include "base/cursor.h"
 #include "fuzz.h"
-#include "poll/target.h"
 
 enum {
     CORES_MAX = 32,

@@ -6,9 +6,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "formats/diff_report.h"
-#include "formats/format.h"
 #include "fuzz.h"
+#include "import/load.h"
+#include "report/diff.h"
+#include "report/formats.h"
 
 // The path of a file that holds them, until the next call.
 static char *as_file(const void *bytes, size_t size)

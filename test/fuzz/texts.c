@@ -1,7 +1,6 @@
 // The small parsers of text. The first byte picks one.
 #include <string.h>
 
-#include "../../ext/rbsight/sql.h"
 #include "base/http_request.h"
 #include "base/text.h"
 #include "fuzz.h"
@@ -9,6 +8,7 @@
 #include "os/mapping.h"
 #include "os/procfs.h"
 #include "push/destination.h"
+#include "record/sql.h"
 
 static bool is_visible_ascii(const char *text)
 {

@@ -1,6 +1,6 @@
 // Unwinding damaged machine stacks from damaged registers, and placing Ruby's frames among theirs.
+#include "attach/capture.h"
 #include "damage.h"
-#include "poll/capture.h"
 
 enum {
     MANNER_BLOCKED = 1, // the kernel tells only the pc and sp

@@ -1,10 +1,10 @@
 // Finding a VM, walking its threads and stacks, and naming their frames, all in damaged memory.
 #include <time.h>
 
+#include "attach/image.h"
+#include "attach/snapshot.h"
 #include "damage.h"
 #include "os/library.h"
-#include "poll/image.h"
-#include "poll/snapshot.h"
 #include "vm/tls.h"
 
 enum manner {

@@ -3,7 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "formats/format.h"
+#include "import/load.h"
+#include "report/formats.h"
 
 int main(int argc, char **argv)
 {

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "poll/image.h"
+#include "attach/image.h"
 #include "vm/tls.h"
 
 static struct sight_target *open_process(pid_t pid, struct sight_error *err)

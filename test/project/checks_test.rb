@@ -9,7 +9,7 @@ class ChecksTest < RbsightTest
     write_file("src/vm/vm.h", '#include "base/error.h"')
     assert tool("check_includes", dir).status.success?
     {'#include "vm/vm.h"' => "may not depend on vm", "#include <ruby.h>" => "Ruby's headers", '#include "../vm/vm.h"' => ".."}.each do |line, fault|
-      write_file("src/formats/some.c", line)
+      write_file("src/export/some.c", line)
       assert_fails fault, tool("check_includes", dir)
     end
   end

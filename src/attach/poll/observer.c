@@ -1,0 +1,437 @@
+#include "attach/poll/observer.h"
+
+#include "base/clock.h"
+
+enum {
+    LOOK_ATTEMPTS = 3,
+    FEW_THREADS = 8,          // so few are read in one batch, whichever of them ran
+    UPDATE_INTERVAL_MS = 500, // the others are read this often, in case the signs of a change were missed
+};
+
+static struct sight_observed *observed(struct sight_roster_thread *thread)
+{
+    return (struct sight_observed *)thread;
+}
+
+bool sight_observer_init(struct sight_observer *observer, struct sight_target *target,
+                         struct sight_catalog *catalog, size_t thread_size,
+                         struct sight_capture_options options, struct sight_error *err)
+{
+    *observer = (struct sight_observer){ .target = target,
+                                         .roster = { .vm = target->vm, .thread_size = thread_size } };
+    if (!target->core)
+        sight_watch_init(&observer->watch, target->pid);
+    return sight_capturer_init(&observer->capturer, target, &observer->watch, catalog, options, err);
+}
+
+void sight_observer_release_ended(struct sight_observer *observer)
+{
+    SIGHT_EACH (thread, &observer->roster.ended) {
+        sight_capture_deinit(&observed(*thread)->capture);
+        free(*thread);
+    }
+    observer->roster.ended.count = 0;
+}
+
+void sight_observer_deinit(struct sight_observer *observer)
+{
+    sight_observer_release_ended(observer);
+    SIGHT_EACH (thread, &observer->roster.threads)
+        sight_capture_deinit(&observed(*thread)->capture);
+    sight_roster_deinit(&observer->roster);
+    sight_capturer_deinit(&observer->capturer);
+    sight_watch_deinit(&observer->watch);
+    SIGHT_FREE(&observer->ractors);
+    SIGHT_FREE(&observer->gvl.waiters);
+    SIGHT_FREE(&observer->awake);
+    SIGHT_FREE(&observer->parked);
+}
+
+void sight_observer_wake_all(struct sight_observer *observer)
+{
+    observer->updated_ns = 0;
+}
+
+void sight_observer_forget(struct sight_observer *observer)
+{
+    sight_capturer_forget(&observer->capturer);
+    SIGHT_EACH (thread, &observer->roster.threads) {
+        observed(*thread)->stack = observed(*thread)->labels = 0;
+        observed(*thread)->stale = true;
+    }
+    sight_observer_wake_all(observer);
+}
+
+// ---- Which threads there are
+
+// `awake` has room for every thread.
+static void wake(struct sight_observer *observer, struct sight_observed *thread)
+{
+    if (!thread->awake)
+        observer->awake.items[observer->awake.count++] = thread;
+    thread->awake = true;
+}
+
+// A thread that waits for a lock stays awake, because the owner can change and move.
+static void let_sleep(struct sight_observer *observer)
+{
+    size_t kept = 0;
+    SIGHT_EACH (entry, &observer->awake) {
+        struct sight_observed *thread = *entry;
+        thread->awake = thread->stale || thread->lock || thread->activity != SIGHT_ACTIVITY_BLOCKED;
+        if (thread->awake)
+            observer->awake.items[kept++] = thread;
+    }
+    observer->awake.count = kept;
+}
+
+static void release_task(struct sight_observed *thread)
+{
+    if (thread->task && thread->task->owner == thread)
+        thread->task->owner = NULL;
+    thread->task = NULL;
+    thread->blocks = 0;
+    thread->stale = true;
+}
+
+static struct sight_watched_task *find_task(struct sight_watch *watch, struct sight_observed *thread)
+{
+    pid_t tid = (pid_t)thread->listed.vm.tid;
+    bool is_new = thread->sought_tid != thread->listed.vm.tid;
+    thread->sought_tid = thread->listed.vm.tid;
+    struct sight_watched_task *task = tid ? sight_watch_find(watch, tid, is_new) : NULL;
+    if (task || !thread->listed.vm.main)
+        return task;
+    // After a fork, some Rubies still have the parent's tid for what is now the first thread.
+    SIGHT_EACH (first, &watch->tasks) {
+        if ((*first)->tid == watch->pid && !(*first)->gone)
+            return *first;
+    }
+    return NULL;
+}
+
+static void match_task(struct sight_observer *observer, struct sight_observed *thread)
+{
+    if (thread->task && thread->task->inner_tid == (pid_t)thread->listed.vm.tid &&
+        thread->task->owner == thread)
+        return;
+    struct sight_watched_task *task = find_task(&observer->watch, thread);
+    if (task == thread->task && (!task || task->owner == thread))
+        return;
+    release_task(thread);
+    if (!task)
+        return;
+    if (task->owner)
+        release_task(task->owner);
+    thread->task = task;
+    thread->listed.tid = task->tid;
+    task->owner = thread;
+    task->ever_owned = true;
+}
+
+static struct sight_observer_ractor *find_ractor(const struct sight_observer *observer, sight_addr address)
+{
+    // From the end: the VM lists threads by their Ractor.
+    for (size_t i = observer->ractors.count; i--;) {
+        if (observer->ractors.items[i].address == address)
+            return &observer->ractors.items[i];
+    }
+    return NULL;
+}
+
+static bool update_threads(struct sight_observer *observer, uint64_t now_ns)
+{
+    observer->updated_ns = 0;
+    observer->watch.gained_tasks = false;
+    if (!sight_roster_update(&observer->roster, now_ns))
+        return false;
+    SIGHT_EACH (thread, &observer->roster.ended)
+        release_task(observed(*thread));
+    observer->ractors.count = observer->awake.count = observer->parked.count = 0;
+    bool ok = SIGHT_RESERVE(&observer->awake, observer->roster.threads.count);
+    SIGHT_EACH (entry, &observer->roster.threads) {
+        struct sight_observed *thread = observed(*entry);
+        sight_addr ractor = thread->listed.vm.ractor;
+        if (!find_ractor(observer, ractor))
+            ok &= SIGHT_PUSH(&observer->ractors, (struct sight_observer_ractor){ .address = ractor });
+        match_task(observer, thread);
+    }
+    SIGHT_EACH (entry, &observer->roster.threads) {
+        observed(*entry)->cause = NULL;
+        observed(*entry)->awake = !ok; // without room, none must be added
+        wake(observer, observed(*entry));
+        if (!observed(*entry)->task)
+            ok &= SIGHT_PUSH(&observer->parked, observed(*entry));
+    }
+    observer->updated_ns = ok ? now_ns : 0;
+    return ok;
+}
+
+// Marks the threads that have run. True when that alone shows that the list of threads may have changed.
+static bool watch_tasks(struct sight_observer *observer, uint64_t now_ns)
+{
+    struct sight_watch *watch = &observer->watch;
+    sight_watch_refresh(watch, now_ns);
+    bool changed = watch->gained_tasks || watch->lost_tasks;
+    for (size_t i = 0; i < watch->moved_count; i++) {
+        const struct sight_watched_task *task = watch->tasks.items[i];
+        if (task->owner) {
+            ((struct sight_observed *)task->owner)->stale = true;
+            wake(observer, task->owner);
+        }
+        // Ruby keeps native threads for reuse, and under M:N shares them.
+        changed |= task->ever_owned && !task->owner;
+    }
+    if (watch->lost_tasks) {
+        SIGHT_EACH (task, &watch->tasks) {
+            if ((*task)->gone && (*task)->owner)
+                release_task((*task)->owner);
+        }
+        sight_watch_sweep(watch);
+    }
+    if (!observer->awake.count)
+        return changed;
+    return changed || observer->parked.count || observer->roster.threads.count <= FEW_THREADS ||
+           now_ns - observer->updated_ns > UPDATE_INTERVAL_MS * SIGHT_MS;
+}
+
+// False when a GVL cannot be read, or knows of a thread that the roster lacks.
+static bool read_gvls(struct sight_observer *observer)
+{
+    bool complete = true;
+    observer->look++;
+    SIGHT_EACH (ractor, &observer->ractors) {
+        ractor->holder = NULL;
+        if (!sight_vm_read_gvl(observer->target->vm, ractor->address, &observer->gvl)) {
+            complete = false;
+            continue;
+        }
+        struct sight_observed *holder = observed(sight_roster_find(&observer->roster, observer->gvl.holder));
+        complete &= holder || !observer->gvl.holder;
+        ractor->holder = holder;
+        if (holder) {
+            holder->holds_in = observer->look;
+            holder->stale = true;
+            wake(observer, holder);
+        }
+        SIGHT_EACH (address, &observer->gvl.waiters) {
+            struct sight_observed *waiter = observed(sight_roster_find(&observer->roster, *address));
+            complete &= waiter != NULL;
+            if (waiter) {
+                waiter->queued_in = observer->look;
+                wake(observer, waiter);
+            }
+        }
+    }
+    return complete;
+}
+
+// False when one of them has ended, has been replaced, or has changed its native thread.
+static bool reread_stale_threads(struct sight_observer *observer)
+{
+    SIGHT_EACH (thread, &observer->awake) {
+        struct sight_vm_thread *known = &(*thread)->listed.vm;
+        struct sight_vm_thread read;
+        if (!(*thread)->stale)
+            continue;
+        if (!sight_vm_read_thread(observer->target->vm, known->address, &read) || read.ended ||
+            read.tid != known->tid || read.object != known->object)
+            return false;
+        *known = read;
+    }
+    return true;
+}
+
+static bool read_threads(struct sight_observer *observer, uint64_t now_ns)
+{
+    let_sleep(observer);
+    bool changed = observer->target->core || watch_tasks(observer, now_ns) || !observer->updated_ns;
+    // A parked thread that turns up in a GVL may be on any native thread now.
+    if (!changed && read_gvls(observer) && !(observer->awake.count && observer->parked.count) &&
+        reread_stale_threads(observer))
+        return true;
+    if (!update_threads(observer, now_ns))
+        return false;
+    // A thread may have started since; it is then seen next time.
+    if (!read_gvls(observer))
+        observer->updated_ns = 0;
+    return true;
+}
+
+// ---- What they do
+
+// Without a native thread to watch, only a thread's frames tell whether it has run.
+static void check_parked(struct sight_observer *observer)
+{
+    enum {
+        BATCH = 128
+    };
+    for (size_t done = 0; done < observer->parked.count; done += BATCH) {
+        struct sight_observed **threads = observer->parked.items + done;
+        size_t count = SIGHT_MIN(observer->parked.count - done, (size_t)BATCH);
+        struct sight_raw_stack *stacks[BATCH];
+        bool changed[BATCH];
+        for (size_t i = 0; i < count; i++)
+            stacks[i] = &threads[i]->capture.raw;
+        sight_vm_stacks_changed(observer->target->vm, stacks, count, changed);
+        for (size_t i = 0; i < count; i++)
+            threads[i]->stale |= changed[i] || threads[i]->capture.ec != threads[i]->listed.vm.ec;
+    }
+}
+
+static bool is_working(struct sight_observer *observer, struct sight_observed *thread)
+{
+    if (observer->target->core) {
+        const struct sight_task_registers *registers =
+            sight_registers_in_core(observer->target->core, &thread->listed.vm);
+        return registers && registers->computing;
+    }
+    struct sight_watched_task *task = thread->task;
+    if (!task)
+        return false;
+    uint64_t blocks = task->blocks;
+    enum sight_standing standing = sight_watch_standing(&observer->watch, task, task->arrivals);
+    // It was preempted while it held the GVL, however often, and has blocked since.
+    if (standing == SIGHT_STANDING_PREEMPTED && thread->activity == SIGHT_ACTIVITY_HOLDING &&
+        thread->listed.vm.released && task->blocks != blocks) {
+        task->woken = true;
+        standing = SIGHT_STANDING_WOKEN;
+    }
+    thread->blocks = SIGHT_EXCESS(task->blocks, thread->capture.pauses);
+    // On a crowded machine a woken thread waits long, and would seem to burn CPU time in its blocking call.
+    return standing == SIGHT_STANDING_ON_CPU || standing == SIGHT_STANDING_PREEMPTED;
+}
+
+static enum sight_activity find_activity(struct sight_observer *observer, struct sight_observed *thread)
+{
+    if (thread->holds_in == observer->look)
+        return SIGHT_ACTIVITY_HOLDING;
+    if (thread->queued_in == observer->look)
+        return SIGHT_ACTIVITY_READY;
+    if (!thread->stale && thread->activity == SIGHT_ACTIVITY_BLOCKED)
+        return SIGHT_ACTIVITY_BLOCKED;
+    // It has just been taken off the queue, or is about to join it.
+    if (!thread->listed.vm.released)
+        return SIGHT_ACTIVITY_READY;
+    return is_working(observer, thread) ? SIGHT_ACTIVITY_NATIVE : SIGHT_ACTIVITY_BLOCKED;
+}
+
+static bool capture_stacks(struct sight_observer *observer, struct sight_error *err)
+{
+    SIGHT_EACH (entry, &observer->awake) {
+        struct sight_observed *thread = *entry;
+        thread->stale |= thread->activity == SIGHT_ACTIVITY_UNKNOWN;
+        thread->activity = find_activity(observer, thread);
+        if (!thread->stale)
+            continue;
+        struct sight_error cause;
+        cause.code = SIGHT_OK;
+        thread->captured = sight_capture_read(&observer->capturer, &thread->capture, &thread->listed.vm,
+                                              thread->task, &cause);
+        if (cause.code == SIGHT_DENIED) {
+            *err = cause;
+            return false;
+        }
+    }
+    return true;
+}
+
+static void name_stack(struct sight_observer *observer, struct sight_observed *thread)
+{
+    struct sight_named_stack named = { 0 };
+    if (thread->captured)
+        named = sight_capture_name(&observer->capturer, &thread->capture);
+    thread->stack = named.stack;
+    thread->labels = named.labels;
+    thread->unreadable = !thread->captured;
+    thread->torn = named.torn;
+    thread->partial = named.unknown_frames || named.torn || thread->capture.raw.unsteady;
+    thread->stale = thread->unreadable || thread->partial || sight_activity_runs(thread->activity);
+    thread->captured = false;
+}
+
+static const struct sight_observed *find_lock_owner(struct sight_observer *observer,
+                                                    const struct sight_observed *waiter)
+{
+    struct sight_vm *vm = observer->target->vm;
+    const struct sight_observed *owner =
+        observed(sight_roster_find(&observer->roster, sight_vm_mutex_owner(vm, waiter->lock)));
+    return owner == waiter ? NULL : owner;
+}
+
+static bool confirm_thread(struct sight_observer *observer, struct sight_observed *thread)
+{
+    bool unstarted = !thread->unreadable && !thread->capture.raw.frames.count && !thread->partial &&
+                     thread->activity == SIGHT_ACTIVITY_READY;
+    bool confirmed = sight_roster_confirm(&observer->roster, &thread->listed, unstarted);
+    thread->listed.begun |= thread->stack != 0;
+    return confirmed;
+}
+
+// False when a thread turns out to have been replaced.
+static bool name_stacks_and_causes(struct sight_observer *observer)
+{
+    struct sight_vm_gc gc = { 0 };
+    sight_vm_read_gc(observer->target->vm, &gc);
+    sight_roster_note_gc(&observer->roster, gc.count);
+    bool confirmed = true;
+    const struct sight_observed *last_waiter = NULL;
+    SIGHT_EACH (entry, &observer->awake) {
+        struct sight_observed *thread = *entry;
+        if (thread->stale) {
+            name_stack(observer, thread);
+            confirmed &= confirm_thread(observer, thread);
+        }
+        // One Ractor collects, while the others sleep at its barrier with their GVLs.
+        if (gc.during && thread->activity == SIGHT_ACTIVITY_HOLDING &&
+            (observer->ractors.count == 1 || observer->target->core || is_working(observer, thread)))
+            thread->activity = SIGHT_ACTIVITY_GC;
+        thread->lock = thread->activity == SIGHT_ACTIVITY_BLOCKED ? thread->listed.vm.locking_mutex : 0;
+        thread->cause = NULL;
+        if (thread->activity == SIGHT_ACTIVITY_READY) {
+            const struct sight_observer_ractor *ractor = find_ractor(observer, thread->listed.vm.ractor);
+            thread->cause = ractor ? ractor->holder : NULL;
+        } else if (thread->lock) {
+            bool same_lock = last_waiter && last_waiter->lock == thread->lock && last_waiter->cause != thread;
+            thread->cause = same_lock ? last_waiter->cause : find_lock_owner(observer, thread);
+            last_waiter = thread;
+        }
+    }
+    return confirmed;
+}
+
+bool sight_observer_look(struct sight_observer *observer, uint64_t now_ns, struct sight_error *err)
+{
+    struct sight_roster *roster = &observer->roster;
+    for (int attempt = 0; attempt < LOOK_ATTEMPTS && read_threads(observer, now_ns); attempt++) {
+        if (observer->awake.count) {
+            check_parked(observer);
+            if (!capture_stacks(observer, err))
+                return false;
+            if (!name_stacks_and_causes(observer)) {
+                sight_observer_wake_all(observer);
+                continue;
+            }
+        } else {
+            sight_roster_note_gc(roster, roster->gc_counts[0]);
+        }
+        sight_roster_name(roster, now_ns);
+        return true;
+    }
+    return sight_fail(err, SIGHT_INVALID, "the threads of process %d cannot be read", observer->target->pid);
+}
+
+struct sight_event sight_observed_event(const struct sight_observed *thread)
+{
+    return (struct sight_event){
+        .kind = SIGHT_EVENT_TIME,
+        .activity = (uint8_t)thread->activity,
+        .thread = thread->listed.serial,
+        .stack = thread->stack,
+        .labels = thread->labels,
+        .cause_thread = thread->cause ? thread->cause->listed.serial : 0,
+        .cause_stack = thread->cause ? thread->cause->stack : 0,
+        // Objects are 8-byte aligned, so this tells apart those within 32 GiB of each other.
+        .lock = (uint32_t)(thread->lock >> 3),
+    };
+}

@@ -1,0 +1,135 @@
+#include <string.h>
+
+#include "cli/reporting.h"
+#include "cli/terminal.h"
+#include "os/replace.h"
+#include "report/diff.h"
+
+static const double LARGEST_PERCENT = 1e9;
+
+static const char *format_name(size_t index)
+{
+    for (size_t i = 0; sight_diff_formats[i].name; i++) {
+        if (i == index)
+            return sight_diff_formats[i].name;
+    }
+    return NULL;
+}
+
+static const struct sight_option options[] = {
+    { "format", 'f', "FORMAT", "The format (default: by the suffix of -o, or else summary)",
+      .choice = format_name },
+    { "output", 'o', "FILE", .alias = "out", .help = "Write to this file instead of stdout" },
+    SIGHT_METRIC_OPTION,
+    { "fail-above", 0, "PERCENT", .help = "Exit with status 3 if the metric's total grew by more than this" },
+    { "lines", .help = "Compare lines instead of methods" },
+    SIGHT_FILTER_OPTIONS,
+    { "flame-min-width", 0, "PERCENT", .help = "Leave narrower frames out of a flame graph" },
+    { 0 },
+};
+
+static const struct sight_example examples[] = {
+    { "rbsight diff before.rbsight after.rbsight", "See which methods got slower or faster" },
+    { "rbsight diff before.rbsight after.rbsight -o diff.svg", "Draw a differential flame graph" },
+    { "rbsight diff main.rbsight branch.rbsight --metric alloc-bytes --fail-above 5",
+      "Fail a CI job on 5% more allocation" },
+    { 0 },
+};
+
+struct job {
+    const struct sight_diff_format *format;
+    const char *output;
+    struct sight_view_options view_options;
+    bool gated;
+    double limit_percent;
+};
+
+static const struct sight_diff_format *pick_format(const char *name, const char *output,
+                                                   struct sight_error *err)
+{
+    const struct sight_format *format = sight_format_pick(name, output, NULL);
+    for (const struct sight_diff_format *row = sight_diff_formats; format && row->name; row++) {
+        if (strcmp(row->name, format->name) == 0)
+            return row;
+    }
+    sight_fail(err, SIGHT_USAGE, "diff has no format \"%s\"", format ? format->name : name);
+    sight_advise(err, "Choose summary, json or flamegraph.");
+    return NULL;
+}
+
+// A gate must not pass because the flag that records its metric was forgotten.
+static bool check_recorded(const struct sight_view *view, const char *path, struct sight_error *err)
+{
+    const struct sight_metric_info *metric = &sight_metrics[view->options.metric];
+    if (sight_view_has_metric(view, view->options.metric))
+        return true;
+    sight_fail(err, SIGHT_INVALID, "%s has no %s", path, metric->title);
+    return metric->flag && sight_advise(err, "Record it with `rbsight run %s`.", metric->flag);
+}
+
+static int gate(const struct job *job, const struct sight_diff *diff, struct sight_error *err)
+{
+    const struct sight_change *total = &diff->total;
+    const struct sight_metric_info *metric = &sight_metrics[job->view_options.metric];
+    if (sight_view_is_filtered(&diff->after) &&
+        !sight_view_next_of(&diff->after, SIGHT_EVENT_TIME, &(struct sight_slice){ 0 }) && !total->after) {
+        sight_fail(err, SIGHT_NOT_FOUND, "nothing in the later profile matches the filters");
+        return -1;
+    }
+    if (sight_change_percent(total) <= job->limit_percent)
+        return 0;
+    sight_warn("%s grew from %s to %s, by more than %g%%", metric->title,
+               sight_amount(metric->unit, (double)total->before).text,
+               sight_amount(metric->unit, (double)total->after).text, job->limit_percent);
+    return SIGHT_EXIT_THRESHOLD;
+}
+
+static int compare(const struct job *job, char *const *paths, struct sight_error *err)
+{
+    struct sight_profile before = { 0 };
+    struct sight_profile after = { 0 };
+    struct sight_diff diff = { 0 };
+    struct sight_buffer out = { 0 };
+    bool done = sight_load_with_warning(&before, &paths[0], 1, err) &&
+                sight_load_with_warning(&after, &paths[1], 1, err) &&
+                sight_diff_init(&diff, &before, &after, &job->view_options, err) &&
+                check_recorded(&diff.before, paths[0], err) && check_recorded(&diff.after, paths[1], err) &&
+                job->format->write(&diff, &out, err) &&
+                sight_file_replace(job->output ? job->output : "-", &out, err);
+    int status = !done ? -1 : job->gated ? gate(job, &diff, err) : 0;
+    sight_buffer_deinit(&out);
+    sight_diff_deinit(&diff);
+    sight_profile_deinit(&before);
+    sight_profile_deinit(&after);
+    return status;
+}
+
+static int run(const struct sight_arguments *arguments, struct sight_error *err)
+{
+    if (arguments->operands.count != 2) {
+        sight_fail(err, SIGHT_USAGE, "diff takes two profiles: BEFORE and AFTER");
+        return -1;
+    }
+    struct job job = { .output = sight_option_text(arguments, "output"),
+                       .gated = sight_option_given(arguments, "fail-above") };
+    job.format = pick_format(sight_option_text(arguments, "format"), job.output, err);
+    bool valid = job.format && sight_view_options_parse(&job.view_options, arguments, job.output, err) &&
+                 sight_option_number(arguments, "fail-above", 0, LARGEST_PERCENT, &job.limit_percent, err) &&
+                 sight_check_output(job.output, arguments->operands.items, 2, err);
+    int status = valid ? compare(&job, arguments->operands.items, err) : -1;
+    sight_view_options_deinit(&job.view_options);
+    return status;
+}
+
+const struct sight_command sight_command_diff = {
+    .name = "diff",
+    .usage = "BEFORE AFTER [OPTIONS]",
+    .summary = "Show what got slower or faster between two profiles",
+    .description = "Compares totals, so both profiles should be of the same amount of work. Methods are "
+                   "matched by name.\n\n"
+                   "A change counts when it is beyond three standard errors of the sampling. The machine's "
+                   "own noise comes on top of that.",
+    .options = options,
+    .examples = examples,
+    .run = run,
+};

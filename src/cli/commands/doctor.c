@@ -1,0 +1,240 @@
+#include "cli/commands/doctor.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "attach/diagnose.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "cli/command.h"
+#include "cli/launch/launch.h"
+#include "cli/launch/library.h"
+#include "import/load.h"
+#include "os/memory.h"
+#include "report/formats.h"
+
+#pragma weak sight_diagnose_process
+#pragma weak sight_doctor_check_bpf
+#pragma weak sight_doctor_check_push
+
+enum {
+    CAPABILITY_SYS_PTRACE = 19
+};
+
+struct trial {
+    char library[PATH_MAX];
+    int messages; // where its stderr goes
+};
+
+static bool prepare_trial(const char *recording, const void *context)
+{
+    const struct trial *trial = context;
+    return dup2(trial->messages, STDERR_FILENO) >= 0 && setenv("RBSIGHT_OUT", recording, 1) == 0 &&
+           sight_library_preload(trial->library);
+}
+
+static bool describe_trial(char *recording, struct sight_buffer *facts, struct sight_error *err)
+{
+    struct sight_profile profile = { 0 };
+    bool loaded =
+        sight_profile_load(&profile, &recording, 1, err) &&
+        (profile.processes.last || sight_fail(err, SIGHT_INVALID, "a trial run recorded no process"));
+    if (loaded)
+        sight_buffer_printf(facts, "profiled Ruby %s, sampling by %s",
+                            sight_process_property(&profile, 1, SIGHT_PROPERTY_RUBY),
+                            sight_process_property(&profile, 1, SIGHT_PROPERTY_ENGINE));
+    sight_profile_deinit(&profile);
+    return loaded;
+}
+
+static bool explain_trial(const struct trial *trial, struct sight_error *err)
+{
+    char said[400] = "";
+    (void)!pread(trial->messages, said, sizeof said - 1, 0);
+    said[strcspn(said, "\n")] = '\0';
+    const char *reason = strstr(said, "unprofiled: ");
+    sight_fail(err, SIGHT_UNSUPPORTED, "a trial run recorded nothing: %s",
+               reason ? reason + strlen("unprofiled: ") : said);
+    return sight_advise(
+        err, "With the Ruby that you profile: gem install rbsight (in a checkout: make extension)");
+}
+
+static bool run_trial(const struct trial *trial, char *recording, struct sight_buffer *facts,
+                      struct sight_error *err)
+{
+    struct sight_child child;
+    struct sight_child_options options = {
+        .program = (char *[]){ "ruby", "-e", "sleep 0.05", NULL },
+        .out = recording,
+        .prepare = prepare_trial,
+        .context = trial,
+    };
+    if (!sight_child_start(&child, &options, err))
+        return false;
+    sight_child_wait(&child);
+    return sight_output_is_empty(&child.output) ? explain_trial(trial, err)
+                                                : describe_trial(recording, facts, err);
+}
+
+// Really profiles the Ruby on PATH.
+static bool check_inside(struct sight_buffer *facts, struct sight_error *err)
+{
+    struct trial trial;
+    if (!sight_library_find(trial.library, err))
+        return false;
+    char recording[PATH_MAX];
+    const char *directory = getenv("TMPDIR");
+    (void)snprintf(recording, sizeof recording, "%s/rbsight-XXXXXX",
+                   directory && *directory ? directory : "/tmp");
+    int fd = mkostemp(recording, O_CLOEXEC);
+    if (fd < 0)
+        return sight_fail_errno(err, "cannot write %s", recording);
+    close(fd);
+    trial.messages = memfd_create("messages", MFD_CLOEXEC);
+    bool works = trial.messages >= 0 ? run_trial(&trial, recording, facts, err)
+                                     : sight_fail_errno(err, "cannot start a trial run");
+    if (trial.messages >= 0)
+        close(trial.messages);
+    unlink(recording);
+    return works;
+}
+
+// The hexadecimal number after `prefix` in a small file; 0 when there is none.
+static uint64_t number_in(const char *path, const char *prefix)
+{
+    char text[4096] = "";
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return 0;
+    (void)!read(fd, text, sizeof text - 1);
+    close(fd);
+    const char *found = strstr(text, prefix);
+    return found ? strtoull(found + strlen(prefix), NULL, 16) : 0;
+}
+
+static bool check_outside(struct sight_buffer *facts, struct sight_error *err)
+{
+    struct sight_process_memory self;
+    sight_process_memory_init(&self, getpid());
+    int copy;
+    if (!sight_memory_read(&self.memory, (uintptr_t)&self.pid, &copy, sizeof copy)) {
+        errno = self.last_errno;
+        sight_fail_errno(err, "process_vm_readv does not work here");
+        return sight_advise(err, "In a container, add the SYS_PTRACE capability.");
+    }
+    uint64_t scope = number_in("/proc/sys/kernel/yama/ptrace_scope", "");
+    bool capable = number_in("/proc/self/status", "CapEff:") >> CAPABILITY_SYS_PTRACE & 1;
+    if (scope > 2 || (scope == 2 && !capable)) {
+        sight_fail(err, SIGHT_DENIED, "kernel.yama.ptrace_scope is %d", (int)scope);
+        return sight_advise(err, scope == 2 ? "Use sudo." : "That holds until a reboot; use `rbsight run`.");
+    }
+    sight_buffer_text(facts,
+                      capable ? "any process"
+                      : scope ? "commands that rbsight starts; -p needs sudo (kernel.yama.ptrace_scope is 1)"
+                              : "your own processes; others need sudo");
+    return true;
+}
+
+static const struct check {
+    const char *subject;
+    const char *library, *packages;                                   // that the build needs for it, if any
+    bool (*run)(struct sight_buffer *facts, struct sight_error *err); // NULL when the library is all it needs
+} checks[] = {
+    { "run, Ruby API", NULL, NULL, check_inside },
+    { "record, snapshot, top", "elfutils", SIGHT_PACKAGES_ELFUTILS, check_outside },
+    { "native frames", "elfutils", SIGHT_PACKAGES_ELFUTILS, NULL },
+    { "agent", "libbpf", SIGHT_PACKAGES_LIBBPF, sight_doctor_check_bpf },
+    { "push", "libcurl", SIGHT_PACKAGES_LIBCURL, sight_doctor_check_push },
+    { "reading rbspy's files", "jansson", "libjansson-dev", NULL },
+};
+
+static bool run_check(const struct check *check, struct sight_buffer *facts, struct sight_error *err)
+{
+    if (check->library && !sight_built_with(check->library)) {
+        sight_fail(err, SIGHT_UNSUPPORTED, "built without %s", check->library);
+        return sight_advise(err, "apt-get install %s; then install rbsight again", check->packages);
+    }
+    if (check->run)
+        return check->run(facts, err);
+    sight_buffer_printf(facts, "built with %s", check->library);
+    return true;
+}
+
+static void print_row(const char *verdict, const char *subject, const char *text)
+{
+    struct sight_buffer printable = { 0 };
+    sight_text_printable(&printable, text);
+    printf("%-4s%-24s%s\n", verdict, subject, sight_buffer_string(&printable));
+    sight_buffer_deinit(&printable);
+}
+
+static void check_machine(void)
+{
+    struct utsname system = { 0 };
+    uname(&system);
+    printf("rbsight " SIGHT_VERSION " on %s %s, %s\n\n", system.sysname, system.release, system.machine);
+    for (size_t i = 0; i < SIGHT_COUNT(checks); i++) {
+        struct sight_buffer facts = { 0 };
+        struct sight_error err = { 0 };
+        bool works = run_check(&checks[i], &facts, &err);
+        print_row(works ? "ok" : "no", checks[i].subject, works ? sight_buffer_string(&facts) : err.message);
+        if (!works && err.advice[0])
+            print_row("", "", err.advice);
+        sight_buffer_deinit(&facts);
+    }
+}
+
+static bool check_process(pid_t pid, struct sight_error *err)
+{
+    if (!sight_diagnose_process)
+        return sight_fail_unbuilt(err, "doctor -p", SIGHT_PACKAGES_ELFUTILS);
+    struct sight_buffer facts = { 0 };
+    bool readable = sight_diagnose_process(pid, &facts, err);
+    printf("\n%s", sight_buffer_string(&facts));
+    (void)fflush(stdout);
+    sight_buffer_deinit(&facts);
+    return readable;
+}
+
+static int run(const struct sight_arguments *arguments, struct sight_error *err)
+{
+    uint64_t pid = 0;
+    if (!sight_option_integer(arguments, "pid", 1, INT_MAX, &pid, err))
+        return -1;
+    if (arguments->operands.count) {
+        sight_fail(err, SIGHT_USAGE, "doctor takes no \"%s\"; name a process with -p",
+                   arguments->operands.items[0]);
+        return -1;
+    }
+    check_machine();
+    return !pid || check_process((pid_t)pid, err) ? 0 : -1;
+}
+
+const struct sight_command sight_command_doctor = {
+    .name = "doctor",
+    .usage = "[-p PID]",
+    .summary = "Say what works on this machine, and how to get the rest",
+    .description =
+        "Profiles a trial run of the Ruby on PATH, and checks the optional libraries and your rights. "
+        "It exits 1 only when the process of -p cannot be read.",
+    .options =
+        (const struct sight_option[]){
+            { .name = "pid",
+              .letter = 'p',
+              .value = "PID",
+              .help = "Also check that this process can be read" },
+            { 0 },
+        },
+    .examples =
+        (const struct sight_example[]){
+            { "rbsight doctor", "Check this machine" },
+            { "sudo rbsight doctor -p 4312", "Find out why a process cannot be recorded" },
+            { 0 },
+        },
+    .run = run,
+};

@@ -1,0 +1,110 @@
+// Threads that wait in a circle, each for a lock that the next one holds.
+#include "findings/findings.h"
+
+#include "analysis/phrases.h"
+#include "base/clock.h"
+
+enum {
+    LASTING_MS = 100, // the waits of a recording must overlap for this long
+    SAMPLES_MIN = 8,  // or an event of several waits may stand for many short ones
+    NAMED_MAX = 6,
+};
+
+// A thread's last unbroken wait for one lock and one owner.
+struct wait {
+    const struct sight_event *event;
+    uint64_t from_ns, to_ns;
+    sight_id visited_from;
+};
+
+static void add_wait(struct wait *wait, const struct sight_slice *slice)
+{
+    const struct sight_event *event = slice->event;
+    if (event->kind != SIGHT_EVENT_TIME || event->activity != SIGHT_ACTIVITY_BLOCKED || !event->lock ||
+        !event->cause_thread || event->cause_thread == event->thread || slice->time_ns < wait->from_ns ||
+        (event->count > 1 && event->samples < SAMPLES_MIN))
+        return;
+    bool goes_on = wait->event && wait->event->lock == event->lock &&
+                   wait->event->cause_thread == event->cause_thread && !event->count &&
+                   slice->time_ns <= wait->to_ns + SIGHT_MS;
+    if (!goes_on)
+        wait->from_ns = slice->time_ns;
+    wait->to_ns = slice->time_ns + slice->duration_ns;
+    wait->event = event;
+}
+
+static sight_id next_thread(const struct wait *waits, sight_id thread)
+{
+    return waits[thread].event->cause_thread;
+}
+
+static uint64_t overlap_ns(const struct wait *waits, sight_id first)
+{
+    uint64_t from_ns = 0;
+    uint64_t to_ns = UINT64_MAX;
+    sight_id thread = first;
+    do {
+        from_ns = SIGHT_MAX(from_ns, waits[thread].from_ns);
+        to_ns = SIGHT_MIN(to_ns, waits[thread].to_ns);
+    } while ((thread = next_thread(waits, thread)) != first);
+    return SIGHT_EXCESS(to_ns, from_ns);
+}
+
+static void describe_thread(const struct sight_view *view, const struct wait *waits, sight_id thread,
+                            struct sight_finding *finding)
+{
+    const char *name = view->threads[thread].name;
+    struct sight_site site = sight_site_of(&view->code, waits[thread].event->stack);
+    sight_buffer_printf(&finding->message, "%s%s (%s)", finding->count ? " <-> " : "Deadlock: ", name,
+                        site.function);
+    sight_finding_add_evidence(finding, "\"%s\" waits at %s for a lock that \"%s\" holds", name,
+                               sight_phrase_line(view, site.file, site.line).text,
+                               view->threads[next_thread(waits, thread)].name);
+}
+
+static bool add_cycle(const struct sight_view *view, const struct wait *waits, sight_id first,
+                      struct sight_findings *findings)
+{
+    uint64_t lasted_ns = overlap_ns(waits, first);
+    // A snapshot's window is an instant.
+    if (!lasted_ns || lasted_ns < SIGHT_MIN(LASTING_MS * SIGHT_MS, view->to_ns - view->from_ns))
+        return true;
+    struct sight_finding *finding =
+        sight_findings_add(findings, "deadlock", "take these locks in the same order everywhere");
+    if (!finding)
+        return false;
+    finding->metric = SIGHT_METRIC_WALL;
+    sight_finding_blame(finding, view, first, waits[first].event->stack);
+    sight_id thread = first;
+    do {
+        if (finding->count < NAMED_MAX)
+            describe_thread(view, waits, thread, finding);
+        finding->count++;
+        finding->lost_ns += lasted_ns;
+    } while ((thread = next_thread(waits, thread)) != first);
+    if (finding->count > NAMED_MAX)
+        sight_buffer_printf(&finding->message, " <-> %u more", (unsigned)(finding->count - NAMED_MAX));
+    return true;
+}
+
+bool sight_find_deadlock(const struct sight_view *view, struct sight_findings *findings)
+{
+    sight_id last = view->profile->threads.last;
+    struct wait *waits = calloc((size_t)last + 1, sizeof *waits);
+    if (!waits)
+        return false;
+    for (struct sight_slice slice = { 0 }; sight_view_next(view, &slice);) {
+        if (slice.thread)
+            add_wait(&waits[slice.thread], &slice);
+    }
+    bool ok = true;
+    for (sight_id start = 1; ok && start <= last; start++) {
+        sight_id thread = start;
+        for (; waits[thread].event && !waits[thread].visited_from; thread = next_thread(waits, thread))
+            waits[thread].visited_from = start;
+        if (waits[thread].visited_from == start)
+            ok = add_cycle(view, waits, thread, findings);
+    }
+    free(waits);
+    return ok;
+}

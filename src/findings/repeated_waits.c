@@ -1,0 +1,294 @@
+// One method makes many I/O waits, one after another, for each unit of work: an N+1.
+#include "analysis/phrases.h"
+#include "base/clock.h"
+#include "base/words.h"
+#include "findings/blame.h"
+#include "findings/findings.h"
+#include "findings/loops.h"
+#include "findings/source_loops.h"
+#include "findings/wait_spots.h"
+
+enum {
+    LEAST_WAITS = 20,
+    LEAST_PER_UNIT = 5,
+    // Without an iterator: the waits of one line against those of another line of the same method.
+    LEAST_RATIO = 10,
+    LEAST_SIBLING_WAITS = 3,
+    MOST_SUSPECTS = 3,
+    MOST_CALLERS = 4,
+};
+
+static const uint64_t LONGEST_MEAN_NS = 250 * SIGHT_MS, LONGEST_MEAN_SLEEP_NS = 25 * SIGHT_MS;
+static const double LEAST_SHARE_OF_WINDOW = 0.05, LEAST_SHARE_OF_BUSY = 0.1;
+// Of the window. No source is read for a loop with less.
+static const double LEAST_DRIVER_SHARE = 0.01;
+
+struct repeat {
+    sight_id method;
+    struct sight_spot largest;
+    sight_id loop;
+    uint64_t ns, asleep_ns, fiber_io_ns, count, units;
+    struct sight_crowd crowd;
+};
+
+struct search {
+    const struct sight_view *view;
+    struct sight_wait_spots waits;
+    sight_id *loops; // by stack
+};
+
+// A thread that runs fibers goes idle for each of their waits, so that tells nothing.
+static uint64_t count_units(const struct sight_units *units)
+{
+    uint64_t idle_waits = units->idle_waits + (units->has_fibers ? 0 : units->thread_idle_waits);
+    return units->requests ? units->requests : SIGHT_MAX(idle_waits, units->single_waits);
+}
+
+static sight_id caller_of(const struct sight_view *view, sight_id site)
+{
+    const struct sight_stack_facts *facts =
+        &view->code.stacks[sight_stack_at(&view->profile->catalog, site).parent];
+    return facts->in_application ? facts->site : 0;
+}
+
+static bool is_in_method_loop(const struct search *search, sight_id stack)
+{
+    return search->loops[stack] && !sight_is_script(search->view, search->loops[stack]);
+}
+
+// The most waits that any other line of the method at `fork` leads to, through the same call as `stack`.
+static uint64_t sibling_waits(const struct search *search, sight_id stack, sight_id fork, uint64_t *by_stack)
+{
+    const struct sight_view *view = search->view;
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    uint64_t most = 0;
+    SIGHT_EACH (spot, &search->waits.spots) {
+        if (spot->asleep || sight_site_method(view, spot->stack) != sight_site_method(view, stack))
+            continue;
+        sight_id at = view->code.stacks[spot->stack].site;
+        for (size_t depth = 0;
+             at && depth < 16 && sight_site_method(view, at) != sight_site_method(view, fork); depth++)
+            at = caller_of(view, at);
+        if (at && sight_site_method(view, at) == sight_site_method(view, fork) &&
+            sight_stack_at(catalog, at).frame != sight_stack_at(catalog, fork).frame)
+            most = SIGHT_MAX(most, by_stack[spot->stack]);
+    }
+    return most;
+}
+
+// A `while` loop leaves no frame. It shows in that one line of a method waits far more often than another.
+static sight_id find_hidden_loop(const struct search *search, sight_id stack, uint64_t *by_stack)
+{
+    const struct sight_view *view = search->view;
+    sight_id site = view->code.stacks[stack].site;
+    sight_id callee = site;
+    for (size_t depth = 0; depth < MOST_CALLERS; depth++) {
+        sight_id fork = caller_of(view, callee);
+        if (!fork)
+            break;
+        uint64_t siblings = sibling_waits(search, stack, fork, by_stack);
+        if (siblings >= LEAST_SIBLING_WAITS)
+            return by_stack[stack] < LEAST_RATIO * siblings ? 0 : callee == site ? fork : callee;
+        callee = fork;
+    }
+    return 0;
+}
+
+static sight_id find_loop_in_source(const struct sight_view *view, sight_id stack)
+{
+    sight_id site = view->code.stacks[stack].site;
+    for (size_t depth = 0; site && depth <= MOST_CALLERS; depth++, site = caller_of(view, site)) {
+        if (!sight_is_script(view, site) && sight_source_loop_at(view, site) > SIGHT_LOOP_ENDLESS)
+            return site;
+    }
+    return 0;
+}
+
+static bool mark_hidden_loops(struct search *search)
+{
+    const struct sight_view *view = search->view;
+    uint64_t *by_stack = calloc((size_t)view->profile->catalog.stacks.last + 1, sizeof *by_stack);
+    if (!by_stack)
+        return false;
+    SIGHT_EACH (spot, &search->waits.spots)
+        by_stack[spot->stack] += spot->count;
+    uint64_t ceiling = UINT64_MAX;
+    for (size_t i = 0; i < MOST_SUSPECTS; i++) {
+        sight_id suspect = 0;
+        SIGHT_EACH (spot, &search->waits.spots) {
+            if (view->code.stacks[spot->stack].in_application && !is_in_method_loop(search, spot->stack) &&
+                by_stack[spot->stack] < ceiling && by_stack[spot->stack] > by_stack[suspect])
+                suspect = spot->stack;
+        }
+        ceiling = by_stack[suspect];
+        if (ceiling < LEAST_WAITS)
+            break;
+        sight_id loop = find_loop_in_source(view, suspect);
+        loop = loop ? loop : find_hidden_loop(search, suspect, by_stack);
+        if (loop)
+            search->loops[suspect] = loop;
+    }
+    free(by_stack);
+    return true;
+}
+
+struct suspect {
+    sight_id loop;
+    bool driver;
+    struct sight_spot largest;
+    uint64_t ns;
+};
+
+// The waits of a driver's loop are then single ones, which count the turns for any loop within.
+static bool forget_drivers(struct search *search)
+{
+    const struct sight_view *view = search->view;
+    struct sight_table suspects = SIGHT_TABLE(struct suspect, sizeof(sight_id));
+    SIGHT_EACH (spot, &search->waits.spots) {
+        sight_id loop = search->loops[spot->stack];
+        struct suspect *suspect = loop ? sight_table_upsert(&suspects, &loop) : NULL;
+        if (!suspect)
+            continue;
+        suspect->ns += spot->ns;
+        suspect->largest = spot->count >= suspect->largest.count ? *spot : suspect->largest;
+    }
+    for (sight_id id = 1; id <= suspects.last; id++) {
+        struct suspect *suspect = sight_table_row(&suspects, id);
+        suspect->driver = (double)suspect->ns >= LEAST_DRIVER_SHARE * (double)(view->to_ns - view->from_ns) &&
+                          sight_is_driver(view, suspect->loop, suspect->largest.stack);
+    }
+    SIGHT_EACH (spot, &search->waits.spots) {
+        sight_id id = sight_table_find(&suspects, &search->loops[spot->stack]);
+        if (id && ((struct suspect *)sight_table_row(&suspects, id))->driver)
+            search->loops[spot->stack] = 0;
+    }
+    bool whole = !suspects.failed;
+    sight_table_deinit(&suspects);
+    return whole;
+}
+
+// A loop that sleeps to keep its pace does so itself, or in a method that says so. Short sleeps inside other
+// calls are a cost of each call, as I/O is.
+static bool is_pacing(const struct sight_view *view, const struct sight_spot *spot, sight_id loop)
+{
+    static const char *const words[] = { "sleep", "wait", "pause",   "poll",     "tick",  "idle",
+                                         "delay", "beat", "backoff", "throttle", "retry", NULL };
+    sight_id method = sight_site_method(view, spot->stack);
+    return sight_is_script(view, loop) || method == sight_site_method(view, loop) ||
+           spot->ns > LONGEST_MEAN_SLEEP_NS * spot->count ||
+           sight_contains_any(sight_string(&view->profile->catalog, method), words) ||
+           sight_contains_any(sight_site_at(&view->code, loop).function, words);
+}
+
+// A script's loop counts only on the main thread, and when it makes the calls itself or through one method.
+static sight_id loop_of(const struct search *search, const struct sight_spot *spot)
+{
+    const struct sight_view *view = search->view;
+    sight_id loop = search->loops[spot->stack];
+    if (loop && spot->asleep && is_pacing(view, spot, loop))
+        return 0;
+    if (!loop || is_in_method_loop(search, spot->stack))
+        return loop;
+    sight_id site = view->code.stacks[spot->stack].site;
+    bool direct = sight_is_script(view, site) || sight_is_script(view, caller_of(view, site));
+    return direct && sight_thread_at(view->profile, spot->thread)->main ? loop : 0;
+}
+
+static bool add_up(struct search *search, struct sight_table *repeats)
+{
+    SIGHT_EACH (spot, &search->waits.spots) {
+        struct sight_units *units = &search->waits.units[spot->thread];
+        if (loop_of(search, spot))
+            continue;
+        if (spot->asleep)
+            units->idle_waits += spot->count;
+        else
+            units->single_waits = SIGHT_MAX(units->single_waits, spot->count);
+    }
+    struct sight_table visits = SIGHT_SET(sight_id[2]); // of { method, thread }
+    SIGHT_EACH (spot, &search->waits.spots) {
+        sight_id loop = loop_of(search, spot);
+        sight_id method = sight_site_method(search->view, loop);
+        struct repeat *repeat = loop ? sight_table_upsert(repeats, &method) : NULL;
+        if (!repeat)
+            continue;
+        repeat->ns += spot->ns;
+        repeat->asleep_ns += spot->asleep ? spot->ns : 0;
+        repeat->count += spot->count;
+        if (spot->count >= repeat->largest.count) {
+            repeat->largest = *spot;
+            repeat->loop = loop;
+        }
+        sight_id known = visits.last;
+        if (sight_table_intern(&visits, (sight_id[]){ method, spot->thread }) > known) {
+            const struct sight_units *units = &search->waits.units[spot->thread];
+            repeat->units += count_units(units);
+            repeat->fiber_io_ns += units->fiber_io_ns;
+            sight_crowd_add(&repeat->crowd, search->view, spot->thread);
+        }
+    }
+    bool whole = !repeats->failed && !visits.failed;
+    sight_table_deinit(&visits);
+    return whole;
+}
+
+static double busy_ns(const struct repeat *repeat)
+{
+    return (double)(repeat->crowd.busy_ns + repeat->asleep_ns + repeat->fiber_io_ns);
+}
+
+static bool stands_out(const struct sight_view *view, const struct repeat *repeat)
+{
+    return repeat->count >= LEAST_WAITS && repeat->count >= LEAST_PER_UNIT * repeat->units &&
+           repeat->ns / repeat->count <= LONGEST_MEAN_NS &&
+           (double)repeat->ns >= LEAST_SHARE_OF_WINDOW * (double)(view->to_ns - view->from_ns) &&
+           (double)repeat->ns >= LEAST_SHARE_OF_BUSY * busy_ns(repeat);
+}
+
+static bool report(const struct sight_view *view, const struct repeat *repeat,
+                   struct sight_findings *findings)
+{
+    struct sight_site loop = sight_site_at(&view->code, repeat->loop);
+    if (!stands_out(view, repeat) || sight_findings_mention(findings, "repeated_queries", loop.function))
+        return true;
+    struct sight_finding *finding =
+        sight_findings_add(findings, "repeated_waits",
+                           repeat->largest.asleep ? "make these calls in one batch, or at the same time"
+                                                  : "fetch them in one batch, or at the same time");
+    if (!finding)
+        return false;
+    finding->lost_ns = repeat->ns;
+    finding->count = repeat->count;
+    finding->metric = repeat->largest.suspended ? SIGHT_METRIC_FIBER_WAIT : SIGHT_METRIC_WAITS;
+    sight_finding_blame(finding, view, repeat->largest.thread, repeat->loop);
+    finding->victim = sight_site_of(&view->code, repeat->largest.stack);
+    sight_buffer_printf(&finding->message, "%s %s in a loop: %s", loop.function,
+                        repeat->largest.asleep ? "sleeps" : "waits for I/O",
+                        sight_phrase_waits(repeat->count, repeat->ns).text);
+    sight_finding_add_evidence(finding, "The loop is in %s, and takes %s of the busy time of %s%s",
+                               sight_phrase_site(view, loop).text,
+                               sight_amount_percent((double)repeat->ns, busy_ns(repeat), false).text,
+                               repeat->largest.suspended ? "the fibers of " : "",
+                               sight_phrase_crowd(view, &repeat->crowd).text);
+    if (finding->victim.function != loop.function)
+        sight_finding_add_evidence(finding, "Each wait is in %s",
+                                   sight_phrase_site(view, finding->victim).text);
+    return true;
+}
+
+bool sight_find_repeated_waits(const struct sight_view *view, struct sight_findings *findings)
+{
+    struct search search = {
+        .view = view,
+        .loops = sight_find_loops(view),
+    };
+    struct sight_table repeats = SIGHT_TABLE(struct repeat, sizeof(sight_id));
+    bool whole = search.loops && sight_wait_spots_init(&search.waits, view) && mark_hidden_loops(&search) &&
+                 forget_drivers(&search) && add_up(&search, &repeats);
+    for (sight_id id = 1; whole && id <= repeats.last; id++)
+        whole = report(view, sight_table_row(&repeats, id), findings);
+    sight_table_deinit(&repeats);
+    sight_wait_spots_deinit(&search.waits);
+    free(search.loops);
+    return whole;
+}

@@ -1,0 +1,233 @@
+#include "import/import.h"
+
+#include <string.h>
+
+#include "base/buffer.h"
+#include "base/clock.h"
+
+enum {
+    QUOTED_BYTES_MAX = 40
+};
+
+struct reader {
+    const struct sight_import *import;
+    sight_id thread;
+    uint64_t total_ns;
+    size_t line_number, stacks;
+};
+
+static bool starts_with(struct sight_cursor text, const char *start)
+{
+    return text.left >= strlen(start) && memcmp(text.at, start, strlen(start)) == 0;
+}
+
+static bool drop_end(struct sight_cursor *text, const char *end)
+{
+    size_t size = strlen(end);
+    bool found = text->left >= size && memcmp(text->at + text->left - size, end, size) == 0;
+    text->left -= found ? size : 0;
+    return found;
+}
+
+static bool drop_start(struct sight_cursor *text, const char *start)
+{
+    return starts_with(*text, start) && !sight_cursor_take(text, strlen(start)).failed;
+}
+
+// Blanks, the no-break space of pasted text, and DOS's end of file.
+static bool drop_blank_end(struct sight_cursor *text)
+{
+    return drop_end(text, " ") || drop_end(text, "\t") || drop_end(text, "\xc2\xa0") ||
+           drop_end(text, "\x1a");
+}
+
+// A byte order mark can start any line of files that were joined.
+static struct sight_cursor trim(struct sight_cursor text)
+{
+    while (drop_start(&text, " ") || drop_start(&text, "\t") || drop_start(&text, "\xc2\xa0") ||
+           drop_start(&text, "\xef\xbb\xbf") || drop_blank_end(&text))
+        ;
+    return text;
+}
+
+// Cuts the digits off the end of `text`, and returns how many there were. A huge number stops growing.
+static size_t drop_number(struct sight_cursor *text, uint64_t *number)
+{
+    size_t end = text->left;
+    while (text->left && text->at[text->left - 1] >= '0' && text->at[text->left - 1] <= '9')
+        text->left--;
+    *number = 0;
+    for (size_t i = text->left; i < end; i++)
+        *number = SIGHT_MIN(*number, SIGHT_INPUT_TOTAL_MAX / 4) * 10 + (uint64_t)(text->at[i] - '0');
+    return end - text->left;
+}
+
+// Cuts the count off the end of `line`, in thousandths: flamegraph.pl takes fractions too.
+static bool drop_count(struct sight_cursor *line, uint64_t *thousandths)
+{
+    uint64_t whole;
+    uint64_t fraction = 0;
+    size_t digits = drop_number(line, &whole);
+    const uint8_t *decimals = line->at + line->left;
+    if (digits && drop_end(line, ".")) {
+        for (size_t place = 0; place < 3; place++)
+            fraction = fraction * 10 + (place < digits ? (uint64_t)(decimals[place] - '0') : 0);
+        digits = drop_number(line, &whole);
+    }
+    *thousandths = SIGHT_MIN(whole, SIGHT_INPUT_TOTAL_MAX / 500) * 1000 + fraction;
+    return digits && drop_blank_end(line);
+}
+
+// Splits `text` at the first `separator`, and leaves what comes before it.
+static bool drop_from(struct sight_cursor *text, const char *separator, struct sight_cursor *after)
+{
+    const uint8_t *found = memmem(text->at, text->left, separator, strlen(separator));
+    if (!found || found == text->at)
+        return false;
+    *after = *text;
+    *text = sight_cursor_take(after, (size_t)(found - text->at));
+    return drop_start(after, separator);
+}
+
+// A place is spelt "name (path:line)" by --lines and py-spy, and "name - path:line" by rbspy.
+static sight_id read_frame(const struct sight_import *import, struct sight_cursor text)
+{
+    struct sight_cursor name = text;
+    struct sight_cursor file = { 0 };
+    uint64_t line;
+    const char *separator = drop_end(&name, ")") ? " (" : " - ";
+    if (!drop_number(&name, &line) || !drop_end(&name, ":") || !drop_from(&name, separator, &file)) {
+        name = text;
+        line = 0;
+        drop_end(&name, " - (unknown)");
+    }
+    bool c_method = sight_import_strip_c_suffix(&name);
+    struct sight_function function = {
+        .name = sight_intern_bytes(&import->profile->catalog, name.at, name.left),
+        .file = c_method ? 0 : sight_intern_bytes(&import->profile->catalog, file.at, file.left),
+        .kind = c_method ? SIGHT_FRAME_C_METHOD : SIGHT_FRAME_RUBY,
+    };
+    return sight_import_frame(import, function, c_method ? 0 : line);
+}
+
+static struct sight_cursor take_until(struct sight_cursor *text, char separator)
+{
+    const uint8_t *end = memchr(text->at, separator, text->left);
+    struct sight_cursor part = sight_cursor_take(text, end ? (size_t)(end - text->at) : text->left);
+    sight_cursor_take(text, end != NULL);
+    return part;
+}
+
+static bool fail_foreign(const char *detail, struct sight_error *err)
+{
+    sight_fail(err, SIGHT_INVALID, "not a recording or another known kind of profile%s", detail);
+    return sight_advise(err, "rbsight reads its recordings, pprof, collapsed stacks and rbspy's raw files.");
+}
+
+static bool fail_line(const struct reader *reader, struct sight_cursor line, struct sight_error *err)
+{
+    struct sight_buffer detail = { 0 };
+    bool long_line = line.left > QUOTED_BYTES_MAX;
+    sight_cursor_take(&line, SIGHT_EXCESS(line.left, (size_t)QUOTED_BYTES_MAX));
+    sight_buffer_printf(&detail, "%sline %zu is not a stack and a count: \"%s%.*s\"",
+                        reader->stacks ? "" : "; as collapsed stacks, ", reader->line_number,
+                        long_line ? "..." : "", (int)line.left, (const char *)line.at);
+    if (reader->stacks) {
+        sight_fail(err, SIGHT_INVALID, "%s", sight_buffer_string(&detail));
+        sight_advise(err, "A line of collapsed stacks looks like \"main;work 42\".");
+    } else {
+        fail_foreign(sight_buffer_string(&detail), err);
+    }
+    sight_buffer_deinit(&detail);
+    return false;
+}
+
+static bool read_line(struct reader *reader, struct sight_cursor line, struct sight_error *err)
+{
+    // Names such as #<Class:Foo> begin with the comment sign too, but without the space.
+    if (!line.left || starts_with(line, "# ") || (line.left == 1 && starts_with(line, "#")))
+        return true;
+    struct sight_cursor frames = line;
+    struct sight_event event = { .kind = SIGHT_EVENT_TIME, .thread = reader->thread };
+    if (!drop_count(&frames, &event.weight))
+        return fail_line(reader, line, err);
+    if (event.weight > SIGHT_INPUT_TOTAL_MAX - reader->total_ns)
+        return sight_fail(err, SIGHT_INVALID, "line %zu: the counts add up to more than the limit of 4.6e15",
+                          reader->line_number);
+
+    for (int depth = 0; frames.left; depth++) {
+        if (depth == SIGHT_INPUT_DEPTH_MAX)
+            return sight_fail(err, SIGHT_INVALID, "line %zu has more frames than the limit of %d",
+                              reader->line_number, SIGHT_INPUT_DEPTH_MAX);
+        struct sight_cursor frame = trim(take_until(&frames, ';'));
+        if (frame.left)
+            event.stack = sight_intern_stack(&reader->import->profile->catalog, event.stack,
+                                             read_frame(reader->import, frame));
+    }
+    event.time_ns = reader->total_ns;
+    event.duration_ns = event.weight;
+    event.samples = (uint32_t)SIGHT_MIN((event.weight + SIGHT_US - 1) / SIGHT_US, UINT32_MAX);
+    reader->total_ns += event.weight;
+    reader->stacks++;
+    return !event.weight || sight_import_event(reader->import, event) || sight_fail_memory(err);
+}
+
+static bool read_lines(const struct sight_import *import, struct sight_cursor text, struct sight_error *err)
+{
+    if (text.left && memchr(text.at, 0, text.left))
+        return fail_foreign("", err);
+    sight_id process = sight_import_process(import, 0, 0);
+    struct reader reader = { import, .thread = sight_profile_add_thread(import->profile, process, 0, 0) };
+    if (!process || !reader.thread)
+        return sight_fail_memory(err);
+    sight_thread_at(import->profile, reader.thread)->main = true;
+
+    while (text.left) {
+        // A line ends in LF, CRLF or CR.
+        struct sight_cursor lines = take_until(&text, '\n');
+        do {
+            reader.line_number++;
+            if (!read_line(&reader, trim(take_until(&lines, '\r')), err))
+                return false;
+        } while (lines.left);
+    }
+    sight_profile_add_note(import->profile, "Collapsed stacks have no unit: each count is shown as one "
+                                            "sample of one microsecond, as CPU and as wall time.");
+    return reader.stacks || sight_fail(err, SIGHT_INVALID, "the file is empty but for blanks and comments");
+}
+
+static uint32_t take_utf16(struct sight_cursor *text, bool big_endian)
+{
+    uint16_t unit = (uint16_t)sight_cursor_fixed(text, 2);
+    return big_endian ? __builtin_bswap16(unit) : unit;
+}
+
+// PowerShell's `>` writes UTF-16.
+static void convert_utf16(struct sight_cursor text, bool big_endian, struct sight_buffer *out)
+{
+    static const uint8_t leads[] = { 0, 0xc0, 0xe0, 0xf0 };
+    while (text.left) {
+        uint32_t code = take_utf16(&text, big_endian);
+        if (code >= 0xd800 && code < 0xdc00)
+            code = 0x10000 + ((code & 0x3ff) << 10 | (take_utf16(&text, big_endian) & 0x3ff));
+        int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+        sight_buffer_byte(out, (uint8_t)(leads[tail] | code >> (6 * tail)));
+        while (tail--)
+            sight_buffer_byte(out, 0x80 | (code >> (6 * tail) & 0x3f));
+    }
+}
+
+bool sight_collapsed_read(const struct sight_import *import, struct sight_cursor text,
+                          struct sight_error *err)
+{
+    bool big_endian = starts_with(text, "\xfe\xff");
+    if (!big_endian && !starts_with(text, "\xff\xfe"))
+        return read_lines(import, text, err);
+    struct sight_buffer utf8 = { 0 };
+    convert_utf16(text, big_endian, &utf8);
+    const char *text_in_utf8 = sight_buffer_string(&utf8);
+    bool done = utf8.failed ? sight_fail_memory(err)
+                            : read_lines(import, sight_cursor_over(text_in_utf8, utf8.size), err);
+    sight_buffer_deinit(&utf8);
+    return done;
+}

@@ -1,0 +1,48 @@
+#include "import/import.h"
+
+#include <string.h>
+
+sight_id sight_import_process(const struct sight_import *import, uint64_t pid, uint64_t started_ns)
+{
+    struct sight_catalog *catalog = &import->profile->catalog;
+    // Births from the kernel count up from zero, so these count down from the top.
+    sight_id id = sight_profile_add_process(import->profile, pid, UINT64_MAX - import->serial);
+    struct sight_process *process = id ? sight_process_at(import->profile, id) : NULL;
+    if (process && !process->finished) {
+        sight_id titled = sight_intern_label_text(catalog, 0, SIGHT_PROPERTY_TITLE, import->title);
+        process->properties = sight_intern_label_text(catalog, titled, SIGHT_PROPERTY_ENGINE, "import");
+        process->started_ns = process->ended_ns = started_ns;
+        process->finished = true;
+    }
+    return id;
+}
+
+bool sight_import_event(const struct sight_import *import, struct sight_event event)
+{
+    if (!event.thread)
+        return false;
+    event.process = sight_thread_at(import->profile, event.thread)->process;
+    struct sight_process *process = sight_process_at(import->profile, event.process);
+    process->started_ns = SIGHT_MIN(process->started_ns, event.time_ns);
+    if (event.kind == SIGHT_EVENT_TIME)
+        process->ended_ns = SIGHT_MAX(process->ended_ns, event.time_ns + event.duration_ns);
+    return SIGHT_PUSH(&import->profile->events, event);
+}
+
+sight_id sight_import_frame(const struct sight_import *import, struct sight_function function, uint64_t line)
+{
+    struct sight_catalog *catalog = &import->profile->catalog;
+    if (!function.name)
+        return sight_intern_marker(catalog, SIGHT_MARKER_UNKNOWN);
+    return sight_intern_frame(catalog, sight_intern_function(catalog, function),
+                              line <= INT32_MAX ? (uint32_t)line : 0);
+}
+
+bool sight_import_strip_c_suffix(struct sight_cursor *name)
+{
+    static const char suffix[] = " [c function]";
+    size_t size = sizeof suffix - 1;
+    bool marked = name->left > size && memcmp(name->at + name->left - size, suffix, size) == 0;
+    name->left -= marked ? size : 0;
+    return marked;
+}

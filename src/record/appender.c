@@ -1,0 +1,109 @@
+#include "record/appender.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+// Above the numbers that programs and their launchers pick by hand.
+enum {
+    LOWEST_FD = 200
+};
+
+static const char *name_of(const struct sight_appender *appender)
+{
+    return appender->path ? appender->path : "the recording";
+}
+
+static bool take_copy(struct sight_appender *appender, int fd, struct sight_error *err)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0 || fcntl(fd, F_SETFL, O_APPEND) != 0)
+        return sight_fail_errno(err, "cannot write %s", name_of(appender));
+    appender->device = status.st_dev;
+    appender->inode = status.st_ino;
+    appender->fd = fcntl(fd, F_DUPFD_CLOEXEC, LOWEST_FD);
+    if (appender->fd < 0)
+        appender->fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    return appender->fd >= 0 || sight_fail_errno(err, "cannot write %s", name_of(appender));
+}
+
+static bool open_path(struct sight_appender *appender, int flags, struct sight_error *err)
+{
+    int fd = open(appender->path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NONBLOCK | flags, 0666);
+    if (fd < 0)
+        return sight_fail_errno(err, "cannot write %s", appender->path);
+    bool copied = take_copy(appender, fd, err);
+    close(fd);
+    return copied;
+}
+
+bool sight_appender_adopt(struct sight_appender *appender, int fd, const char *path, struct sight_error *err)
+{
+    *appender = (struct sight_appender){ .fd = -1, .path = path ? strdup(path) : NULL };
+    if (path && !appender->path)
+        return sight_fail_memory(err);
+    if (fd < 0 && path ? open_path(appender, O_CREAT, err) : take_copy(appender, fd, err))
+        return true;
+    sight_appender_close(appender);
+    return false;
+}
+
+bool sight_appender_open(struct sight_appender *appender, const char *path, struct sight_error *err)
+{
+    return sight_appender_adopt(appender, -1, path, err);
+}
+
+// A daemon may close every descriptor, and then get our number for a file of its own.
+static bool still_ours(const struct sight_appender *appender)
+{
+    struct stat status;
+    return fstat(appender->fd, &status) == 0 && status.st_dev == appender->device &&
+           status.st_ino == appender->inode;
+}
+
+void sight_appender_close(struct sight_appender *appender)
+{
+    if (still_ours(appender))
+        close(appender->fd);
+    free(appender->path);
+    *appender = (struct sight_appender){ .fd = -1 };
+}
+
+// A write past the limit would kill the process with SIGXFSZ.
+static bool within_size_limit(const struct sight_appender *appender, size_t size)
+{
+    struct rlimit limit;
+    struct stat status;
+    return getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY ||
+           fstat(appender->fd, &status) != 0 || (rlim_t)status.st_size + size <= limit.rlim_cur;
+}
+
+bool sight_appender_write(struct sight_appender *appender, struct sight_buffer *chunks,
+                          struct sight_error *err)
+{
+    size_t size = chunks->size;
+    chunks->size = 0;
+    if (!still_ours(appender)) {
+        appender->fd = -1;
+        if (!appender->path)
+            return sight_fail(err, SIGHT_SYSTEM, "the program closed the recording's file descriptor");
+        if (!open_path(appender, 0, err))
+            return false;
+    }
+    if (!within_size_limit(appender, size)) {
+        errno = EFBIG;
+        return sight_fail_errno(err, "cannot write %s", name_of(appender));
+    }
+    // After a short write, the next one tells why.
+    for (size_t done = 0; done < size;) {
+        ssize_t written = write(appender->fd, chunks->bytes + done, size - done);
+        if (written < 0 && errno != EINTR)
+            return sight_fail_errno(err, "cannot write %s", name_of(appender));
+        done += written > 0 ? (size_t)written : 0;
+    }
+    return true;
+}

@@ -1,0 +1,241 @@
+#include "record/spool.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+enum {
+    BLOCK_BYTES = 4096, // what the least file takes, which also bounds their number
+    NAME_PART_MAX = 64,
+};
+
+struct receipt {
+    uint64_t destination, parts;
+};
+
+static const char own_names[] = "2[0-9][0-9][0-9][01][0-9][0-3][0-9]T[0-9]*.[0-9][0-9][0-9]Z-*.rbsight";
+
+static bool make_directories(const char *directory, struct sight_error *err)
+{
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, "%s/", directory);
+    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        if (access(path, F_OK) != 0 && mkdir(path, 0777) != 0 && errno != EEXIST)
+            return sight_fail_errno(err, "cannot create the directory %s", path);
+    }
+    return true;
+}
+
+static void append_part(struct sight_buffer *name, const char *text)
+{
+    bool parted = true;
+    for (size_t i = 0; text && text[i] && i < NAME_PART_MAX; i++) {
+        bool plain = isascii(text[i]) && isalnum((unsigned char)text[i]);
+        if (plain)
+            sight_buffer_printf(name, "%s%c", parted ? "-" : "", text[i]);
+        parted = !plain;
+    }
+}
+
+// Not gmtime_r, whose lock a fork could leave taken. Years here begin in March, so a leap day comes last.
+static void append_time(struct sight_buffer *name, uint64_t epoch_ns)
+{
+    uint64_t seconds = epoch_ns / SIGHT_SECOND;
+    unsigned day = (unsigned)(seconds / 86400) + 719468;
+    unsigned century = (4 * day + 3) / 146097;
+    day -= 146097 * century / 4;
+    unsigned year = (4 * day + 3) / 1461;
+    day -= 1461 * year / 4;
+    unsigned month = (5 * day + 2) / 153;
+    day -= (153 * month + 2) / 5;
+    unsigned second = (unsigned)(seconds % 86400);
+    sight_buffer_printf(name, "%u%02u%02uT%02u%02u%02u.%03uZ", 100 * century + year + (month >= 10),
+                        (month + 2) % 12 + 1, day + 1, second / 3600, second / 60 % 60, second % 60,
+                        (unsigned)(epoch_ns / SIGHT_MS % 1000));
+}
+
+static bool create_locked(const char *path, struct sight_appender *file, struct sight_error *err)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return sight_fail_errno(err, "cannot write %s", path);
+    // Others hold the lock of an empty file only for as long as it takes to see that.
+    while (flock(fd, LOCK_EX) != 0 && errno == EINTR)
+        ;
+    bool adopted = sight_appender_adopt(file, fd, path, err);
+    close(fd);
+    return adopted;
+}
+
+bool sight_spool_begin(const char *directory, const char *tag, struct sight_appender *file,
+                       struct sight_error *err)
+{
+    static _Atomic unsigned serial;
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    struct sight_buffer path = { 0 };
+    sight_buffer_printf(&path, "%s/", directory);
+    append_time(&path, sight_clock_ns(CLOCK_REALTIME));
+    append_part(&path, host);
+    sight_buffer_printf(&path, "-%d-%u", getpid(), ++serial);
+    append_part(&path, tag);
+    sight_buffer_text(&path, ".rbsight");
+    *file = (struct sight_appender){ .fd = -1 };
+    bool begun = make_directories(directory, err) && create_locked(sight_buffer_string(&path), file, err);
+    sight_buffer_deinit(&path);
+    return begun;
+}
+
+void sight_spool_end(struct sight_appender *file)
+{
+    // Closing is not enough while a forked child has a copy of the descriptor.
+    struct stat status;
+    if (fstat(file->fd, &status) == 0 && status.st_dev == file->device && status.st_ino == file->inode) {
+        if (!status.st_size)
+            unlink(file->path);
+        flock(file->fd, LOCK_UN);
+    }
+    sight_appender_close(file);
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+bool sight_spool_list(const char *directory, struct sight_spool_names *names, struct sight_error *err)
+{
+    *names = (struct sight_spool_names){ 0 };
+    DIR *listing = opendir(directory);
+    if (!listing)
+        return sight_fail_errno(err, "cannot read the directory %s", directory);
+    bool whole = true;
+    for (const struct dirent *entry; whole && (entry = readdir(listing));) {
+        const char *suffix = strrchr(entry->d_name, '.');
+        if (entry->d_name[0] == '.' || !suffix || strcmp(suffix, ".rbsight") != 0)
+            continue;
+        char *name = SIGHT_RESERVE(names, names->count + 1) ? strdup(entry->d_name) : NULL;
+        whole = name != NULL;
+        if (name)
+            names->items[names->count++] = name;
+    }
+    closedir(listing);
+    if (names->count)
+        qsort((void *)names->items, names->count, sizeof *names->items, compare_names);
+    return whole || sight_fail_memory(err);
+}
+
+void sight_spool_names_deinit(struct sight_spool_names *names)
+{
+    for (size_t i = 0; i < names->count; i++)
+        free(names->items[i]);
+    free((void *)names->items);
+    *names = (struct sight_spool_names){ 0 };
+}
+
+struct path {
+    char text[PATH_MAX];
+};
+
+static struct path path_of(const char *directory, const char *name, bool receipts)
+{
+    struct path path;
+    (void)snprintf(path.text, sizeof path.text, receipts ? "%s/.%s.sent" : "%s/%s", directory, name);
+    return path;
+}
+
+int sight_spool_claim(const char *directory, const char *name)
+{
+    int fd = open(path_of(directory, name, false).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+    if (fd < 0)
+        return -1;
+    // An empty one that is new is about to be locked by its writer.
+    struct stat status;
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+        status.st_nlink && (status.st_size || status.st_mtime < time(NULL) - 60))
+        return fd;
+    sight_spool_release(fd);
+    return -1;
+}
+
+void sight_spool_release(int claim)
+{
+    flock(claim, LOCK_UN);
+    close(claim);
+}
+
+// The last note counts. Destination 0 stands for any that has had it all.
+uint32_t sight_spool_parts_sent(const char *directory, const char *name, uint64_t destination)
+{
+    int fd = open(path_of(directory, name, true).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+    if (fd < 0)
+        return 0;
+    uint64_t parts = 0;
+    for (struct receipt receipt; read(fd, &receipt, sizeof receipt) == sizeof receipt;) {
+        if (receipt.destination == destination || (!destination && receipt.parts == SIGHT_SPOOL_ALL_PARTS))
+            parts = receipt.parts;
+    }
+    close(fd);
+    return (uint32_t)parts;
+}
+
+bool sight_spool_note_sent(const char *directory, const char *name, uint64_t destination, uint32_t parts,
+                           struct sight_error *err)
+{
+    struct path path = path_of(directory, name, true);
+    int fd = open(path.text, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW, 0666);
+    struct receipt receipt = { destination, parts };
+    bool noted = (fd >= 0 && write(fd, &receipt, sizeof receipt) == sizeof receipt) ||
+                 sight_fail_errno(err, "cannot write %s", path.text);
+    if (fd >= 0)
+        close(fd);
+    return noted;
+}
+
+// True when it went without having been sent.
+static bool discard(const char *directory, const char *name)
+{
+    int claim = sight_spool_claim(directory, name);
+    if (claim < 0)
+        return false;
+    bool unsent = sight_spool_parts_sent(directory, name, 0) != SIGHT_SPOOL_ALL_PARTS;
+    bool removed = unlink(path_of(directory, name, false).text) == 0;
+    if (removed)
+        unlink(path_of(directory, name, true).text);
+    sight_spool_release(claim);
+    return removed && unsent;
+}
+
+uint64_t sight_spool_bytes_taken(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0 ? SIGHT_MAX((uint64_t)status.st_size, (uint64_t)BLOCK_BYTES) : 0;
+}
+
+size_t sight_spool_trim(const char *directory, uint64_t max_bytes)
+{
+    struct sight_spool_names names;
+    sight_spool_list(directory, &names, NULL);
+    uint64_t bytes = 0;
+    size_t unsent = 0;
+    for (size_t i = names.count; i--;) {
+        if (fnmatch(own_names, names.items[i], 0) != 0)
+            continue;
+        bytes += sight_spool_bytes_taken(path_of(directory, names.items[i], false).text);
+        unsent += bytes > max_bytes && discard(directory, names.items[i]);
+    }
+    sight_spool_names_deinit(&names);
+    return unsent;
+}

@@ -1,0 +1,45 @@
+// A directory of bounded size with one recording for each period, which any number of processes share.
+// A recording is locked while it is written or uploaded, so that of a killed process is simply finished.
+// Context: any thread.
+#pragma once
+
+#include "base/array.h"
+#include "record/appender.h"
+
+#define SIGHT_SPOOL_DEFAULT_BYTES (UINT64_C(100) << 20)
+
+// Whose recording it is. An upload prefers these to its own surroundings.
+#define SIGHT_PROPERTY_HOST "host"
+#define SIGHT_PROPERTY_SERVICE "service"
+#define SIGHT_PROPERTY_RESOURCE "resource" // as in OTEL_RESOURCE_ATTRIBUTES
+
+// Opens a new recording, named after the time, the host, this process and `tag`, which may be NULL.
+// `directory` should be absolute, and is created if need be.
+bool sight_spool_begin(const char *directory, const char *tag, struct sight_appender *file,
+                       struct sight_error *err);
+// Closes it, which makes it ready for upload. A forked child uses sight_appender_close on its parent's.
+void sight_spool_end(struct sight_appender *file);
+// Removes the oldest finished recordings until all fit in `max_bytes`. It touches only files that
+// sight_spool_begin has named. Returns how many of them no upload had dealt with.
+size_t sight_spool_trim(const char *directory, uint64_t max_bytes);
+// How much of that bound a recording takes; 0 when it is gone.
+uint64_t sight_spool_bytes_taken(const char *path);
+
+struct sight_spool_names {
+    char **items;
+    size_t count, capacity;
+};
+
+// The names that end in .rbsight, oldest first. Deinit is due either way.
+bool sight_spool_list(const char *directory, struct sight_spool_names *names, struct sight_error *err);
+void sight_spool_names_deinit(struct sight_spool_names *names);
+
+// Locks a finished recording. Returns the descriptor to release, or -1 when it is in use or gone.
+int sight_spool_claim(const char *directory, const char *name);
+void sight_spool_release(int claim);
+
+// A hidden file beside a recording says how many of its parts each destination has had.
+#define SIGHT_SPOOL_ALL_PARTS UINT32_MAX
+uint32_t sight_spool_parts_sent(const char *directory, const char *name, uint64_t destination);
+bool sight_spool_note_sent(const char *directory, const char *name, uint64_t destination, uint32_t parts,
+                           struct sight_error *err);

@@ -1,0 +1,17 @@
+// The parts of the summary. Each writes nothing when it has nothing to say, and else ends in a blank line.
+#pragma once
+
+#include "report/overview.h"
+
+// Who: summary_threads.c
+void sight_summary_processes(const struct sight_overview *overview, struct sight_buffer *out);
+void sight_summary_threads(const struct sight_overview *overview, struct sight_buffer *out);
+
+// For what: summary_labels.c
+void sight_summary_labels(const struct sight_overview *overview, struct sight_buffer *out);
+
+// Where: summary_code.c
+void sight_summary_methods(const struct sight_overview *overview, struct sight_buffer *out);
+void sight_summary_waits(const struct sight_overview *overview, struct sight_buffer *out);
+void sight_summary_fibers(const struct sight_overview *overview, struct sight_buffer *out);
+void sight_summary_memory(const struct sight_overview *overview, struct sight_buffer *out);

@@ -1,0 +1,45 @@
+#include "report/values.h"
+
+#include "report/findings.h"
+
+void sight_json_seconds(struct sight_json *json, const char *key, uint64_t ns)
+{
+    sight_json_scaled(json, key, ns, 9);
+}
+
+void sight_json_value(struct sight_json *json, const char *key, enum sight_metric metric, uint64_t value)
+{
+    sight_json_scaled(json, key, value, sight_metrics[metric].unit == SIGHT_UNIT_NANOSECONDS ? 9 : 0);
+}
+
+void sight_json_unit(struct sight_json *json, enum sight_metric metric)
+{
+    enum sight_unit unit = sight_metrics[metric].unit;
+    sight_json_string(json, "unit", unit == SIGHT_UNIT_NANOSECONDS ? "seconds" : sight_unit_name(unit));
+}
+
+void sight_json_function(struct sight_json *json, const struct sight_view *view, sight_id name,
+                         sight_id function, uint32_t line)
+{
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    const struct sight_function_facts *facts = &view->code.functions[function];
+    const char *file = sight_string(catalog, sight_function_at(catalog, function).file);
+    sight_site_write_json((struct sight_site){ sight_string(catalog, name), file, line }, json);
+    sight_json_string(json, "owner", sight_owner_name(facts->owner));
+    if (facts->gem)
+        sight_json_string(json, "gem", sight_string(catalog, facts->gem));
+}
+
+void sight_json_method(struct sight_json *json, const struct sight_view *view,
+                       const struct sight_method *method)
+{
+    uint64_t samples;
+    uint64_t value = sight_method_value(view, method, &samples);
+    sight_json_object(json, NULL);
+    sight_json_function(json, view, method->name, method->function, method->line);
+    sight_json_value(json, "self", view->options.metric, value);
+    sight_json_value(json, "leaf", view->options.metric, method->self);
+    sight_json_value(json, "total", view->options.metric, method->total);
+    sight_json_uint(json, "samples", samples);
+    sight_json_end_object(json);
+}
