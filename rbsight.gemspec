@@ -12,7 +12,7 @@ Gem::Specification.new do |spec|
 
   spec.files = Dir.glob(
     %w[
-      LICENSE README.md Makefile docs/**/*.md exe/* ext/rbsight/**/*.{c,h,rb} lib/**/*.rb sig/**/*.rbs
+      CHANGELOG.md LICENSE README.md Makefile docs/**/*.md exe/* ext/rbsight/**/*.{c,h,rb} lib/**/*.rb sig/**/*.rbs
       src/**/*.{c,h,css,js} viewer/*.{css,html,js} examples/*.service
     ],
     base: __dir__
