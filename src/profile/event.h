@@ -67,6 +67,7 @@ struct sight_event {
     uint32_t lock;    // tells the locks of one process apart; 0 for none
     uint8_t kind;     // enum sight_event_kind
     uint8_t activity; // enum sight_activity
+    uint8_t latency;  // sight_latency_class of the request that it happened in; 0 for none, or not known
 };
 
 // Keys of a process's properties, which are all text.
