@@ -1,6 +1,5 @@
 #include "production.h"
 
-#include <ruby/ractor.h>
 #include <ruby/vm.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -12,12 +11,10 @@
 #include "periods.h"
 #include "record/spool.h"
 #include "roster.h"
-#include "spans.h"
 #include "stacks.h"
 #include "threads.h"
 
 static struct sight_push_tally *tally; // shared with forked children
-static rb_ractor_local_key_t main_ractor_key;
 
 _Noreturn static void raise_error(const struct sight_error *err)
 {
@@ -28,24 +25,6 @@ static uint64_t nanoseconds(VALUE seconds)
 {
     double number = NUM2DBL(seconds);
     return number > 0 && number < 1e10 ? (uint64_t)(number * 1e9) : 0;
-}
-
-// Sampler.span(kind, text, started, finished), with seconds of the monotonic clock. A notification that is
-// published by hand may bring any other kind of time, and is left out.
-static VALUE span(VALUE self, VALUE kind, VALUE text, VALUE started, VALUE finished)
-{
-    (void)self;
-    bool timed = RB_FLOAT_TYPE_P(started) && RB_FLOAT_TYPE_P(finished);
-    if (sight_shared.running && timed && NUM2UINT(kind) <= SIGHT_SPAN_KIND_VIEW)
-        sight_span_record(NUM2UINT(kind), text, nanoseconds(started), nanoseconds(finished));
-    return Qnil;
-}
-
-// False in other Ractors, which may not call the rest.
-static VALUE is_running(VALUE self)
-{
-    (void)self;
-    return sight_shared.running && rb_ractor_local_storage_ptr(main_ractor_key) ? Qtrue : Qfalse;
 }
 
 static void log_line(const char *line)
@@ -225,16 +204,9 @@ static VALUE keep_slow(VALUE self, VALUE directory, VALUE max_bytes, VALUE name,
 
 void sight_production_define(VALUE sampler)
 {
-    static const struct rb_ractor_local_storage_type plain_mark = { 0 };
-    main_ractor_key = rb_ractor_local_storage_ptr_newkey(&plain_mark);
-    rb_ractor_local_storage_ptr_set(main_ractor_key, &main_ractor_key);
-    rb_define_singleton_method(sampler, "span", span, 4);
     rb_define_singleton_method(sampler, "check_directory", check_directory, 1);
     rb_define_singleton_method(sampler, "plan_periods", plan_periods, 1);
     rb_define_singleton_method(sampler, "end_periods", end_periods, 0);
     rb_define_singleton_method(sampler, "period_counts", period_counts, 0);
     rb_define_singleton_method(sampler, "keep_slow", keep_slow, 4);
-    rb_ext_ractor_safe(true);
-    rb_define_singleton_method(sampler, "running?", is_running, 0);
-    rb_ext_ractor_safe(false);
 }

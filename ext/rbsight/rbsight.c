@@ -5,6 +5,7 @@
 #include "production.h"
 #include "report.h"
 #include "sampler.h"
+#include "span_methods.h"
 #include "survey.h"
 
 static VALUE error_class;
@@ -70,6 +71,7 @@ void Init_rbsight(void)
     // constant.
     rb_define_module_under(sampler, "Forking");
     sight_production_define(sampler);
+    sight_span_methods_define(sampler);
     sight_labels_define(rbsight);
     sight_define_report(rbsight);
 }
