@@ -1,8 +1,5 @@
 #include "attach/stream.h"
 
-#include <stdio.h>
-#include <string.h>
-
 #include "base/clock.h"
 #include "os/task.h"
 
@@ -12,29 +9,17 @@ enum {
     STRINGS_MAX = 1 << 16,
 };
 
-static void write_property(struct sight_stream *stream, const char *key, const char *value)
-{
-    if (value && value[0])
-        sight_writer_property(stream->writer, key, value);
-}
-
 static bool begin(struct sight_stream *stream)
 {
     stream->generation++;
     if (!sight_catalog_init(&stream->catalog) ||
         !(stream->writer = sight_writer_create(&stream->catalog, &stream->process)))
         return false;
-    char text[PATH_MAX];
-    write_property(stream, SIGHT_PROPERTY_TITLE, stream->title);
-    write_property(stream, SIGHT_PROPERTY_RUBY, sight_vm_version(stream->target->vm));
-    write_property(stream, SIGHT_PROPERTY_ENGINE, stream->engine);
-    write_property(stream, SIGHT_PROPERTY_FEATURES, stream->features);
-    snprintf(text, sizeof text, "%u", stream->rate_hz);
-    write_property(stream, SIGHT_PROPERTY_RATE, text);
-    sight_process_link(stream->target->pid, "cwd", text, sizeof text);
-    write_property(stream, SIGHT_PROPERTY_DIRECTORY, text);
-    sight_process_container(stream->target->pid, text);
-    write_property(stream, SIGHT_PROPERTY_CONTAINER, text);
+    sight_process_log_begin(&stream->log, stream->writer);
+    char container[65];
+    sight_process_container(stream->target->pid, container);
+    if (container[0])
+        sight_writer_property(stream->writer, SIGHT_PROPERTY_CONTAINER, container);
     return true;
 }
 
@@ -47,17 +32,15 @@ struct sight_stream *sight_stream_create(struct sight_target *target, const char
         return NULL;
     }
     uint64_t now_ns = sight_now_ns();
-    uint64_t cpu_ns = sight_process_cpu_ns(target->pid);
+    struct sight_usage usage = { .cpu_ns = sight_process_cpu_ns(target->pid) };
     *stream = (struct sight_stream){
         .target = target,
         .process = { (uint64_t)target->pid, target->program.birth, .image = now_ns, .started_ns = now_ns },
-        .engine = engine,
-        .features = features,
-        .rate_hz = rate_hz,
-        .cpu_ns = cpu_ns,
-        .flushed_cpu_ns = cpu_ns,
+        .usage = usage,
+        .log = { target->pid, sight_vm_version(target->vm), engine, features, rate_hz, .counted = usage },
+        .rss = { .pid = target->pid },
     };
-    sight_process_title(target->pid, stream->title, sizeof stream->title);
+    sight_process_title(target->pid, stream->log.title, sizeof stream->log.title);
     if (begin(stream))
         return stream;
     sight_stream_destroy(stream);
@@ -94,33 +77,24 @@ void sight_stream_thread(struct sight_stream *stream, struct sight_roster_thread
 static void read_process(struct sight_stream *stream, uint64_t now_ns)
 {
     pid_t pid = stream->target->pid;
-    char title[sizeof stream->title];
+    char title[SIGHT_TITLE_BYTES];
     sight_process_title(pid, title, sizeof title);
     uint64_t cpu_ns = sight_process_cpu_ns(pid);
-    uint64_t rss_bytes = sight_process_rss_bytes(pid);
+    struct sight_event counters[SIGHT_RSS_EVENTS_MAX];
+    size_t count = sight_rss_gauge_read(&stream->rss, &stream->catalog, now_ns, counters);
     // Otherwise these may be another program's.
-    if (!rss_bytes || !sight_target_check(stream->target, NULL))
+    if (!count || !sight_target_check(stream->target, NULL))
         return;
-    stream->cpu_ns = SIGHT_MAX(stream->cpu_ns, cpu_ns);
-    if (title[0] && strcmp(title, stream->title) != 0) {
-        memcpy(stream->title, title, sizeof title);
-        write_property(stream, SIGHT_PROPERTY_TITLE, title);
-    }
-    sight_writer_event(stream->writer, &(struct sight_event){
-                                           .kind = SIGHT_EVENT_COUNTER,
-                                           .time_ns = now_ns,
-                                           .name = sight_intern_string(&stream->catalog, SIGHT_COUNTER_RSS),
-                                           .weight = rss_bytes,
-                                       });
+    stream->usage.cpu_ns = SIGHT_MAX(stream->usage.cpu_ns, cpu_ns);
+    sight_process_log_title(&stream->log, stream->writer, title);
+    for (size_t i = 0; i < count; i++)
+        sight_writer_event(stream->writer, &counters[i]);
 }
 
 bool sight_stream_flush(struct sight_stream *stream, uint64_t now_ns, struct sight_buffer *out)
 {
     read_process(stream, now_ns);
-    stream->usage.cpu_ns = stream->cpu_ns - stream->flushed_cpu_ns;
-    stream->flushed_cpu_ns = stream->cpu_ns;
-    sight_writer_usage(stream->writer, &stream->usage);
-    stream->usage = (struct sight_usage){ 0 };
+    sight_process_log_usage(&stream->log, stream->writer, &stream->usage);
     return sight_writer_flush(stream->writer, now_ns, out) && !sight_catalog_failed(&stream->catalog);
 }
 

@@ -3,7 +3,7 @@
 
 #include "attach/roster.h"
 #include "attach/target.h"
-#include "profile/writer.h"
+#include "record/process_log.h"
 
 struct sight_stream {
     struct sight_target *target;
@@ -11,17 +11,16 @@ struct sight_stream {
     struct sight_writer *writer;
     // Grows whenever the stream starts afresh. All ids of the catalog are void then.
     uint32_t generation;
-    // For the engine to add to, between flushes. The CPU time is filled in here.
+    // Totals, for the engine to add to. Each flush reads the CPU time; an engine that does so anyway may
+    // advance it.
     struct sight_usage usage;
     uint64_t samples; // the engine's count, for showing progress
     bool unreadable;  // the engine's word that the program may be gone, so that the recorder looks at once
     void *engine_state;
 
     struct sight_process_info process;
-    const char *engine, *features;
-    uint32_t rate_hz;
-    uint64_t cpu_ns, flushed_cpu_ns; // the process's clock; an engine that reads it anyway may advance it
-    char title[256];
+    struct sight_process_log log;
+    struct sight_rss_gauge rss;
 };
 
 // Takes `target`, also on failure, and borrows the strings. NULL when out of memory.

@@ -3,12 +3,7 @@
 #pragma once
 
 #include "attach/bpf/namer.h"
-
-// A tick that found the thread in the GVL's queue.
-struct sight_sighting {
-    uint64_t time_ns;
-    sight_id holder, stack;
-};
+#include "record/wait_shares.h"
 
 struct sight_crew_wait {
     uint64_t from_ns;
@@ -34,7 +29,7 @@ struct sight_crew_member {
     bool unseen, parked;
     struct sight_raw_stack raw;
     uint64_t read_ns;
-    SIGHT_ARRAY(struct sight_sighting) sightings;
+    SIGHT_ARRAY(struct sight_gvl_holder) sightings; // the ticks that found it in the GVL's queue
 };
 
 struct sight_crew {

@@ -60,7 +60,7 @@ static struct member *find_member(const struct engine *engine, uint64_t cookie)
 static void read_cpu_clock(struct member *member)
 {
     uint64_t cpu_ns = sight_process_cpu_ns(member->stream->target->pid);
-    member->stream->cpu_ns = SIGHT_MAX(member->stream->cpu_ns, cpu_ns);
+    member->stream->usage.cpu_ns = SIGHT_MAX(member->stream->usage.cpu_ns, cpu_ns);
     member->clocked_ns = sight_now_ns();
 }
 

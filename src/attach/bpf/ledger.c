@@ -100,28 +100,6 @@ static size_t gather_sightings(struct sight_crew_member *thread, uint64_t from_n
     return within;
 }
 
-// Shares the time among the holders that were seen.
-static void write_queued(struct sight_ledger *ledger, struct sight_crew_member *thread,
-                         struct sight_event event, size_t count)
-{
-    uint64_t total_ns = event.duration_ns;
-    event.activity = SIGHT_ACTIVITY_READY;
-    event.lock = event.cause_thread = 0;
-    if (!count)
-        write_event(ledger, thread, event);
-    for (size_t i = 0, end = 0; i < count; i = end) {
-        const struct sight_sighting *seen = thread->sightings.items;
-        while (end < count && seen[end].holder == seen[i].holder && seen[end].stack == seen[i].stack)
-            end++;
-        event.duration_ns = total_ns * end / count - total_ns * i / count;
-        event.cause_thread = seen[i].holder;
-        event.cause_stack = seen[i].stack;
-        write_event(ledger, thread, event);
-        event.time_ns += event.duration_ns;
-        event.count = event.samples = 0;
-    }
-}
-
 // Writes the thread's wait up to `until_ns`, as if it had happened `times` times.
 static void write_wait(struct sight_ledger *ledger, struct sight_crew_member *thread, uint64_t until_ns,
                        double times, sight_id lock_owner)
@@ -155,7 +133,13 @@ static void write_wait(struct sight_ledger *ledger, struct sight_crew_member *th
     event.time_ns = until_ns - queued_ns;
     event.duration_ns = (uint64_t)((double)queued_ns * times);
     event.count = wait->counted_queued ? 0 : count;
-    write_queued(ledger, thread, event, sightings);
+    event.activity = SIGHT_ACTIVITY_READY;
+    event.lock = event.cause_thread = 0;
+    struct sight_wait_shares shares = { .wait = event,
+                                        .holders = thread->sightings.items,
+                                        .holder_count = sightings };
+    while (sight_wait_shares_next(&shares, &event))
+        write_event(ledger, thread, event);
     wait->counted_queued = true;
 }
 
@@ -233,7 +217,7 @@ static void take_tick(struct sight_ledger *ledger, struct sight_crew_member *thr
                     .activity = (uint8_t)find_activity(sample) });
     stream->usage.ticks++;
     stream->usage.tick_span_ns += sample->cpu_ns;
-    struct sight_sighting sighting = { sample->until_ns, thread->listed.serial, stack };
+    struct sight_gvl_holder sighting = { sample->until_ns, thread->listed.serial, stack };
     for (size_t i = 0; i < SIGHT_MIN(sample->waiter_count, (size_t)SIGHT_BPF_WAITERS); i++) {
         struct sight_crew_member *waiter = sight_crew_at(&ledger->crew, sample->waiters[i]);
         // It has started since the last list, and the kernel has said nothing of it yet.

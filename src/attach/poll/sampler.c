@@ -49,7 +49,7 @@ struct sight_sampler *sight_sampler_create(struct sight_stream *stream,
     *sampler = (struct sight_sampler){ .stream = stream,
                                        .interval_ns = SIGHT_SECOND / options->rate_hz,
                                        .last_ns = stream->process.started_ns,
-                                       .first_cpu_ns = stream->cpu_ns,
+                                       .first_cpu_ns = stream->usage.cpu_ns,
                                        .generation = stream->generation,
                                        .on_cpu = options->on_cpu };
     if (sight_observer_init(&sampler->observer, stream->target, &stream->catalog, sizeof(struct sampled),
@@ -249,7 +249,7 @@ bool sight_sampler_tick(struct sight_sampler *sampler, uint64_t missed, struct s
         return err->code == SIGHT_INVALID;
     }
     sampler->unreadable += take(&sampler->failed_looks, UINT64_MAX);
-    stream->cpu_ns = SIGHT_MAX(stream->cpu_ns, sampler->observer.watch.cpu_ns);
+    stream->usage.cpu_ns = SIGHT_MAX(stream->usage.cpu_ns, sampler->observer.watch.cpu_ns);
     stream->usage.ticks++;
     stream->usage.tick_span_ns += now_ns - sampler->last_ns;
     stream->samples += sampler->observer.roster.threads.count;
@@ -275,7 +275,7 @@ static void note_foreign_threads(struct sight_sampler *sampler)
     SIGHT_EACH (task, &sampler->observer.watch.tasks)
         foreign_ns += (*task)->ever_owned ? 0 : (*task)->unclaimed_ns;
     if (sampler->noted_foreign_threads || foreign_ns < NOTABLE_MS * SIGHT_MS ||
-        foreign_ns < (sampler->stream->cpu_ns - sampler->first_cpu_ns) / NOTABLE_SHARE)
+        foreign_ns < (sampler->stream->usage.cpu_ns - sampler->first_cpu_ns) / NOTABLE_SHARE)
         return;
     sampler->noted_foreign_threads = true;
     sight_writer_note(
