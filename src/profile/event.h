@@ -68,6 +68,12 @@ struct sight_event {
     uint8_t kind;     // enum sight_event_kind
     uint8_t activity; // enum sight_activity
     uint8_t latency;  // sight_latency_class of the request that it happened in; 0 for none, or not known
+    // Of an event that sums many, in a long input: the step of time that they all fell in, as an index for
+    // sight_step_ns. It lies somewhere in that step, and is never cut by a window. 0 for any other event.
+    uint8_t step : 7;
+    // Its parts differed in stack or other details, and it has those of one part, drawn in proportion to
+    // size. For estimates of noise it is one observation, whatever its `samples`.
+    uint8_t drawn : 1;
 };
 
 // Keys of a process's properties, which are all text.
