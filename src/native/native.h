@@ -6,7 +6,7 @@
 #include "os/mapping.h"
 #include "os/registers.h"
 #include "profile/catalog.h"
-#include "vm/landmarks.h"
+#include "vm/builder.h"
 
 enum {
     // Code may keep this much below its stack pointer, so a copy begins there.

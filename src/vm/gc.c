@@ -17,6 +17,14 @@ static uint64_t count_majors(const uint64_t counters[COUNTERS])
     return UNKNOWN;
 }
 
+void sight_vm_note_gc(struct sight_vm *vm, bool major)
+{
+    vm->epoch++;
+    if (major)
+        vm->old_epoch = vm->epoch;
+    vm->gc_watched = true;
+}
+
 bool sight_vm_read_gc(struct sight_vm *vm, struct sight_vm_gc *gc)
 {
     uint32_t flags = 0;
@@ -34,11 +42,8 @@ bool sight_vm_read_gc(struct sight_vm *vm, struct sight_vm_gc *gc)
     bool new_major = !vm->gc_watched || majors == UNKNOWN || majors != vm->gc.majors;
     // The flags hold the phase. An object seen on a stack during incremental marking may still die in that
     // cycle.
-    if (!counted || gc->during || gc->count != vm->gc.count || flags != vm->gc.flags) {
-        vm->epoch++;
-        if (new_major || vm->gc.in_major)
-            vm->old_epoch = vm->epoch;
-    }
+    if (!counted || gc->during || gc->count != vm->gc.count || flags != vm->gc.flags)
+        sight_vm_note_gc(vm, new_major || vm->gc.in_major);
     vm->gc.in_major = new_major || (vm->gc.in_major && gc->count == vm->gc.count);
     vm->gc.flags = flags;
     vm->gc.count = gc->count;

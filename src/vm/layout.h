@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "vm/frame.h"
+
 // Absence is explicit, because zero is a valid offset.
 enum {
     SIGHT_ABSENT = -1
@@ -32,10 +34,7 @@ struct sight_layout {
         int32_t size;
         sight_offset pc, iseq, self, ep, jit_return, sp;
     } frame;
-    // Bits of ep[0].
-    struct {
-        uint32_t magic_mask, magic_cfunc, cframe, finish, local, bmethod, magic_dummy;
-    } flag;
+    struct sight_env_bits flag;
     struct {
         sight_offset pthread, tid;
     } native;

@@ -10,9 +10,11 @@ struct sight_recent_frame {
     struct sight_named_frame named;
 };
 
-struct sight_recent_stack {
-    sight_id frame, stack;
-};
+void sight_stack_memo_deinit(struct sight_stack_memo *memo)
+{
+    SIGHT_FREE(&memo->frames);
+    sight_builder_deinit(&memo->builder);
+}
 
 sight_id sight_vm_read_labels(struct sight_vm *vm, struct sight_catalog *catalog, sight_addr string,
                               sight_id labels)
@@ -31,68 +33,36 @@ sight_id sight_vm_read_labels(struct sight_vm *vm, struct sight_catalog *catalog
     return labels;
 }
 
-// The leaf gets the larger share: that is where the time goes.
-static void omit_middle(struct sight_catalog *catalog, struct sight_landmarks *named, size_t max_depth)
-{
-    struct sight_landmark *frames = named->frames.items;
-    size_t gap = max_depth / 4;
-    size_t leaf_count = max_depth - gap - 1;
-    size_t resumed = named->frames.count - leaf_count;
-    struct sight_landmark marker = { .frame = sight_intern_marker(catalog, SIGHT_MARKER_GAP) };
-    for (size_t i = gap; i < resumed; i++)
-        marker.entries += frames[i].entries;
-    frames[gap] = marker;
-    memmove(frames + gap + 1, frames + resumed, leaf_count * sizeof *frames);
-    named->frames.count = max_depth;
-}
-
-// A handler sits on its own method's frame: the VM has unwound the rest.
-static void fold(const struct sight_catalog *catalog, struct sight_landmarks *named,
-                 struct sight_landmark *handler)
-{
-    if (!named->frames.count)
-        return;
-    const struct sight_landmark *below = &named->frames.items[named->frames.count - 1];
-    if (sight_frame_at(catalog, below->frame).function == sight_frame_at(catalog, handler->frame).function) {
-        handler->entries += below->entries;
-        named->frames.count--;
-    }
-}
-
-static bool is_recent(const struct sight_vm *vm, size_t index, struct sight_raw_frame raw)
-{
-    const struct sight_recent_frame *recent = &vm->recent_frames.items[index];
-    return index < vm->recent_frames.count && memcmp(&recent->raw, &raw, sizeof raw) == 0 &&
-           sight_lease_holds(vm, recent->named.lease);
-}
-
-// `index` goes up by one at most from call to call, and `vm->recent_frames` has room for it.
-static struct sight_named_frame name_frame_at(struct sight_vm *vm, struct sight_catalog *catalog,
-                                              size_t index, struct sight_raw_frame raw,
-                                              const struct sight_raw_stack **unchecked)
-{
-    struct sight_recent_frame *recent = &vm->recent_frames.items[index];
-    if (!is_recent(vm, index, raw))
-        *recent = (struct sight_recent_frame){ raw, sight_vm_look_up_frame(vm, catalog, raw, unchecked) };
-    vm->recent_frames.count = SIGHT_MAX(vm->recent_frames.count, index + 1);
-    return recent->named;
-}
-
 // Where the naming of a stack stands.
 struct walk {
     struct sight_vm *vm;
     struct sight_catalog *catalog;
+    struct sight_stack_memo *memo; // has room for all frames
     const struct sight_raw_stack *unchecked;
-    size_t index;
+    size_t index, kept;
     struct sight_raw_frame frame;
     struct sight_named_frame named; // the caller's, until the frame has been named
     sight_addr call;                // the caller's pc
     bool steady;
 };
 
+static bool is_recent(const struct walk *walk)
+{
+    const struct sight_recent_frame *recent = &walk->memo->frames.items[walk->index];
+    return walk->index < walk->memo->frames.count &&
+           (walk->index < walk->kept || (memcmp(&recent->raw, &walk->frame, sizeof walk->frame) == 0 &&
+                                         sight_lease_holds(walk->vm, recent->named.lease)));
+}
+
 static void name_frame(struct walk *walk)
 {
-    walk->named = name_frame_at(walk->vm, walk->catalog, walk->index, walk->frame, &walk->unchecked);
+    struct sight_recent_frame *recent = &walk->memo->frames.items[walk->index];
+    if (!is_recent(walk))
+        *recent =
+            (struct sight_recent_frame){ walk->frame, sight_vm_look_up_frame(walk->vm, walk->catalog,
+                                                                             walk->frame, &walk->unchecked) };
+    walk->memo->frames.count = SIGHT_MAX(walk->memo->frames.count, walk->index + 1);
+    walk->named = recent->named;
 }
 
 static bool name_unsteady_frame(struct walk *walk)
@@ -123,7 +93,7 @@ static bool name_moving_frame(struct walk *walk)
         return name_unsteady_frame(walk);
     struct sight_vm *vm = walk->vm;
     bool old_caller = walk->named.lease.old;
-    bool known = is_recent(vm, walk->index, walk->frame);
+    bool known = is_recent(walk);
     name_frame(walk);
     // A frame that was replaced twice under the read only seems to have stood still.
     if (walk->named.mismatched || (walk->named.foreign && sight_vm_recall_iseq_entry(vm, &walk->frame))) {
@@ -156,77 +126,36 @@ static bool name_next_frame(struct walk *walk, const struct sight_raw_stack *raw
              (named->mismatched || named->stray || named->returned || named->naming == SIGHT_NAMED_NOTHING));
 }
 
-// `vm->recent_stacks` has room.
-static sight_id intern_landmarks(struct sight_vm *vm, struct sight_catalog *catalog)
-{
-    sight_id stack = 0;
-    for (size_t i = 0; i < vm->landmarks.frames.count; i++) {
-        sight_id frame = vm->landmarks.frames.items[i].frame;
-        struct sight_recent_stack *recent = &vm->recent_stacks.items[i];
-        if (i == vm->recent_stacks.count || recent->frame != frame) {
-            *recent = (struct sight_recent_stack){ frame, sight_intern_stack(catalog, stack, frame) };
-            vm->recent_stacks.count = i + 1;
-        }
-        stack = recent->stack;
-    }
-    return stack;
-}
-
-// Fills `vm->landmarks`, which has room.
-static struct sight_named_stack name_frames(struct sight_vm *vm, struct sight_catalog *catalog,
-                                            const struct sight_raw_stack *raw)
-{
-    struct sight_landmarks *out = &vm->landmarks;
-    struct sight_named_stack result = { .torn = raw->torn };
-    uint32_t entries = 0;
-    struct walk walk = { .vm = vm, .catalog = catalog, .unchecked = raw, .steady = true };
-    for (size_t i = 0; i < raw->frames.count; i++) {
-        if (i && i == raw->gap)
-            out->frames.items[out->frames.count++] =
-                (struct sight_landmark){ .frame = sight_intern_marker(catalog, SIGHT_MARKER_GAP) };
-        if (!name_next_frame(&walk, raw, i)) {
-            result.torn = true;
-            break;
-        }
-        struct sight_named_frame named = walk.named;
-        bool top = i + 1 == raw->frames.count;
-        // Even a JIT saves the pc before it calls, so this address has come to mean another iseq.
-        if (named.stray && !top && vm->gc_watched)
-            named = (struct sight_named_frame){ .naming = SIGHT_NAMED_NOTHING };
-        entries += i < raw->finishes.count ? raw->finishes.items[i] : 0;
-        if (named.naming == SIGHT_NAMED_HIDDEN || named.naming == SIGHT_NAMED_LABELS)
-            continue;
-        struct sight_landmark landmark = { named.frame, entries, named.c_function };
-        entries = 0;
-        if (named.naming == SIGHT_NAMED_FOLDED)
-            fold(catalog, out, &landmark);
-        if (named.naming == SIGHT_NAMED_NOTHING) {
-            landmark.frame = sight_intern_marker(catalog, SIGHT_MARKER_UNKNOWN);
-            result.unknown_frames++;
-        } else if (!out->bytecode) {
-            out->bytecode = walk.frame.pc;
-        }
-        out->frames.items[out->frames.count++] = landmark;
-    }
-    return result;
-}
-
 struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_catalog *catalog,
                                              const struct sight_raw_stack *raw, size_t max_depth)
 {
-    struct sight_named_stack out = { 0 };
-    vm->landmarks.frames.count = vm->landmarks.bytecode = 0;
+    struct sight_named_stack out = { .torn = raw->torn };
+    struct walk walk = { vm,  catalog,           raw->memo ? raw->memo : &vm->memo,
+                         raw, .kept = raw->kept, .steady = true };
+    struct sight_stack_builder *builder = &walk.memo->builder;
     sight_vm_bound_caches(vm);
-    if (!SIGHT_RESERVE(&vm->landmarks.frames, raw->frames.count + 1) ||
-        !SIGHT_RESERVE(&vm->recent_frames, raw->frames.count) ||
-        !SIGHT_RESERVE(&vm->recent_stacks, raw->frames.count + 1))
+    if (!sight_builder_begin(builder, raw->frames.count) ||
+        !SIGHT_RESERVE(&walk.memo->frames, raw->frames.count))
         return out;
-    out = name_frames(vm, catalog, raw);
-    if (!max_depth || max_depth > SIGHT_STACK_DEPTH_MAX)
-        max_depth = SIGHT_STACK_DEPTH_MAX;
-    if (vm->landmarks.frames.count > max_depth)
-        omit_middle(catalog, &vm->landmarks, max_depth);
-    out.stack = intern_landmarks(vm, catalog);
+    for (size_t i = 0; i < raw->frames.count; i++) {
+        if (i && i == raw->gap)
+            sight_builder_add_gap(builder, catalog);
+        if (!name_next_frame(&walk, raw, i)) {
+            out.torn = true;
+            break;
+        }
+        struct sight_named_frame named = walk.named;
+        // Even a JIT saves the pc before it calls, so this address has come to mean another iseq.
+        if (named.stray && i + 1 < raw->frames.count && vm->gc_watched)
+            named = (struct sight_named_frame){ .naming = SIGHT_NAMED_NOTHING };
+        out.unknown_frames += named.naming == SIGHT_NAMED_NOTHING;
+        if (named.naming <= SIGHT_NAMED_FOLDED && !builder->landmarks.bytecode)
+            builder->landmarks.bytecode = walk.frame.pc;
+        uint32_t entries = i < raw->finishes.count ? raw->finishes.items[i] : 0;
+        sight_builder_add(builder, catalog, named.naming,
+                          (struct sight_landmark){ named.frame, entries, named.c_function });
+    }
+    out.stack = sight_builder_finish(builder, catalog, max_depth);
     SIGHT_EACH (string, &raw->labels)
         out.labels = sight_vm_read_labels(vm, catalog, *string, out.labels);
     return out;
@@ -234,5 +163,5 @@ struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_c
 
 const struct sight_landmarks *sight_vm_landmarks(const struct sight_vm *vm)
 {
-    return &vm->landmarks;
+    return &vm->memo.builder.landmarks;
 }

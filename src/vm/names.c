@@ -44,8 +44,7 @@ void sight_vm_deinit_caches(struct sight_vm *vm)
     sight_buffer_deinit(&vm->texts);
     sight_buffer_deinit(&vm->name);
     SIGHT_FREE(&vm->witnesses);
-    SIGHT_FREE(&vm->recent_frames);
-    SIGHT_FREE(&vm->recent_stacks);
+    vm->old_epoch = ++vm->epoch;
 }
 
 // Symbols stay: they are remembered by ID, and belong to no catalog.
@@ -56,7 +55,8 @@ void sight_vm_forget(struct sight_vm *vm)
     sight_table_clear(&vm->functions);
     sight_table_clear(&vm->frames);
     sight_table_clear(&vm->usual);
-    vm->witnesses.count = vm->recent_frames.count = vm->recent_stacks.count = 0;
+    vm->witnesses.count = vm->memo.builder.built.count = 0;
+    vm->old_epoch = ++vm->epoch;
 }
 
 void sight_vm_bound_caches(struct sight_vm *vm)

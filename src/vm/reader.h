@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
-#include "vm/landmarks.h"
+#include "vm/builder.h"
 #include "vm/tls.h"
 #include "vm/vm.h"
 
@@ -25,7 +25,7 @@ struct sight_witness {
 // An env that a stack's read has yet to fetch.
 struct sight_pending_env {
     sight_addr ep;
-    uint64_t words[3]; // ep[-2] to ep[0]
+    struct sight_env words;
     size_t frame;
 };
 
@@ -82,10 +82,7 @@ struct sight_vm {
     const char *(*find_library)(void *context, sight_addr function);
     void *library_context;
 
-    // The stack that was named last. The next is mostly the same.
-    SIGHT_ARRAY(struct sight_recent_frame) recent_frames;
-    SIGHT_ARRAY(struct sight_recent_stack) recent_stacks;
-    struct sight_landmarks landmarks;
+    struct sight_stack_memo memo;
 
     // Room that calls reuse, and leave nothing in.
     struct sight_buffer bytes, name;

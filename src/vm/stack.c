@@ -14,8 +14,6 @@ enum {
     ENV_DEPTH_MAX = 1024,
     STACKS_PER_BATCH = 64,
     HEADER_MAX = 64, // holds the three fields of an execution context that are read here
-    ENV_TAG_MASK = 3,
-    ENV_WORDS = 3,
     KNOWN_ENVS = 16,
     STILL_READS = 3,
     MOVING_READS = 8,
@@ -42,7 +40,7 @@ struct capture {
     size_t value_bytes, depth;
     size_t steady; // the envs of so many frames are their own
     sight_addr heap_envs[KNOWN_ENVS];
-    uint64_t heap_env_words[KNOWN_ENVS][ENV_WORDS];
+    struct sight_env heap_env_words[KNOWN_ENVS];
     size_t heap_env_count;
     bool torn;
 };
@@ -144,7 +142,7 @@ static size_t ask_heap_envs(const struct sight_stack_trail *trail, struct captur
 {
     for (size_t i = 0; i < trail->heap_env_count; i++) {
         capture->heap_envs[i] = trail->heap_envs[i];
-        reads[i] = (struct sight_read){ trail->heap_envs[i] - 2ULL * SIGHT_WORD, capture->heap_env_words[i],
+        reads[i] = (struct sight_read){ trail->heap_envs[i] - 2ULL * SIGHT_WORD, &capture->heap_env_words[i],
                                         sizeof capture->heap_env_words[i] };
     }
     return trail->heap_env_count;
@@ -225,7 +223,7 @@ static bool copy_env(const struct capture *capture, struct sight_stack_trail *tr
 {
     uint64_t offset = env->ep - 2ULL * SIGHT_WORD - capture->extent.start;
     if (offset < capture->value_bytes && offset + sizeof env->words <= capture->value_bytes) {
-        memcpy(env->words, capture->values + offset, sizeof env->words);
+        memcpy(&env->words, capture->values + offset, sizeof env->words);
         return true;
     }
     if (offset >= capture->extent.end - capture->extent.start && trail->heap_env_count < KNOWN_ENVS &&
@@ -234,11 +232,11 @@ static bool copy_env(const struct capture *capture, struct sight_stack_trail *tr
     size_t index = index_of(capture->heap_envs, capture->heap_env_count, env->ep);
     if (index == capture->heap_env_count)
         return false;
-    memcpy(env->words, capture->heap_env_words[index], sizeof env->words);
+    env->words = capture->heap_env_words[index];
     return true;
 }
 
-// vm_insnhelper.c, rb_vm_frame_method_entry. Takes in the env just read, and follows its parents for as long
+// Takes in the env just read, and follows its parents for as long
 // as they are in the copy. True when the frame is done; otherwise `env->ep` has to be fetched.
 static bool follow_env(struct sight_vm *vm, const struct capture *capture, struct sight_stack_trail *trail,
                        struct sight_pending_env *env, bool fetched)
@@ -249,17 +247,16 @@ static bool follow_env(struct sight_vm *vm, const struct capture *capture, struc
             return true;
         if (!fetched && !copy_env(capture, trail, env))
             return false;
-        uint64_t flags = env->words[2];
-        // The flags look like a Fixnum. An env that has moved to the heap leaves a pointer in their place.
-        if (!(flags & 1))
+        uint64_t flags = env->words.flags;
+        if (!sight_env_is_sound(flags))
             return true;
         if (!frame->flags)
             frame->flags = flags;
-        if (flags & (vm->layout.flag.local | vm->layout.flag.bmethod)) {
-            frame->method = env->words[0];
+        if (sight_env_has_method(&vm->layout.flag, flags)) {
+            frame->method = env->words.method;
             return true;
         }
-        env->ep = env->words[1] & ~(uint64_t)ENV_TAG_MASK;
+        env->ep = sight_env_parent_ep(&env->words);
     }
     return true;
 }
@@ -285,7 +282,7 @@ static bool read_envs(struct sight_vm *vm, const struct capture *capture, struct
         budget -= count;
         for (size_t i = 0; i < count; i++)
             vm->reads.items[i] =
-                (struct sight_read){ envs[i].ep - 2ULL * SIGHT_WORD, envs[i].words, sizeof envs[i].words };
+                (struct sight_read){ envs[i].ep - 2ULL * SIGHT_WORD, &envs[i].words, sizeof envs[i].words };
         vm->reads.count = count;
         sight_vm_read_batch(vm);
         size_t left = 0;
@@ -298,31 +295,18 @@ static bool read_envs(struct sight_vm *vm, const struct capture *capture, struct
     return true;
 }
 
-static bool is_ruby_code(const struct sight_layout *layout, uint64_t flags)
-{
-    return !(flags & layout->flag.cframe) && (flags & layout->flag.magic_mask) != layout->flag.magic_dummy;
-}
-
-static bool enters_interpreter(const struct sight_layout *layout, uint64_t flags)
-{
-    return flags & layout->flag.finish && is_ruby_code(layout, flags);
-}
-
-static bool is_c_method(const struct sight_layout *layout, uint64_t flags)
-{
-    return (flags & layout->flag.magic_mask) == layout->flag.magic_cfunc;
-}
-
 static bool env_fits(const struct sight_layout *layout, uint64_t flags, struct sight_raw_frame raw)
 {
-    return flags && (raw.iseq ? !is_c_method(layout, flags) : flags & layout->flag.cframe);
+    return flags && (raw.iseq ? !sight_env_is_c_method(&layout->flag, flags) : flags & layout->flag.cframe);
 }
 
-// For a top frame. ZJIT leaves no mark, but the interpreter gives a pc to every frame of Ruby code.
-static bool runs_jit_code(const struct sight_layout *layout, const uint8_t *frame, uint64_t steady_flags)
+// The env of a frame that came or went under the read is another's, so its own words must do.
+static enum sight_frame_role role_of(const struct sight_layout *layout, struct sight_frame_words words,
+                                     bool steady)
 {
-    return sight_word_at(frame, layout->frame.jit_return) ||
-           (!sight_word_at(frame, layout->frame.pc) && steady_flags && is_ruby_code(layout, steady_flags));
+    if (!steady)
+        words.flags = words.iseq ? layout->flag.magic_dummy : layout->flag.magic_cfunc;
+    return sight_frame_role(&layout->flag, words);
 }
 
 // vm_insnhelper.c, vm_call_cfunc_with_frame: the receiver stays at the caller's sp until the result replaces
@@ -342,7 +326,6 @@ static bool copy_frames(struct sight_vm *vm, const struct capture *capture, stru
     const struct sight_layout *layout = &vm->layout;
     if (!SIGHT_RESERVE(&stack->frames, capture->depth) || !SIGHT_RESERVE(&stack->finishes, capture->depth))
         return false;
-    unsigned finishes = 0;
     bool steady = true;
     for (size_t i = 0; i < capture->depth; i++) {
         const uint8_t *frame = frame_at(layout, capture->frames_end, i);
@@ -350,25 +333,26 @@ static bool copy_frames(struct sight_vm *vm, const struct capture *capture, stru
         struct sight_raw_frame raw = { sight_word_at(frame, layout->frame.iseq),
                                        sight_word_at(frame, layout->frame.pc), env.method };
         steady &= i < capture->steady && (!stack->trail->moving || env_fits(layout, env.flags, raw));
-        bool c_method = steady ? is_c_method(layout, env.flags) : !raw.iseq;
-        bool in_jit =
-            !c_method && i + 1 == capture->depth && runs_jit_code(layout, frame, steady ? env.flags : 0);
-        finishes += enters_interpreter(layout, env.flags) && (raw.pc || in_jit);
-        if (c_method) {
+        struct sight_frame_words words = { env.flags, raw.iseq, raw.pc,
+                                           sight_word_at(frame, layout->frame.jit_return),
+                                           .running = i + 1 == capture->depth };
+        enum sight_frame_role role = role_of(layout, words, steady);
+        if (role == SIGHT_ROLE_NONE)
+            continue;
+        if (role == SIGHT_ROLE_C_METHOD) {
             raw.iseq = raw.pc = 0;
-            if (!steady && !(is_c_method(layout, env.flags) && is_still_called(layout, capture, i)))
+            if (!steady &&
+                !(sight_env_is_c_method(&layout->flag, env.flags) && is_still_called(layout, capture, i)))
                 raw.method = 0;
             if (steady && sight_vm_method(vm, raw.method).applies_labels &&
                 !SIGHT_PUSH(&stack->labels, sight_word_at(frame, layout->frame.self)))
                 return false;
-        } else if ((steady && env.flags & layout->flag.cframe) || !raw.iseq || (!raw.pc && !in_jit)) {
-            continue;
         }
         stack->unsteady += !steady;
-        stack->top_in_jit = in_jit;
+        stack->top_in_jit = role == SIGHT_ROLE_COMPILED;
         stack->frames.items[stack->frames.count++] = raw;
-        stack->finishes.items[stack->finishes.count++] = (uint8_t)SIGHT_MIN(finishes, (unsigned)UINT8_MAX);
-        finishes = 0;
+        stack->finishes.items[stack->finishes.count++] =
+            role != SIGHT_ROLE_C_METHOD && sight_env_enters_interpreter(&layout->flag, env.flags);
     }
     return true;
 }

@@ -34,7 +34,7 @@ void sight_vm_destroy(struct sight_vm *vm)
     SIGHT_FREE(&vm->envs);
     SIGHT_FREE(&vm->frame_envs);
     SIGHT_FREE(&vm->ids);
-    SIGHT_FREE(&vm->landmarks.frames);
+    sight_stack_memo_deinit(&vm->memo);
     free(vm);
 }
 
@@ -159,8 +159,6 @@ static sight_addr own_symbol(void *context, const char *name)
     const struct sight_vm_self *self = context;
     if (strcmp(name, "rb_during_gc") == 0)
         return self->rb_during_gc;
-    if (strcmp(name, "rb_gc_count") == 0)
-        return self->rb_gc_count;
     return strcmp(name, "rb_sym_immortal_count") == 0 ? self->rb_sym_immortal_count : 0;
 }
 

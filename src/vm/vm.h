@@ -6,10 +6,10 @@
 #include "base/error.h"
 #include "os/memory.h"
 #include "profile/catalog.h"
+#include "vm/builder.h"
 #include "vm/layout.h"
 
 struct sight_vm;
-struct sight_landmarks;
 
 // What a caller inside the process knows for certain, with no need of symbols.
 struct sight_vm_self {
@@ -19,7 +19,6 @@ struct sight_vm_self {
     sight_addr rb_sym_immortal_count; // 0 when this Ruby does not export it
     sight_addr rb_id2name;            // or just any address in the VM's own image
     sight_addr data_start, data_end;  // the writable segments of that image
-    sight_addr rb_gc_count;           // may be 0; only sight_vm_read_gc needs it
 };
 
 // Picks the layout, calibrates it, and checks it. `memory` must outlive the result. NULL on failure.
@@ -86,6 +85,8 @@ struct sight_vm_gc {
 // objects may have died or moved since the last call, remembered names are checked again before their next
 // use. A caller that never calls it pays for no checks, and must use sight_vm_forget.
 bool sight_vm_read_gc(struct sight_vm *vm, struct sight_vm_gc *gc);
+// The same for a caller that knows by itself that objects may have died or moved, old ones too if `major`.
+void sight_vm_note_gc(struct sight_vm *vm, bool major);
 
 // ---- Frames
 
@@ -99,12 +100,25 @@ struct sight_raw_frame {
     sight_addr method;
 };
 
+// How a stack was named. The next one is mostly the same.
+struct sight_stack_memo {
+    SIGHT_ARRAY(struct sight_recent_frame) frames;
+    struct sight_stack_builder builder;
+};
+
+// Also due when the catalog changes. The memo stays usable.
+void sight_stack_memo_deinit(struct sight_stack_memo *memo);
+
 struct sight_raw_stack {
     SIGHT_ARRAY(struct sight_raw_frame) frames; // root first
     SIGHT_ARRAY(sight_addr) labels;             // `self` of each Rbsight::Labels#apply frame, root first
     bool top_in_jit;                            // the top frame's pc is stale
     bool interrupted;                           // the top frame may have been half pushed
     size_t gap;                                 // frames are missing before this index, unless it is 0
+    // May be NULL. With a memo of its own, the stack's first `kept` frames keep the names that they had last
+    // time, even if their objects have died since.
+    struct sight_stack_memo *memo;
+    size_t kept;
     // The rest is filled by the readers below. Whoever builds a stack by hand may leave it zero.
     // For each frame, how many control frames with the `finish` flag it is or stands on since the frame
     // before: each began one call of vm_exec.
@@ -129,18 +143,7 @@ void sight_vm_stacks_changed(struct sight_vm *vm, struct sight_raw_stack *const 
                              bool *changed);
 void sight_raw_stack_deinit(struct sight_raw_stack *stack);
 
-// The method entry behind a raw frame's `method`: itself, what an svar holds, or 0 when there is none.
-// It remembers nothing.
 sight_addr sight_vm_method_entry(struct sight_vm *vm, sight_addr method);
-
-enum sight_naming {
-    SIGHT_NAMED,
-    SIGHT_NAMED_FOLDED, // a rescue or ensure frame: it has its method's name, and replaces the frame below it
-    SIGHT_NAMED_HIDDEN, // has no place in a stack: the dummy <main> at the root, and Rbsight.label's own
-                        // frames
-    SIGHT_NAMED_LABELS, // Rbsight::Labels#apply, hidden too
-    SIGHT_NAMED_NOTHING, // not a frame: torn, freed or moved
-};
 
 // Names a frame as Ruby 3.4 would, into `catalog`. A pc outside its iseq, as 0 is, leaves the line unknown.
 // What it learns is remembered by address, until sight_vm_forget.
@@ -157,7 +160,7 @@ struct sight_named_stack {
 // SIGHT_STACK_DEPTH_MAX keeps its root and its leaf, with SIGHT_MARKER_GAP between. `max_depth` may be 0.
 struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_catalog *catalog,
                                              const struct sight_raw_stack *raw, size_t max_depth);
-// The frames of the stack that was named last, for vm/landmarks.h.
+// The frames of the stack that was named last, of those without a memo of their own.
 const struct sight_landmarks *sight_vm_landmarks(const struct sight_vm *vm);
 // The qualified name of a class or module, as a string of `catalog`; 0 when it has none, or cannot be
 // read.

@@ -55,7 +55,6 @@ static void look_at_stack(struct sight_vm *vm, struct sight_catalog *catalog, st
     for (uint64_t age = 0; age < 4; age++) {
         sight_vm_name_class(vm, catalog, recent_pointer(age));
         sight_vm_read_labels(vm, catalog, recent_pointer(age), 0);
-        sight_vm_method_entry(vm, recent_pointer(age));
     }
 }
 

@@ -4,7 +4,7 @@
 
 #include "os/frozen.h"
 #include "profile/catalog.h"
-#include "vm/landmarks.h"
+#include "vm/builder.h"
 
 bool sight_crash_report(struct sight_error *err);
 
