@@ -57,6 +57,14 @@ static uint64_t seconds_option(const struct job *job, const char *name)
     return (uint64_t)(seconds * SIGHT_SECOND);
 }
 
+static uint64_t rows_option(const struct job *job)
+{
+    VALUE given = option(job, "top");
+    if (!NIL_P(given) && (!FIXNUM_P(given) || FIX2LONG(given) < 1))
+        rb_raise(rb_eArgError, "top: takes a number of rows from 1, not %+" PRIsVALUE, given);
+    return NIL_P(given) ? 0 : FIX2ULONG(given);
+}
+
 static void read_lists(struct job *job)
 {
     VALUE states = rb_Array(option(job, "state"));
@@ -85,6 +93,8 @@ static void read_options(struct job *job)
     job->options = (struct sight_view_options){
         .lines = RTEST(option(job, "lines")),
         .method = copy_text(job, option(job, "method")),
+        .show = copy_text(job, option(job, "show")),
+        .top = rows_option(job),
         .thread_glob = copy_text(job, option(job, "thread")),
         .pid = NIL_P(pid) ? 0 : NUM2UINT(pid),
         .from_ns = seconds_option(job, "from"),
@@ -103,7 +113,7 @@ static void pick_format(struct job *job)
     if (name ? strcmp(name, "rbsight") == 0 : suffix && strcmp(suffix, ".rbsight") == 0)
         return;
     job->format = sight_format_pick(name, job->target, &job->err);
-    if (!job->format)
+    if (!job->format || !sight_format_check(job->format, &job->options, &job->err))
         raise_error(&job->err);
 }
 

@@ -3,7 +3,7 @@
 module Rbsight
   # What a session recorded. Its reports take the options of `rbsight report` as keywords.
   class Recording
-    REPORT_OPTIONS = %i[metric lines method thread pid state label from to].freeze
+    REPORT_OPTIONS = %i[metric lines method show top thread pid state label from to].freeze
     private_constant :REPORT_OPTIONS
 
     # The absolute path of the file, or nil for a session without `out:`.
@@ -51,6 +51,7 @@ module Rbsight
       labels = options[:label]
       options.merge(
         metric: options[:metric]&.to_s&.tr("_", "-"),
+        show: options[:show]&.to_s,
         label: labels.is_a?(Hash) ? labels.map { |key, value| "#{key}=#{value}" } : labels
       )
     end

@@ -15,13 +15,18 @@ static bool is_trace_key(const char *key)
     return strcmp(key, "trace_id") == 0 || strcmp(key, "span_id") == 0;
 }
 
+static bool is_endpoint_key(const char *key)
+{
+    return strcmp(key, "endpoint") == 0 || strcmp(key, "job") == 0;
+}
+
 sight_id sight_endpoint_of(const struct sight_catalog *catalog, sight_id labels)
 {
     sight_id outermost = 0;
     for (; labels; labels = sight_label_at(catalog, labels).parent) {
         struct sight_label label = sight_label_at(catalog, labels);
         const char *key = sight_string(catalog, label.key);
-        if (strcmp(key, "endpoint") == 0 || strcmp(key, "job") == 0)
+        if (is_endpoint_key(key))
             return label.value;
         outermost = is_trace_key(key) ? outermost : label.value;
     }
@@ -88,7 +93,7 @@ static void merge(struct sight_label_group *sum, const struct sight_label_group 
 }
 
 // Applies the limits to groups that are in order.
-static bool bound(struct sight_label_groups *groups)
+static bool bound(struct sight_label_groups *groups, const struct sight_view *view)
 {
     struct sight_table keys = SIGHT_TABLE(struct key_use, sizeof(sight_id));
     for (size_t i = 0; i < groups->count; i++) {
@@ -109,8 +114,10 @@ static bool bound(struct sight_label_groups *groups)
             merge(use->rest, &group);
             continue;
         }
-        group.one_off = use->values > SIGHT_LABEL_VALUES_MAX && use->values > use->requests / 2;
-        group.rest = use->kept++ == SIGHT_LABEL_VALUES_MAX;
+        bool endpoint = is_endpoint_key(sight_string(&view->profile->catalog, group.key));
+        size_t most = endpoint ? SIGHT_ENDPOINTS_MAX : SIGHT_LABEL_VALUES_MAX;
+        group.one_off = !endpoint && use->values > SIGHT_LABEL_VALUES_MAX && use->values > use->requests / 2;
+        group.rest = use->kept++ == SIGHT_MAX(most, view->options.top);
         use->rest = group.rest ? &groups->items[kept] : NULL;
         groups->items[kept++] = group;
     }
@@ -136,7 +143,7 @@ bool sight_label_groups_init(struct sight_label_groups *groups, const struct sig
     if (!groups->items)
         return false;
     qsort(groups->items, groups->count, sizeof *groups->items, compare_groups);
-    return bound(groups);
+    return (view->options.show && strcmp(view->options.show, "requests") == 0) || bound(groups, view);
 }
 
 void sight_label_groups_deinit(struct sight_label_groups *groups)

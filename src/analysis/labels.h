@@ -6,6 +6,7 @@
 enum {
     SIGHT_LABEL_KEYS_MAX = 20,   // the keys with the least time are left out beyond it
     SIGHT_LABEL_VALUES_MAX = 50, // of one key; the rest of its values share one group
+    SIGHT_ENDPOINTS_MAX = 1000,  // the same for endpoints and jobs
 };
 
 struct sight_label_group {
@@ -21,7 +22,8 @@ struct sight_label_groups {
     size_t count;
 };
 
-// False when out of memory; deinit is due either way.
+// --show requests lifts the limits, and --top raises them. False when out of memory; deinit is due either
+// way.
 bool sight_label_groups_init(struct sight_label_groups *groups, const struct sight_view *view);
 void sight_label_groups_deinit(struct sight_label_groups *groups);
 

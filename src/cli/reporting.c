@@ -81,11 +81,13 @@ bool sight_view_options_parse(struct sight_view_options *options, const struct s
         .metric_chosen = metric != NULL,
         .lines = sight_option_given(arguments, "lines"),
         .method = sight_option_text(arguments, "method"),
+        .show = sight_option_text(arguments, "show"),
         .thread_glob = sight_option_text(arguments, "thread"),
         .color = is_stdout(output) && sight_wants_color(STDOUT_FILENO),
     };
     return (!metric || sight_metric_parse(metric, &options->metric, err)) &&
            sight_option_integer(arguments, "pid", 1, UINT32_MAX, &options->pid, err) &&
+           sight_option_integer(arguments, "top", 1, UINT32_MAX, &options->top, err) &&
            sight_option_number(arguments, "flame-min-width", 0, 100, &options->flame_min_width, err) &&
            parse_window(options, arguments, err) && parse_lists(options, arguments, err);
 }
@@ -127,8 +129,7 @@ bool sight_load_with_warning(struct sight_profile *profile, char *const *paths, 
 // The summaries say this themselves, and the page has every metric.
 static void warn_if_empty(const struct sight_view *view, const struct sight_format *format)
 {
-    if (format == &sight_format_summary || format == &sight_format_summary_by_line ||
-        format == &sight_format_json || format == &sight_format_html ||
+    if (format->has_tables || format == &sight_format_summary_by_line || format == &sight_format_html ||
         sight_view_next_value(view, view->options.metric, &(struct sight_slice){ 0 }))
         return;
     struct sight_buffer why = { 0 };

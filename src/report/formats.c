@@ -4,20 +4,16 @@
 #include <string.h>
 #include <strings.h>
 
+#include "report/sections.h"
+
 const struct sight_format *const sight_formats[] = {
-    &sight_format_summary,
-    &sight_format_summary_by_line,
-    &sight_format_json,
-    &sight_format_html,
-    &sight_format_flamegraph,
-    &sight_format_collapsed,
-    &sight_format_firefox,
-    &sight_format_perfetto,
-    &sight_format_pprof,
-    &sight_format_speedscope,
-    &sight_format_callgrind,
-    &sight_format_otlp,
-    NULL,
+    &sight_format_summary,    &sight_format_summary_by_line,
+    &sight_format_json,       &sight_format_markdown,
+    &sight_format_html,       &sight_format_flamegraph,
+    &sight_format_collapsed,  &sight_format_firefox,
+    &sight_format_perfetto,   &sight_format_pprof,
+    &sight_format_speedscope, &sight_format_callgrind,
+    &sight_format_otlp,       NULL,
 };
 
 // rbspy, and Ruby's symbols, spell the dashes as underscores.
@@ -65,4 +61,15 @@ static const struct sight_format *by_suffix(const char *path)
 const struct sight_format *sight_format_pick(const char *name, const char *path, struct sight_error *err)
 {
     return name ? by_name(name, err) : by_suffix(path ? path : "");
+}
+
+bool sight_format_check(const struct sight_format *format, const struct sight_view_options *options,
+                        struct sight_error *err)
+{
+    if (options->show && !sight_section_check(options->show, err))
+        return false;
+    if (format->has_tables || (!options->show && !options->top))
+        return true;
+    sight_fail(err, SIGHT_USAGE, "the format %s has no tables to choose from", format->name);
+    return sight_advise(err, "The formats summary, markdown and json have them.");
 }

@@ -6,12 +6,20 @@
 #include "report/libraries.h"
 #include "report/method.h"
 #include "report/overview.h"
+#include "report/terminal.h"
 #include "report/values.h"
 
 enum {
     MOST_METHODS = 100, // of the application, and as many others
     MOST_SITES = 100,
 };
+
+// --show lifts the limit of the table that it names.
+static size_t rows_of(const struct sight_view *view, const char *table, size_t usual)
+{
+    return view->options.show && strcmp(view->options.show, table) != 0 ? usual
+                                                                        : sight_rows_wanted(view, usual);
+}
 
 static void write_times(const struct sight_times *times, struct sight_json *json)
 {
@@ -111,7 +119,7 @@ static void write_methods(const struct sight_overview *overview, struct sight_js
     sight_json_value(json, "total", view->options.metric, overview->outline.sum);
     sight_json_array(json, "methods");
     for (size_t i = 0; i < overview->methods.count; i++) {
-        if ((i < split ? i : i - split) < MOST_METHODS)
+        if ((i < split ? i : i - split) < rows_of(view, "methods", MOST_METHODS))
             sight_json_method(json, view, &overview->methods.items[i]);
     }
     sight_json_end_array(json);
@@ -121,7 +129,7 @@ static void write_waits(const char *key, const struct sight_blame *waits, bool w
                         struct sight_json *json)
 {
     sight_json_array(json, key);
-    for (size_t i = 0; i < waits->methods.count && i < MOST_SITES; i++) {
+    for (size_t i = 0; i < waits->methods.count && i < rows_of(waits->view, "waits", MOST_SITES); i++) {
         const struct sight_charge *wait = &waits->methods.items[i];
         sight_json_object(json, NULL);
         sight_site_write_json(sight_site_of(&waits->view->code, wait->stack), json);
@@ -160,7 +168,8 @@ static void write_memory(const char *key, const struct sight_blame *sites, struc
     write_objects(sites->value, sites->count, sites->samples, sites->squares, json);
     sight_json_array(json, "sites");
     SIGHT_EACH (site, &sites->methods) {
-        if (site - sites->methods.items >= MOST_SITES && site != most_objects)
+        if ((size_t)(site - sites->methods.items) >= rows_of(sites->view, "memory", MOST_SITES) &&
+            site != most_objects)
             continue;
         sight_json_object(json, NULL);
         sight_site_write_json(sight_site_of(&sites->view->code, site->stack), json);
@@ -258,5 +267,6 @@ const struct sight_format sight_format_json = {
     .name = "json",
     .suffixes = { ".json" },
     .media_type = "application/json",
+    .has_tables = true,
     .write = write_json,
 };

@@ -32,7 +32,8 @@ static void write_rows(const struct sight_view *view, const sight_focus_rows *ro
 {
     const struct sight_catalog *catalog = &view->profile->catalog;
     sight_put_line(view, SIGHT_STYLE_STRONG, out, "%9s %6s  %s", "TOTAL", "SHARE", title);
-    for (size_t i = 0; i < rows->count && i < MOST_ROWS; i++) {
+    size_t most = sight_rows_wanted(view, MOST_ROWS);
+    for (size_t i = 0; i < rows->count && i < most; i++) {
         const struct sight_focus_row *row = &rows->items[i];
         struct sight_function function = sight_function_at(catalog, row->function);
         put_share(view, row->value, total, out);
@@ -41,8 +42,8 @@ static void write_rows(const struct sight_view *view, const sight_focus_rows *ro
                            row->line ? row->line : function.first_line, out);
         sight_buffer_byte(out, '\n');
     }
-    if (rows->count > MOST_ROWS)
-        sight_put_line(view, SIGHT_STYLE_FAINT, out, "and %zu more", rows->count - MOST_ROWS);
+    if (rows->count > most)
+        sight_put_line(view, SIGHT_STYLE_FAINT, out, "and %zu more", rows->count - most);
     sight_buffer_byte(out, '\n');
 }
 

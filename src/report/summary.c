@@ -7,6 +7,7 @@
 #include "report/formats.h"
 #include "report/libraries.h"
 #include "report/method.h"
+#include "report/sections.h"
 #include "report/terminal.h"
 
 enum {
@@ -15,7 +16,7 @@ enum {
 
 static const double NOTABLE_GC_SHARE = 0.02;
 
-static void write_headline(const struct sight_overview *overview, struct sight_buffer *out)
+void sight_summary_headline(const struct sight_overview *overview, struct sight_buffer *out)
 {
     const struct sight_view *view = overview->view;
     const struct sight_times *times = &overview->times;
@@ -103,7 +104,7 @@ static void write_idle_requests(const struct sight_overview *overview, struct si
 }
 
 // Without findings. Time whose state is unknown clears nothing.
-static void write_verdict(const struct sight_overview *overview, struct sight_buffer *out)
+void sight_summary_verdict(const struct sight_overview *overview, struct sight_buffer *out)
 {
     const struct sight_times *times = &overview->times;
     if (times->states_ns[SIGHT_STATE_UNKNOWN] >= sight_times_wall_ns(times) / 2)
@@ -139,11 +140,14 @@ static void write_gc(const struct sight_overview *overview, struct sight_buffer 
     sight_buffer_byte(out, '\n');
 }
 
-static void write_footer(const struct sight_overview *overview, struct sight_buffer *out)
+void sight_summary_footer(const struct sight_overview *overview, struct sight_buffer *out)
 {
-    write_gc(overview, out);
+    if (sight_report_is_whole(overview->view)) {
+        sight_libraries_text(overview->view, &overview->outline, out);
+        write_gc(overview, out);
+    }
     const struct sight_usage *usage = &overview->usage;
-    if (usage->ticks && usage->overhead_cpu_ns)
+    if (sight_report_is_whole(overview->view) && usage->ticks && usage->overhead_cpu_ns)
         sight_put_line(overview->view, SIGHT_STYLE_FAINT, out, "Sampled at %s Hz, which took %s of CPU time.",
                        sight_amount_count(sight_actual_rate(usage)).text,
                        sight_amount_ns((double)usage->overhead_cpu_ns).text);
@@ -152,34 +156,35 @@ static void write_footer(const struct sight_overview *overview, struct sight_buf
 
 static void write_overview(const struct sight_overview *overview, struct sight_buffer *out)
 {
-    if (sight_crashes_text(overview->view, out)) {
+    const struct sight_view *view = overview->view;
+    bool whole = sight_report_is_whole(view);
+    if (whole && sight_crashes_text(view, out)) {
         if (!overview->times.samples) {
             sight_put_lines(&overview->notes, "Note: ", out);
             return;
         }
         sight_buffer_byte(out, '\n');
     }
-    write_headline(overview, out);
-    if (overview->findings.list.count)
-        sight_findings_write_text(overview->view, &overview->findings, MOST_FINDINGS, out);
-    else
-        write_verdict(overview, out);
-    sight_summary_fibers(overview, out);
-    sight_summary_processes(overview, out);
-    sight_summary_labels(overview, out);
-    sight_summary_threads(overview, out);
-    sight_summary_waits(overview, out);
-    sight_summary_methods(overview, out);
-    sight_summary_memory(overview, out);
-    sight_libraries_text(overview->view, &overview->outline, out);
-    write_footer(overview, out);
+    sight_summary_headline(overview, out);
+    if (whole && overview->findings.list.count)
+        sight_findings_write_text(view, &overview->findings, sight_rows_wanted(view, MOST_FINDINGS), out);
+    else if (whole)
+        sight_summary_verdict(overview, out);
+    size_t size = out->size;
+    for (const struct sight_section *section = sight_sections; section->write; section++) {
+        if (sight_section_is_shown(view, section))
+            section->write(overview, out);
+    }
+    if (out->size == size && !whole)
+        sight_buffer_printf(out, "%s\n\n", sight_section_emptiness(view));
+    sight_summary_footer(overview, out);
     if (!out->failed && out->bytes[out->size - 2] == '\n')
         out->size--;
 }
 
 static bool write_summary(const struct sight_view *view, struct sight_buffer *out, struct sight_error *err)
 {
-    if (view->options.method)
+    if (view->options.method && sight_report_is_whole(view))
         return sight_method_write_text(view, out, err);
     struct sight_overview overview;
     bool made = sight_overview_init(&overview, view, err);
@@ -193,5 +198,6 @@ const struct sight_format sight_format_summary = {
     .name = "summary",
     .suffixes = { ".txt" },
     .media_type = "text/plain; charset=utf-8",
+    .has_tables = true,
     .write = write_summary,
 };

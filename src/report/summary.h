@@ -3,6 +3,13 @@
 
 #include "report/overview.h"
 
+// Around the tables: summary.c. The headline has none of the target's text.
+void sight_summary_headline(const struct sight_overview *overview, struct sight_buffer *out);
+// In place of findings.
+void sight_summary_verdict(const struct sight_overview *overview, struct sight_buffer *out);
+// Ends in no blank line.
+void sight_summary_footer(const struct sight_overview *overview, struct sight_buffer *out);
+
 // Who: summary_threads.c
 void sight_summary_processes(const struct sight_overview *overview, struct sight_buffer *out);
 void sight_summary_threads(const struct sight_overview *overview, struct sight_buffer *out);

@@ -20,7 +20,8 @@ static size_t count_rows(const struct sight_overview *overview, size_t from, siz
     size_t count = 0;
     for (; from + count < to && count < most; count++) {
         uint64_t value = sight_method_value(overview->view, &overview->methods.items[from + count], NULL);
-        if (!value || ((from || count) && (double)value < LEAST_METHOD_SHARE * (double)overview->outline.sum))
+        bool small = (from || count) && (double)value < LEAST_METHOD_SHARE * (double)overview->outline.sum;
+        if (!sight_rows_are_chosen(overview->view) && (!value || small))
             break;
     }
     return count;
@@ -66,9 +67,11 @@ void sight_summary_methods(const struct sight_overview *overview, struct sight_b
     // Findings and other tables come first for room on the screen.
     size_t most = overview->findings.list.count > 1 || overview->processes.count > 1 ? MOST_METHODS * 2 / 3
                                                                                      : MOST_METHODS;
-    size_t ours = count_rows(overview, 0, split, most * MOST_APPLICATION_METHODS / MOST_METHODS);
-    size_t theirs = count_rows(overview, split, overview->methods.count,
-                               ours > 1 ? SIGHT_MIN(most - ours, MOST_SITES + 1) : most - ours);
+    size_t ours = count_rows(overview, 0, split,
+                             sight_rows_wanted(view, most * MOST_APPLICATION_METHODS / MOST_METHODS));
+    size_t theirs =
+        count_rows(overview, split, overview->methods.count,
+                   sight_rows_wanted(view, ours > 1 ? SIGHT_MIN(most - ours, MOST_SITES + 1) : most - ours));
     if (ours)
         sight_put_line(view, SIGHT_STYLE_STRONG, out,
                        "%7s %7s  %s (%s) in the application, its library calls included", "SELF", "TOTAL",
@@ -87,6 +90,8 @@ void sight_summary_methods(const struct sight_overview *overview, struct sight_b
 
 static size_t count_sites(const struct sight_blame *sites)
 {
+    if (sight_rows_are_chosen(sites->view))
+        return SIGHT_MIN(sites->methods.count, sight_rows_wanted(sites->view, MOST_SITES));
     size_t count = 0;
     while (count < sites->methods.count && count < MOST_SITES &&
            (double)sites->methods.items[count].value >= (count ? LEAST_SITE_SHARE * (double)sites->value : 0))
@@ -107,8 +112,10 @@ static void write_wait(const struct sight_view *view, const struct sight_charge 
 void sight_summary_waits(const struct sight_overview *overview, struct sight_buffer *out)
 {
     const struct sight_blame *waits = &overview->waits;
-    if (waits->value <= overview->times.cpu_ns / 4 ||
-        waits->value <= (overview->view->to_ns - overview->view->from_ns) / 20)
+    const struct sight_view *view = overview->view;
+    bool small =
+        waits->value <= overview->times.cpu_ns / 4 || waits->value <= (view->to_ns - view->from_ns) / 20;
+    if (!waits->value || (small && !sight_rows_are_chosen(view)))
         return;
     sight_put_line(overview->view, SIGHT_STYLE_STRONG, out, "%8s %7s %8s %6s  WHERE", "WAITED", "WAITS",
                    "MEAN", "FOR");
@@ -173,7 +180,7 @@ static void write_memory(const struct sight_blame *sites, const char *title, str
         if (site < sites->methods.items + count)
             write_objects(sites, site, out);
     }
-    if (most_objects >= sites->methods.items + count)
+    if (most_objects >= sites->methods.items + count && !sight_rows_are_chosen(sites->view))
         write_objects(sites, most_objects, out);
     sight_buffer_byte(out, '\n');
 }

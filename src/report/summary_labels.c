@@ -45,6 +45,7 @@ static void write_label(const struct sight_view *view, const struct sight_label_
 
 static void write_labels(const struct sight_overview *overview, bool requests, struct sight_buffer *out)
 {
+    size_t most = sight_rows_wanted(overview->view, MOST_LABELS);
     size_t count = 0;
     for (size_t i = 0; i < overview->labels.count; i++) {
         const struct sight_label_group *group = &overview->labels.items[i];
@@ -54,11 +55,11 @@ static void write_labels(const struct sight_overview *overview, bool requests, s
             sight_put_line(overview->view, SIGHT_STYLE_STRONG, out, "%s %8s %8s %8s %8s %8s %8s %7s %7s  %s",
                            requests ? "REQUESTS" : "", "WALL", "CPU", "gvl", "lock", "io", "idle", "WAITS",
                            "QUERIES", requests ? "PER REQUEST" : "LABEL");
-        if (count++ < MOST_LABELS)
+        if (count++ < most)
             write_label(overview->view, group, out);
     }
-    if (count > MOST_LABELS)
-        sight_put_line(overview->view, SIGHT_STYLE_FAINT, out, "and more, in `rbsight report -f json`");
+    if (count > most)
+        sight_put_line(overview->view, SIGHT_STYLE_FAINT, out, "and more, in `--show requests`");
     if (count)
         sight_buffer_byte(out, '\n');
 }

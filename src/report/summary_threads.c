@@ -51,7 +51,7 @@ void sight_summary_processes(const struct sight_overview *overview, struct sight
 {
     const struct sight_view *view = overview->view;
     const struct sight_process_row *rows = overview->processes.items;
-    size_t count = SIGHT_MIN(overview->processes.count, MOST_PROCESSES);
+    size_t count = SIGHT_MIN(overview->processes.count, sight_rows_wanted(view, MOST_PROCESSES));
     if (count < 2)
         return;
     size_t width = strlen("PROCESS");
@@ -146,7 +146,7 @@ void sight_summary_threads(const struct sight_overview *overview, struct sight_b
     if (sight_times_wall_ns(&overview->times) == overview->times.states_ns[SIGHT_STATE_UNKNOWN] &&
         overview->thread_count < 2)
         return;
-    size_t count = SIGHT_MIN(overview->groups.count, MOST_THREAD_ROWS);
+    size_t count = SIGHT_MIN(overview->groups.count, sight_rows_wanted(overview->view, MOST_THREAD_ROWS));
     size_t width = strlen("THREAD");
     enum sight_state states = SIGHT_STATE_UNKNOWN;
     for (size_t i = 0; i < count; i++) {

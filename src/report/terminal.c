@@ -13,6 +13,18 @@ enum {
     FEW_SAMPLES = 400, // a margin of 10%
 };
 
+size_t sight_rows_wanted(const struct sight_view *view, size_t usual)
+{
+    if (view->options.top)
+        return view->options.top;
+    return view->options.show ? SIZE_MAX : usual;
+}
+
+bool sight_rows_are_chosen(const struct sight_view *view)
+{
+    return view->options.top || view->options.show;
+}
+
 void sight_put_style(const struct sight_view *view, enum sight_style style, struct sight_buffer *out)
 {
     static const char *const escapes[] = { "\033[0m", "\033[1m", "\033[2m", "\033[1;31m", "\033[32m" };

@@ -12,6 +12,11 @@ enum sight_style {
     SIGHT_STYLE_GOOD,
 };
 
+// How many rows a table gets, after --top and --show.
+size_t sight_rows_wanted(const struct sight_view *view, size_t usual);
+// Whether the user chose that number, so that small rows are not left out either.
+bool sight_rows_are_chosen(const struct sight_view *view);
+
 // Writes nothing unless the view asks for colour.
 void sight_put_style(const struct sight_view *view, enum sight_style style, struct sight_buffer *out);
 // A whole line in one style. The text is the report's own.

@@ -188,7 +188,7 @@ class SummaryTest < AnalysisTest
       order "loss", name, 1
     end
     record(pid: 2) { run :main, 1, [MAIN] }
-    reports = [summary, summary("-f", "summary-by-line"), summary("--method", name), summary("--thread", "\e"), summary("-f", "json"),
+    reports = [summary, summary("-f", "summary-by-line"), summary("--method", name), summary("--thread", "\e"), summary("-f", "json"), summary("-f", "markdown"),
       rbsight!("diff", record("b.rbsight") { run :main, 1, [MAIN] }, "a.rbsight").out]
     reports.each do |text|
       assert_predicate text, :valid_encoding?

@@ -50,6 +50,13 @@ class ApiTest < RbsightTest
     assert_equal %w[first], jobs(recording, label: "job=one")
   end
 
+  def test_reports_take_a_table_and_its_length
+    recording = Rbsight.profile(out: path("a.rbsight")) { [first_job, second_job] }
+    assert_equal rbsight!("report", "a.rbsight", *%w[--show methods --top 2 -f markdown]).out, recording.render(:markdown, show: :methods, top: 2)
+    assert_match(/unknown table "sql"/, assert_raises(ArgumentError) { recording.summary(show: :sql) }.message)
+    assert_match(/top: takes a number of rows/, assert_raises(ArgumentError) { recording.summary(top: 0) }.message)
+  end
+
   def test_a_failed_write_leaves_the_file
     recording = Rbsight.profile { first_job }
     write_file("a.txt", "precious")

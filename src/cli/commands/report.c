@@ -2,6 +2,7 @@
 
 #include "cli/reporting.h"
 #include "os/replace.h"
+#include "report/sections.h"
 
 static const struct sight_option options[] = {
     { "format", 'f', "FORMAT", "The format (default: by the suffix of -o, or else summary)",
@@ -11,6 +12,8 @@ static const struct sight_option options[] = {
     { "lines", .help = "Tell frames apart by their lines" },
     { "method", 0, "NAME",
       .help = "Show one method's callers, callees and source; other formats keep its stacks" },
+    { "show", 0, "TABLE", "Print one table, whole", .choice = sight_section_name },
+    { "top", 0, "N", .help = "Print this many rows of each table" },
     SIGHT_FILTER_OPTIONS,
     { "flame-min-width", 0, "PERCENT", .help = "Leave narrower frames out of a flame graph" },
     { "input", 'i', "FILE", .help = "The same as FILE, as rbspy spells it" },
@@ -22,6 +25,9 @@ static const struct sight_example examples[] = {
     { "rbsight report app.rbsight -o flame.svg", "Draw a flame graph of CPU time" },
     { "rbsight report app.rbsight --metric gvl-caused", "See whose code keeps other threads waiting" },
     { "rbsight report app.rbsight --method 'Api#query' --metric wall", "See one method line by line" },
+    { "rbsight report app.rbsight --show methods --top 50",
+      "List more methods than the summary has room for" },
+    { "rbsight report app.rbsight -f markdown", "Write the summary for a pull request or a coding agent" },
     { "rbsight report app.rbsight --thread 'puma*' --from 1 -f json", "Give a script part of a run" },
     { 0 },
 };
@@ -66,7 +72,8 @@ static int run(const struct sight_arguments *arguments, struct sight_error *err)
         sight_format_pick(sight_option_text(arguments, "format"), output, err);
     struct sight_view_options view_options = { 0 };
     bool done = format && sight_view_options_parse(&view_options, arguments, output, err) &&
-                check(format, count, output, err) && sight_check_output(output, paths, count, err) &&
+                sight_format_check(format, &view_options, err) && check(format, count, output, err) &&
+                sight_check_output(output, paths, count, err) &&
                 report(paths, count, &view_options, format, output, err);
     sight_view_options_deinit(&view_options);
     free(paths);

@@ -1,0 +1,64 @@
+#include "report/sections.h"
+
+#include <string.h>
+
+#include "report/summary.h"
+
+const struct sight_section sight_sections[] = {
+    { "waits", "Fibers", sight_summary_fibers, "No thread waited for the GVL, a lock or I/O." },
+    { NULL, "Processes", sight_summary_processes, NULL },
+    { "requests", "Requests", sight_summary_labels,
+      "No requests or labels were recorded. The Rails, Rack and job integrations count requests." },
+    { NULL, "Threads", sight_summary_threads, NULL },
+    { "waits", "Waits", sight_summary_waits, NULL },
+    { "methods", "Methods", sight_summary_methods, "No method was sampled." },
+    { "memory", "Memory", sight_summary_memory,
+      "No objects were recorded. `rbsight run --alloc` and `--heap` record them." },
+    { 0 },
+};
+
+const char *sight_section_name(size_t index)
+{
+    for (const struct sight_section *section = sight_sections; section->write; section++) {
+        if (section->emptiness && !index--)
+            return section->name;
+    }
+    return NULL;
+}
+
+static const struct sight_section *first_named(const char *name)
+{
+    const struct sight_section *section = sight_sections;
+    while (section->write && (!section->name || strcmp(section->name, name) != 0))
+        section++;
+    return section;
+}
+
+bool sight_section_check(const char *name, struct sight_error *err)
+{
+    if (first_named(name)->write)
+        return true;
+    struct sight_buffer names = { 0 };
+    for (size_t i = 0; sight_section_name(i); i++)
+        sight_buffer_printf(&names, "%s%s", i ? ", " : "", sight_section_name(i));
+    sight_fail(err, SIGHT_USAGE, "unknown table \"%s\"", name);
+    sight_advise(err, "Choose one of: %s.", sight_buffer_string(&names));
+    sight_buffer_deinit(&names);
+    return false;
+}
+
+bool sight_report_is_whole(const struct sight_view *view)
+{
+    return !view->options.show;
+}
+
+bool sight_section_is_shown(const struct sight_view *view, const struct sight_section *section)
+{
+    const char *wanted = view->options.show;
+    return !wanted || (section->name && strcmp(section->name, wanted) == 0);
+}
+
+const char *sight_section_emptiness(const struct sight_view *view)
+{
+    return first_named(view->options.show)->emptiness;
+}
