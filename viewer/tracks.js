@@ -24,7 +24,7 @@ const BAND = 18;
 const GRAPH = 30;
 const STRIP = 14;
 /** @type {Record<string, string>} */
-const COUNTERS = { rss_bytes: "RSS", heap_bytes: "Heap" };
+const COUNTERS = { rss_bytes: "RSS", peak_rss_bytes: "Peak RSS", heap_bytes: "Heap" };
 /** @type {Record<string, string>} */
 const SPANS = { gc: "GC pauses", request: "requests", query: "queries", view: "views" };
 

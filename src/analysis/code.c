@@ -224,7 +224,7 @@ enum sight_state sight_state_of(const struct sight_code_index *index, const stru
     static const enum sight_state states[SIGHT_ACTIVITIES] = {
         [SIGHT_ACTIVITY_UNKNOWN] = SIGHT_STATE_UNKNOWN, [SIGHT_ACTIVITY_HOLDING] = SIGHT_STATE_RUBY,
         [SIGHT_ACTIVITY_NATIVE] = SIGHT_STATE_NATIVE,   [SIGHT_ACTIVITY_GC] = SIGHT_STATE_GC,
-        [SIGHT_ACTIVITY_READY] = SIGHT_STATE_GVL,
+        [SIGHT_ACTIVITY_READY] = SIGHT_STATE_GVL,       [SIGHT_ACTIVITY_STARVED] = SIGHT_STATE_STARVED,
     };
     enum sight_state state = states[event->activity];
     enum sight_reason why = SIGHT_REASON_NONE;

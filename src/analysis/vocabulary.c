@@ -28,7 +28,7 @@ const struct sight_metric_info sight_metrics[SIGHT_METRICS] = {
 
 const char *sight_state_name(size_t state)
 {
-    static const char *const names[SIGHT_STATES] = { "ruby", "native", "gc",   "gvl",
+    static const char *const names[SIGHT_STATES] = { "ruby", "native", "gc",   "starved", "gvl",
                                                      "lock", "io",     "idle", "unknown" };
     return state < SIGHT_STATES ? names[state] : NULL;
 }

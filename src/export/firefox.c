@@ -168,11 +168,10 @@ static bool is_state(const struct sight_slice *slice)
 
 static const char *marker_name(const struct writer *writer, const struct sight_slice *slice)
 {
-    static const char *const states[SIGHT_STATES] = { [SIGHT_STATE_GC] = "GC",
-                                                      [SIGHT_STATE_GVL] = "GVL wait",
-                                                      [SIGHT_STATE_LOCK] = "Lock wait",
-                                                      [SIGHT_STATE_IO] = "I/O",
-                                                      [SIGHT_STATE_IDLE] = "Idle" };
+    static const char *const states[SIGHT_STATES] = {
+        [SIGHT_STATE_GC] = "GC",          [SIGHT_STATE_STARVED] = "CPU wait", [SIGHT_STATE_GVL] = "GVL wait",
+        [SIGHT_STATE_LOCK] = "Lock wait", [SIGHT_STATE_IO] = "I/O",           [SIGHT_STATE_IDLE] = "Idle"
+    };
     if (is_state(slice))
         return slice->reason == SIGHT_REASON_SLEEP ? "Sleep" : states[slice->state];
     if (slice->event->kind == SIGHT_EVENT_SPAN)

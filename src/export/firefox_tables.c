@@ -27,6 +27,7 @@ void sight_firefox_write_categories(struct sight_json *json)
         [SIGHT_FIREFOX_LOCK] = { "Lock", "purple" },
         [SIGHT_FIREFOX_IO] = { "I/O", "blue" },
         [SIGHT_FIREFOX_IDLE] = { "Waiting for work", "darkgrey" },
+        [SIGHT_FIREFOX_STARVED] = { "Waiting for a CPU", "lightred" },
     };
     sight_json_array(json, "categories");
     for (size_t i = 0; i < SIGHT_FIREFOX_CATEGORIES; i++) {
@@ -42,9 +43,10 @@ void sight_firefox_write_categories(struct sight_json *json)
 enum sight_firefox_category sight_firefox_state_category(enum sight_state state)
 {
     static const enum sight_firefox_category categories[SIGHT_STATES] = {
-        [SIGHT_STATE_NATIVE] = SIGHT_FIREFOX_NATIVE, [SIGHT_STATE_GC] = SIGHT_FIREFOX_GC,
-        [SIGHT_STATE_GVL] = SIGHT_FIREFOX_GVL,       [SIGHT_STATE_LOCK] = SIGHT_FIREFOX_LOCK,
-        [SIGHT_STATE_IO] = SIGHT_FIREFOX_IO,         [SIGHT_STATE_IDLE] = SIGHT_FIREFOX_IDLE,
+        [SIGHT_STATE_NATIVE] = SIGHT_FIREFOX_NATIVE,   [SIGHT_STATE_GC] = SIGHT_FIREFOX_GC,
+        [SIGHT_STATE_GVL] = SIGHT_FIREFOX_GVL,         [SIGHT_STATE_LOCK] = SIGHT_FIREFOX_LOCK,
+        [SIGHT_STATE_IO] = SIGHT_FIREFOX_IO,           [SIGHT_STATE_IDLE] = SIGHT_FIREFOX_IDLE,
+        [SIGHT_STATE_STARVED] = SIGHT_FIREFOX_STARVED,
     };
     return categories[state];
 }

@@ -17,6 +17,7 @@ enum sight_firefox_category {
     SIGHT_FIREFOX_LOCK,
     SIGHT_FIREFOX_IO,
     SIGHT_FIREFOX_IDLE,
+    SIGHT_FIREFOX_STARVED,
     SIGHT_FIREFOX_CATEGORIES,
 };
 

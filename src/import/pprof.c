@@ -165,10 +165,11 @@ static bool activity_of(const char *state, enum sight_activity *activity)
     static const struct {
         const char *state;
         enum sight_activity activity;
-    } rows[] = { { "ruby", SIGHT_ACTIVITY_HOLDING }, { "native", SIGHT_ACTIVITY_NATIVE },
-                 { "gc", SIGHT_ACTIVITY_GC },        { "gvl", SIGHT_ACTIVITY_READY },
-                 { "lock", SIGHT_ACTIVITY_BLOCKED }, { "io", SIGHT_ACTIVITY_BLOCKED },
-                 { "idle", SIGHT_ACTIVITY_BLOCKED }, { "unknown", SIGHT_ACTIVITY_UNKNOWN } };
+    } rows[] = { { "ruby", SIGHT_ACTIVITY_HOLDING },   { "native", SIGHT_ACTIVITY_NATIVE },
+                 { "gc", SIGHT_ACTIVITY_GC },          { "gvl", SIGHT_ACTIVITY_READY },
+                 { "lock", SIGHT_ACTIVITY_BLOCKED },   { "io", SIGHT_ACTIVITY_BLOCKED },
+                 { "idle", SIGHT_ACTIVITY_BLOCKED },   { "starved", SIGHT_ACTIVITY_STARVED },
+                 { "unknown", SIGHT_ACTIVITY_UNKNOWN } };
     for (size_t i = 0; i < SIGHT_COUNT(rows); i++) {
         if (strcmp(state, rows[i].state) == 0) {
             *activity = rows[i].activity;

@@ -36,6 +36,7 @@ enum sight_activity {
     SIGHT_ACTIVITY_GC,
     SIGHT_ACTIVITY_READY, // waiting for the GVL
     SIGHT_ACTIVITY_BLOCKED,
+    SIGHT_ACTIVITY_STARVED, // could run, with or without the GVL, and waits for a CPU
     SIGHT_ACTIVITIES,
 };
 
@@ -47,6 +48,7 @@ enum sight_activity {
 #define SIGHT_SPAN_VIEW "view"       // attribute: text
 
 #define SIGHT_COUNTER_RSS "rss_bytes"
+#define SIGHT_COUNTER_PEAK_RSS "peak_rss_bytes" // the kernel's high-water mark: VmHWM
 #define SIGHT_COUNTER_HEAP "heap_bytes"
 
 struct sight_event {
@@ -84,6 +86,7 @@ struct sight_event {
 #define SIGHT_PROPERTY_FEATURES "features"   // flags of `run` that were on, without dashes, between spaces
 #define SIGHT_PROPERTY_DIRECTORY "directory" // the working directory
 #define SIGHT_PROPERTY_CONTAINER "container"
+#define SIGHT_PROPERTY_HOST "host" // tells processes with one pid apart, so it goes in a stream's first chunk
 
 // What a process used in the time since its previous usage record.
 struct sight_usage {

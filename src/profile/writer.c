@@ -192,6 +192,13 @@ void sight_writer_property(struct sight_writer *writer, const char *key, const c
     put_pair(writer, SIGHT_RECORD_PROPERTY, (uint64_t[]){ 0 }, 1, key, value);
 }
 
+void sight_writer_this_host(struct sight_writer *writer)
+{
+    char host[256] = "";
+    gethostname(host, sizeof host - 1);
+    sight_writer_property(writer, SIGHT_PROPERTY_HOST, host);
+}
+
 void sight_writer_thread(struct sight_writer *writer, const struct sight_thread_info *thread)
 {
     define_function(writer, thread->origin);

@@ -34,6 +34,8 @@ struct sight_writer *sight_writer_create(const struct sight_catalog *catalog,
 void sight_writer_destroy(struct sight_writer *writer);
 
 void sight_writer_property(struct sight_writer *writer, const char *key, const char *value);
+// Writes SIGHT_PROPERTY_HOST with this machine's name. Every sampler does, before its first flush.
+void sight_writer_this_host(struct sight_writer *writer);
 void sight_writer_thread(struct sight_writer *writer, const struct sight_thread_info *thread);
 void sight_writer_event(struct sight_writer *writer, const struct sight_event *event);
 void sight_writer_usage(struct sight_writer *writer, const struct sight_usage *usage);

@@ -9,7 +9,6 @@
 #define SIGHT_SPOOL_DEFAULT_BYTES (UINT64_C(100) << 20)
 
 // Whose recording it is. An upload prefers these to its own surroundings.
-#define SIGHT_PROPERTY_HOST "host"
 #define SIGHT_PROPERTY_SERVICE "service"
 #define SIGHT_PROPERTY_RESOURCE "resource" // as in OTEL_RESOURCE_ATTRIBUTES
 

@@ -113,12 +113,15 @@ static bool add_counters(struct sight_overview *overview, struct places places)
     for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_COUNTER, &slice);) {
         sight_id place = places.processes[slice.event->process];
         const char *name = sight_string(&view->profile->catalog, slice.event->name);
-        bool rss = strcmp(name, SIGHT_COUNTER_RSS) == 0;
-        if (!place || (!rss && strcmp(name, SIGHT_COUNTER_HEAP) != 0))
+        if (!place)
             continue;
         struct sight_process_row *row = &overview->processes.items[place - 1];
-        if (rss)
+        bool rss = strcmp(name, SIGHT_COUNTER_RSS) == 0;
+        // The kernel's peak is of the process's whole life, so it may lie before a window that starts later.
+        if (rss || (!view->from_ns && strcmp(name, SIGHT_COUNTER_PEAK_RSS) == 0))
             row->peak_rss_bytes = SIGHT_MAX(row->peak_rss_bytes, slice.weight);
+        if (!rss && strcmp(name, SIGHT_COUNTER_HEAP) != 0)
+            continue;
         if (slice.time_ns >= latest_ns[place][rss]) {
             latest_ns[place][rss] = slice.time_ns;
             *(rss ? &row->rss_bytes : &row->heap_bytes) = slice.weight;

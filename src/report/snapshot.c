@@ -23,9 +23,9 @@ struct group {
 };
 
 // Those that do something, or are kept from it, come first.
-static const enum sight_state ORDER[] = { SIGHT_STATE_RUBY,    SIGHT_STATE_GC,  SIGHT_STATE_NATIVE,
-                                          SIGHT_STATE_LOCK,    SIGHT_STATE_GVL, SIGHT_STATE_IO,
-                                          SIGHT_STATE_UNKNOWN, SIGHT_STATE_IDLE };
+static const enum sight_state ORDER[] = { SIGHT_STATE_RUBY,    SIGHT_STATE_GC,      SIGHT_STATE_NATIVE,
+                                          SIGHT_STATE_STARVED, SIGHT_STATE_LOCK,    SIGHT_STATE_GVL,
+                                          SIGHT_STATE_IO,      SIGHT_STATE_UNKNOWN, SIGHT_STATE_IDLE };
 
 static void write_quoted(struct sight_buffer *out, const char *before, const char *text)
 {

@@ -109,12 +109,14 @@ static int state_width(enum sight_state state)
 }
 
 static void write_group(const struct sight_overview *overview, const struct sight_thread_group *group,
-                        size_t width, enum sight_state states, struct sight_buffer *out)
+                        size_t width, uint32_t states, struct sight_buffer *out)
 {
     if (group->idle)
         sight_put_style(overview->view, SIGHT_STYLE_FAINT, out);
     sight_put_cell(group_name(overview, group).text, width, out);
-    for (enum sight_state state = 0; state < states; state++) {
+    for (enum sight_state state = 0; state < SIGHT_STATES; state++) {
+        if (!(states & 1U << state))
+            continue;
         uint64_t ns = group->times.states_ns[state];
         sight_buffer_printf(
             out, " %*s", state_width(state),
@@ -140,6 +142,15 @@ static void write_hidden_groups(const struct sight_overview *overview, size_t sh
                        idle == threads ? "all" : sight_amount_count((double)idle).text);
 }
 
+// A bit for each state whose share does not round to 0%.
+static uint32_t notable_states(const struct sight_times *times)
+{
+    uint32_t states = 0;
+    for (enum sight_state state = 0; state < SIGHT_STATES; state++)
+        states |= (uint32_t)(times->states_ns[state] > sight_times_wall_ns(times) / 200) << state;
+    return states;
+}
+
 void sight_summary_threads(const struct sight_overview *overview, struct sight_buffer *out)
 {
     const struct sight_thread_group *groups = overview->groups.items;
@@ -148,17 +159,18 @@ void sight_summary_threads(const struct sight_overview *overview, struct sight_b
         return;
     size_t count = SIGHT_MIN(overview->groups.count, sight_rows_wanted(overview->view, MOST_THREAD_ROWS));
     size_t width = strlen("THREAD");
-    enum sight_state states = SIGHT_STATE_UNKNOWN;
+    uint32_t states = ~(1U << SIGHT_STATE_STARVED | 1U << SIGHT_STATE_UNKNOWN);
     for (size_t i = 0; i < count; i++) {
         size_t needed = sight_text_width(group_name(overview, &groups[i]).text);
         width = SIGHT_MAX(width, SIGHT_MIN(needed, NAME_WIDTH));
-        if (groups[i].times.states_ns[SIGHT_STATE_UNKNOWN] > sight_times_wall_ns(&groups[i].times) / 200)
-            states = SIGHT_STATES;
+        states |= notable_states(&groups[i].times);
     }
     sight_put_style(overview->view, SIGHT_STYLE_STRONG, out);
     sight_put_cell("THREAD", width + 1, out);
-    for (enum sight_state state = 0; state < states; state++)
-        sight_buffer_printf(out, " %*s", state_width(state), sight_state_name(state));
+    for (enum sight_state state = 0; state < SIGHT_STATES; state++) {
+        if (states & 1U << state)
+            sight_buffer_printf(out, " %*s", state_width(state), sight_state_name(state));
+    }
     sight_put_line(overview->view, SIGHT_STYLE_STRONG, out, "  WHERE");
     for (size_t i = 0; i < count; i++)
         write_group(overview, &groups[i], width + 1, states, out);

@@ -125,11 +125,10 @@ static void write_thread(const struct sight_view *view, const struct row *row, s
     uint64_t wall_ns = sight_times_wall_ns(&row->times);
     sight_buffer_printf(out, " %-7s %3.0f%%", sight_state_name(row->state),
                         percent(row->times.cpu_ns, wall_ns));
-    for (size_t state = SIGHT_STATE_GVL; state <= SIGHT_STATE_IDLE; state++) {
-        if (row->times.states_ns[state])
-            sight_buffer_printf(out, " %3.0f%%", percent(row->times.states_ns[state], wall_ns));
-        else
-            sight_buffer_text(out, "    -");
+    for (size_t state = SIGHT_STATE_STARVED; state <= SIGHT_STATE_IDLE; state++) {
+        uint64_t ns = row->times.states_ns[state];
+        sight_buffer_printf(out, " %*s", SIGHT_MAX((int)strlen(sight_state_name(state)), 4),
+                            ns ? sight_amount_percent((double)ns, (double)wall_ns, false).text : "-");
     }
     sight_buffer_text(out, "  ");
     sight_put_site(view, sight_site_of(&view->code, row->stack), out);
@@ -140,7 +139,7 @@ static void write_threads(const struct sight_view *view, const struct tally *tal
                           struct sight_buffer *out)
 {
     sight_buffer_byte(out, '\n');
-    sight_put_line(view, SIGHT_STYLE_STRONG, out, "%-*s STATE    CPU  gvl lock   io idle  WHERE",
+    sight_put_line(view, SIGHT_STYLE_STRONG, out, "%-*s STATE    CPU starved  gvl lock   io idle  WHERE",
                    NAME_COLUMNS, "THREAD");
     size_t shown = tally->count > limit ? limit - 1 : tally->count;
     for (size_t i = 0; i < shown; i++)

@@ -5,7 +5,7 @@
 # "name [native]" for a native frame and "(name)" for a marker. A relative file is under /app.
 class Scene
   KINDS = %i[time spell span counter fiber_wait allocation heap].freeze
-  ACTIVITIES = %i[unknown holding native gc ready blocked].freeze
+  ACTIVITIES = %i[unknown holding native gc ready blocked starved].freeze
   START = 1000
 
   def initialize(pid: 100, title: "ruby app.rb", seconds: 10, finished: true)

@@ -44,6 +44,19 @@ class StatesTest < AnalysisTest
       await_gvl :main, 4, [JOB]
     end
     assert_equal({"ruby" => 1, "native" => 2, "gc" => 3, "gvl" => 4}, json["threads"].first["states"])
+    refute_includes summary, "starved"
+  end
+
+  def test_a_thread_that_waits_for_a_cpu_is_starved
+    record do
+      run :main, 1, [JOB]
+      event :time, at: 1, seconds: 3, activity: :starved, frames: [JOB]
+    end
+    assert_equal({"ruby" => 1, "starved" => 3}, json["threads"].first["states"])
+    assert_equal({"starved" => 3}, json("--state", "starved")["threads"].first["states"])
+    assert_match(/^THREAD +ruby native +gc starved +gvl.*\nmain +25% +- +- +75% /, summary)
+    rbsight!("report", "a.rbsight", "-o", "a.pb.gz")
+    assert_equal({"ruby" => 1, "starved" => 3}, report_json("a.pb.gz")["threads"].first["states"])
   end
 
   def test_owners

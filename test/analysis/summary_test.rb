@@ -74,6 +74,15 @@ class SummaryTest < AnalysisTest
     assert_equal [9, 50e6, 90e6], json["processes"].first.values_at("cpu_seconds", "rss_bytes", "peak_rss_bytes")
   end
 
+  def test_the_kernels_peak_counts_unless_the_window_starts_later
+    record do
+      run :main, 9, WORK
+      event :counter, nil, at: 5, name: "rss_bytes", weight: 50_000
+      event :counter, nil, at: 5, name: "peak_rss_bytes", weight: 90_000
+    end
+    assert_equal [90_000, 50_000], [json, json("--from", "2")].map { _1["processes"].first["peak_rss_bytes"] }
+  end
+
   def test_the_application_leads_and_answers_for_what_it_calls
     record do
       run :main, 7, PARSE

@@ -8,8 +8,8 @@
 
 int main(int argc, char **argv)
 {
-    static const char *const activities[SIGHT_ACTIVITIES] = { "unknown", "holding", "native",
-                                                              "gc",      "ready",   "blocked" };
+    static const char *const activities[SIGHT_ACTIVITIES] = { "unknown", "holding", "native", "gc",
+                                                              "ready",   "blocked", "starved" };
     struct sight_profile profile;
     struct sight_error err = { .message = "usage: list_spells RECORDING THREAD" };
     if (argc != 3 || !sight_profile_load(&profile, argv + 1, 1, &err)) {

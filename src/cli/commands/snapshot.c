@@ -34,7 +34,8 @@ static bool print(const struct sight_arguments *arguments, struct sight_profile 
 {
     struct sight_view_options options = { .color = sight_wants_color(STDOUT_FILENO) };
     if (sight_option_given(arguments, "on-cpu"))
-        options.states = 1U << SIGHT_STATE_RUBY | 1U << SIGHT_STATE_NATIVE | 1U << SIGHT_STATE_GC;
+        options.states = 1U << SIGHT_STATE_RUBY | 1U << SIGHT_STATE_NATIVE | 1U << SIGHT_STATE_GC |
+                         1U << SIGHT_STATE_STARVED;
     struct sight_view view;
     struct sight_buffer text = { 0 };
     bool ok = sight_view_init(&view, profile, &options, err) &&
