@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "os/directory.h"
 #include "probe.h"
 
 enum {
@@ -64,7 +65,8 @@ static VALUE report_crashes(VALUE self, VALUE directory, VALUE executable)
     (void)self;
     if (strlen(StringValueCStr(directory)) >= PATH_MAX - FILE_NAME_BYTES_MAX)
         rb_syserr_fail_str(ENAMETOOLONG, directory);
-    if (faccessat(AT_FDCWD, StringValueCStr(directory), W_OK | X_OK, AT_EACCESS) != 0)
+    if (!sight_directory_create(StringValueCStr(directory), NULL) ||
+        faccessat(AT_FDCWD, StringValueCStr(directory), W_OK | X_OK, AT_EACCESS) != 0)
         rb_sys_fail_str(directory);
     if (access(StringValueCStr(executable), X_OK) != 0)
         rb_raise(rb_path2class("Rbsight::Error"), "crash reports need %" PRIsVALUE ", which cannot be run",

@@ -61,24 +61,10 @@ module Rbsight
 
     # From now on, a crash of this process leaves a report in `dir`, which is created if need be.
     def report_crashes(dir:)
-      directory = File.expand_path(dir)
-      make_directory(directory)
-      Sampler.report_crashes(directory, Extension.executable)
+      Sampler.report_crashes(File.expand_path(dir), Extension.executable)
       nil
     rescue SystemCallError => error
       raise Error, "cannot write crash reports in #{dir}: #{error.message.split(/ [@-] /).first}"
-    end
-
-    private
-
-    # FileUtils is a gem, whose version is the application's to choose.
-    def make_directory(path)
-      return if File.directory?(path)
-
-      make_directory(File.dirname(path))
-      Dir.mkdir(path)
-    rescue Errno::EEXIST
-      raise unless File.directory?(path)
     end
   end
 end

@@ -111,10 +111,11 @@ static void inherit_access(int fd, const struct stat *old)
     fchmod(fd, old->st_mode & (same_group ? 0777 : 0707));
 }
 
-static bool rename_into_place(const char *path, const struct stat *old, const struct sight_buffer *contents)
+static bool rename_into_place(const char *path, const struct stat *old, mode_t mode,
+                              const struct sight_buffer *contents)
 {
     char temporary[PATH_MAX];
-    int fd = create_beside(path, temporary, old ? 0600 : 0666);
+    int fd = create_beside(path, temporary, mode);
     if (fd < 0)
         return false;
     if (old)
@@ -141,6 +142,13 @@ static bool overwrite(const char *path, const struct stat *old, const struct sig
     return close_after(fd, write_all(fd, contents) && ftruncate(fd, size) == 0);
 }
 
+// Writing past the limit would end the process with SIGXFSZ.
+static bool fits_size_limit(const struct sight_buffer *contents)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) != 0 || contents->size <= limit.rlim_cur || fail_with(EFBIG);
+}
+
 static bool replace(const char *given, const struct sight_buffer *contents)
 {
     char path[PATH_MAX];
@@ -157,15 +165,13 @@ static bool replace(const char *given, const struct sight_buffer *contents)
         int fd = open(given, O_WRONLY | O_CLOEXEC | O_NOCTTY);
         return fd >= 0 && close_after(fd, write_all(fd, contents));
     }
-    // Writing past this limit would end the process with SIGXFSZ.
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && contents->size > limit.rlim_cur)
-        return fail_with(EFBIG);
+    if (!fits_size_limit(contents))
+        return false;
     if (!exists)
-        return rename_into_place(path, NULL, contents);
+        return rename_into_place(path, NULL, 0666, contents);
     if (faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) != 0)
         return false;
-    if (rename_into_place(path, &old, contents))
+    if (rename_into_place(path, &old, 0600, contents))
         return true;
     return (errno == EACCES || errno == EPERM || errno == EBUSY || errno == EROFS) &&
            overwrite(path, &old, contents);
@@ -176,4 +182,13 @@ bool sight_file_replace(const char *path, const struct sight_buffer *contents, s
     if (contents->failed)
         return sight_fail_memory(err);
     return replace(path, contents) || sight_fail_errno(err, "cannot write %s", path);
+}
+
+bool sight_file_create(const char *path, mode_t mode, const struct sight_buffer *contents,
+                       struct sight_error *err)
+{
+    if (contents->failed)
+        return sight_fail_memory(err);
+    return (fits_size_limit(contents) && rename_into_place(path, NULL, mode, contents)) ||
+           sight_fail_errno(err, "cannot write %s", path);
 }

@@ -10,10 +10,12 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "os/directory.h"
 
 enum {
     BLOCK_BYTES = 4096, // what the least file takes, which also bounds their number
@@ -25,18 +27,6 @@ struct receipt {
 };
 
 static const char own_names[] = "2[0-9][0-9][0-9][01][0-9][0-3][0-9]T[0-9]*.[0-9][0-9][0-9]Z-*.rbsight";
-
-static bool make_directories(const char *directory, struct sight_error *err)
-{
-    char path[PATH_MAX];
-    (void)snprintf(path, sizeof path, "%s/", directory);
-    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        if (access(path, F_OK) != 0 && mkdir(path, 0777) != 0 && errno != EEXIST)
-            return sight_fail_errno(err, "cannot create the directory %s", path);
-    }
-    return true;
-}
 
 static void append_part(struct sight_buffer *name, const char *text)
 {
@@ -68,7 +58,7 @@ static void append_time(struct sight_buffer *name, uint64_t epoch_ns)
 
 static bool create_locked(const char *path, struct sight_appender *file, struct sight_error *err)
 {
-    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, sight_directory_mode_for(path));
     if (fd < 0)
         return sight_fail_errno(err, "cannot write %s", path);
     // Others hold the lock of an empty file only for as long as it takes to see that.
@@ -93,9 +83,27 @@ bool sight_spool_begin(const char *directory, const char *tag, struct sight_appe
     append_part(&path, tag);
     sight_buffer_text(&path, ".rbsight");
     *file = (struct sight_appender){ .fd = -1 };
-    bool begun = make_directories(directory, err) && create_locked(sight_buffer_string(&path), file, err);
+    bool begun =
+        sight_directory_create(directory, err) && create_locked(sight_buffer_string(&path), file, err);
     sight_buffer_deinit(&path);
     return begun;
+}
+
+// A process that has dropped its privileges could neither upload nor trim the recording that it began as
+// root.
+static void replace_with_own_copy(const struct sight_appender *file, off_t size)
+{
+    char temporary[PATH_MAX];
+    if (snprintf(temporary, sizeof temporary, "%s.tmp", file->path) >= PATH_MAX)
+        return;
+    int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, sight_directory_mode_for(file->path));
+    if (fd < 0)
+        return;
+    off_t copied = 0;
+    while (copied < size && sendfile(fd, file->fd, &copied, (size_t)(size - copied)) > 0)
+        continue;
+    if (close(fd) != 0 || copied < size || rename(temporary, file->path) != 0)
+        unlink(temporary);
 }
 
 void sight_spool_end(struct sight_appender *file)
@@ -105,6 +113,8 @@ void sight_spool_end(struct sight_appender *file)
     if (fstat(file->fd, &status) == 0 && status.st_dev == file->device && status.st_ino == file->inode) {
         if (!status.st_size)
             unlink(file->path);
+        else if (status.st_uid == 0 && geteuid() != 0)
+            replace_with_own_copy(file, status.st_size);
         flock(file->fd, LOCK_UN);
     }
     sight_appender_close(file);
@@ -123,8 +133,7 @@ bool sight_spool_list(const char *directory, struct sight_spool_names *names, st
         return sight_fail_errno(err, "cannot read the directory %s", directory);
     bool whole = true;
     for (const struct dirent *entry; whole && (entry = readdir(listing));) {
-        const char *suffix = strrchr(entry->d_name, '.');
-        if (entry->d_name[0] == '.' || !suffix || strcmp(suffix, ".rbsight") != 0)
+        if (fnmatch(own_names, entry->d_name, 0) != 0)
             continue;
         char *name = SIGHT_RESERVE(names, names->count + 1) ? strdup(entry->d_name) : NULL;
         whole = name != NULL;
@@ -191,11 +200,26 @@ uint32_t sight_spool_parts_sent(const char *directory, const char *name, uint64_
     return (uint32_t)parts;
 }
 
+// They belong to the recording's owner, who reads them when trimming: a worker, whose master may be root.
+static int open_receipts(const char *directory, const char *name)
+{
+    const int flags = O_WRONLY | O_APPEND | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW;
+    struct path path = path_of(directory, name, true);
+    int fd = open(path.text, flags | O_CREAT | O_EXCL, sight_directory_mode_for(path.text));
+    if (fd < 0)
+        return errno == EEXIST ? open(path.text, flags) : -1;
+    struct stat recording;
+    if (geteuid() == 0 && lstat(path_of(directory, name, false).text, &recording) == 0 &&
+        recording.st_uid != 0)
+        (void)!fchown(fd, recording.st_uid, recording.st_gid);
+    return fd;
+}
+
 bool sight_spool_note_sent(const char *directory, const char *name, uint64_t destination, uint32_t parts,
                            struct sight_error *err)
 {
     struct path path = path_of(directory, name, true);
-    int fd = open(path.text, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW, 0666);
+    int fd = open_receipts(directory, name);
     struct receipt receipt = { destination, parts };
     bool noted = (fd >= 0 && write(fd, &receipt, sizeof receipt) == sizeof receipt) ||
                  sight_fail_errno(err, "cannot write %s", path.text);
@@ -231,8 +255,6 @@ size_t sight_spool_trim(const char *directory, uint64_t max_bytes)
     uint64_t bytes = 0;
     size_t unsent = 0;
     for (size_t i = names.count; i--;) {
-        if (fnmatch(own_names, names.items[i], 0) != 0)
-            continue;
         bytes += sight_spool_bytes_taken(path_of(directory, names.items[i], false).text);
         unsent += bytes > max_bytes && discard(directory, names.items[i]);
     }

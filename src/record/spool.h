@@ -13,7 +13,7 @@
 #define SIGHT_PROPERTY_RESOURCE "resource" // as in OTEL_RESOURCE_ATTRIBUTES
 
 // Opens a new recording, named after the time, the host, this process and `tag`, which may be NULL.
-// `directory` should be absolute, and is created if need be.
+// `directory` should be absolute, and is created if need be. os/directory.h says who may read them.
 bool sight_spool_begin(const char *directory, const char *tag, struct sight_appender *file,
                        struct sight_error *err);
 // Closes it, which makes it ready for upload. A forked child uses sight_appender_close on its parent's.
@@ -29,7 +29,7 @@ struct sight_spool_names {
     size_t count, capacity;
 };
 
-// The names that end in .rbsight, oldest first. Deinit is due either way.
+// The recordings that sight_spool_begin has named, oldest first. Deinit is due either way.
 bool sight_spool_list(const char *directory, struct sight_spool_names *names, struct sight_error *err);
 void sight_spool_names_deinit(struct sight_spool_names *names);
 

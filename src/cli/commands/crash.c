@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "os/directory.h"
 #include "os/library.h"
 #include "os/replace.h"
 #include "os/task.h"
@@ -218,7 +219,7 @@ static bool write_report(struct report *report, struct sight_error *err)
     sight_writer_end(report->writer);
     struct sight_buffer chunks = { 0 };
     bool written = (sight_writer_flush(report->writer, crash->time_ns, &chunks) || sight_fail_memory(err)) &&
-                   sight_file_replace(crash->path, &chunks, err);
+                   sight_file_create(crash->path, sight_directory_mode_for(crash->path), &chunks, err);
     sight_buffer_deinit(&chunks);
     return written;
 }

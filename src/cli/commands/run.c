@@ -1,14 +1,13 @@
 #include "cli/commands/run.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli/launch/library.h"
 #include "cli/terminal.h"
+#include "os/directory.h"
 
 enum {
     ALLOC_INTERVAL_MAX = 1000000000
@@ -53,25 +52,14 @@ static bool set_environment(const char *recording, const void *context)
            sight_library_preload(plan->library);
 }
 
-static bool make_directories(const char *name)
-{
-    char path[PATH_MAX];
-    (void)snprintf(path, sizeof path, "%s/", name);
-    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        if (mkdir(path, 0777) != 0 && errno != EEXIST)
-            return false;
-    }
-    // Only a directory can be named with a slash at its end.
-    return access(path, W_OK | X_OK) == 0;
-}
-
 static bool plan_crash_reports(struct plan *plan, struct sight_error *err)
 {
     const char *name = sight_option_text(plan->arguments, "crash-report");
     if (name && !*name)
         return sight_fail(err, SIGHT_USAGE, "--crash-report needs a directory");
-    return !name || (make_directories(name) && realpath(name, plan->crash_directory)) ||
+    return !name ||
+           (sight_directory_create(name, NULL) && access(name, W_OK | X_OK) == 0 &&
+            realpath(name, plan->crash_directory)) ||
            sight_fail_errno(err, "cannot write crash reports in %s", name);
 }
 
