@@ -1,0 +1,54 @@
+#include "record/rotation.h"
+
+enum {
+    FILES_AT_LEAST = 8,
+    FILE_BYTES_MAX = 8 << 20, // still quick to open
+};
+
+bool sight_period_is_full(uint64_t bytes, uint64_t max_bytes)
+{
+    return bytes >= SIGHT_MIN(max_bytes / FILES_AT_LEAST, (uint64_t)FILE_BYTES_MAX);
+}
+
+bool sight_rotation_check(const struct sight_rotation *rotation, struct sight_error *err)
+{
+    struct sight_appender file;
+    if (!sight_spool_begin(rotation->directory, NULL, &file, err))
+        return false;
+    sight_spool_end(&file);
+    return true;
+}
+
+static void finish_file(struct sight_rotation *rotation)
+{
+    if (rotation->period == SIGHT_PERIOD_WRITTEN)
+        sight_spool_end(&rotation->file);
+}
+
+bool sight_rotation_write(struct sight_rotation *rotation, const char *tag, struct sight_buffer *chunks,
+                          struct sight_error *err)
+{
+    if (rotation->period == SIGHT_PERIOD_EMPTY &&
+        sight_spool_begin(rotation->directory, tag, &rotation->file, err))
+        rotation->period = SIGHT_PERIOD_WRITTEN;
+    if (rotation->period == SIGHT_PERIOD_WRITTEN && sight_appender_write(&rotation->file, chunks, err))
+        return true;
+    finish_file(rotation);
+    rotation->period = SIGHT_PERIOD_LOST;
+    return false;
+}
+
+size_t sight_rotation_end_period(struct sight_rotation *rotation)
+{
+    finish_file(rotation);
+    rotation->period = SIGHT_PERIOD_EMPTY;
+    return sight_spool_trim(rotation->directory, rotation->max_bytes - rotation->max_bytes / FILES_AT_LEAST);
+}
+
+void sight_rotation_forked(struct sight_rotation *rotation)
+{
+    rotation->file.path = NULL;
+    if (rotation->period == SIGHT_PERIOD_WRITTEN)
+        sight_appender_close(&rotation->file);
+    rotation->period = SIGHT_PERIOD_EMPTY;
+}
