@@ -1,0 +1,71 @@
+# frozen_string_literal: true
+
+require "fileutils"
+require "securerandom"
+require "socket"
+
+module Redmine
+  # A PostgreSQL cluster of our own, on a free port of loopback.
+  class Database
+    SETTINGS = "-c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off -c max_connections=200 -c jit=off"
+
+    # PostgreSQL refuses to run as root, and another user cannot reach root's home.
+    def initialize(home)
+      @directory = Process.euid.zero? ? File.join("/var/cache/rbsight", home.tr("/", "-").delete_prefix("-")) : File.join(home, "database")
+    end
+
+    def filled? = File.exist?(path("filled"))
+
+    # Makes the cluster anew, and runs it while the block puts the data in.
+    def fill(&block)
+      stop
+      FileUtils.rm_rf(@directory)
+      FileUtils.mkdir_p(File.dirname(@directory), mode: 0o755)
+      Dir.mkdir(@directory, 0o700)
+      File.write(path("password"), SecureRandom.hex)
+      FileUtils.chown_R("nobody", nil, @directory) if Process.euid.zero?
+      postgres("initdb", "--username=redmine", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C.UTF-8", "--no-sync")
+      while_running(&block)
+      FileUtils.touch(path("filled"))
+    end
+
+    def running? = File.exist?(path("data/postmaster.pid")) && postgres("pg_ctl", "status", exception: false)
+
+    def start
+      return if running?
+
+      port = TCPServer.open("127.0.0.1", 0) { _1.addr[1] }
+      postgres("pg_ctl", "start", "--log=log", "--options=#{SETTINGS} -p #{port}")
+    end
+
+    def stop = (postgres("pg_ctl", "stop", "--mode=fast") if running?)
+
+    # Leaves the server as it found it.
+    def while_running
+      was_running = running?
+      start
+      yield
+    ensure
+      stop unless was_running
+    end
+
+    # For libpq, and so for psql and Rails.
+    def environment
+      return {} unless running?
+
+      {"PGHOST" => "127.0.0.1", "PGPORT" => File.readlines(path("data/postmaster.pid"), chomp: true).fetch(3),
+       "PGUSER" => "redmine", "PGPASSWORD" => File.read(path("password")), "PGDATABASE" => "redmine"}
+    end
+
+    private
+
+    def path(name) = File.join(@directory, name)
+
+    def postgres(program, *arguments, exception: true)
+      @programs ||= IO.popen(%w[pg_config --bindir], &:read).chomp
+      as_user = Process.euid.zero? ? %w[setpriv --reuid=nobody --regid=nogroup --clear-groups] : []
+      system({"PGDATA" => path("data")}, *as_user, File.join(@programs, program), *arguments,
+        chdir: @directory, in: File::NULL, out: File::NULL, close_others: true, exception: exception)
+    end
+  end
+end
