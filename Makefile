@@ -34,7 +34,7 @@ LIBS = $(foreach library,libbpf elfutils libcurl jansson,$(if $(filter $(library
 	-lz -lm -ldl -lrt $(LDLIBS)
 
 files_under = $(sort $(shell find $(1) -name '$(2)'))
-SOURCES := $(filter-out $(LEFT_OUT),$(call files_under,src,*.c))
+SOURCES := $(sort $(filter-out $(LEFT_OUT),$(call files_under,src,*.c)) src/attach/crash.c)
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 CLI_OBJECTS = $(call objects,$(filter src/cli/%,$(SOURCES)))
 CORE_OBJECTS = $(call objects,$(filter-out src/cli/%,$(SOURCES)))

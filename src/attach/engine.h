@@ -1,12 +1,17 @@
 // A way to sample processes from outside. The recorder finds them, and the engine writes their events.
 #pragma once
 
-#include "attach/capture.h"
 #include "attach/stream.h"
+
+struct sight_stack_options {
+    bool pause;      // stop a running thread while its stack is read
+    bool native;     // C frames too, which takes the same pause
+    bool all_frames; // even those of the interpreter's dispatch
+};
 
 struct sight_engine_options {
     uint32_t rate_hz;
-    struct sight_capture_options capture;
+    struct sight_stack_options stacks;
     bool on_cpu; // leave out the time of threads that wait
 };
 

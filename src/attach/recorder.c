@@ -89,7 +89,7 @@ static bool attach(struct sight_recorder *recorder, struct member *member, struc
     const struct sight_recorder_options *options = &recorder->options;
     struct sight_stream *stream =
         sight_stream_create(target, options->engine->name, options->sampling.rate_hz,
-                            options->sampling.capture.native ? "native" : NULL);
+                            options->sampling.stacks.native ? "native" : NULL);
     if (!stream)
         return sight_fail_memory(err);
     if (!options->engine->add(recorder->engine, stream, err)) {

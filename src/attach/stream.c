@@ -57,7 +57,7 @@ void sight_stream_destroy(struct sight_stream *stream)
     free(stream);
 }
 
-void sight_stream_thread(struct sight_stream *stream, struct sight_roster_thread *thread)
+void sight_stream_thread(struct sight_stream *stream, struct sight_known_thread *thread)
 {
     if (thread->written_into == stream->generation)
         return;

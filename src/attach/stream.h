@@ -1,8 +1,8 @@
 // One program's part of a recording that is made from outside, whichever engine samples it.
 #pragma once
 
-#include "attach/roster.h"
 #include "attach/target.h"
+#include "attach/threads.h"
 #include "record/process_log.h"
 
 struct sight_stream {
@@ -29,7 +29,7 @@ struct sight_stream *sight_stream_create(struct sight_target *target, const char
 // Accepts NULL.
 void sight_stream_destroy(struct sight_stream *stream);
 // Writes the thread, unless this generation has it as it is.
-void sight_stream_thread(struct sight_stream *stream, struct sight_roster_thread *thread);
+void sight_stream_thread(struct sight_stream *stream, struct sight_known_thread *thread);
 // Adds the usage, the RSS and a changed title, and appends all that was written to `out`, as chunks.
 bool sight_stream_flush(struct sight_stream *stream, uint64_t now_ns, struct sight_buffer *out);
 // Whether the catalog has grown so large that it is time to restart.

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "attach/image.h"
+#include "attach/vm_search.h"
 #include "base/clock.h"
 #include "os/library.h"
 #include "os/task.h"
@@ -52,7 +52,7 @@ static bool open_process(struct sight_target *target, const char *forced_version
 {
     if (!open_memory(target, err))
         return false;
-    if (sight_image_open_vm(target, forced_version, err))
+    if (sight_target_find_vm(target, forced_version, err))
         return true;
     if (!target->image_path[0]) {
         char title[128];
@@ -164,7 +164,7 @@ static bool open_core(struct sight_target *target, const char *path, const char 
     target->pid = core->pid;
     target->memory = &core->memory;
     target->mappings = &core->mappings;
-    if (sight_image_open_vm(target, forced_version, err))
+    if (sight_target_find_vm(target, forced_version, err))
         return true;
     const char *missing = missing_file(core);
     if (core->missing_bytes && err->code != SIGHT_USAGE) {

@@ -1,9 +1,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "attach/crash.h"
 #include "base/version.h"
 #include "cli/command.h"
-#include "cli/commands/crash.h"
 #include "cli/terminal.h"
 
 // NOLINTNEXTLINE(misc-no-recursion): once, for --help

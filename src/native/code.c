@@ -42,7 +42,7 @@ bool sight_code_map_init(struct sight_code_map *map, struct sight_memory *memory
 
 static void module_deinit(struct sight_module *module)
 {
-    sight_image_destroy(module->image);
+    sight_binary_destroy(module->binary);
     free(module->path);
 }
 
@@ -120,7 +120,7 @@ void sight_code_map_refresh(struct sight_code_map *map)
     for (size_t i = map->modules.count; i--;) {
         struct sight_module *module = &map->modules.items[i];
         // Ruby never unloads its own VM.
-        if (module->header && !(module->image && sight_image_holds_vm(module->image)) &&
+        if (module->header && !(module->binary && sight_binary_holds_vm(module->binary)) &&
             hash_header(map, module->header) != module->header_hash)
             drop_module(map, module);
     }
@@ -175,7 +175,7 @@ static struct sight_module *add_module(struct sight_code_map *map, sight_addr ad
         const struct sight_mapping *base = sight_mappings_base(&map->mappings, mapping);
         module.header = (base ? base : mapping)->start;
         module.header_hash = hash_header(map, module.header);
-        module.image = sight_image_open(&map->mappings, mapping, map->memory);
+        module.binary = sight_binary_open(&map->mappings, mapping, map->memory);
     }
     module.path = strdup(module.header ? mapping->path : "");
     if (module.path && SIGHT_PUSH(&map->modules, module))
@@ -232,10 +232,10 @@ uint64_t sight_code_map_function_size(const struct sight_code_map *map, const st
 {
     const struct sight_module *module = known_module(map, site->address);
     uint64_t address;
-    if (!module || !module->image ||
-        !sight_image_address(module->image, site->address - module->start + module->offset, &address))
+    if (!module || !module->binary ||
+        !sight_binary_address(module->binary, site->address - module->start + module->offset, &address))
         return 0;
-    struct sight_span function = sight_image_function(module->image, address);
+    struct sight_range function = sight_binary_function(module->binary, address);
     return SIGHT_EXCESS(function.end, function.start);
 }
 

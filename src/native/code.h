@@ -1,7 +1,7 @@
 // A target's code, address by address. Each is looked up once, and is a row of a table from then on.
 #pragma once
 
-#include "native/image.h"
+#include "native/binary.h"
 #include "profile/catalog.h"
 
 enum sight_role {
@@ -17,7 +17,7 @@ enum sight_role {
 // An instruction that was running, or the last byte of a call.
 struct sight_code_site {
     sight_addr address;
-    struct sight_rule rule;
+    struct sight_unwind_rule rule;
     sight_id caller;     // the site that came next the last time, which as a rule spares a search
     sight_addr function; // its start; 0 when unknown
     sight_id frame;      // of that function
@@ -35,9 +35,9 @@ struct sight_code_site {
 struct sight_module {
     sight_addr start, end;
     uint64_t offset;
-    sight_addr header; // of the ELF image; 0 for generated code
+    sight_addr header; // of the ELF binary; 0 for generated code
     uint64_t header_hash;
-    struct sight_image *image; // may be NULL
+    struct sight_binary *binary; // may be NULL
     char *path;
 };
 
@@ -63,13 +63,13 @@ bool sight_code_map_init(struct sight_code_map *map, struct sight_memory *memory
 void sight_code_map_deinit(struct sight_code_map *map);
 // Due before each stack. It drops what was known of libraries that have been unloaded.
 void sight_code_map_refresh(struct sight_code_map *map);
-// Reads the image that holds `address`, and leaves the catalog alone.
+// Reads the binary that holds `address`, and leaves the catalog alone.
 void sight_code_map_preload(struct sight_code_map *map, sight_addr address);
 // 0 when there is no code at `address`.
 sight_id sight_code_map_site(struct sight_code_map *map, sight_addr address);
 // Whether a word that may be anything points into code, as far as the known mappings say.
 bool sight_code_map_may_hold(const struct sight_code_map *map, sight_addr address);
-// Whether the code at `address` may be a stub that jumps to `function` in another image.
+// Whether the code at `address` may be a stub that jumps to `function` in another binary.
 bool sight_code_map_is_stub(struct sight_code_map *map, sight_addr address, sight_addr function);
 // The size of the function around a site.
 uint64_t sight_code_map_function_size(const struct sight_code_map *map, const struct sight_code_site *site);

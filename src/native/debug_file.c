@@ -100,22 +100,22 @@ static struct sight_elf_file try_build_id(const struct wanted *wanted)
     return try_path(&path, wanted);
 }
 
-struct sight_elf_file sight_debug_file_find(Elf *image, const char *path, pid_t pid)
+struct sight_elf_file sight_debug_file_find(Elf *binary, const char *path, pid_t pid)
 {
     static const struct {
-        const char *before, *after; // the image's directory
+        const char *before, *after; // the binary's directory
     } places[] = { { "", "" }, { "", "/.debug" }, { DEBUG_ROOT, "" } };
 
     struct wanted wanted = { .pid = pid };
-    wanted.build_id_size = dwelf_elf_gnu_build_id(image, &wanted.build_id);
+    wanted.build_id_size = dwelf_elf_gnu_build_id(binary, &wanted.build_id);
     struct sight_elf_file file = try_build_id(&wanted);
-    const char *link = dwelf_elf_gnu_debuglink(image, &wanted.crc);
+    const char *link = dwelf_elf_gnu_debuglink(binary, &wanted.crc);
     const char *slash = strrchr(path, '/');
     for (size_t i = 0; link && slash && !file.elf && i < SIGHT_COUNT(places); i++) {
         struct sight_buffer place = { 0 };
         sight_buffer_printf(&place, "%s%.*s%s/%s", places[i].before, (int)(slash - path), path,
                             places[i].after, link);
-        // A debug file may bear its image's name.
+        // A debug file may bear its binary's name.
         if (strcmp(sight_buffer_string(&place), path) != 0)
             file = try_path(&place, &wanted);
         sight_buffer_deinit(&place);

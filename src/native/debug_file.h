@@ -19,6 +19,6 @@ void sight_elf_file_settle(struct sight_elf_file *file);
 void sight_elf_file_end(struct sight_elf_file *file);
 
 // By build id, then by .gnu_debuglink, as process `pid` sees the paths (0: as we do) and then as we do.
-struct sight_elf_file sight_debug_file_find(Elf *image, const char *path, pid_t pid);
+struct sight_elf_file sight_debug_file_find(Elf *binary, const char *path, pid_t pid);
 // Whether dwz has moved a part of `dwarf`, which was read from `fd`, to another file. If so, looks for that.
 bool sight_debug_file_find_shared(Dwarf *dwarf, int fd, pid_t pid, struct sight_elf_file *shared);

@@ -39,7 +39,7 @@ void sight_native_show_all_frames(struct sight_native *native, bool all_frames);
 void sight_native_forget(struct sight_native *native);
 // For when `memory` has become that of a forked child, which keeps all that was learned of its parent.
 void sight_native_follow_fork(struct sight_native *native, pid_t child);
-// How often an address has been looked up in an image's tables.
+// How often an address has been looked up in a binary's tables.
 uint64_t sight_native_lookups(const struct sight_native *native);
 
 // Copies the stack of a thread that stands still into `storage`, and does nothing slow besides.

@@ -85,19 +85,19 @@ void sight_code_site_describe(struct sight_code_site *site, const struct sight_m
         return;
     }
     uint64_t address = site->address - module->start + module->offset;
-    if (!module->image || !sight_image_address(module->image, address, &address)) {
+    if (!module->binary || !sight_binary_address(module->binary, address, &address)) {
         site->frame = intern_place(catalog, module, (struct sight_place){ 0 }, address);
         return;
     }
     struct sight_place places[SIGHT_PLACES_MAX];
-    size_t count = sight_image_places(module->image, address, places);
-    uint64_t start = sight_image_function(module->image, address).start;
-    site->rule = sight_image_rule(module->image, address);
+    size_t count = sight_binary_places(module->binary, address, places);
+    uint64_t start = sight_binary_function(module->binary, address).start;
+    site->rule = sight_binary_rule(module->binary, address);
     if (site->rule.signal)
         places[0] = (struct sight_place){ .symbol = SIGNAL_NAME };
     site->function = start ? site->address - (address - start) : 0;
     site->frame = intern_place(catalog, module, places[0], start ? start : address);
-    site->in_vm = sight_image_holds_vm(module->image);
+    site->in_vm = sight_binary_holds_vm(module->binary);
     site->role = site->in_vm ? role_of(places[0].symbol) : SIGHT_ROLE_NONE;
     for (size_t i = 1; i < count; i++) {
         bool hidden = site->in_vm && !all_frames && role_of(places[i].symbol) >= SIGHT_ROLE_DISPATCH;

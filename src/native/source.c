@@ -7,7 +7,7 @@ enum {
     RANGES_MAX = 1 << 20,
 };
 
-static void add_ranges(struct sight_spans *spans, Dwarf_Die *die, uint64_t value)
+static void add_ranges(struct sight_ranges *ranges, Dwarf_Die *die, uint64_t value)
 {
     Dwarf_Addr base;
     Dwarf_Addr start;
@@ -15,7 +15,7 @@ static void add_ranges(struct sight_spans *spans, Dwarf_Die *die, uint64_t value
     ptrdiff_t next = 0;
     for (int i = 0; i < RANGES_MAX && (next = dwarf_ranges(die, next, &base, &start, &end)) > 0; i++) {
         // The linker moves the ranges of code that it dropped to zero.
-        if (start && start < end && !SIGHT_PUSH(&spans->list, (struct sight_span){ start, end, value }))
+        if (start && start < end && !SIGHT_PUSH(&ranges->list, (struct sight_range){ start, end, value }))
             return;
     }
 }
@@ -27,9 +27,9 @@ void sight_source_init(struct sight_source *source, Dwarf *dwarf)
     Dwarf_Die die;
     while (dwarf && dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0) {
         if (die.addr && SIGHT_PUSH(&source->units, (struct sight_source_unit){ .die = die }))
-            add_ranges(&source->unit_spans, &die, source->units.count - 1);
+            add_ranges(&source->unit_ranges, &die, source->units.count - 1);
     }
-    sight_spans_sort(&source->unit_spans);
+    sight_ranges_sort(&source->unit_ranges);
 }
 
 void sight_source_deinit(struct sight_source *source)
@@ -37,11 +37,11 @@ void sight_source_deinit(struct sight_source *source)
     SIGHT_EACH (unit, &source->units)
         SIGHT_FREE(&unit->functions.list);
     SIGHT_FREE(&source->units);
-    SIGHT_FREE(&source->unit_spans.list);
+    SIGHT_FREE(&source->unit_ranges.list);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by NESTING_MAX
-static void index_functions(struct sight_spans *functions, Dwarf_Die *parent, int depth)
+static void index_functions(struct sight_ranges *functions, Dwarf_Die *parent, int depth)
 {
     Dwarf_Die die;
     if (depth > NESTING_MAX || dwarf_child(parent, &die) != 0)
@@ -60,11 +60,11 @@ static bool find_function(struct sight_source *source, struct sight_source_unit 
 {
     if (!unit->indexed) {
         index_functions(&unit->functions, &unit->die, 0);
-        sight_spans_sort(&unit->functions);
+        sight_ranges_sort(&unit->functions);
         unit->indexed = true;
     }
-    const struct sight_span *span = sight_spans_find(&unit->functions, address);
-    return span && dwarf_offdie(source->dwarf, span->value, function);
+    const struct sight_range *range = sight_ranges_find(&unit->functions, address);
+    return range && dwarf_offdie(source->dwarf, range->value, function);
 }
 
 // Moves `scope` to its child that holds the address.
@@ -112,10 +112,10 @@ size_t sight_source_places(struct sight_source *source, uint64_t address,
 {
     size_t count = 1;
     places[0] = (struct sight_place){ 0 };
-    const struct sight_span *span = sight_spans_find(&source->unit_spans, address);
-    if (!span)
+    const struct sight_range *range = sight_ranges_find(&source->unit_ranges, address);
+    if (!range)
         return count;
-    struct sight_source_unit *unit = &source->units.items[span->value];
+    struct sight_source_unit *unit = &source->units.items[range->value];
     Dwarf_Die scope;
     if (find_function(source, unit, address, &scope)) {
         places[0] = place_of(&scope);

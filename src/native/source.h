@@ -1,9 +1,9 @@
-// Files, lines and inlined functions, from DWARF. Addresses are the image's own.
+// Files, lines and inlined functions, from DWARF. Addresses are the binary's own.
 #pragma once
 
 #include <elfutils/libdw.h>
 
-#include "native/spans.h"
+#include "native/ranges.h"
 
 enum {
     SIGHT_PLACES_MAX = 32
@@ -17,7 +17,7 @@ struct sight_place {
 
 struct sight_source_unit {
     Dwarf_Die die;
-    struct sight_spans functions; // their values are the offsets of DIEs
+    struct sight_ranges functions; // their values are the offsets of DIEs
     bool indexed;
 };
 
@@ -25,7 +25,7 @@ struct sight_source_unit {
 struct sight_source {
     Dwarf *dwarf;
     SIGHT_ARRAY(struct sight_source_unit) units;
-    struct sight_spans unit_spans; // not .debug_aranges, which clang leaves out
+    struct sight_ranges unit_ranges; // not .debug_aranges, which clang leaves out
 };
 
 // Borrows `dwarf`, which may be NULL.

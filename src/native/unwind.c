@@ -57,7 +57,7 @@ static inline void enter_caller(struct walk *walk, uint64_t return_address, sigh
     walk->interrupted = false;
 }
 
-static inline bool step_from_cfa(struct walk *walk, const struct sight_rule *rule, sight_addr cfa)
+static inline bool step_from_cfa(struct walk *walk, const struct sight_unwind_rule *rule, sight_addr cfa)
 {
     // A stack only grows one way, though a signal's handler may run on another.
     if (!rule->signal && (cfa < walk->now.sp || (cfa == walk->now.sp && !walk->interrupted)))
@@ -148,7 +148,7 @@ static bool step_over_pushes(struct walk *walk)
 
 // The kernel tells only the pc and sp of a blocked thread. When a rule then asks for the frame pointer, the
 // frame ends at the first return address of a call that can have led here: one that names this function,
-// goes through a pointer, or goes to a stub on its way to another image.
+// goes through a pointer, or goes to a stub on its way to another binary.
 static bool step_by_search(struct walk *walk, struct sight_code_site site)
 {
     if (site.rule.return_address.base != SIGHT_BASE_CFA)

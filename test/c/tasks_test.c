@@ -13,7 +13,7 @@
 #include "os/pause.h"
 #include "os/procfs.h"
 #include "os/task.h"
-#include "os/watch.h"
+#include "os/task_monitor.h"
 
 static struct {
     int tids[2], go[2]; // pipes
@@ -106,10 +106,10 @@ TEST(blocks_are_counted_for_a_user_with_many_groups)
     struct sight_task_status status;
     CHECK(sight_task_status(getpid(), getpid(), &status) && status.blocks >= (uint64_t)usage.ru_nvcsw);
 
-    struct sight_watch watch;
-    sight_watch_init(&watch, getpid());
-    struct sight_watched_task *task = sight_watch_find(&watch, getpid(), false);
-    sight_watch_standing(&watch, task, 0);
+    struct sight_task_monitor monitor;
+    sight_task_monitor_init(&monitor, getpid());
+    struct sight_monitored_task *task = sight_task_monitor_find(&monitor, getpid(), false);
+    sight_task_monitor_state(&monitor, task, 0);
     CHECK(task->blocks >= (uint64_t)usage.ru_nvcsw);
-    sight_watch_deinit(&watch);
+    sight_task_monitor_deinit(&monitor);
 }

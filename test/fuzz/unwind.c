@@ -1,5 +1,5 @@
 // Unwinding damaged machine stacks from damaged registers, and placing Ruby's frames among theirs.
-#include "attach/capture.h"
+#include "attach/poll/stack_reader.h"
 #include "damage.h"
 
 enum {

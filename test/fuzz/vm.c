@@ -1,8 +1,8 @@
 // Finding a VM, walking its threads and stacks, and naming their frames, all in damaged memory.
 #include <time.h>
 
-#include "attach/image.h"
-#include "attach/snapshot.h"
+#include "attach/poll/snapshot.h"
+#include "attach/vm_search.h"
 #include "damage.h"
 #include "os/library.h"
 #include "vm/tls.h"
@@ -90,7 +90,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     if (manner == MANNER_OVERWRITTEN || manner == MANNER_ATTACH)
         aim();
     if (manner == MANNER_ATTACH)
-        sight_image_open_vm(&target, NULL, &err);
+        sight_target_find_vm(&target, NULL, &err);
     else
         target.vm = copy_vm(trial.specimen);
     if (!target.vm)
@@ -102,7 +102,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     struct sight_profile profile;
     REQUIRE(sight_profile_init(&profile));
     if (manner == MANNER_SNAPSHOT && trial.specimen->threads.threads.count <= SNAPSHOT_THREADS_MAX)
-        sight_snapshot_take(&target, (struct sight_capture_options){ 0 }, &profile, &err);
+        sight_snapshot_take(&target, (struct sight_stack_options){ 0 }, &profile, &err);
     if (manner != MANNER_THREADS && manner != MANNER_SNAPSHOT)
         look_at_stack(target.vm, &profile.catalog, trial, manner);
     if (manner == MANNER_THREADS || manner >= MANNER_OVERWRITTEN)

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "attach/image.h"
+#include "attach/vm_search.h"
 #include "vm/tls.h"
 
 static struct sight_target *open_process(pid_t pid, struct sight_error *err)
@@ -19,7 +19,7 @@ static struct sight_target *open_process(pid_t pid, struct sight_error *err)
     // An emulator only reads its guest's code.
     SIGHT_EACH (mapping, &target.mappings->list)
         mapping->executable |= strstr(mapping->path, "/libruby") != NULL;
-    return sight_image_open_vm(&target, NULL, err) ? &target : NULL;
+    return sight_target_find_vm(&target, NULL, err) ? &target : NULL;
 }
 
 int main(int argc, char **argv)

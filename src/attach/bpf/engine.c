@@ -1,10 +1,10 @@
 // The kernel's engine: it loads the sampler, tells it of each process, and hands what comes back to the
-// ledgers.
+// translators.
 #include <poll.h>
 #include <string.h>
 
-#include "attach/bpf/ledger.h"
 #include "attach/bpf/object.h"
+#include "attach/bpf/translator.h"
 #include "base/clock.h"
 #include "vm/tls.h"
 
@@ -27,13 +27,13 @@ struct member {
     uint64_t cookie, lost;
     uint64_t clocked_ns; // when its CPU clock was last read
     struct sight_stream *stream;
-    struct sight_ledger *ledger;
+    struct sight_bpf_translator *translator;
 };
 
 struct engine {
     struct sight_bpf_object object;
     struct ring_buffer *ring;
-    struct sight_ledger_setup setup;
+    struct sight_bpf_translator_setup setup;
     SIGHT_ARRAY(struct member) members;
     uint64_t last_cookie;
     int processes_fd;
@@ -71,14 +71,14 @@ static int take(void *context, void *bytes, size_t size)
     if (!member)
         return 0;
     if (size == sizeof(struct sight_bpf_start)) {
-        sight_ledger_take_start(member->ledger, bytes);
+        sight_bpf_translator_take_start(member->translator, bytes);
         return 0;
     }
     const struct sight_bpf_sample *sample = bytes;
     if (!sample->is_wait && sample->until_ns > member->clocked_ns)
         read_cpu_clock(member);
     sight_id functions = member->stream->catalog.functions.last;
-    sight_ledger_take(member->ledger, sample);
+    sight_bpf_translator_take(member->translator, sample);
     if (member->stream->catalog.functions.last != functions)
         engine->novel_ns = sight_now_ns();
     return 0;
@@ -96,7 +96,7 @@ static bool load(struct engine *engine, struct sight_error *err)
 {
     const struct sight_engine_options *options = &engine->setup.options;
     struct sight_bpf_object *object = &engine->object;
-    bool native = options->capture.native;
+    bool native = options->stacks.native;
     uint32_t cpus = (uint32_t)SIGHT_MAX(libbpf_num_possible_cpus(), 1);
     uint32_t sample_bytes = native ? sizeof(struct sight_bpf_native_sample) : sizeof(struct sight_bpf_sample);
     uint32_t ring_bytes = native ? 4 * RING_BYTES : RING_BYTES;
@@ -148,7 +148,7 @@ static void *start(const struct sight_engine_options *options, struct sight_erro
         return NULL;
     }
     // After the load, so that the sampler's own frames have names by which to leave them out.
-    if (options->capture.native)
+    if (options->stacks.native)
         sight_kernel_symbols_read(&engine->setup.kernel);
     return engine;
 }
@@ -198,12 +198,13 @@ static bool add(void *context, struct sight_stream *stream, struct sight_error *
                                 engine->members.count);
     struct member member = { .cookie = process.cookie,
                              .stream = stream,
-                             .ledger = sight_ledger_create(stream, &engine->setup, process.cookie) };
+                             .translator =
+                                 sight_bpf_translator_create(stream, &engine->setup, process.cookie) };
     engine->novel_ns = sight_now_ns();
-    if (member.ledger && SIGHT_PUSH(&engine->members, member))
+    if (member.translator && SIGHT_PUSH(&engine->members, member))
         return true;
     bpf_map_delete_elem(engine->processes_fd, &pid);
-    sight_ledger_destroy(member.ledger);
+    sight_bpf_translator_destroy(member.translator);
     return sight_fail_memory(err);
 }
 
@@ -226,9 +227,9 @@ static void settle(struct engine *engine, struct sight_stream *stream, bool last
     struct member *member = member_of(engine, stream);
     ring_buffer__consume(engine->ring);
     uint64_t now_ns = sight_now_ns();
-    sight_ledger_list_threads(member->ledger, now_ns);
+    sight_bpf_translator_list_threads(member->translator, now_ns);
     ring_buffer__consume(engine->ring);
-    sight_ledger_flush(member->ledger, now_ns, last);
+    sight_bpf_translator_flush(member->translator, now_ns, last);
     struct sight_bpf_process process;
     uint32_t pid = (uint32_t)stream->target->pid;
     if (bpf_map_lookup_elem(engine->processes_fd, &pid, &process) == 0) {
@@ -250,7 +251,7 @@ static void remove_stream(void *context, struct sight_stream *stream)
     if (stream->writer)
         settle(engine, stream, true);
     bpf_map_delete_elem(engine->processes_fd, &pid);
-    sight_ledger_destroy(removed->ledger);
+    sight_bpf_translator_destroy(removed->translator);
     const struct member *last = &engine->members.items[--engine->members.count];
     memmove(removed, removed + 1, (size_t)(last - removed) * sizeof *removed);
 }

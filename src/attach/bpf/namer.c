@@ -6,7 +6,7 @@
 #include "base/clock.h"
 
 bool sight_namer_init(struct sight_namer *namer, struct sight_stream *stream,
-                      struct sight_capture_options options, const struct sight_kernel_symbols *kernel)
+                      struct sight_stack_options options, const struct sight_kernel_symbols *kernel)
 {
     *namer = (struct sight_namer){ .stream = stream, .kernel = kernel, .generation = stream->generation };
     if (options.native)

@@ -4,6 +4,7 @@
 #include "attach/bpf/kernel_symbols.h"
 #include "attach/bpf/shared.h"
 #include "attach/engine.h"
+#include "native/native.h"
 
 struct sight_namer {
     struct sight_stream *stream;
@@ -17,7 +18,7 @@ struct sight_namer {
 
 // Borrows its arguments. False when out of memory; deinit is due either way.
 bool sight_namer_init(struct sight_namer *namer, struct sight_stream *stream,
-                      struct sight_capture_options options, const struct sight_kernel_symbols *kernel);
+                      struct sight_stack_options options, const struct sight_kernel_symbols *kernel);
 void sight_namer_deinit(struct sight_namer *namer);
 // With native frames, `sample` begins a sight_bpf_native_sample. The stack is 0 when it cannot be had.
 struct sight_named_stack sight_namer_sample(struct sight_namer *namer, const struct sight_bpf_sample *sample);

@@ -8,26 +8,26 @@ enum {
     UPDATE_INTERVAL_MS = 500, // the others are read this often, in case the signs of a change were missed
 };
 
-static struct sight_observed *observed(struct sight_roster_thread *thread)
+static struct sight_observed *observed(struct sight_known_thread *thread)
 {
     return (struct sight_observed *)thread;
 }
 
 bool sight_observer_init(struct sight_observer *observer, struct sight_target *target,
                          struct sight_catalog *catalog, size_t thread_size,
-                         struct sight_capture_options options, struct sight_error *err)
+                         struct sight_stack_options options, struct sight_error *err)
 {
     *observer = (struct sight_observer){ .target = target,
                                          .roster = { .vm = target->vm, .thread_size = thread_size } };
     if (!target->core)
-        sight_watch_init(&observer->watch, target->pid);
-    return sight_capturer_init(&observer->capturer, target, &observer->watch, catalog, options, err);
+        sight_task_monitor_init(&observer->monitor, target->pid);
+    return sight_stack_reader_init(&observer->reader, target, &observer->monitor, catalog, options, err);
 }
 
 void sight_observer_release_ended(struct sight_observer *observer)
 {
     SIGHT_EACH (thread, &observer->roster.ended) {
-        sight_capture_deinit(&observed(*thread)->capture);
+        sight_stack_copy_deinit(&observed(*thread)->copy);
         free(*thread);
     }
     observer->roster.ended.count = 0;
@@ -37,10 +37,10 @@ void sight_observer_deinit(struct sight_observer *observer)
 {
     sight_observer_release_ended(observer);
     SIGHT_EACH (thread, &observer->roster.threads)
-        sight_capture_deinit(&observed(*thread)->capture);
-    sight_roster_deinit(&observer->roster);
-    sight_capturer_deinit(&observer->capturer);
-    sight_watch_deinit(&observer->watch);
+        sight_stack_copy_deinit(&observed(*thread)->copy);
+    sight_thread_table_deinit(&observer->roster);
+    sight_stack_reader_deinit(&observer->reader);
+    sight_task_monitor_deinit(&observer->monitor);
     SIGHT_FREE(&observer->ractors);
     SIGHT_FREE(&observer->gvl.waiters);
     SIGHT_FREE(&observer->awake);
@@ -54,7 +54,7 @@ void sight_observer_wake_all(struct sight_observer *observer)
 
 void sight_observer_forget(struct sight_observer *observer)
 {
-    sight_capturer_forget(&observer->capturer);
+    sight_stack_reader_forget(&observer->reader);
     SIGHT_EACH (thread, &observer->roster.threads) {
         observed(*thread)->stack = observed(*thread)->labels = 0;
         observed(*thread)->stale = true;
@@ -94,17 +94,18 @@ static void release_task(struct sight_observed *thread)
     thread->stale = true;
 }
 
-static struct sight_watched_task *find_task(struct sight_watch *watch, struct sight_observed *thread)
+static struct sight_monitored_task *find_task(struct sight_task_monitor *monitor,
+                                              struct sight_observed *thread)
 {
     pid_t tid = (pid_t)thread->listed.vm.tid;
     bool is_new = thread->sought_tid != thread->listed.vm.tid;
     thread->sought_tid = thread->listed.vm.tid;
-    struct sight_watched_task *task = tid ? sight_watch_find(watch, tid, is_new) : NULL;
+    struct sight_monitored_task *task = tid ? sight_task_monitor_find(monitor, tid, is_new) : NULL;
     if (task || !thread->listed.vm.main)
         return task;
     // After a fork, some Rubies still have the parent's tid for what is now the first thread.
-    SIGHT_EACH (first, &watch->tasks) {
-        if ((*first)->tid == watch->pid && !(*first)->gone)
+    SIGHT_EACH (first, &monitor->tasks) {
+        if ((*first)->tid == monitor->pid && !(*first)->gone)
             return *first;
     }
     return NULL;
@@ -115,7 +116,7 @@ static void match_task(struct sight_observer *observer, struct sight_observed *t
     if (thread->task && thread->task->inner_tid == (pid_t)thread->listed.vm.tid &&
         thread->task->owner == thread)
         return;
-    struct sight_watched_task *task = find_task(&observer->watch, thread);
+    struct sight_monitored_task *task = find_task(&observer->monitor, thread);
     if (task == thread->task && (!task || task->owner == thread))
         return;
     release_task(thread);
@@ -142,8 +143,8 @@ static struct sight_observer_ractor *find_ractor(const struct sight_observer *ob
 static bool update_threads(struct sight_observer *observer, uint64_t now_ns)
 {
     observer->updated_ns = 0;
-    observer->watch.gained_tasks = false;
-    if (!sight_roster_update(&observer->roster, now_ns))
+    observer->monitor.gained_tasks = false;
+    if (!sight_thread_table_update(&observer->roster, now_ns))
         return false;
     SIGHT_EACH (thread, &observer->roster.ended)
         release_task(observed(*thread));
@@ -168,13 +169,13 @@ static bool update_threads(struct sight_observer *observer, uint64_t now_ns)
 }
 
 // Marks the threads that have run. True when that alone shows that the list of threads may have changed.
-static bool watch_tasks(struct sight_observer *observer, uint64_t now_ns)
+static bool check_tasks(struct sight_observer *observer, uint64_t now_ns)
 {
-    struct sight_watch *watch = &observer->watch;
-    sight_watch_refresh(watch, now_ns);
-    bool changed = watch->gained_tasks || watch->lost_tasks;
-    for (size_t i = 0; i < watch->moved_count; i++) {
-        const struct sight_watched_task *task = watch->tasks.items[i];
+    struct sight_task_monitor *monitor = &observer->monitor;
+    sight_task_monitor_refresh(monitor, now_ns);
+    bool changed = monitor->gained_tasks || monitor->lost_tasks;
+    for (size_t i = 0; i < monitor->moved_count; i++) {
+        const struct sight_monitored_task *task = monitor->tasks.items[i];
         if (task->owner) {
             ((struct sight_observed *)task->owner)->stale = true;
             wake(observer, task->owner);
@@ -182,12 +183,12 @@ static bool watch_tasks(struct sight_observer *observer, uint64_t now_ns)
         // Ruby keeps native threads for reuse, and under M:N shares them.
         changed |= task->ever_owned && !task->owner;
     }
-    if (watch->lost_tasks) {
-        SIGHT_EACH (task, &watch->tasks) {
+    if (monitor->lost_tasks) {
+        SIGHT_EACH (task, &monitor->tasks) {
             if ((*task)->gone && (*task)->owner)
                 release_task((*task)->owner);
         }
-        sight_watch_sweep(watch);
+        sight_task_monitor_sweep(monitor);
     }
     if (!observer->awake.count)
         return changed;
@@ -206,7 +207,8 @@ static bool read_gvls(struct sight_observer *observer)
             complete = false;
             continue;
         }
-        struct sight_observed *holder = observed(sight_roster_find(&observer->roster, observer->gvl.holder));
+        struct sight_observed *holder =
+            observed(sight_thread_table_find(&observer->roster, observer->gvl.holder));
         complete &= holder || !observer->gvl.holder;
         ractor->holder = holder;
         if (holder) {
@@ -215,7 +217,7 @@ static bool read_gvls(struct sight_observer *observer)
             wake(observer, holder);
         }
         SIGHT_EACH (address, &observer->gvl.waiters) {
-            struct sight_observed *waiter = observed(sight_roster_find(&observer->roster, *address));
+            struct sight_observed *waiter = observed(sight_thread_table_find(&observer->roster, *address));
             complete &= waiter != NULL;
             if (waiter) {
                 waiter->queued_in = observer->look;
@@ -245,7 +247,7 @@ static bool reread_stale_threads(struct sight_observer *observer)
 static bool read_threads(struct sight_observer *observer, uint64_t now_ns)
 {
     let_sleep(observer);
-    bool changed = observer->target->core || watch_tasks(observer, now_ns) || !observer->updated_ns;
+    bool changed = observer->target->core || check_tasks(observer, now_ns) || !observer->updated_ns;
     // A parked thread that turns up in a GVL may be on any native thread now.
     if (!changed && read_gvls(observer) && !(observer->awake.count && observer->parked.count) &&
         reread_stale_threads(observer))
@@ -272,10 +274,10 @@ static void check_parked(struct sight_observer *observer)
         struct sight_raw_stack *stacks[BATCH];
         bool changed[BATCH];
         for (size_t i = 0; i < count; i++)
-            stacks[i] = &threads[i]->capture.raw;
+            stacks[i] = &threads[i]->copy.raw;
         sight_vm_stacks_changed(observer->target->vm, stacks, count, changed);
         for (size_t i = 0; i < count; i++)
-            threads[i]->stale |= changed[i] || threads[i]->capture.ec != threads[i]->listed.vm.ec;
+            threads[i]->stale |= changed[i] || threads[i]->copy.ec != threads[i]->listed.vm.ec;
     }
 }
 
@@ -286,20 +288,20 @@ static bool is_working(struct sight_observer *observer, struct sight_observed *t
             sight_registers_in_core(observer->target->core, &thread->listed.vm);
         return registers && registers->computing;
     }
-    struct sight_watched_task *task = thread->task;
+    struct sight_monitored_task *task = thread->task;
     if (!task)
         return false;
     uint64_t blocks = task->blocks;
-    enum sight_standing standing = sight_watch_standing(&observer->watch, task, task->arrivals);
+    enum sight_task_state state = sight_task_monitor_state(&observer->monitor, task, task->arrivals);
     // It was preempted while it held the GVL, however often, and has blocked since.
-    if (standing == SIGHT_STANDING_PREEMPTED && thread->activity == SIGHT_ACTIVITY_HOLDING &&
+    if (state == SIGHT_TASK_PREEMPTED && thread->activity == SIGHT_ACTIVITY_HOLDING &&
         thread->listed.vm.released && task->blocks != blocks) {
         task->woken = true;
-        standing = SIGHT_STANDING_WOKEN;
+        state = SIGHT_TASK_WOKEN;
     }
-    thread->blocks = SIGHT_EXCESS(task->blocks, thread->capture.pauses);
+    thread->blocks = SIGHT_EXCESS(task->blocks, thread->copy.pauses);
     // On a crowded machine a woken thread waits long, and would seem to burn CPU time in its blocking call.
-    return standing == SIGHT_STANDING_ON_CPU || standing == SIGHT_STANDING_PREEMPTED;
+    return state == SIGHT_TASK_ON_CPU || state == SIGHT_TASK_PREEMPTED;
 }
 
 static enum sight_activity find_activity(struct sight_observer *observer, struct sight_observed *thread)
@@ -316,7 +318,7 @@ static enum sight_activity find_activity(struct sight_observer *observer, struct
     return is_working(observer, thread) ? SIGHT_ACTIVITY_NATIVE : SIGHT_ACTIVITY_BLOCKED;
 }
 
-static bool capture_stacks(struct sight_observer *observer, struct sight_error *err)
+static bool copy_stacks(struct sight_observer *observer, struct sight_error *err)
 {
     SIGHT_EACH (entry, &observer->awake) {
         struct sight_observed *thread = *entry;
@@ -326,8 +328,8 @@ static bool capture_stacks(struct sight_observer *observer, struct sight_error *
             continue;
         struct sight_error cause;
         cause.code = SIGHT_OK;
-        thread->captured = sight_capture_read(&observer->capturer, &thread->capture, &thread->listed.vm,
-                                              thread->task, &cause);
+        thread->copied = sight_stack_reader_copy(&observer->reader, &thread->copy, &thread->listed.vm,
+                                                 thread->task, &cause);
         if (cause.code == SIGHT_DENIED) {
             *err = cause;
             return false;
@@ -339,15 +341,15 @@ static bool capture_stacks(struct sight_observer *observer, struct sight_error *
 static void name_stack(struct sight_observer *observer, struct sight_observed *thread)
 {
     struct sight_named_stack named = { 0 };
-    if (thread->captured)
-        named = sight_capture_name(&observer->capturer, &thread->capture);
+    if (thread->copied)
+        named = sight_stack_reader_name(&observer->reader, &thread->copy);
     thread->stack = named.stack;
     thread->labels = named.labels;
-    thread->unreadable = !thread->captured;
+    thread->unreadable = !thread->copied;
     thread->torn = named.torn;
-    thread->partial = named.unknown_frames || named.torn || thread->capture.raw.unsteady;
+    thread->partial = named.unknown_frames || named.torn || thread->copy.raw.unsteady;
     thread->stale = thread->unreadable || thread->partial || sight_activity_runs(thread->activity);
-    thread->captured = false;
+    thread->copied = false;
 }
 
 static const struct sight_observed *find_lock_owner(struct sight_observer *observer,
@@ -355,15 +357,15 @@ static const struct sight_observed *find_lock_owner(struct sight_observer *obser
 {
     struct sight_vm *vm = observer->target->vm;
     const struct sight_observed *owner =
-        observed(sight_roster_find(&observer->roster, sight_vm_mutex_owner(vm, waiter->lock)));
+        observed(sight_thread_table_find(&observer->roster, sight_vm_mutex_owner(vm, waiter->lock)));
     return owner == waiter ? NULL : owner;
 }
 
 static bool confirm_thread(struct sight_observer *observer, struct sight_observed *thread)
 {
-    bool unstarted = !thread->unreadable && !thread->capture.raw.frames.count && !thread->partial &&
+    bool unstarted = !thread->unreadable && !thread->copy.raw.frames.count && !thread->partial &&
                      thread->activity == SIGHT_ACTIVITY_READY;
-    bool confirmed = sight_roster_confirm(&observer->roster, &thread->listed, unstarted);
+    bool confirmed = sight_thread_table_confirm(&observer->roster, &thread->listed, unstarted);
     thread->listed.begun |= thread->stack != 0;
     return confirmed;
 }
@@ -373,7 +375,7 @@ static bool name_stacks_and_causes(struct sight_observer *observer)
 {
     struct sight_vm_gc gc = { 0 };
     sight_vm_read_gc(observer->target->vm, &gc);
-    sight_roster_note_gc(&observer->roster, gc.count);
+    sight_thread_table_note_gc(&observer->roster, gc.count);
     bool confirmed = true;
     const struct sight_observed *last_waiter = NULL;
     SIGHT_EACH (entry, &observer->awake) {
@@ -402,20 +404,20 @@ static bool name_stacks_and_causes(struct sight_observer *observer)
 
 bool sight_observer_look(struct sight_observer *observer, uint64_t now_ns, struct sight_error *err)
 {
-    struct sight_roster *roster = &observer->roster;
+    struct sight_thread_table *roster = &observer->roster;
     for (int attempt = 0; attempt < LOOK_ATTEMPTS && read_threads(observer, now_ns); attempt++) {
         if (observer->awake.count) {
             check_parked(observer);
-            if (!capture_stacks(observer, err))
+            if (!copy_stacks(observer, err))
                 return false;
             if (!name_stacks_and_causes(observer)) {
                 sight_observer_wake_all(observer);
                 continue;
             }
         } else {
-            sight_roster_note_gc(roster, roster->gc_counts[0]);
+            sight_thread_table_note_gc(roster, roster->gc_counts[0]);
         }
-        sight_roster_name(roster, now_ns);
+        sight_thread_table_name(roster, now_ns);
         return true;
     }
     return sight_fail(err, SIGHT_INVALID, "the threads of process %d cannot be read", observer->target->pid);

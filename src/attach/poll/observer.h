@@ -2,18 +2,18 @@
 // A thread that has not run since the last look is not read again.
 #pragma once
 
-#include "attach/capture.h"
-#include "attach/roster.h"
-#include "os/watch.h"
+#include "attach/poll/stack_reader.h"
+#include "attach/threads.h"
+#include "os/task_monitor.h"
 #include "profile/event.h"
 
 struct sight_observed {
-    struct sight_roster_thread listed;
+    struct sight_known_thread listed;
     enum sight_activity activity;
     sight_id stack, labels;             // the stack is 0 when it could not be read, or has no frames
     const struct sight_observed *cause; // the GVL's holder when READY, the lock's owner when BLOCKED
     sight_addr lock;                    // the Mutex that it waits for
-    struct sight_watched_task *task;    // NULL in a core, and while it is parked under M:N
+    struct sight_monitored_task *task;  // NULL in a core, and while it is parked under M:N
     uint64_t blocks;                    // its task's voluntary switches as last read; 0 when unknown
     bool unreadable;                    // its stack could not be read this time
     bool torn;                          // its stack lacks frames at the leaf
@@ -21,9 +21,9 @@ struct sight_observed {
 
     uint32_t sought_tid;
     bool awake;
-    bool stale, captured;         // its stack is to be read, and is to be named
+    bool stale, copied;           // its stack is to be read, and is to be named
     uint32_t holds_in, queued_in; // the last look in which it had the GVL, and was in the queue for it
-    struct sight_capture capture;
+    struct sight_stack_copy copy;
 };
 
 struct sight_observer_ractor {
@@ -33,9 +33,9 @@ struct sight_observer_ractor {
 
 struct sight_observer {
     struct sight_target *target;
-    struct sight_roster roster; // of sight_observed
-    struct sight_watch watch;   // unused for a core
-    struct sight_capturer capturer;
+    struct sight_thread_table roster;  // of sight_observed
+    struct sight_task_monitor monitor; // unused for a core
+    struct sight_stack_reader reader;
     SIGHT_ARRAY(struct sight_observer_ractor) ractors;
     struct sight_vm_gvl gvl;
     // The threads that the last look dealt with. All others are blocked just as they were.
@@ -48,7 +48,7 @@ struct sight_observer {
 // `thread_size` is that of a struct that begins with a sight_observed. Deinit is due either way.
 bool sight_observer_init(struct sight_observer *observer, struct sight_target *target,
                          struct sight_catalog *catalog, size_t thread_size,
-                         struct sight_capture_options options, struct sight_error *err);
+                         struct sight_stack_options options, struct sight_error *err);
 void sight_observer_deinit(struct sight_observer *observer);
 // Fails with SIGHT_INVALID when the VM cannot be read just now, and the threads then keep their last state.
 bool sight_observer_look(struct sight_observer *observer, uint64_t now_ns, struct sight_error *err);

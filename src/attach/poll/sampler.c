@@ -19,7 +19,7 @@ struct sampled {
     uint64_t counted_blocks, counted_ticks;
 };
 
-struct sight_sampler {
+struct sight_poll_sampler {
     struct sight_stream *stream;
     struct sight_observer observer;
     uint64_t interval_ns, last_ns, ticks;
@@ -32,28 +32,28 @@ struct sight_sampler {
     bool on_cpu, noted_foreign_threads, noted_torn;
 };
 
-static struct sampled *sampled(struct sight_roster_thread *thread)
+static struct sampled *sampled(struct sight_known_thread *thread)
 {
     return (struct sampled *)thread;
 }
 
-struct sight_sampler *sight_sampler_create(struct sight_stream *stream,
-                                           const struct sight_engine_options *options,
-                                           struct sight_error *err)
+struct sight_poll_sampler *sight_poll_sampler_create(struct sight_stream *stream,
+                                                     const struct sight_engine_options *options,
+                                                     struct sight_error *err)
 {
-    struct sight_sampler *sampler = malloc(sizeof *sampler);
+    struct sight_poll_sampler *sampler = malloc(sizeof *sampler);
     if (!sampler) {
         sight_fail_memory(err);
         return NULL;
     }
-    *sampler = (struct sight_sampler){ .stream = stream,
-                                       .interval_ns = SIGHT_SECOND / options->rate_hz,
-                                       .last_ns = stream->process.started_ns,
-                                       .first_cpu_ns = stream->usage.cpu_ns,
-                                       .generation = stream->generation,
-                                       .on_cpu = options->on_cpu };
+    *sampler = (struct sight_poll_sampler){ .stream = stream,
+                                            .interval_ns = SIGHT_SECOND / options->rate_hz,
+                                            .last_ns = stream->process.started_ns,
+                                            .first_cpu_ns = stream->usage.cpu_ns,
+                                            .generation = stream->generation,
+                                            .on_cpu = options->on_cpu };
     if (sight_observer_init(&sampler->observer, stream->target, &stream->catalog, sizeof(struct sampled),
-                            options->capture, err))
+                            options->stacks, err))
         return sampler;
     sight_observer_deinit(&sampler->observer);
     free(sampler);
@@ -61,7 +61,7 @@ struct sight_sampler *sight_sampler_create(struct sight_stream *stream,
 }
 
 // Adds the ticks through which the thread has slept.
-static void catch_up(const struct sight_sampler *sampler, struct sampled *thread)
+static void catch_up(const struct sight_poll_sampler *sampler, struct sampled *thread)
 {
     if (thread->held.thread) {
         thread->held.duration_ns = sampler->last_ns - thread->held.time_ns;
@@ -70,7 +70,7 @@ static void catch_up(const struct sight_sampler *sampler, struct sampled *thread
     thread->counted_ticks = sampler->ticks;
 }
 
-static void write_held(struct sight_sampler *sampler, struct sampled *thread)
+static void write_held(struct sight_poll_sampler *sampler, struct sampled *thread)
 {
     struct sight_event *held = &thread->held;
     catch_up(sampler, thread);
@@ -94,7 +94,7 @@ static uint64_t take(uint64_t *amount, uint64_t limit)
 }
 
 // For CPU time that no sample of a running thread has claimed.
-static void write_unclaimed(struct sight_sampler *sampler, struct sampled *thread, uint64_t cpu_ns)
+static void write_unclaimed(struct sight_poll_sampler *sampler, struct sampled *thread, uint64_t cpu_ns)
 {
     if (!cpu_ns)
         return;
@@ -108,16 +108,16 @@ static void write_unclaimed(struct sight_sampler *sampler, struct sampled *threa
                                                                        .labels = thread->running_labels });
 }
 
-static uint64_t unclaimed_limit_ns(const struct sight_sampler *sampler)
+static uint64_t unclaimed_limit_ns(const struct sight_poll_sampler *sampler)
 {
     return SIGHT_MAX(UNCLAIMED_TICKS * sampler->interval_ns, UNCLAIMED_MIN_MS * SIGHT_MS);
 }
 
 // CPU time goes only to stacks that were seen running, or a thread that works in short bursts would seem to
 // burn it where it sleeps.
-static uint64_t claim_cpu(struct sight_sampler *sampler, struct sampled *thread)
+static uint64_t claim_cpu(struct sight_poll_sampler *sampler, struct sampled *thread)
 {
-    struct sight_watched_task *task = thread->seen.task;
+    struct sight_monitored_task *task = thread->seen.task;
     if (sight_activity_runs(thread->seen.activity)) {
         thread->running_stack = thread->seen.stack;
         thread->running_labels = thread->seen.labels;
@@ -151,7 +151,7 @@ static uint32_t claim_waits(struct sampled *thread, bool changed)
     return (uint32_t)SIGHT_MAX(unseen, began);
 }
 
-static void sample_thread(struct sight_sampler *sampler, struct sampled *thread)
+static void sample_thread(struct sight_poll_sampler *sampler, struct sampled *thread)
 {
     struct sight_event *held = &thread->held;
     catch_up(sampler, thread);
@@ -177,9 +177,9 @@ static void sample_thread(struct sight_sampler *sampler, struct sampled *thread)
 }
 
 // The kernel no longer says how much CPU time a thread had when it ended, only what all of them had.
-static void write_ended(struct sight_sampler *sampler)
+static void write_ended(struct sight_poll_sampler *sampler)
 {
-    uint64_t *departed_ns = &sampler->observer.watch.departed_ns;
+    uint64_t *departed_ns = &sampler->observer.monitor.departed_ns;
     SIGHT_EACH (entry, &sampler->observer.roster.ended) {
         struct sampled *thread = sampled(*entry);
         if (!thread->held.thread)
@@ -194,7 +194,7 @@ static void write_ended(struct sight_sampler *sampler)
 }
 
 // After rbsight itself was stopped, say, nothing is known of the time between.
-static void skip_gap(struct sight_sampler *sampler, uint64_t until_ns)
+static void skip_gap(struct sight_poll_sampler *sampler, uint64_t until_ns)
 {
     SIGHT_EACH (entry, &sampler->observer.roster.threads) {
         struct sampled *thread = sampled(*entry);
@@ -211,7 +211,7 @@ static void skip_gap(struct sight_sampler *sampler, uint64_t until_ns)
     sampler->last_ns = until_ns;
 }
 
-static void follow_restart(struct sight_sampler *sampler)
+static void follow_restart(struct sight_poll_sampler *sampler)
 {
     if (sampler->generation == sampler->stream->generation)
         return;
@@ -224,7 +224,7 @@ static void follow_restart(struct sight_sampler *sampler)
     }
 }
 
-void sight_sampler_note_stall(struct sight_sampler *sampler, uint64_t stall_ns)
+void sight_poll_sampler_note_stall(struct sight_poll_sampler *sampler, uint64_t stall_ns)
 {
     if (stall_ns <= unclaimed_limit_ns(sampler))
         return;
@@ -233,7 +233,7 @@ void sight_sampler_note_stall(struct sight_sampler *sampler, uint64_t stall_ns)
         sampled(*entry)->running_stack = sampled(*entry)->running_labels = 0;
 }
 
-bool sight_sampler_tick(struct sight_sampler *sampler, uint64_t missed, struct sight_error *err)
+bool sight_poll_sampler_tick(struct sight_poll_sampler *sampler, uint64_t missed, struct sight_error *err)
 {
     struct sight_stream *stream = sampler->stream;
     uint64_t now_ns = sight_now_ns();
@@ -249,7 +249,7 @@ bool sight_sampler_tick(struct sight_sampler *sampler, uint64_t missed, struct s
         return err->code == SIGHT_INVALID;
     }
     sampler->unreadable += take(&sampler->failed_looks, UINT64_MAX);
-    stream->usage.cpu_ns = SIGHT_MAX(stream->usage.cpu_ns, sampler->observer.watch.cpu_ns);
+    stream->usage.cpu_ns = SIGHT_MAX(stream->usage.cpu_ns, sampler->observer.monitor.cpu_ns);
     stream->usage.ticks++;
     stream->usage.tick_span_ns += now_ns - sampler->last_ns;
     stream->samples += sampler->observer.roster.threads.count;
@@ -265,14 +265,14 @@ bool sight_sampler_tick(struct sight_sampler *sampler, uint64_t missed, struct s
     return true;
 }
 
-static void note_foreign_threads(struct sight_sampler *sampler)
+static void note_foreign_threads(struct sight_poll_sampler *sampler)
 {
     enum {
         NOTABLE_MS = 100,
         NOTABLE_SHARE = 10 // one part in
     };
     uint64_t foreign_ns = 0;
-    SIGHT_EACH (task, &sampler->observer.watch.tasks)
+    SIGHT_EACH (task, &sampler->observer.monitor.tasks)
         foreign_ns += (*task)->ever_owned ? 0 : (*task)->unclaimed_ns;
     if (sampler->noted_foreign_threads || foreign_ns < NOTABLE_MS * SIGHT_MS ||
         foreign_ns < (sampler->stream->usage.cpu_ns - sampler->first_cpu_ns) / NOTABLE_SHARE)
@@ -283,7 +283,7 @@ static void note_foreign_threads(struct sight_sampler *sampler)
         "Threads that run no Ruby code used much CPU time. Only the process's total counts it.");
 }
 
-static void note_torn_stacks(struct sight_sampler *sampler)
+static void note_torn_stacks(struct sight_poll_sampler *sampler)
 {
     enum {
         NOTABLE_SAMPLES = 20,
@@ -297,7 +297,7 @@ static void note_torn_stacks(struct sight_sampler *sampler)
                       "microsecond count partly for their callers. --pause is exact.");
 }
 
-void sight_sampler_flush(struct sight_sampler *sampler)
+void sight_poll_sampler_flush(struct sight_poll_sampler *sampler)
 {
     struct sight_writer *writer = sampler->stream->writer;
     follow_restart(sampler);
@@ -311,7 +311,7 @@ void sight_sampler_flush(struct sight_sampler *sampler)
     note_torn_stacks(sampler);
 }
 
-static void finish(struct sight_sampler *sampler)
+static void finish(struct sight_poll_sampler *sampler)
 {
     follow_restart(sampler);
     write_ended(sampler);
@@ -324,10 +324,10 @@ static void finish(struct sight_sampler *sampler)
     }
     if (sight_target_check(sampler->stream->target, NULL))
         sampler->unreadable += sampler->failed_looks;
-    sight_sampler_flush(sampler);
+    sight_poll_sampler_flush(sampler);
 }
 
-void sight_sampler_destroy(struct sight_sampler *sampler)
+void sight_poll_sampler_destroy(struct sight_poll_sampler *sampler)
 {
     if (sampler->stream->writer)
         finish(sampler);

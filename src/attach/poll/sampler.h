@@ -3,17 +3,17 @@
 
 #include "attach/engine.h"
 
-struct sight_sampler;
+struct sight_poll_sampler;
 
 // Borrows the stream. NULL on failure.
-struct sight_sampler *sight_sampler_create(struct sight_stream *stream,
-                                           const struct sight_engine_options *options,
-                                           struct sight_error *err);
+struct sight_poll_sampler *sight_poll_sampler_create(struct sight_stream *stream,
+                                                     const struct sight_engine_options *options,
+                                                     struct sight_error *err);
 // Writes the last of what it holds.
-void sight_sampler_destroy(struct sight_sampler *sampler);
+void sight_poll_sampler_destroy(struct sight_poll_sampler *sampler);
 // One sample of every thread, which stands for the time since the one before. `missed` ticks came between.
 // Fails only when sampling cannot go on.
-bool sight_sampler_tick(struct sight_sampler *sampler, uint64_t missed, struct sight_error *err);
+bool sight_poll_sampler_tick(struct sight_poll_sampler *sampler, uint64_t missed, struct sight_error *err);
 // A long stall becomes a gap: what ran meanwhile is neither what the last look saw nor what the next will.
-void sight_sampler_note_stall(struct sight_sampler *sampler, uint64_t stall_ns);
-void sight_sampler_flush(struct sight_sampler *sampler);
+void sight_poll_sampler_note_stall(struct sight_poll_sampler *sampler, uint64_t stall_ns);
+void sight_poll_sampler_flush(struct sight_poll_sampler *sampler);

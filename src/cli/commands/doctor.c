@@ -8,7 +8,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "attach/diagnose.h"
+#include "attach/poll/diagnose.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/command.h"

@@ -216,7 +216,7 @@ static const struct sight_option options[] = {
       .choice = sight_metric_name },
     SIGHT_RECORDER_OPTIONS,
     { .name = "quiet", .letter = 'q', .alias = "silent", .help = "Print no progress and no summary" },
-    SIGHT_CAPTURE_OPTIONS,
+    SIGHT_STACK_OPTIONS,
     { .name = "engine", .value = "ENGINE", .help = "How to sample (default: poll)", .choice = engine_choice },
     { .name = "on-cpu", .letter = 'c', .help = "Leave out the time of threads that wait" },
     { .name = "raw-file", .value = "FILE", .help = "Save the recording here, when -o names a report" },

@@ -23,12 +23,12 @@ bool sight_read_pid(const struct sight_arguments *arguments, pid_t *pid, struct 
     return ok;
 }
 
-bool sight_read_capture_options(const struct sight_arguments *arguments,
-                                struct sight_capture_options *options, struct sight_error *err)
+bool sight_read_stack_options(const struct sight_arguments *arguments, struct sight_stack_options *options,
+                              struct sight_error *err)
 {
-    *options = (struct sight_capture_options){ .pause = sight_option_given(arguments, "pause"),
-                                               .native = sight_option_given(arguments, "native"),
-                                               .all_frames = sight_option_text(arguments, "native") != NULL };
+    *options = (struct sight_stack_options){ .pause = sight_option_given(arguments, "pause"),
+                                             .native = sight_option_given(arguments, "native"),
+                                             .all_frames = sight_option_text(arguments, "native") != NULL };
     if (!sight_option_word(arguments, "native", "all", err))
         return false;
     // The kernel copies a stack without stopping its thread.
@@ -63,7 +63,7 @@ bool sight_read_recorder_options(const struct sight_arguments *arguments,
                                          .children = sight_option_given(arguments, "subprocesses") };
     if (!sight_option_integer(arguments, "rate", 1, SIGHT_RATE_MAX_HZ, &rate_hz, err) ||
         !sight_option_number(arguments, "duration", 0.001, 1e9, &seconds, err) ||
-        !sight_read_capture_options(arguments, &options->sampling.capture, err))
+        !sight_read_stack_options(arguments, &options->sampling.stacks, err))
         return false;
     struct sight_layout layout;
     if (options->forced_version && !sight_layout_find(options->forced_version, SIGHT_VM_X86_64, &layout))

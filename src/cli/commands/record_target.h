@@ -8,7 +8,7 @@
 #define SIGHT_OPTION_PID { .name = "pid", .letter = 'p', .value = "PID", .help = "The process to look into" }
 #define SIGHT_OPTION_FORCE_VERSION \
     { .name = "force-version", .value = "VERSION", .help = "Read it as this version of Ruby, such as 4.0.6" }
-#define SIGHT_CAPTURE_OPTIONS                                                                           \
+#define SIGHT_STACK_OPTIONS                                                                           \
     { .name = "pause", .help = "Stop a running thread while its stack is read, so that it is exact" }, \
     { .name = "native", .value = "all", .value_optional = true,                                        \
       .help = "Show C frames too (polling then pauses); with all, the interpreter's own as well" },   \
@@ -21,8 +21,8 @@
 
 // Each reads whichever of the rows above the command has. `pid` stays 0 when none was given.
 bool sight_read_pid(const struct sight_arguments *arguments, pid_t *pid, struct sight_error *err);
-bool sight_read_capture_options(const struct sight_arguments *arguments,
-                                struct sight_capture_options *options, struct sight_error *err);
+bool sight_read_stack_options(const struct sight_arguments *arguments, struct sight_stack_options *options,
+                              struct sight_error *err);
 // `duration_ns` is 0 for no limit.
 bool sight_read_recorder_options(const struct sight_arguments *arguments,
                                  struct sight_recorder_options *options, uint64_t *duration_ns,

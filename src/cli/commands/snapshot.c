@@ -1,7 +1,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "attach/snapshot.h"
+#include "attach/poll/snapshot.h"
 #include "cli/commands/record_target.h"
 #include "cli/terminal.h"
 #include "os/replace.h"
@@ -54,9 +54,9 @@ static int run(const struct sight_arguments *arguments, struct sight_error *err)
         sight_fail(err, SIGHT_USAGE, "--format takes text or json, not \"%s\"", format);
         return -1;
     }
-    struct sight_capture_options options;
+    struct sight_stack_options options;
     struct sight_target *target =
-        sight_read_capture_options(arguments, &options, err) ? open_target(arguments, err) : NULL;
+        sight_read_stack_options(arguments, &options, err) ? open_target(arguments, err) : NULL;
     if (!target)
         return -1;
     struct sight_profile profile;
@@ -85,7 +85,7 @@ const struct sight_command sight_command_snapshot = {
               .help = "What to print (default: text)",
               .choice = format_choice },
             { .name = "on-cpu", .letter = 'c', .help = "Leave out the threads that wait" },
-            SIGHT_CAPTURE_OPTIONS,
+            SIGHT_STACK_OPTIONS,
             SIGHT_OPTION_FORCE_VERSION,
             { 0 },
         },

@@ -190,7 +190,7 @@ const struct sight_command sight_command_top = {
                    "terminal it prints a screen each second.",
     .options = (const struct sight_option[]){ SIGHT_OPTION_PID,
                                               SIGHT_RECORDER_OPTIONS,
-                                              SIGHT_CAPTURE_OPTIONS,
+                                              SIGHT_STACK_OPTIONS,
                                               SIGHT_OPTION_FORCE_VERSION,
                                               { 0 } },
     .examples =

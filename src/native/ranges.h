@@ -5,15 +5,15 @@
 
 #include "base/array.h"
 
-struct sight_span {
+struct sight_range {
     uint64_t start, end;
     uint64_t value;
 };
 
-struct sight_spans {
-    SIGHT_ARRAY(struct sight_span) list;
+struct sight_ranges {
+    SIGHT_ARRAY(struct sight_range) list;
 };
 
-void sight_spans_sort(struct sight_spans *spans);
+void sight_ranges_sort(struct sight_ranges *ranges);
 // The last of those that start nearest below `address`, if it holds it; else NULL.
-const struct sight_span *sight_spans_find(const struct sight_spans *spans, uint64_t address);
+const struct sight_range *sight_ranges_find(const struct sight_ranges *ranges, uint64_t address);

@@ -5,7 +5,7 @@
 #include "attach/bpf/namer.h"
 #include "record/wait_shares.h"
 
-struct sight_crew_wait {
+struct sight_bpf_wait {
     uint64_t from_ns;
     sight_addr mutex;
     enum sight_activity activity;
@@ -14,17 +14,17 @@ struct sight_crew_wait {
     bool counted, counted_queued; // as a wait begun
 };
 
-struct sight_crew_member {
-    struct sight_roster_thread listed;
+struct sight_bpf_thread {
+    struct sight_known_thread listed;
     // What the last list called it. That stands only if no other thread turns out to have started there.
-    char unconfirmed_name[SIGHT_ROSTER_NAME_BYTES];
+    char unconfirmed_name[SIGHT_THREAD_NAME_BYTES];
     uint64_t named_ns;   // when it had `listed.name`
     uint64_t begun_ns;   // when it was first known to have begun its block; 0 until then
     bool replaced;       // a later thread has its address
     uint64_t seen_ns;    // when it was last known to be alive
     uint64_t written_ns; // no wait before this is still to be written
     uint64_t spent_ns;   // wall time written since the last flush
-    struct sight_crew_wait wait;
+    struct sight_bpf_wait wait;
     // The kernel sees no wait that began before the recording, nor one of a thread parked under M:N.
     bool unseen, parked;
     struct sight_raw_stack raw;
@@ -32,33 +32,34 @@ struct sight_crew_member {
     SIGHT_ARRAY(struct sight_gvl_holder) sightings; // the ticks that found it in the GVL's queue
 };
 
-struct sight_crew {
+struct sight_bpf_threads {
     struct sight_vm *vm;
-    SIGHT_ARRAY(struct sight_crew_member *) members;
+    SIGHT_ARRAY(struct sight_bpf_thread *) members;
     struct sight_table by_address;
     struct sight_raw_stack raw;
     uint64_t flushed_ns; // the caller keeps it up to date
     uint32_t last_serial;
 };
 
-void sight_crew_init(struct sight_crew *crew, struct sight_vm *vm, uint64_t started_ns);
-void sight_crew_deinit(struct sight_crew *crew);
+void sight_bpf_threads_init(struct sight_bpf_threads *threads, struct sight_vm *vm, uint64_t started_ns);
+void sight_bpf_threads_deinit(struct sight_bpf_threads *threads);
 // The latest thread at this rb_thread_t, or NULL.
-struct sight_crew_member *sight_crew_at(const struct sight_crew *crew, sight_addr address);
+struct sight_bpf_thread *sight_bpf_threads_at(const struct sight_bpf_threads *threads, sight_addr address);
 
 // These add the thread when it is new, in the place of any earlier one. NULL when out of memory.
-struct sight_crew_member *sight_crew_find(struct sight_crew *crew, sight_addr address, sight_addr object,
-                                          uint64_t started_ns);
-struct sight_crew_member *sight_crew_find_listed(struct sight_crew *crew, const struct sight_vm_thread *read,
-                                                 uint64_t now_ns, bool first_list);
-struct sight_crew_member *sight_crew_find_sampled(struct sight_crew *crew,
-                                                  const struct sight_bpf_sample *sample);
+struct sight_bpf_thread *sight_bpf_threads_find(struct sight_bpf_threads *threads, sight_addr address,
+                                                sight_addr object, uint64_t started_ns);
+struct sight_bpf_thread *sight_bpf_threads_find_listed(struct sight_bpf_threads *threads,
+                                                       const struct sight_vm_thread *read, uint64_t now_ns,
+                                                       bool first_list);
+struct sight_bpf_thread *sight_bpf_threads_find_sampled(struct sight_bpf_threads *threads,
+                                                        const struct sight_bpf_sample *sample);
 
-void sight_crew_take_start(struct sight_crew *crew, const struct sight_bpf_start *start);
+void sight_bpf_threads_take_start(struct sight_bpf_threads *threads, const struct sight_bpf_start *start);
 // Frees those that have a `listed.ended_ns`.
-void sight_crew_drop_ended(struct sight_crew *crew);
+void sight_bpf_threads_drop_ended(struct sight_bpf_threads *threads);
 
 // A thread that had run no frame at `new_ns` is not one that had begun before, whatever its addresses.
-bool sight_member_began_before(const struct sight_crew_member *thread, uint64_t new_ns);
+bool sight_bpf_thread_began_before(const struct sight_bpf_thread *thread, uint64_t new_ns);
 // Due once all that the kernel sent before the list of `listed_ns` has been taken.
-void sight_member_confirm_name(struct sight_crew_member *thread, uint64_t listed_ns);
+void sight_bpf_thread_confirm_name(struct sight_bpf_thread *thread, uint64_t listed_ns);

@@ -21,7 +21,7 @@ struct sight_recipe {
     uint8_t kind; // enum sight_recipe_kind
 };
 
-struct sight_rule {
+struct sight_unwind_rule {
     struct sight_recipe cfa, return_address, fp, base;
     int32_t cfa_addend; // added last
     bool known;
@@ -29,5 +29,5 @@ struct sight_rule {
     bool signal; // its caller was interrupted, and made no call
 };
 
-// `address` is the image's own. The rule is not `known` when there is none, or when it is of no usual form.
-struct sight_rule sight_rule_find(Dwarf_CFI *cfi, uint64_t address);
+// `address` is the binary's own. The rule is not `known` when there is none, or when it is of no usual form.
+struct sight_unwind_rule sight_unwind_rule_find(Dwarf_CFI *cfi, uint64_t address);

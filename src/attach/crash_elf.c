@@ -1,4 +1,4 @@
-#include "cli/commands/crash.h"
+#include "attach/crash.h"
 
 #include "native/native.h"
 

@@ -1,6 +1,6 @@
-#include "attach/diagnose.h"
+#include "attach/poll/diagnose.h"
 
-#include "attach/snapshot.h"
+#include "attach/poll/snapshot.h"
 #include "base/text.h"
 #include "os/task.h"
 
@@ -37,7 +37,7 @@ static bool describe_ruby(struct sight_target *target, struct sight_buffer *out,
     write_line(out, "VM in", target->image_path);
     struct sight_profile profile;
     bool ok = (sight_profile_init(&profile) || sight_fail_memory(err)) &&
-              sight_snapshot_take(target, (struct sight_capture_options){ 0 }, &profile, err);
+              sight_snapshot_take(target, (struct sight_stack_options){ 0 }, &profile, err);
     if (ok)
         sight_buffer_printf(out,
                             "It is readable, with %u Ruby thread%s: record, snapshot and top will work.\n",

@@ -1,4 +1,4 @@
-#include "cli/commands/crash.h"
+#include "attach/crash.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -12,7 +12,6 @@
 #include "os/task.h"
 #include "profile/crash.h"
 #include "profile/writer.h"
-#include "report/formats.h"
 #include "vm/vm.h"
 
 enum {

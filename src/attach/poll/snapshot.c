@@ -1,4 +1,4 @@
-#include "attach/snapshot.h"
+#include "attach/poll/snapshot.h"
 
 #include <stdio.h>
 
@@ -15,7 +15,7 @@ enum {
 static bool is_doubtful_link(struct sight_observer *observer, const struct sight_observed *thread)
 {
     return thread->lock && thread->cause && thread->cause->lock && thread->task &&
-           sight_watch_arrivals(&observer->watch, thread->task) != thread->task->arrivals;
+           sight_task_monitor_arrivals(&observer->monitor, thread->task) != thread->task->arrivals;
 }
 
 static bool is_settled(struct sight_observer *observer)
@@ -70,7 +70,7 @@ static sight_id add_process(const struct sight_target *target, struct sight_prof
 
 static bool add_thread(struct sight_profile *profile, sight_id process, const struct sight_observed *seen)
 {
-    const struct sight_roster_thread *listed = &seen->listed;
+    const struct sight_known_thread *listed = &seen->listed;
     struct sight_event event = sight_observed_event(seen);
     event.process = process;
     event.time_ns = sight_process_at(profile, process)->started_ns;
@@ -112,7 +112,7 @@ static bool fill(const struct sight_observer *observer, struct sight_profile *pr
     return true;
 }
 
-bool sight_snapshot_take(struct sight_target *target, struct sight_capture_options options,
+bool sight_snapshot_take(struct sight_target *target, struct sight_stack_options options,
                          struct sight_profile *profile, struct sight_error *err)
 {
     struct sight_observer observer;

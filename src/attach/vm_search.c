@@ -1,4 +1,4 @@
-#include "attach/image.h"
+#include "attach/vm_search.h"
 
 #include <elfutils/libdwfl.h>
 #include <stdio.h>
@@ -95,7 +95,7 @@ static bool try_image(struct sight_target *target, const struct sight_mapping *b
     return holds_vm;
 }
 
-bool sight_image_open_vm(struct sight_target *target, const char *forced_version, struct sight_error *err)
+bool sight_target_find_vm(struct sight_target *target, const char *forced_version, struct sight_error *err)
 {
     // The name only decides the order.
     for (int likely = 1; likely >= 0; likely--) {

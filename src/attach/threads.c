@@ -1,4 +1,4 @@
-#include "attach/roster.h"
+#include "attach/threads.h"
 
 #include <string.h>
 
@@ -12,19 +12,20 @@ enum {
 
 struct entry {
     sight_addr address;
-    struct sight_roster_thread *thread;
+    struct sight_known_thread *thread;
 };
 
-struct sight_roster_thread *sight_roster_find(const struct sight_roster *roster, sight_addr address)
+struct sight_known_thread *sight_thread_table_find(const struct sight_thread_table *roster,
+                                                   sight_addr address)
 {
     sight_id id = address && roster->by_address.last ? sight_table_find(&roster->by_address, &address) : 0;
     return id ? ((const struct entry *)sight_table_row(&roster->by_address, id))->thread : NULL;
 }
 
-static struct sight_roster_thread *create_thread(struct sight_roster *roster,
-                                                 const struct sight_vm_thread *read, uint64_t now_ns)
+static struct sight_known_thread *create_thread(struct sight_thread_table *roster,
+                                                const struct sight_vm_thread *read, uint64_t now_ns)
 {
-    struct sight_roster_thread *thread = calloc(1, roster->thread_size);
+    struct sight_known_thread *thread = calloc(1, roster->thread_size);
     if (!thread)
         return NULL;
     thread->serial = ++roster->last_serial;
@@ -38,7 +39,7 @@ static struct sight_roster_thread *create_thread(struct sight_roster *roster,
 }
 
 // Moves the threads that were not listed again to `ended`, which has room for them.
-static void retire(struct sight_roster *roster, const struct sight_table *listed, uint64_t now_ns)
+static void retire(struct sight_thread_table *roster, const struct sight_table *listed, uint64_t now_ns)
 {
     SIGHT_EACH (thread, &roster->threads) {
         sight_id id = sight_table_find(listed, &(*thread)->vm.address);
@@ -51,7 +52,7 @@ static void retire(struct sight_roster *roster, const struct sight_table *listed
     roster->threads.count = 0;
 }
 
-static bool adopt_list(struct sight_roster *roster, uint64_t now_ns)
+static bool adopt_list(struct sight_thread_table *roster, uint64_t now_ns)
 {
     if (!SIGHT_RESERVE(&roster->threads, roster->list.threads.count) ||
         !SIGHT_RESERVE(&roster->ended, roster->ended.count + roster->threads.count))
@@ -61,7 +62,7 @@ static bool adopt_list(struct sight_roster *roster, uint64_t now_ns)
         struct entry *entry = read->ended ? NULL : sight_table_upsert(&listed, &read->address);
         if (!entry || entry->thread)
             continue;
-        struct sight_roster_thread *known = sight_roster_find(roster, read->address);
+        struct sight_known_thread *known = sight_thread_table_find(roster, read->address);
         bool same = known && !known->replaced && known->vm.object == read->object;
         entry->thread = same ? known : create_thread(roster, read, now_ns);
         if (entry->thread)
@@ -79,7 +80,7 @@ static bool adopt_list(struct sight_roster *roster, uint64_t now_ns)
     return true;
 }
 
-static bool refresh(struct sight_roster *roster)
+static bool refresh(struct sight_thread_table *roster)
 {
     if (roster->list.threads.count != roster->threads.count ||
         !sight_vm_refresh_threads(roster->vm, &roster->list))
@@ -94,7 +95,7 @@ static bool refresh(struct sight_roster *roster)
     return true;
 }
 
-bool sight_roster_update(struct sight_roster *roster, uint64_t now_ns)
+bool sight_thread_table_update(struct sight_thread_table *roster, uint64_t now_ns)
 {
     if (roster->threads.count && now_ns - roster->listed_ns < LIST_INTERVAL_MS * SIGHT_MS && refresh(roster))
         return true;
@@ -106,7 +107,7 @@ bool sight_roster_update(struct sight_roster *roster, uint64_t now_ns)
     return false;
 }
 
-void sight_roster_read_ractor_name(struct sight_vm *vm, struct sight_roster_thread *thread)
+void sight_thread_table_read_ractor_name(struct sight_vm *vm, struct sight_known_thread *thread)
 {
     if (thread->vm.ractor_id && !thread->ractor_name[0]) {
         sight_vm_ractor_name(vm, thread->vm.ractor, thread->ractor_name, sizeof thread->ractor_name);
@@ -115,14 +116,14 @@ void sight_roster_read_ractor_name(struct sight_vm *vm, struct sight_roster_thre
     }
 }
 
-void sight_roster_note_gc(struct sight_roster *roster, uint64_t gc_count)
+void sight_thread_table_note_gc(struct sight_thread_table *roster, uint64_t gc_count)
 {
     memmove(roster->gc_counts + 1, roster->gc_counts, sizeof roster->gc_counts - sizeof *roster->gc_counts);
     roster->gc_counts[0] = gc_count;
 }
 
 // An empty name may also be a failed read, so a thread keeps the last one that it had.
-static void set_name(struct sight_roster_thread *thread, const char name[static SIGHT_ROSTER_NAME_BYTES])
+static void set_name(struct sight_known_thread *thread, const char name[static SIGHT_THREAD_NAME_BYTES])
 {
     if (name[0] && strcmp(name, thread->name) != 0) {
         memcpy(thread->name, name, sizeof thread->name);
@@ -133,7 +134,7 @@ static void set_name(struct sight_roster_thread *thread, const char name[static 
 
 // After a GC, a new thread can have the rb_thread_t, the Thread and the native thread of an ended one, so a
 // new name or block is taken for a new thread. An object that cannot be read may only be in compaction.
-static void check_identity(struct sight_vm *vm, struct sight_roster_thread *thread, bool unstarted)
+static void check_identity(struct sight_vm *vm, struct sight_known_thread *thread, bool unstarted)
 {
     struct sight_vm_thread read;
     thread->replaced =
@@ -152,7 +153,8 @@ static void check_identity(struct sight_vm *vm, struct sight_roster_thread *thre
         set_name(thread, name);
 }
 
-bool sight_roster_confirm(struct sight_roster *roster, struct sight_roster_thread *thread, bool unstarted)
+bool sight_thread_table_confirm(struct sight_thread_table *roster, struct sight_known_thread *thread,
+                                bool unstarted)
 {
     // The last look may have read the thread before a GC, and the count after it.
     bool collected = !roster->gc_counts[0] || roster->gc_counts[0] != roster->gc_counts[2];
@@ -163,14 +165,14 @@ bool sight_roster_confirm(struct sight_roster *roster, struct sight_roster_threa
     return !thread->replaced;
 }
 
-static bool collected_since_look(const struct sight_roster *roster)
+static bool collected_since_look(const struct sight_thread_table *roster)
 {
     struct sight_vm_gc gc = { 0 };
     sight_vm_read_gc(roster->vm, &gc);
     return gc.count != roster->gc_counts[0];
 }
 
-static void read_names(const struct sight_roster *roster, struct sight_roster_thread *thread)
+static void read_names(const struct sight_thread_table *roster, struct sight_known_thread *thread)
 {
     struct sight_vm *vm = roster->vm;
     char name[sizeof thread->name] = "";
@@ -178,16 +180,16 @@ static void read_names(const struct sight_roster *roster, struct sight_roster_th
     if (name[0] && strcmp(name, thread->name) != 0 && collected_since_look(roster))
         return;
     set_name(thread, name);
-    sight_roster_read_ractor_name(vm, thread);
+    sight_thread_table_read_ractor_name(vm, thread);
 }
 
-void sight_roster_name(struct sight_roster *roster, uint64_t now_ns)
+void sight_thread_table_name(struct sight_thread_table *roster, uint64_t now_ns)
 {
     if (now_ns < roster->name_due_ns)
         return;
     roster->name_due_ns = UINT64_MAX;
     SIGHT_EACH (entry, &roster->threads) {
-        struct sight_roster_thread *thread = *entry;
+        struct sight_known_thread *thread = *entry;
         if (now_ns >= thread->name_due_ns) {
             read_names(roster, thread);
             uint64_t age_ns = now_ns - thread->listed_ns + (thread->started_ns ? 0 : 250 * SIGHT_MS);
@@ -197,7 +199,7 @@ void sight_roster_name(struct sight_roster *roster, uint64_t now_ns)
     }
 }
 
-void sight_roster_deinit(struct sight_roster *roster)
+void sight_thread_table_deinit(struct sight_thread_table *roster)
 {
     SIGHT_EACH (thread, &roster->threads)
         free(*thread);

@@ -1,4 +1,4 @@
-#include "native/rule.h"
+#include "native/unwind_rule.h"
 
 #include <dwarf.h>
 #include <stdlib.h>
@@ -36,7 +36,7 @@ static bool push(struct evaluation *evaluation, uint64_t base, uint64_t offset)
 
 static bool push_register(struct evaluation *evaluation, uint64_t number, uint64_t offset)
 {
-    // The rule of a PLT depends on the pc's place in its entry, which an image's load address leaves alone.
+    // The rule of a PLT depends on the pc's place in its entry, which a binary's load address leaves alone.
     if (SIGHT_REGISTER_LINK < 0 && number == X86_PC)
         return push(evaluation, BASE_NONE, evaluation->address + offset);
     return number < REGISTERS && push(evaluation, number, offset);
@@ -143,9 +143,9 @@ static struct sight_recipe register_recipe(Dwarf_Frame *frame, int number, uint6
     return (struct sight_recipe){ .base = (uint8_t)number, .kind = SIGHT_RECIPE_SUM };
 }
 
-struct sight_rule sight_rule_find(Dwarf_CFI *cfi, uint64_t address)
+struct sight_unwind_rule sight_unwind_rule_find(Dwarf_CFI *cfi, uint64_t address)
 {
-    struct sight_rule rule = { 0 };
+    struct sight_unwind_rule rule = { 0 };
     Dwarf_Frame *frame;
     if (!cfi || dwarf_cfi_addrframe(cfi, address, &frame) != 0)
         return rule;

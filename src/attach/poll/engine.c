@@ -6,7 +6,7 @@
 
 struct poller {
     struct sight_engine_options options;
-    SIGHT_ARRAY(struct sight_sampler *) samplers;
+    SIGHT_ARRAY(struct sight_poll_sampler *) samplers;
     uint64_t interval_ns, tick_ns;
 };
 
@@ -26,7 +26,7 @@ static bool add(void *engine, struct sight_stream *stream, struct sight_error *e
     struct poller *poller = engine;
     if (!SIGHT_RESERVE(&poller->samplers, poller->samplers.count + 1))
         return sight_fail_memory(err);
-    stream->engine_state = sight_sampler_create(stream, &poller->options, err);
+    stream->engine_state = sight_poll_sampler_create(stream, &poller->options, err);
     if (!stream->engine_state)
         return false;
     if (!poller->samplers.count)
@@ -36,16 +36,16 @@ static bool add(void *engine, struct sight_stream *stream, struct sight_error *e
 }
 
 // With native frames, a look may have to read a library's symbols, and no process is sampled meanwhile.
-static bool tick(struct poller *poller, struct sight_sampler *sampler, uint64_t missed,
+static bool tick(struct poller *poller, struct sight_poll_sampler *sampler, uint64_t missed,
                  struct sight_error *err)
 {
-    if (!poller->options.capture.native)
-        return sight_sampler_tick(sampler, missed, err);
+    if (!poller->options.stacks.native)
+        return sight_poll_sampler_tick(sampler, missed, err);
     uint64_t began_ns = sight_now_ns();
-    bool ok = sight_sampler_tick(sampler, missed, err);
+    bool ok = sight_poll_sampler_tick(sampler, missed, err);
     uint64_t took_ns = sight_now_ns() - began_ns;
     SIGHT_EACH (other, &poller->samplers)
-        sight_sampler_note_stall(*other, took_ns);
+        sight_poll_sampler_note_stall(*other, took_ns);
     return ok;
 }
 
@@ -68,7 +68,7 @@ static bool sample(void *engine, uint64_t deadline_ns, struct sight_error *err)
 static void flush(void *engine, struct sight_stream *stream)
 {
     (void)engine;
-    sight_sampler_flush(stream->engine_state);
+    sight_poll_sampler_flush(stream->engine_state);
 }
 
 static void remove_stream(void *engine, struct sight_stream *stream)
@@ -78,7 +78,7 @@ static void remove_stream(void *engine, struct sight_stream *stream)
         if (*sampler == stream->engine_state)
             *sampler = poller->samplers.items[--poller->samplers.count];
     }
-    sight_sampler_destroy(stream->engine_state);
+    sight_poll_sampler_destroy(stream->engine_state);
 }
 
 static void stop(void *engine)

@@ -1,0 +1,221 @@
+#include "os/task_monitor.h"
+
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/table.h"
+#include "os/procfs.h"
+
+enum {
+    ACTIVE_MS = 250,  // a thread that ran this recently is read every time
+    INEXACT_MS = 1000 // how long a race with the active threads may hide the others
+};
+
+// Reading an open file again costs a fifth of opening it, but half of the descriptors are left to others.
+static bool read_task_file(struct sight_task_monitor *monitor, pid_t tid, const char *name, int *kept_fd)
+{
+    if (*kept_fd >= 0)
+        return sight_procfs_reread(*kept_fd, &monitor->text);
+    int fd = sight_procfs_open("%d/task/%d/%s", monitor->pid, tid, name);
+    bool ok = sight_procfs_reread(fd, &monitor->text);
+    struct rlimit limit;
+    if (fd >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd < limit.rlim_cur / 2)
+        *kept_fd = fd;
+    else if (fd >= 0)
+        close(fd);
+    return ok;
+}
+
+// "CPU time, time in the run queue, arrivals". Arrivals are 0 where the kernel does not count them.
+static bool read_schedule(struct sight_task_monitor *monitor, struct sight_monitored_task *task,
+                          uint64_t *cpu_ns, uint64_t *arrivals)
+{
+    char *at;
+    read_task_file(monitor, task->tid, "schedstat", &task->schedule_fd);
+    *cpu_ns = strtoull(sight_buffer_string(&monitor->text), &at, 10);
+    (void)strtoull(at, &at, 10);
+    *arrivals = strtoull(at, &at, 10);
+    if (*arrivals)
+        return true;
+    int fd = sight_procfs_open("%d/task/%d/stat", monitor->pid, task->tid);
+    bool ok = sight_procfs_reread(fd, &monitor->text);
+    if (fd >= 0)
+        close(fd);
+    uint64_t ticks = strtoull(sight_procfs_stat_field(sight_buffer_string(&monitor->text), 14), &at, 10);
+    *cpu_ns = (ticks + strtoull(at, NULL, 10)) * (SIGHT_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+    return ok;
+}
+
+static void read_task(struct sight_task_monitor *monitor, size_t index, uint64_t now_ns)
+{
+    struct sight_monitored_task **tasks = monitor->tasks.items;
+    struct sight_monitored_task *task = tasks[index];
+    uint64_t cpu_ns;
+    uint64_t arrivals;
+    if (task->gone)
+        return;
+    if (!read_schedule(monitor, task, &cpu_ns, &arrivals)) {
+        task->gone = monitor->lost_tasks = true;
+    } else if (arrivals && arrivals == task->arrivals && cpu_ns == task->cpu_ns) {
+        return;
+    } else {
+        uint64_t used_ns = SIGHT_EXCESS(cpu_ns, task->cpu_ns);
+        task->cpu_ns += used_ns;
+        task->unclaimed_ns += used_ns;
+        monitor->explained_ns += used_ns;
+        task->arrivals = arrivals;
+    }
+    task->moved = true;
+    task->moved_ns = now_ns;
+    size_t front = monitor->moved_count++;
+    memmove(tasks + front + 1, tasks + front, (index - front) * sizeof(void *));
+    tasks[front] = task;
+}
+
+static void add_task(struct sight_task_monitor *monitor, pid_t tid, uint64_t now_ns)
+{
+    struct sight_process_facts facts = { .inner_pid = tid };
+    if (monitor->other_namespace && !sight_process_facts(tid, &facts))
+        return;
+    struct sight_monitored_task *task = malloc(sizeof *task);
+    if (!task || !SIGHT_PUSH(&monitor->tasks, task)) {
+        free(task);
+        return;
+    }
+    *task = (struct sight_monitored_task){
+        .tid = tid, .inner_tid = facts.inner_pid, .schedule_fd = -1, .status_fd = -1
+    };
+    monitor->gained_tasks = true;
+    read_task(monitor, monitor->tasks.count - 1, now_ns);
+}
+
+static void add_new_tasks(struct sight_task_monitor *monitor, uint64_t now_ns)
+{
+    struct sight_table known = SIGHT_SET(pid_t);
+    SIGHT_EACH (task, &monitor->tasks) {
+        if (!(*task)->gone)
+            sight_table_intern(&known, &(*task)->tid);
+    }
+    sight_pids tids = { 0 };
+    sight_process_threads(monitor->pid, &tids);
+    SIGHT_EACH (tid, &tids) {
+        if (!known.failed && !sight_table_find(&known, tid))
+            add_task(monitor, *tid, now_ns);
+    }
+    SIGHT_FREE(&tids);
+    sight_table_deinit(&known);
+}
+
+void sight_task_monitor_refresh(struct sight_task_monitor *monitor, uint64_t now_ns)
+{
+    while (monitor->moved_count)
+        monitor->tasks.items[--monitor->moved_count]->moved = false;
+    // The clock comes first, so that a thread that runs meanwhile explains too much, never too little.
+    uint64_t clock_ns = sight_process_cpu_ns(monitor->pid);
+    monitor->cpu_ns = SIGHT_MAX(monitor->cpu_ns, clock_ns);
+    bool every_task = !clock_ns || now_ns - monitor->exact_ns > INEXACT_MS * SIGHT_MS;
+    for (size_t i = 0; i < monitor->tasks.count; i++) {
+        bool active = now_ns - monitor->tasks.items[i]->moved_ns < ACTIVE_MS * SIGHT_MS;
+        if (!active && !every_task && monitor->explained_ns >= monitor->cpu_ns)
+            break;
+        read_task(monitor, i, now_ns);
+    }
+    if (every_task || monitor->explained_ns < monitor->cpu_ns)
+        add_new_tasks(monitor, now_ns);
+    // What is still unexplained was used by threads that have ended.
+    monitor->departed_ns += SIGHT_EXCESS(monitor->cpu_ns, monitor->explained_ns);
+    monitor->explained_ns = SIGHT_MAX(monitor->explained_ns, monitor->cpu_ns);
+    if (every_task || monitor->explained_ns == monitor->cpu_ns)
+        monitor->exact_ns = now_ns;
+}
+
+void sight_task_monitor_init(struct sight_task_monitor *monitor, pid_t pid)
+{
+    struct sight_process_facts facts;
+    *monitor = (struct sight_task_monitor){
+        .pid = pid,
+        .other_namespace = sight_process_facts(pid, &facts) && facts.inner_pid != pid,
+    };
+    sight_task_monitor_refresh(monitor, sight_now_ns());
+    monitor->departed_ns = 0;
+    SIGHT_EACH (task, &monitor->tasks)
+        (*task)->unclaimed_ns = (*task)->moved_ns = 0;
+}
+
+static void destroy_task(struct sight_monitored_task *task)
+{
+    if (task->schedule_fd >= 0)
+        close(task->schedule_fd);
+    if (task->status_fd >= 0)
+        close(task->status_fd);
+    free(task);
+}
+
+void sight_task_monitor_deinit(struct sight_task_monitor *monitor)
+{
+    SIGHT_EACH (task, &monitor->tasks)
+        destroy_task(*task);
+    SIGHT_FREE(&monitor->tasks);
+    sight_buffer_deinit(&monitor->text);
+}
+
+void sight_task_monitor_sweep(struct sight_task_monitor *monitor)
+{
+    size_t kept = 0;
+    SIGHT_EACH (task, &monitor->tasks) {
+        if ((*task)->gone) {
+            monitor->moved_count -= (*task)->moved;
+            monitor->departed_ns += (*task)->unclaimed_ns;
+            destroy_task(*task);
+        } else {
+            monitor->tasks.items[kept++] = *task;
+        }
+    }
+    monitor->tasks.count = kept;
+    monitor->lost_tasks = false;
+}
+
+struct sight_monitored_task *sight_task_monitor_find(struct sight_task_monitor *monitor, pid_t inner_tid,
+                                                     bool look_again)
+{
+    for (int round = 0; round <= look_again; round++) {
+        if (round)
+            add_new_tasks(monitor, sight_now_ns());
+        SIGHT_EACH (task, &monitor->tasks) {
+            if ((*task)->inner_tid == inner_tid && !(*task)->gone)
+                return *task;
+        }
+    }
+    return NULL;
+}
+
+enum sight_task_state sight_task_monitor_state(struct sight_task_monitor *monitor,
+                                               struct sight_monitored_task *task, uint64_t arrivals)
+{
+    if (!read_task_file(monitor, task->tid, "status", &task->status_fd))
+        return SIGHT_TASK_GONE;
+    const char *text = sight_buffer_string(&monitor->text);
+    uint64_t blocks = strtoull(sight_procfs_after(text, "\nvoluntary_ctxt_switches:"), NULL, 10);
+    uint64_t preemptions = strtoull(sight_procfs_after(text, "\nnonvoluntary_ctxt_switches:"), NULL, 10);
+    bool runnable = *sight_procfs_after(text, "\nState:\t") == 'R';
+    // The kernel does not say which kind of switch came last, so it is taken to be the more frequent of late.
+    if (!runnable || blocks != task->blocks || preemptions != task->preemptions)
+        task->woken = !runnable || blocks - task->blocks > preemptions - task->preemptions;
+    task->blocks = blocks;
+    task->preemptions = preemptions;
+    if (!runnable)
+        return SIGHT_TASK_BLOCKED;
+    if (!arrivals || arrivals > blocks + preemptions)
+        return SIGHT_TASK_ON_CPU;
+    return task->woken ? SIGHT_TASK_WOKEN : SIGHT_TASK_PREEMPTED;
+}
+
+uint64_t sight_task_monitor_arrivals(struct sight_task_monitor *monitor, struct sight_monitored_task *task)
+{
+    uint64_t cpu_ns;
+    uint64_t arrivals;
+    read_schedule(monitor, task, &cpu_ns, &arrivals);
+    return arrivals;
+}
