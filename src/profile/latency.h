@@ -1,7 +1,8 @@
 // How long requests took, on two logarithmic scales.
 #pragma once
 
-#include <stdint.h>
+#include "profile/catalog.h"
+#include "profile/event.h"
 
 enum {
     SIGHT_LATENCY_BUCKETS_PER_CLASS = 8,
@@ -28,3 +29,8 @@ static inline uint8_t sight_latency_class(uint64_t request_ns)
 {
     return (uint8_t)(sight_latency_bucket(request_ns) / SIGHT_LATENCY_BUCKETS_PER_CLASS + 1);
 }
+
+// Gives time, and the statements of requests that had not ended when they were written, the `latency` of the
+// request that they happened in, if its span is among the events. Leaves summed events alone. False when out
+// of memory.
+bool sight_latency_assign(const struct sight_catalog *catalog, struct sight_event *events, size_t count);

@@ -1,5 +1,7 @@
 #include "profile/profile.h"
 
+#include "profile/latency.h"
+
 bool sight_profile_init(struct sight_profile *profile)
 {
     *profile = (struct sight_profile){
@@ -85,6 +87,9 @@ static void finish_thread(const struct sight_profile *profile, struct sight_thre
 
 void sight_profile_finish(struct sight_profile *profile)
 {
+    if (!sight_latency_assign(&profile->catalog, profile->events.items, profile->events.count))
+        sight_profile_add_note(profile,
+                               "Memory ran out, so --tail cannot tell which requests took the time.");
     uint64_t start = profile->processes.last ? UINT64_MAX : 0;
     for (sight_id id = 1; id <= profile->processes.last; id++)
         start = SIGHT_MIN(start, sight_process_at(profile, id)->started_ns);
