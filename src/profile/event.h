@@ -44,8 +44,14 @@ enum sight_activity {
 // (GC.count). Short steps of one phase are merged into one span, which `count`s them.
 #define SIGHT_SPAN_GC "gc"
 #define SIGHT_SPAN_REQUEST "request" // a request or a job, under its labels
-#define SIGHT_SPAN_QUERY "query"     // attribute: text
-#define SIGHT_SPAN_VIEW "view"       // attribute: text
+// Before a request, and under its labels: the wait between the proxy and the application. It has no stack.
+#define SIGHT_SPAN_QUEUE "queue"
+// Statements, with the attribute `text`. One event stands for `count` runs of one text at one stack. In
+// recordings from before `longest_ns`, all queries of a stack have the text of the first.
+#define SIGHT_SPAN_QUERY "query" // SQL without its values
+#define SIGHT_SPAN_VIEW "view"   // a template's path; its time includes the templates and queries inside it
+#define SIGHT_SPAN_REDIS "redis" // a command's name
+#define SIGHT_SPAN_HTTP "http"   // a method and a host
 
 #define SIGHT_COUNTER_RSS "rss_bytes"
 #define SIGHT_COUNTER_PEAK_RSS "peak_rss_bytes" // the kernel's high-water mark: VmHWM
@@ -55,6 +61,11 @@ struct sight_event {
     uint64_t time_ns; // its start
     uint64_t duration_ns;
     uint64_t weight;
+    uint64_t longest_ns; // of a statement's `count` runs
+    // A statement in a request: how often the request ran that text at that stack, and in how many such
+    // requests these runs were. A request that is written in parts counts in the first, and each part has the
+    // repeats so far. Both are 0 outside requests.
+    uint32_t repeats, requests;
     uint32_t count;
     uint32_t samples; // how many observations it rests on; 0 for time that was measured, not sampled
     sight_id process; // filled in by the reader

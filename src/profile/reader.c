@@ -212,6 +212,10 @@ static void read_event(struct reader *reader, struct sight_cursor *record)
         .name = lookup(reader, SIGHT_RECORD_STRING, fields[SIGHT_FIELD_NAME]),
         .attributes = lookup(reader, SIGHT_RECORD_LABEL, fields[SIGHT_FIELD_ATTRIBUTES]),
         .lock = (uint32_t)fields[SIGHT_FIELD_LOCK],
+        .longest_ns = fields[SIGHT_FIELD_LONGEST],
+        .latency = (uint8_t)fields[SIGHT_FIELD_LATENCY],
+        .repeats = (uint32_t)fields[SIGHT_FIELD_REPEATS],
+        .requests = (uint32_t)fields[SIGHT_FIELD_REQUESTS],
     };
     event.thread = lookup_thread(reader, fields[SIGHT_FIELD_THREAD]);
     event.cause_thread = lookup_thread(reader, fields[SIGHT_FIELD_CAUSE_THREAD]);

@@ -236,6 +236,10 @@ void sight_writer_event(struct sight_writer *writer, const struct sight_event *e
         [SIGHT_FIELD_NAME] = event->name,
         [SIGHT_FIELD_ATTRIBUTES] = event->attributes,
         [SIGHT_FIELD_FIBER] = event->fiber,
+        [SIGHT_FIELD_LONGEST] = event->longest_ns,
+        [SIGHT_FIELD_LATENCY] = event->latency,
+        [SIGHT_FIELD_REPEATS] = event->repeats,
+        [SIGHT_FIELD_REQUESTS] = event->requests,
     };
     put_record(writer, SIGHT_RECORD_EVENT, fields, SIGHT_FIELDS, NULL);
 }
