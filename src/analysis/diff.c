@@ -15,6 +15,7 @@ static sight_id copy_frame(struct sight_catalog *to, const struct sight_catalog 
     function.name = sight_intern_string(to, sight_string(from, function.name));
     function.file = sight_intern_string(to, sight_string(from, function.file));
     function.library = sight_intern_string(to, sight_string(from, function.library));
+    function.real_path = sight_intern_string(to, sight_string(from, function.real_path));
     return sight_intern_frame(to, sight_intern_function(to, function), frame.line);
 }
 

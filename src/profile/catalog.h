@@ -20,7 +20,8 @@ enum sight_frame_kind {
 struct sight_function {
     sight_id name, file, library; // strings; a C method has no file
     uint32_t first_line;
-    uint32_t kind; // enum sight_frame_kind
+    uint32_t kind;      // enum sight_frame_kind
+    sight_id real_path; // a string: where a relative `file` is, if known
 };
 
 struct sight_frame {

@@ -2,6 +2,12 @@
 
 #include "profile/latency.h"
 
+// 64 consecutive chunks of a stream.
+struct chunk_run {
+    uint64_t stream, run;
+    uint64_t counted; // a bit for each
+};
+
 bool sight_profile_init(struct sight_profile *profile)
 {
     *profile = (struct sight_profile){
@@ -9,6 +15,7 @@ bool sight_profile_init(struct sight_profile *profile)
         .images = SIGHT_TABLE(struct sight_image, offsetof(struct sight_image, ended_ns)),
         .threads = SIGHT_TABLE(struct sight_thread, offsetof(struct sight_thread, started_ns)),
         .losses = SIGHT_TABLE(struct sight_loss, sizeof(sight_id)),
+        .chunks = SIGHT_TABLE(struct chunk_run, offsetof(struct chunk_run, counted)),
         .notes = SIGHT_SET(sight_id),
     };
     return sight_catalog_init(&profile->catalog);
@@ -21,6 +28,7 @@ void sight_profile_deinit(struct sight_profile *profile)
     sight_table_deinit(&profile->images);
     sight_table_deinit(&profile->threads);
     sight_table_deinit(&profile->losses);
+    sight_table_deinit(&profile->chunks);
     sight_table_deinit(&profile->notes);
     SIGHT_FREE(&profile->events);
 }
@@ -28,12 +36,38 @@ void sight_profile_deinit(struct sight_profile *profile)
 bool sight_profile_failed(const struct sight_profile *profile)
 {
     return sight_catalog_failed(&profile->catalog) || profile->processes.failed || profile->images.failed ||
-           profile->threads.failed || profile->losses.failed || profile->notes.failed;
+           profile->threads.failed || profile->losses.failed || profile->chunks.failed ||
+           profile->notes.failed;
 }
 
 sight_id sight_profile_add_process(struct sight_profile *profile, uint64_t pid, uint64_t birth)
 {
     return sight_table_intern(&profile->processes, &(struct sight_process){ .pid = pid, .birth = birth });
+}
+
+sight_id sight_profile_add_process_of(struct sight_profile *profile, sight_id host, uint64_t pid,
+                                      uint64_t birth)
+{
+    sight_id first = sight_profile_add_process(profile, pid, birth);
+    if (!first)
+        return 0;
+    sight_id its_host = sight_label_value(&profile->catalog, sight_process_at(profile, first)->properties,
+                                          SIGHT_PROPERTY_HOST);
+    if (!host || !its_host || host == its_host)
+        return first;
+    return sight_table_intern(&profile->processes,
+                              &(struct sight_process){ .pid = pid, .birth = birth, .rival_host = host });
+}
+
+bool sight_profile_claim_chunk(struct sight_profile *profile, uint64_t stream, uint32_t sequence)
+{
+    struct chunk_run *run =
+        sight_table_upsert(&profile->chunks, &(struct chunk_run){ .stream = stream, .run = sequence / 64 });
+    uint64_t bit = UINT64_C(1) << sequence % 64;
+    if (!run || run->counted & bit)
+        return false;
+    run->counted |= bit;
+    return true;
 }
 
 sight_id sight_profile_add_thread(struct sight_profile *profile, sight_id process, uint64_t image,

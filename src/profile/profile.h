@@ -8,7 +8,8 @@
 // A process keeps its row through exec.
 struct sight_process {
     uint64_t pid;
-    uint64_t birth; // tells processes with one pid apart
+    uint64_t birth;      // tells processes with one pid apart
+    uint64_t rival_host; // a string; 0 unless a process of another host came first with this pid and birth
     uint64_t started_ns, ended_ns;
     struct sight_usage usage;
     sight_id properties; // a label set, with the last value of each SIGHT_PROPERTY_*
@@ -43,6 +44,7 @@ struct sight_loss {
 struct sight_profile {
     struct sight_catalog catalog;
     struct sight_table processes, images, threads, losses;
+    struct sight_table chunks;              // which have been counted
     struct sight_table notes;               // of string ids: what a reader of the report should know
     SIGHT_ARRAY(struct sight_event) events; // only roughly in the order of time
     uint64_t start_epoch_ns, duration_ns;
@@ -57,10 +59,16 @@ bool sight_profile_failed(const struct sight_profile *profile);
 
 // These find or add a row, and give 0 when out of memory.
 sight_id sight_profile_add_process(struct sight_profile *profile, uint64_t pid, uint64_t birth);
+// For a process whose `host`, a string, may be known. One of an unknown host is taken for any host's.
+sight_id sight_profile_add_process_of(struct sight_profile *profile, sight_id host, uint64_t pid,
+                                      uint64_t birth);
 sight_id sight_profile_add_thread(struct sight_profile *profile, sight_id process, uint64_t image,
                                   uint32_t serial);
 void sight_profile_add_note(struct sight_profile *profile, const char *note);
 void sight_profile_add_loss(struct sight_profile *profile, const char *reason, uint64_t samples);
+
+// True the first time that it is asked about a chunk, in whichever file that comes.
+bool sight_profile_claim_chunk(struct sight_profile *profile, uint64_t stream, uint32_t sequence);
 
 // Loaders fill in times since the epoch. Call this once, after the last of them: it finds the start and the
 // duration, and makes all times relative to the start.

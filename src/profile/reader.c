@@ -1,5 +1,9 @@
 #include "profile/reader.h"
 
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
 #include "profile/chunk.h"
 #include "profile/translation.h"
 
@@ -9,6 +13,7 @@ struct stream {
     uint64_t epoch_offset_ns;
     uint64_t next_sequence;
     sight_id process;
+    sight_id host;                                         // a string
     struct sight_translation ids[SIGHT_RECORD_THREAD + 1]; // by the type of record that defines them
 };
 
@@ -23,6 +28,7 @@ struct reader {
     struct sight_chunk chunk;
     struct stream *stream;
     uint64_t previous_end_ns;
+    bool repeated; // the chunk has been counted, and only its ids are of use
     bool out_of_memory;
 };
 
@@ -87,6 +93,29 @@ static void read_string(struct reader *reader, struct sight_cursor *record)
     define(reader, SIGHT_RECORD_STRING, id, text(reader, *record));
 }
 
+static sight_id in_directory_of(struct reader *reader, sight_id process, const char *file)
+{
+    const char *directory = sight_process_property(reader->profile, process, SIGHT_PROPERTY_DIRECTORY);
+    char path[PATH_MAX];
+    int size = snprintf(path, sizeof path, "%s/%s", strcmp(directory, "/") ? directory : "", file);
+    return *directory && size < PATH_MAX ? sight_intern_string(reader->catalog, path) : 0;
+}
+
+// A path stays relative only if it is right from the first process's directory.
+static void locate(struct reader *reader, struct sight_function *function)
+{
+    const char *file = sight_string(reader->catalog, function->file);
+    // Such as "(eval)", "<internal:kernel>" and "-e".
+    if (function->kind != SIGHT_FRAME_RUBY || !*file || strchr("/(<-", *file))
+        return;
+    if (!function->real_path)
+        function->real_path = in_directory_of(reader, reader->stream->process, file);
+    if (function->real_path && function->real_path != in_directory_of(reader, 1, file)) {
+        function->file = function->real_path;
+        function->real_path = 0;
+    }
+}
+
 static void read_function(struct reader *reader, struct sight_cursor *record)
 {
     uint64_t id = field(record);
@@ -97,6 +126,8 @@ static void read_function(struct reader *reader, struct sight_cursor *record)
     uint64_t kind = field(record);
     function.kind = kind < SIGHT_FRAME_KINDS ? (uint32_t)kind : SIGHT_FRAME_MARKER;
     function.library = lookup(reader, SIGHT_RECORD_STRING, field(record));
+    function.real_path = lookup(reader, SIGHT_RECORD_STRING, field(record));
+    locate(reader, &function);
     if (function.name)
         define(reader, SIGHT_RECORD_FUNCTION, id, sight_intern_function(reader->catalog, function));
 }
@@ -134,8 +165,8 @@ static void read_process(struct reader *reader, struct sight_cursor *record)
     uint64_t birth = field(record);
     reader->stream->image = field(record);
     reader->previous_end_ns = field(record);
-    reader->stream->process = sight_profile_add_process(reader->profile, pid, birth);
-    if (!reader->stream->process)
+    reader->stream->process = sight_profile_add_process_of(reader->profile, reader->stream->host, pid, birth);
+    if (!reader->stream->process || reader->repeated)
         return;
     struct sight_process *process = current_process(reader);
     uint64_t started_ns = epoch_ns(reader, reader->previous_end_ns);
@@ -166,7 +197,7 @@ static void read_thread(struct reader *reader, struct sight_cursor *record)
         define(reader, SIGHT_RECORD_THREAD, serial,
                sight_profile_add_thread(reader->profile, reader->stream->process, 0, 0));
     sight_id id = lookup_thread(reader, serial);
-    if (!id)
+    if (!id || reader->repeated)
         return;
     struct sight_thread *thread = sight_thread_at(reader->profile, id);
     thread->main = main;
@@ -275,24 +306,50 @@ static void translate_stacks(struct reader *reader, size_t first_event)
     }
 }
 
+// The process record comes before the property that says whose process it is.
+static sight_id find_host(struct reader *reader, struct sight_cursor records)
+{
+    while (records.left) {
+        uint64_t type = sight_cursor_varint(&records);
+        struct sight_cursor record = sight_cursor_take(&records, sight_cursor_varint(&records));
+        if (type != SIGHT_RECORD_PROPERTY)
+            continue;
+        struct sight_cursor key = sight_cursor_take(&record, field(&record));
+        if (key.left == strlen(SIGHT_PROPERTY_HOST) && memcmp(key.at, SIGHT_PROPERTY_HOST, key.left) == 0)
+            return text(reader, record);
+    }
+    return 0;
+}
+
+static bool defines_id(uint64_t type)
+{
+    return type <= SIGHT_RECORD_PROCESS || type == SIGHT_RECORD_THREAD;
+}
+
 static void read_chunk(struct reader *reader, struct sight_cursor records)
 {
     reader->stream = sight_table_upsert(&reader->streams, &reader->chunk.stream);
     if (!reader->stream)
         return;
-    if (!reader->stream->next_sequence)
+    if (!reader->stream->next_sequence) {
         reader->stream->epoch_offset_ns = reader->chunk.epoch_ns - reader->chunk.monotonic_ns;
-    if (reader->chunk.sequence > reader->stream->next_sequence)
+        reader->stream->host = find_host(reader, records);
+    }
+    reader->repeated =
+        !sight_profile_claim_chunk(reader->profile, reader->chunk.stream, reader->chunk.sequence);
+    if (!reader->repeated && reader->chunk.sequence > reader->stream->next_sequence)
         sight_profile_add_note(reader->profile,
                                "Parts of the recording are missing: their time is left out, and "
                                "frames that they defined show as " SIGHT_MARKER_UNKNOWN ".");
-    reader->stream->next_sequence = (uint64_t)reader->chunk.sequence + 1;
+    reader->stream->next_sequence =
+        SIGHT_MAX(reader->stream->next_sequence, (uint64_t)reader->chunk.sequence + 1);
 
     size_t first_event = reader->profile->events.count;
     while (records.left) {
         uint64_t type = sight_cursor_varint(&records);
         struct sight_cursor record = sight_cursor_take(&records, sight_cursor_varint(&records));
-        bool known = type < SIGHT_COUNT(record_readers) && record_readers[type];
+        bool known = type < SIGHT_COUNT(record_readers) && record_readers[type] &&
+                     (!reader->repeated || defines_id(type));
         if (known && !records.failed && (reader->stream->process || type == SIGHT_RECORD_PROCESS))
             record_readers[type](reader, &record);
     }

@@ -49,8 +49,9 @@ static void write_where(const struct sight_view *view, sight_id stack, struct si
 static void write_process(const struct sight_view *view, const struct sight_process_row *row,
                           struct sight_json *json)
 {
-    static const char *const properties[] = { SIGHT_PROPERTY_RUBY, SIGHT_PROPERTY_ENGINE,
-                                              SIGHT_PROPERTY_FEATURES, SIGHT_PROPERTY_CONTAINER };
+    static const char *const properties[] = { SIGHT_PROPERTY_RUBY,     SIGHT_PROPERTY_ENGINE,
+                                              SIGHT_PROPERTY_FEATURES, SIGHT_PROPERTY_CONTAINER,
+                                              SIGHT_PROPERTY_HOST,     SIGHT_PROPERTY_DIRECTORY };
     const struct sight_process *process = sight_process_at(view->profile, row->process);
     sight_json_object(json, NULL);
     sight_json_uint(json, "pid", process->pid);

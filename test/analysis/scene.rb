@@ -2,13 +2,13 @@
 
 # Describes one process's recording for test/programs/compose_recording.c, which writes it with the real writer.
 # Times are seconds. A stack is an array from the root: "Name file:line" for Ruby code, a bare name for a C method,
-# "name [native]" for a native frame and "(name)" for a marker. A relative file is under /app.
+# "name [native]" for a native frame and "(name)" for a marker. A relative file is under the directory.
 class Scene
   KINDS = %i[time spell span counter fiber_wait allocation heap].freeze
   ACTIVITIES = %i[unknown holding native gc ready blocked starved].freeze
   START = 1000
 
-  def initialize(pid: 100, title: "ruby app.rb", seconds: 10, finished: true)
+  def initialize(pid: 100, title: "ruby app.rb", seconds: 10, finished: true, directory: "/app", host: nil)
     @words = []
     @made = {}
     @threads = {}
@@ -17,7 +17,9 @@ class Scene
     @finished = finished
     order "process", pid, instant(0)
     order "property", "title", title
-    order "property", "directory", "/app"
+    order "property", "directory", directory
+    order "property", "host", host if host
+    @directory = directory
   end
 
   # A Symbol stands for a thread without a name.
@@ -72,7 +74,7 @@ class Scene
   # The name, file, line, first line and kind.
   def describe(frame)
     case frame
-    when /\A(.*) (\S+):(\d+)\z/m then [$1, $2.start_with?("/", "<") ? $2 : "/app/#{$2}", $3, [$3.to_i / 10 * 10, 1].max, 0]
+    when /\A(.*) (\S+):(\d+)\z/m then [$1, $2.start_with?("/", "<", "(") ? $2 : "#{@directory}/#{$2}", $3, [$3.to_i / 10 * 10, 1].max, 0]
     when /\A(.*) \[native\]\z/ then [$1, "", 0, 0, 2]
     when /\A\(/ then [frame, "", 0, 0, 4]
     else [frame, "", 0, 0, 1]
