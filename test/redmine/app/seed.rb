@@ -31,6 +31,8 @@ class Seed
     @versions = @projects.to_h { [_1.id, versions(_1)] }
     @trackers, @statuses, @priorities = [Tracker, IssueStatus, IssuePriority].map { _1.order(:id).ids }
     (1..ISSUES).each_slice(2000) { issues(_1) }
+    # An issue's page then has its form, as it has for members, and the view gets a singleton class.
+    Role.anonymous.add_permission!(:edit_issues, :add_issue_notes)
     Setting.login_required = "0"
     Setting.rest_api_enabled = "1"
     Setting.issue_list_default_columns = %w[tracker status priority subject assigned_to updated_on] + @fields.map { "cf_#{_1.id}" }
