@@ -187,7 +187,7 @@ static void save_backlog(const struct sight_appender *file, VALUE threads, uint6
 static VALUE keep_slow(VALUE self, VALUE directory, VALUE max_bytes, VALUE name, VALUE started)
 {
     (void)self;
-    uint64_t from_ns = nanoseconds(started);
+    uint64_t from_ns = NUM2ULL(started);
     uint64_t limit = NUM2ULL(max_bytes);
     VALUE threads = rb_ary_new_from_args(1, rb_thread_current());
     struct sight_appender file;

@@ -1,26 +1,27 @@
 // A query may take less time than naming its stack would. So a call site is known by a hash of its program
-// counters, and only its first span brings a stack.
+// counters and its text, and only its first span brings a stack and the text.
 #include "spans.h"
 
 #include "base/clock.h"
 #include "feature.h"
 #include "labels.h"
 #include "public_stack.h"
-#include "record/sql.h"
 #include "sessions.h"
 #include "stacks.h"
+#include "statements.h"
 #include "threads.h"
 
 enum {
     SITES = 4096,
-    TEXT_BYTES_MAX = 400,
+    TEXT_BYTES_MAX = 2000,
     LABEL_BYTES_MAX = 2040,
 };
 
-static const char *const names[] = { SIGHT_SPAN_REQUEST, SIGHT_SPAN_QUERY, SIGHT_SPAN_VIEW };
+static const char *const names[SIGHT_SPAN_KINDS] = { SIGHT_SPAN_REQUEST, SIGHT_SPAN_QUEUE, SIGHT_SPAN_QUERY,
+                                                     SIGHT_SPAN_VIEW,    SIGHT_SPAN_REDIS, SIGHT_SPAN_HTTP };
 
 struct body {
-    uint64_t duration_ns, site;
+    uint64_t duration_ns, request_ns, site;
     uint16_t label_size, text_size;
     uint8_t kind;
     bool announces;
@@ -38,17 +39,6 @@ static struct site {
     uint64_t hash;
     struct sight_named_stack named; // its labels are the span's attributes
 } sites[SITES];
-
-// Without a timeline, a second's queries are summed.
-struct tally {
-    uint32_t serial;
-    sight_id stack, labels, attributes;
-    VALUE thread; // only to compare: it may have ended and been freed
-    uint64_t time_ns, duration_ns;
-    uint32_t count;
-};
-static struct sight_table tallies = { .key_size = offsetof(struct tally, thread),
-                                      .row_size = sizeof(struct tally) };
 
 static struct {
     char text[LABEL_BYTES_MAX];
@@ -73,25 +63,28 @@ static uint64_t hash_site(const struct sight_tracked *thread, uint64_t seed)
     return (hash ^ hash >> 32) | UINT64_C(1) << 63;
 }
 
-static size_t copy_text(enum sight_span_kind kind, VALUE text, char copy[TEXT_BYTES_MAX])
+static bool is_statement(enum sight_span_kind kind)
 {
-    if (!RB_TYPE_P(text, T_STRING))
+    return kind >= SIGHT_SPAN_KIND_QUERY;
+}
+
+static size_t copy_text(const struct sight_span *span, char copy[TEXT_BYTES_MAX])
+{
+    if (!RB_TYPE_P(span->text, T_STRING))
         return 0;
-    size_t size = (size_t)RSTRING_LEN(text);
-    if (kind == SIGHT_SPAN_KIND_QUERY)
-        return sight_sql_without_values(RSTRING_PTR(text), size, copy, TEXT_BYTES_MAX);
+    size_t size = (size_t)RSTRING_LEN(span->text);
+    if (span->kind == SIGHT_SPAN_KIND_QUERY)
+        return sight_sql_without_values(RSTRING_PTR(span->text), size, span->dialect, copy, TEXT_BYTES_MAX);
     size = SIGHT_MIN(size, (size_t)TEXT_BYTES_MAX);
-    memcpy(copy, RSTRING_END(text) - size, size);
+    memcpy(copy, RSTRING_END(span->text) - size, size);
     return size;
 }
 
 static void push(struct sight_tracked *thread, struct sight_capture_request request, struct body head,
-                 VALUE text)
+                 const char *text)
 {
-    char copy[TEXT_BYTES_MAX];
     VALUE labels = sight_labels_of(rb_thread_current());
     head.label_size = NIL_P(labels) ? 0 : (uint16_t)SIGHT_MIN(RSTRING_LEN(labels), LABEL_BYTES_MAX);
-    head.text_size = head.announces ? (uint16_t)copy_text(head.kind, text, copy) : 0;
     request.body_size = sizeof head + head.label_size + head.text_size;
     struct sight_capture *capture = sight_capture_begin(thread, &request);
     if (!capture)
@@ -100,28 +93,31 @@ static void push(struct sight_tracked *thread, struct sight_capture_request requ
     *body = head;
     if (head.label_size)
         memcpy(bytes_of(body), RSTRING_PTR(labels), head.label_size);
-    memcpy(bytes_of(body) + head.label_size, copy, head.text_size);
+    if (head.text_size)
+        memcpy(bytes_of(body) + head.label_size, text, head.text_size);
     if (head.announces)
         announced[head.site % SITES] = head.site;
     sight_capture_commit(capture);
 }
 
-void sight_span_record(enum sight_span_kind kind, VALUE text, uint64_t from_ns, uint64_t until_ns)
+void sight_span_record(const struct sight_span *span)
 {
     struct sight_tracked *thread = sight_thread_current();
-    bool view = kind == SIGHT_SPAN_KIND_VIEW;
-    if (!thread || (view && !(sight_shared.features & SIGHT_FEATURE_TIMELINE)))
+    if (!thread)
         return;
     uint64_t began_ns = sight_now_ns();
-    struct body head = { .duration_ns = SIGHT_EXCESS(until_ns, from_ns), .kind = (uint8_t)kind };
-    if (kind != SIGHT_SPAN_KIND_REQUEST) {
-        // One line renders many templates.
-        bool named = view && RB_TYPE_P(text, T_STRING);
-        head.site = hash_site(thread, named ? sight_hash(RSTRING_PTR(text), (size_t)RSTRING_LEN(text)) : 0);
+    struct body head = { .duration_ns = SIGHT_EXCESS(span->until_ns, span->from_ns),
+                         .request_ns = span->request_ns,
+                         .kind = (uint8_t)span->kind };
+    char text[TEXT_BYTES_MAX];
+    if (is_statement(span->kind)) {
+        size_t text_size = copy_text(span, text);
+        head.site = hash_site(thread, sight_hash(text, text_size));
         head.announces = !head.site || announced[head.site % SITES] != head.site;
+        head.text_size = head.announces ? (uint16_t)text_size : 0;
     }
     struct sight_capture_request request = { .kind = SIGHT_CAPTURE_SPAN,
-                                             .time_ns = from_ns,
+                                             .time_ns = span->from_ns,
                                              .stackless = !head.announces };
     if (head.announces && !thread->address)
         request.given = sight_public_stack_take(rb_thread_current(), Qnil);
@@ -159,70 +155,37 @@ static struct sight_named_stack site_of(const struct body *body, sight_id stack)
     return site->hash == body->site ? site->named : (struct sight_named_stack){ 0 };
 }
 
-static void add_to_tally(const struct sight_tracked *thread, const struct sight_event *event)
-{
-    struct tally *tally = sight_table_upsert(
-        &tallies, (sight_id[]){ thread->serial, event->stack, event->labels, event->attributes });
-    if (!tally)
-        return;
-    tally->thread = thread->object;
-    tally->time_ns = tally->count++ ? tally->time_ns : event->time_ns;
-    tally->duration_ns += event->duration_ns;
-}
-
 static void collect(const struct sight_capture *capture, struct sight_named_stack named)
 {
     const struct body *body = sight_capture_body(capture);
     struct sight_event event = { .kind = SIGHT_EVENT_SPAN,
+                                 .name = sight_intern_string(&sight_stacks_catalog, names[body->kind]),
                                  .time_ns = capture->time_ns,
                                  .duration_ns = body->duration_ns,
                                  .count = 1,
                                  .labels = labels_of(body) };
-    bool request = body->kind == SIGHT_SPAN_KIND_REQUEST;
-    if (!request) {
+    if (is_statement(body->kind)) {
         struct sight_named_stack site = site_of(body, named.stack);
         event.stack = site.stack;
         event.attributes = site.labels;
+        sight_statements_add(capture->thread, event, body->request_ns);
+        return;
     }
-    if (body->kind == SIGHT_SPAN_KIND_QUERY)
-        add_to_tally(capture->thread, &event);
-    if (request || sight_shared.features & SIGHT_FEATURE_TIMELINE) {
-        event.name = sight_intern_string(&sight_stacks_catalog, names[body->kind]);
-        sight_sessions_write(capture->thread, &event, request ? 0 : SIGHT_FEATURE_TIMELINE, 0);
-    }
-}
-
-static void settle(uint64_t now_ns, bool boundary)
-{
-    (void)now_ns, (void)boundary;
-    for (sight_id id = 1; id <= tallies.last; id++) {
-        const struct tally *tally = sight_table_row(&tallies, id);
-        struct sight_event event = { .kind = SIGHT_EVENT_SPAN,
-                                     .time_ns = tally->time_ns,
-                                     .duration_ns = tally->duration_ns,
-                                     .count = tally->count,
-                                     .stack = tally->stack,
-                                     .labels = tally->labels,
-                                     .attributes = tally->attributes,
-                                     .name = sight_intern_string(&sight_stacks_catalog, SIGHT_SPAN_QUERY) };
-        // Its thread may have ended, and the slot be another's.
-        static struct sight_tracked stand_in;
-        stand_in.serial = tally->serial;
-        stand_in.object = tally->thread;
-        sight_sessions_write(&stand_in, &event, 0, SIGHT_FEATURE_TIMELINE);
-    }
-    sight_table_clear(&tallies);
+    if (body->kind == SIGHT_SPAN_KIND_REQUEST)
+        sight_statements_end_request(capture->time_ns, body->duration_ns);
+    sight_sessions_write(capture->thread, &event, 0, 0);
 }
 
 static void forget(void)
 {
-    sight_table_clear(&tallies);
+    sight_statements_forget();
     last_labels.size = last_labels.labels = 0;
 }
 
 static void carry(void)
 {
-    forget();
+    sight_statements_carry();
+    last_labels.size = last_labels.labels = 0;
     for (size_t i = 0; i < SITES; i++) {
         if (sites[i].named.stack || sites[i].named.labels)
             sight_stacks_carry(&sites[i].named);
@@ -232,7 +195,7 @@ static void carry(void)
 const struct sight_feature sight_feature_spans = {
     .captures = SIGHT_CAPTURE_SPAN,
     .collect = collect,
-    .settle = settle,
+    .settle = sight_statements_settle,
     .carry = carry,
     .forked = forget,
 };

@@ -8,6 +8,7 @@ require_relative "session"
 require_relative "settings"
 require_relative "continuous"
 require_relative "slow"
+require_relative "span"
 require_relative "request"
 
 # Profiles this process from inside. Rbsight.label is defined in C.

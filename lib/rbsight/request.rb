@@ -3,11 +3,6 @@
 module Rbsight
   # What the integrations share: a request or a job is labelled, counted, and kept if it was slow.
   module Request
-    # The kinds of Sampler.span.
-    REQUEST = 0
-    QUERY = 1
-    VIEW = 2
-
     class << self
       # Gives further labels for the request that is beginning, or nil.
       attr_accessor :context
@@ -23,15 +18,16 @@ module Rbsight
 
       private
 
+      # The extension tells requests apart by the start that it finds in this variable.
       def count(thread, labels)
-        started = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+        started = Sampler.now
         begin
-          thread[:__rbsight_request__] = true
+          thread[:__rbsight_request__] = started
           yield
         ensure
-          thread[:__rbsight_request__] = false
-          finished = Process.clock_gettime(Process::CLOCK_MONOTONIC)
-          Sampler.span(REQUEST, nil, started, finished)
+          thread[:__rbsight_request__] = nil unless thread.frozen?
+          finished = Sampler.now
+          Sampler.span(Span::REQUEST, nil, 0, started, finished)
           Slow.current&.consider(labels, started, finished)
         end
       end

@@ -52,7 +52,7 @@ module Rbsight
 
     # Called on the thread that has just finished a request.
     def consider(labels, started, finished)
-      Sampler.keep_slow(dir, @max_size, labels.values.first.to_s.b.delete("\0"), started) if finished - started >= @over && admit(finished)
+      Sampler.keep_slow(dir, @max_size, labels.values.first.to_s.b.delete("\0"), started) if finished - started >= @over * 1e9 && admit(finished)
     rescue Error => error
       Extension.tell("a slow request was not kept: #{error.message}") unless @warned
       @warned = true
@@ -61,7 +61,7 @@ module Rbsight
     private
 
     def admit(now)
-      @kept_at.reject! { |time| now - time >= 60 }
+      @kept_at.reject! { |time| now - time >= 60e9 }
       @kept_at.size < @per_minute && @kept_at.push(now).any?
     end
   end

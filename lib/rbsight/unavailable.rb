@@ -25,6 +25,12 @@ module Rbsight
       false
     end
 
+    def self.push_start
+    end
+
+    def self.pop_start
+    end
+
     def self.report_crashes(_directory, _executable)
       warn_once
     end

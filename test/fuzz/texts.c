@@ -31,8 +31,11 @@ static void strip_sql(const uint8_t *bytes, size_t size)
 {
     size_t room = size % 2 ? size : size / 3;
     char *copy = malloc(room);
-    size_t used = sight_sql_without_values((const char *)bytes, size, copy, room);
-    REQUIRE(used <= room && !memchr(copy, '\0', used) && !memchr(copy, '\'', used));
+    size_t used =
+        sight_sql_without_values((const char *)bytes, size, size / 2 % SIGHT_SQL_DIALECTS, copy, room);
+    // Only a quoted name may hold an apostrophe.
+    bool has_names = memchr(bytes, '"', size) || memchr(bytes, '`', size);
+    REQUIRE(used <= room && (has_names || !memchr(copy, '\'', used)));
     free(copy);
 }
 

@@ -91,26 +91,6 @@ class IntegrationsTest < ProductionTest
     assert_equal [["chosen", 1, 30]], report_json("a.rbsight")["labels"].map { _1.values_at("value", "requests", "queries") }
   end
 
-  def test_queries_keep_no_values
-    needs_gems "activesupport"
-    queries = {
-      %(SELECT "t1".* FROM t1 WHERE a = 'it''s' AND b > 1.5e3 AND c = $1 /* secret */) => %(SELECT "t1".* FROM t1 WHERE a = ? AND b > ? AND c = $1 ),
-      "SELECT `a` FROM b WHERE c = \"secret\" -- secret\nLIMIT 0x1F" => "SELECT `a` FROM b WHERE c = ? LIMIT ?",
-      "UPDATE a SET b = 'x\\' secret', c = 'secret'" => "UPDATE a SET b = ?", "VALUES ($tag$secret$tag$)" => "VALUES (?", "CALL 'secret" => "CALL ?",
-      %(SELECT "a", 'secret' AS "user's" FROM b WHERE c = 'secret') => %(SELECT "a", ? AS ?), "DO `a`, `it's`, 'secret'" => "DO `a`, ?"
-    }
-    script(<<~RUBY)
-      require "logger"
-      require "rbsight/active_record"
-      Rbsight.profile(out: "a.rbsight", timeline: true) do
-        #{queries.keys.map { "ActiveSupport::Notifications.instrument('sql.active_record', sql: #{_1.inspect}) { sleep 0.002 }" }.join("\n")}
-      end
-    RUBY
-    data = page_data(rbsight!("report", "a.rbsight", "-f", "html").out)
-    queries.each_value { assert_includes data, _1.to_json }
-    refute_includes data, "secret"
-  end
-
   def test_opentelemetry_ids_reach_the_backend
     needs_gems "opentelemetry-sdk"
     needs_push

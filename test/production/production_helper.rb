@@ -62,6 +62,13 @@ class ProductionTest < RbsightTest
 
   def cpu_us(recording, name, *options) = total_under(collapsed(recording, *options), name)
 
+  Span = Struct.new(:name, :text, :request, :count, :repeats, :requests, :latency, :duration_ns, :longest_ns, :stack) # standard:disable Lint/StructNewOverride
+
+  def spans(name, *recordings)
+    rows = capture!(File.join(ROOT, "build/test/programs/list_spans"), *recordings).out.lines(chomp: true).map { _1.split("\t") }
+    rows.map { Span.new(*_1.first(3), *_1.drop(3).map(&:to_i)) }.select { _1.name == name }
+  end
+
   def page_data(html) = Zlib.gunzip(html[%r{type="application/gzip">(.*?)</script>}, 1].unpack1("m"))
 
   def label_group(report, key, value) = report["labels"].find { _1["key"] == key && _1["value"] == value }

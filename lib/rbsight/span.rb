@@ -1,0 +1,13 @@
+# frozen_string_literal: true
+
+module Rbsight
+  # The kinds of Sampler.span, as the extension's spans.h numbers them.
+  module Span
+    REQUEST = 0
+    QUEUE = 1
+    QUERY = 2
+    VIEW = 3
+    REDIS = 4
+    HTTP = 5
+  end
+end
