@@ -4,45 +4,61 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 RUBY ?= ruby
+HASH := \#
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(WERROR)
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -pthread -Isrc -I$(BUILD)/generated
 COMPILE = $(CC) $(LANGUAGE) -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) -pthread -Wl,--gc-sections $(CFLAGS) $(LDFLAGS)
 
-# An optional library switches whole files on. WITHOUT="elfutils libbpf libcurl jansson" switches them off.
-HASH := \#
-has_header = $(shell echo '$(HASH)include <$(1)>' | $(CC) $(CPPFLAGS) -E -x c - >/dev/null 2>&1 && echo $(2))
+# Debian's name for the machine. clang and other compilers put a vendor in theirs.
+MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))-linux-gnu
 BPF_CC ?= clang
-FOUND := $(call has_header,elfutils/libdw.h,elfutils) $(call has_header,curl/curl.h,libcurl) \
-	$(call has_header,jansson.h,jansson)
-FOUND += $(if $(and $(filter elfutils,$(filter-out $(WITHOUT),$(FOUND))),$(shell command -v $(BPF_CC))), \
-	$(call has_header,bpf/libbpf.h,libbpf))
-WITH := $(filter-out $(WITHOUT),$(FOUND))
+COMPILE_BPF = $(BPF_CC) -target bpf -O2 -g -Wall -D__TARGET_ARCH_$(if $(filter aarch64%,$(MACHINE)),arm64,x86) \
+	-Isrc -idirafter /usr/include/$(MACHINE) -fdebug-prefix-map=$(CURDIR)=.
 
-NEEDS_elfutils = src/native/% src/attach/% %_elf.c %_elf_test.c $(addprefix src/cli/commands/,record.c record_%.c snapshot.c top.c)
-NEEDS_libbpf = src/attach/bpf/% %_bpf_test.c src/cli/commands/agent.c
-NEEDS_libcurl = src/push/% src/cli/commands/push.c %_curl.c %_curl_test.c
-NEEDS_jansson = %_jansson.c
+# An optional library switches whole files on: *_SUFFIX.c and those that it lists. Without it, its stubs, named
+# *no_SUFFIX.c, are built in their place. WITHOUT="elfutils libbpf libcurl jansson" leaves libraries out.
+OPTIONAL = libbpf elfutils libcurl jansson
+SUFFIX_elfutils = elf
+SUFFIX_libbpf = bpf
+SUFFIX_libcurl = curl
+SUFFIX_jansson = jansson
+NEEDS_elfutils = src/native/% $(filter-out %/crash.c,$(call files_under,src/attach,*.c)) \
+	$(addprefix src/cli/commands/,record.c record_%.c snapshot.c top.c)
+NEEDS_libbpf = src/attach/bpf/% src/cli/commands/agent.c
+NEEDS_libcurl = src/push/% src/cli/commands/push.c
 LIBS_elfutils = -ldw -lelf
-LIBS_libbpf = -lbpf
+LIBS_libbpf = -lbpf -lelf
 # libcurl is loaded at the first upload, so a process that sends none never maps it.
 LIBS_libcurl =
 LIBS_jansson = -ljansson
+BASE_LIBS = -lz -lm -ldl -lrt $(LDLIBS)
 
-LEFT_OUT = $(foreach library,$(filter-out $(WITH),elfutils libbpf libcurl jansson),$(NEEDS_$(library))) %.bpf.c
-LIBS = $(foreach library,libbpf elfutils libcurl jansson,$(if $(filter $(library),$(WITH)),$(LIBS_$(library)))) \
-	-lz -lm -ldl -lrt $(LDLIBS)
+# A library is there when its probe builds. Only success is remembered, so one that is installed later is found.
+probe = $(if $(filter $(1),$(WITHOUT)),,$(shell source=src/optional/$(SUFFIX_$(1)).probe.c built=$(BUILD)/probes/$(1); \
+	mkdir -p $(BUILD)/probes; { [ $$built -nt $$source ] || { $(if $(2),$(2) -c -o $$built.o $$source &&) \
+	$(LINK) $(CPPFLAGS) -Werror=implicit-function-declaration -o $$built $$source $(LIBS_$(1)) $(BASE_LIBS); \
+	} >$$built.log 2>&1; } && echo $(1)))
+WITH := $(foreach library,elfutils libcurl jansson,$(call probe,$(library)))
+WITH += $(if $(filter elfutils,$(WITH)),$(call probe,libbpf,$(COMPILE_BPF)))
+LIBS = $(foreach library,$(filter $(WITH),$(OPTIONAL)),$(LIBS_$(library))) $(BASE_LIBS)
+
+ABSENT = $(filter-out $(WITH),$(OPTIONAL))
+stubs = $(foreach library,$(1),%no_$(SUFFIX_$(library)).c)
+LEFT_OUT = %.bpf.c %.probe.c $(call stubs,$(OPTIONAL)) \
+	$(foreach library,$(ABSENT),$(NEEDS_$(library)) %_$(SUFFIX_$(library)).c %_$(SUFFIX_$(library))_test.c)
+# Those of the given files that this build has.
+buildable = $(filter-out $(LEFT_OUT),$(1)) $(filter $(call stubs,$(ABSENT)),$(1))
 
 files_under = $(sort $(shell find $(1) -name '$(2)'))
-SOURCES := $(sort $(filter-out $(LEFT_OUT),$(call files_under,src,*.c)) src/attach/crash.c)
+SOURCES := $(call buildable,$(call files_under,src,*.c))
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 CLI_OBJECTS = $(call objects,$(filter src/cli/%,$(SOURCES)))
 CORE_OBJECTS = $(call objects,$(filter-out src/cli/%,$(SOURCES)))
-# Rows of the tables are weak references, which pull nothing out of an archive: hence a list of objects.
 GEM_OBJECTS = $(filter-out $(BUILD)/src/attach/%,$(CORE_OBJECTS))
 
 .PHONY: all objects fuzzers extension c-tests test-programs tidy static clean FORCE
-.PHONY: check-signal-code check-races check-clang check-musl
+.PHONY: check-signal-code check-structure check-races check-clang check-musl
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/rbsight
@@ -55,11 +71,13 @@ $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c -o $@ $<
 
+$(BUILD)/src/optional/%.o: WARNINGS += -Wno-unused-parameter
+
 # Rewritten only when the set changes, which then links everything anew.
 $(BUILD)/generated/libraries.h: FORCE
 	@mkdir -p $(@D)
 	@line='$(HASH)define SIGHT_LIBRARIES "$(strip $(WITH))"'; echo "$$line" | cmp -s - $@ || echo "$$line" > $@
-$(BUILD)/src/cli/commands.o: $(BUILD)/generated/libraries.h
+$(BUILD)/src/base/optional.o: $(BUILD)/generated/libraries.h
 
 # Files that C embeds: "viewer/app.js.inc" holds the bytes of viewer/app.js as an initializer list.
 EMBED = mkdir -p $(@D) && od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' > $@
@@ -71,12 +89,9 @@ $(BUILD)/generated/export/%.inc: src/export/%
 	@$(EMBED)
 $(BUILD)/src/export/flamegraph.o: $(patsubst src/%,$(BUILD)/generated/%.inc,$(wildcard src/export/*.js src/export/*.css))
 
-# Debian's name for the machine. clang and other compilers put a vendor in theirs.
-MACHINE = $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))-linux-gnu
 $(BUILD)/%.bpf.o: %.bpf.c
 	@mkdir -p $(@D)
-	$(BPF_CC) -target bpf -O2 -g -Wall -D__TARGET_ARCH_$(if $(filter aarch64%,$(MACHINE)),arm64,x86) \
-		-Isrc -idirafter /usr/include/$(MACHINE) -fdebug-prefix-map=$(CURDIR)=. -MMD -MP -c -o $@ $<
+	$(COMPILE_BPF) -MMD -MP -c -o $@ $<
 $(BUILD)/generated/%.bpf.o.inc: $(BUILD)/src/%.bpf.o
 	@$(EMBED)
 BPF_PROGRAMS = $(wildcard src/attach/bpf/*.bpf.c)
@@ -84,12 +99,12 @@ BPF_PROGRAMS = $(wildcard src/attach/bpf/*.bpf.c)
 $(call objects,$(filter src/attach/bpf/%,$(SOURCES))): $(BPF_PROGRAMS:src/%.c=$(BUILD)/generated/%.o.inc)
 
 # The extension, one per Ruby: `make extension RUBY=/path/to/ruby`.
-ifneq ($(filter extension check-signal-code tidy,$(MAKECMDGOALS)),)
+ifneq ($(filter extension check-signal-code check-structure tidy,$(MAKECMDGOALS)),)
 RUBY_CONFIG := $(shell RUBYOPT= "$(RUBY)" --disable-gems -rrbconfig -e \
 	'puts RUBY_VERSION, %w[rubyhdrdir rubyarchhdrdir].map { |key| %(-isystem "$(HASH){RbConfig::CONFIG[key]}") }')
 EXTENSION = $(BUILD)/ruby-$(word 1,$(RUBY_CONFIG))
 RUBY_INCLUDES = -Iext/rbsight $(wordlist 2,$(words $(RUBY_CONFIG)),$(RUBY_CONFIG))
-EXTENSION_SOURCES = $(filter-out $(LEFT_OUT),$(call files_under,ext/rbsight,*.c))
+EXTENSION_SOURCES = $(call buildable,$(call files_under,ext/rbsight,*.c))
 EXTENSION_OBJECTS = $(EXTENSION_SOURCES:ext/rbsight/%.c=$(EXTENSION)/%.o)
 extension: $(BUILD)/rbsight $(EXTENSION)/rbsight/rbsight.so
 $(EXTENSION)/rbsight/rbsight.so: $(EXTENSION_OBJECTS) $(GEM_OBJECTS) $(BUILD)/generated/libraries.h
@@ -102,6 +117,10 @@ $(EXTENSION)/%.o: ext/rbsight/%.c
 check-signal-code: $(EXTENSION_OBJECTS) $(GEM_OBJECTS)
 	"$(RUBY)" tools/check_signal_code.rb $^
 
+check-structure: $(CLI_OBJECTS) $(CORE_OBJECTS) $(EXTENSION_OBJECTS)
+	"$(RUBY)" tools/check_folders.rb src
+	"$(RUBY)" tools/check_circles.rb $(CLI_OBJECTS) $(CORE_OBJECTS)
+
 # A file is checked again when its object has changed.
 TIDY = clang-tidy --quiet $< -- $(LANGUAGE) $(RUBY_INCLUDES) $(CPPFLAGS) > $@.log 2>&1 && mv $@.log $@ || \
 	{ cat $@.log; false; }
@@ -113,14 +132,14 @@ $(EXTENSION)/%.tidy: ext/rbsight/%.c $(EXTENSION)/%.o .clang-tidy
 endif
 
 # Each test/c/*_test.c is a program. Those named after a missing library's files are left out with them.
-C_TESTS = $(patsubst %.c,$(BUILD)/%,$(filter-out $(LEFT_OUT),$(wildcard test/c/*_test.c)))
+C_TESTS = $(patsubst %.c,$(BUILD)/%,$(call buildable,$(wildcard test/c/*_test.c)))
 c-tests: $(C_TESTS)
 	@set -e; for test in $^; do $$test; done
 $(C_TESTS): %: %.o $(CORE_OBJECTS)
 	$(LINK) -o $@ $^ $(LIBS)
 
 # Programs that tests and benchmarks call: build/test/programs/NAME from test/programs/NAME.c, and so for bench/.
-PROGRAMS = $(patsubst %.c,$(BUILD)/%,$(filter-out $(LEFT_OUT),$(wildcard test/programs/*.c bench/*.c)))
+PROGRAMS = $(patsubst %.c,$(BUILD)/%,$(call buildable,$(wildcard test/programs/*.c bench/*.c)))
 test-programs: $(PROGRAMS)
 $(PROGRAMS): %: %.o $(CORE_OBJECTS)
 	$(LINK) -o $@ $^ $(LIBS)
@@ -157,7 +176,7 @@ check-musl: all
 	for header in $(wildcard $(foreach place,/usr/include /usr/include/$(MACHINE),$(MUSL_HEADERS:%=$(place)/%))); do \
 		ln -sf $$header $(MUSL)/include; done
 	ln -sf "$$($(CC) -print-file-name=libz.a)" $(MUSL)/lib
-	$(MUSL_MAKE) objects
+	$(MUSL_MAKE) objects WITH="$(WITH)"
 	$(MUSL_MAKE) WITHOUT="elfutils libbpf libcurl jansson" LDFLAGS='-static -L$(MUSL)/lib'
 	$(call same_report,$(MUSL))
 

@@ -20,6 +20,7 @@ MAY_INCLUDE = {
   "src/attach/poll" => %w[base os profile record vm native attach],
   "src/attach/bpf" => %w[base os profile record vm native attach],
   "src/cli" => %w[base os profile record analysis findings import export report push vm native attach attach/poll attach/bpf],
+  "src/optional" => %w[base import push attach attach/poll attach/bpf cli],
   "ext/rbsight" => %w[base os profile record vm native]
 }.freeze
 

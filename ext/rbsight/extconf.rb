@@ -22,11 +22,9 @@ module RbsightBuild
       destination = "\"$(DESTDIR)$(sitearchdir)/rbsight/#{RUBY_VERSION[/\A\d+\.\d+/]}\""
       <<~MAKE
         sitearchdir = #{RbConfig::CONFIG["sitearchdir"]}
-        BUILD_ALL = $(MAKE) #{make_arguments.shelljoin.gsub("$", "$$")}
 
-        # An optional library that is present but too old costs its feature, not the install.
         all:
-        \t+#{attempts.map { "$(BUILD_ALL) WITHOUT=#{_1.join(" ").shellescape}" }.join(" || ")}
+        \t+$(MAKE) #{make_arguments.shelljoin.gsub("$", "$$")}
 
         install: all
         \tmkdir -p #{destination}
@@ -44,13 +42,10 @@ module RbsightBuild
     def make_arguments
       ["-j#{Etc.nprocessors}", "-C", ROOT.relative_path_from(HERE).to_s, "extension",
         "BUILD=#{HERE.relative_path_from(ROOT)}/objects", "RUBY=#{RbConfig.ruby}", "CC=#{compiler}",
-        "CFLAGS=#{flags("cflags", "-O2 -g")}", "CPPFLAGS=#{cppflags}", "LDFLAGS=#{ldflags}"]
+        "CFLAGS=#{flags("cflags", "-O2 -g")}", "CPPFLAGS=#{cppflags}", "LDFLAGS=#{ldflags}", "WITHOUT=#{refused.join(" ")}"]
     end
 
-    def attempts
-      refused = ENV.fetch("WITHOUT", "").split | OPTIONAL_LIBRARIES.select { ARGV.include?("--without-#{_1}") }
-      [[], %w[libbpf], %w[libbpf libcurl jansson], OPTIONAL_LIBRARIES].map { (refused | _1).sort }.uniq
-    end
+    def refused = ENV.fetch("WITHOUT", "").split | OPTIONAL_LIBRARIES.select { ARGV.include?("--without-#{_1}") }
 
     # A prebuilt Ruby names the compiler of the machine that built it.
     def compiler

@@ -85,9 +85,7 @@ static void add_crash(struct report *report, struct sight_event *event, const st
 {
     report->has_crashing_thread = true;
     describe_signal(report, event);
-    if (sight_crash_mixed_stack)
-        event->stack = sight_crash_mixed_stack(&report->frozen, &report->catalog, ruby);
-    else
+    if (!sight_crash_add_native_frames(&report->frozen, &report->catalog, ruby, &event->stack))
         sight_writer_note(report->writer, "Native frames are missing: rbsight was built without elfutils.");
 }
 

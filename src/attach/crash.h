@@ -8,7 +8,6 @@
 
 bool sight_crash_report(struct sight_error *err);
 
-// The crashing thread's stack with its native frames. `ruby` may be NULL. Weak, because it needs elfutils.
-__attribute__((weak)) sight_id sight_crash_mixed_stack(struct sight_frozen *frozen,
-                                                       struct sight_catalog *catalog,
-                                                       const struct sight_landmarks *ruby);
+// Sets `stack` to the crashing thread's, with its native frames. `ruby` may be NULL. False without elfutils.
+bool sight_crash_add_native_frames(struct sight_frozen *frozen, struct sight_catalog *catalog,
+                                   const struct sight_landmarks *ruby, sight_id *stack);

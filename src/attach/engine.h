@@ -31,6 +31,5 @@ struct sight_engine {
     void (*stop)(void *engine);
 };
 
-extern const struct sight_engine sight_engine_poll;
-// Absent from a build without libbpf.
-__attribute__((weak)) extern const struct sight_engine sight_engine_bpf;
+// In a build without libbpf, the second has only its name.
+extern const struct sight_engine sight_engine_poll, sight_engine_bpf;

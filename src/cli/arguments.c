@@ -65,10 +65,21 @@ static bool parse_letters(struct sight_arguments *arguments, char ***argv, struc
     return true;
 }
 
-bool sight_arguments_parse(struct sight_arguments *arguments, const struct sight_command *command,
-                           char **argv, struct sight_error *err)
+const struct sight_command *sight_command_find(sight_commands commands, const char *name,
+                                               struct sight_error *err)
 {
-    *arguments = (struct sight_arguments){ .command = command };
+    for (; *commands; commands++) {
+        if (strcmp((*commands)->name, name) == 0)
+            return *commands;
+    }
+    sight_fail(err, SIGHT_USAGE, "unknown %s \"%s\"", name[0] == '-' ? "option" : "command", name);
+    sight_advise(err, "`rbsight --help` lists the commands.");
+    return NULL;
+}
+
+bool sight_arguments_parse(struct sight_arguments *arguments, char **argv, struct sight_error *err)
+{
+    const struct sight_command *command = arguments->command;
     for (bool after_dashes = false; *argv; argv++) {
         const char *word = *argv;
         if (!after_dashes && strcmp(word, "--") == 0) {

@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 #include "base/array.h"
-#include "base/error.h"
+#include "base/optional.h"
 
 enum {
     SIGHT_EXIT_FAILURE = 1,
@@ -36,7 +36,10 @@ struct sight_given_option {
     const char *value; // NULL when it has none
 };
 
+typedef const struct sight_command *const *sight_commands; // ends in NULL
+
 struct sight_arguments {
+    sight_commands commands;
     const struct sight_command *command;
     SIGHT_ARRAY(struct sight_given_option) options; // in the order given
     SIGHT_ARRAY(char *) operands;
@@ -59,31 +62,16 @@ struct sight_command {
     enum sight_launch launch;
     // Returns the exit status. To fail it returns -1 with `err` filled, and the caller prints that.
     int (*run)(const struct sight_arguments *arguments, struct sight_error *err);
+    const char *missing; // the packages that this build lacked, in which case it has only its name besides
 };
 
-struct sight_command_row {
-    const char *name;
-    const struct sight_command *command; // NULL when this build lacks its library
-    const char *packages;                // what to install then
-};
-
-// Ends in a row of zeros.
-extern const struct sight_command_row sight_commands[];
 // An unknown name is a usage error.
-const struct sight_command_row *sight_command_find(const char *name, struct sight_error *err);
+const struct sight_command *sight_command_find(sight_commands commands, const char *name,
+                                               struct sight_error *err);
 
-// Debian's packages of the optional libraries.
-#define SIGHT_PACKAGES_ELFUTILS "libdw-dev libelf-dev"
-#define SIGHT_PACKAGES_LIBBPF "libbpf-dev clang " SIGHT_PACKAGES_ELFUTILS
-#define SIGHT_PACKAGES_LIBCURL "libcurl4-openssl-dev"
-// By its name in the Makefile, such as "elfutils".
-bool sight_built_with(const char *library);
-// For a command or an option that this build lacks. Returns false.
-bool sight_fail_unbuilt(struct sight_error *err, const char *what, const char *packages);
-
-// `argv` begins after the command's name. Every command also takes -h and --help.
-bool sight_arguments_parse(struct sight_arguments *arguments, const struct sight_command *command,
-                           char **argv, struct sight_error *err);
+// Start with { .commands, .command }. `argv` begins after the command's name. Every command also takes -h and
+// --help.
+bool sight_arguments_parse(struct sight_arguments *arguments, char **argv, struct sight_error *err);
 void sight_arguments_deinit(struct sight_arguments *arguments);
 bool sight_option_given(const struct sight_arguments *arguments, const char *name);
 // The last value given, or NULL.

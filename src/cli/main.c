@@ -6,20 +6,35 @@
 #include "cli/command.h"
 #include "cli/terminal.h"
 
+extern const struct sight_command sight_command_run, sight_command_record, sight_command_snapshot,
+    sight_command_top, sight_command_report, sight_command_diff, sight_command_view, sight_command_serve,
+    sight_command_agent, sight_command_push, sight_command_doctor, sight_command_help;
+
+static const struct sight_command *const COMMANDS[] = {
+    &sight_command_run,
+    &sight_command_record,
+    &sight_command_snapshot,
+    &sight_command_top,
+    &sight_command_report,
+    &sight_command_diff,
+    &sight_command_view,
+    &sight_command_serve,
+    &sight_command_agent,
+    &sight_command_push,
+    &sight_command_doctor,
+    &sight_command_help,
+    NULL,
+};
+
 // NOLINTNEXTLINE(misc-no-recursion): once, for --help
 static int run_command(char *name, char **argv, struct sight_error *err)
 {
-    const struct sight_command_row *row = sight_command_find(name, err);
-    if (!row)
+    const struct sight_command *command = sight_command_find(COMMANDS, name, err);
+    if (!command || (command->missing && !sight_fail_unbuilt(err, name, command->missing)))
         return -1;
-    const struct sight_command *command = row->command;
-    if (!command) {
-        sight_fail_unbuilt(err, row->name, row->packages);
-        return -1;
-    }
-    struct sight_arguments arguments;
+    struct sight_arguments arguments = { COMMANDS, .command = command };
     int status = -1;
-    if (sight_arguments_parse(&arguments, command, argv, err))
+    if (sight_arguments_parse(&arguments, argv, err))
         status = sight_option_given(&arguments, "help") ? run_command("help", (char *[]){ name, NULL }, err)
                                                         : command->run(&arguments, err);
     sight_arguments_deinit(&arguments);

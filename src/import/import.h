@@ -33,6 +33,6 @@ bool sight_collapsed_read(const struct sight_import *import, struct sight_cursor
 bool sight_pprof_recognize(struct sight_cursor bytes);
 bool sight_pprof_read(const struct sight_import *import, struct sight_cursor bytes, struct sight_error *err);
 
-// NULL in a build without jansson. `lines` begins after the magic. A `cut` file may end within a line.
-__attribute__((weak)) bool sight_rbspy_read(const struct sight_import *import, struct sight_cursor lines,
-                                            bool cut, struct sight_error *err);
+// `lines` begins after the magic. A `cut` file may end within a line.
+bool sight_rbspy_read(const struct sight_import *import, struct sight_cursor lines, bool cut,
+                      struct sight_error *err);

@@ -68,9 +68,6 @@ static bool read_rbspy(const struct sight_import *import, struct sight_cursor by
         return sight_fail(err, SIGHT_UNSUPPORTED, "it is an rbspy file of layout %c, and only 2 is read",
                           version) ||
                sight_advise(err, "Convert it with `rbspy report --format collapsed`.");
-    if (!sight_rbspy_read)
-        return sight_fail(err, SIGHT_UNSUPPORTED, "this build cannot read rbspy's raw files") ||
-               sight_advise(err, "Install libjansson-dev (jansson-devel on Fedora), then rbsight again.");
     return sight_rbspy_read(import, bytes, cut, err);
 }
 

@@ -1,7 +1,5 @@
 // Sends the finished recordings of a spool, oldest first and each once, on a thread of its own. What cannot
 // go now waits in the spool, also for a later process. Context: any thread.
-//
-// The functions are weak: in a build without libcurl, they are NULL.
 #pragma once
 
 #include <stdatomic.h>
@@ -35,12 +33,12 @@ struct sight_uploader;
 __attribute__((weak)) struct sight_uploader *
 sight_uploader_create(const struct sight_uploader_options *options, struct sight_error *err);
 // Starts the thread, unless this process has it already. One caller at a time.
-__attribute__((weak)) void sight_uploader_start(struct sight_uploader *uploader);
+void sight_uploader_start(struct sight_uploader *uploader);
 // The same, and has it look for recordings now.
-__attribute__((weak)) void sight_uploader_wake(struct sight_uploader *uploader);
+void sight_uploader_wake(struct sight_uploader *uploader);
 // The CPU time of its thread in this process.
-__attribute__((weak)) uint64_t sight_uploader_cpu_ns(const struct sight_uploader *uploader);
+uint64_t sight_uploader_cpu_ns(const struct sight_uploader *uploader);
 // Counts what sight_spool_trim has returned.
-__attribute__((weak)) void sight_uploader_count_trimmed(struct sight_uploader *uploader, size_t count);
+void sight_uploader_count_trimmed(struct sight_uploader *uploader, size_t count);
 // If this process has started it, sends what it can within SIGHT_UPLOADER_EXIT_SECONDS. Then frees it.
-__attribute__((weak)) void sight_uploader_finish(struct sight_uploader *uploader);
+void sight_uploader_finish(struct sight_uploader *uploader);

@@ -23,6 +23,32 @@ class ChecksTest < RbsightTest
     assert_fails "no *.signal.o", tool("check_signal_code", "rest.o")
   end
 
+  def test_objects_may_not_use_each_other_in_a_circle
+    compile("top", "int middle(void); int top(void) { return middle(); }")
+    compile("middle", "int bottom(void); int middle(void) { return bottom(); }")
+    compile("bottom", "int bottom(void) { return 0; }")
+    assert tool("check_circles", "top.o", "middle.o", "bottom.o").status.success?
+    compile("bottom", "int top(void); int (*table[])(void) = { top }; int bottom(void) { return table[0](); }")
+    assert_fails "bottom.o -> top.o: top", tool("check_circles", "top.o", "middle.o", "bottom.o")
+    assert_fails "no objects", tool("check_circles")
+  end
+
+  def test_a_folder_may_not_be_crowded
+    20.times { |i| %w[a a/b].each { write_file("src/#{_1}/#{i}.c", "") } }
+    assert tool("check_folders", "src").status.success?
+    5.times { write_file("src/a/b/more#{_1}.c", "") }
+    assert_fails "src/a/b has 25 C files", tool("check_folders", "src")
+    assert_fails "no C files", tool("check_folders", "elsewhere")
+  end
+
+  def test_a_library_that_is_too_old_counts_as_absent
+    skip "jansson is not installed" unless libraries_found("new").include?("jansson")
+    write_file("old/jansson.h", "#include_next <jansson.h>\n#undef JSON_ALLOW_NUL")
+    refute_includes libraries_found("old"), "jansson"
+    write_file("unlinkable/jansson.h", "#define json_string_length json_from_a_later_release\n#include_next <jansson.h>")
+    refute_includes libraries_found("unlinkable"), "jansson"
+  end
+
   def test_the_runner_fails_with_any_file
     write_file("good_test.rb", "exit 0")
     assert tool("run_tests", ".").status.success?
@@ -33,6 +59,12 @@ class ChecksTest < RbsightTest
   private
 
   def tool(name, *arguments) = capture(RUBY, File.join(ROOT, "tools/#{name}.rb"), *arguments)
+
+  def libraries_found(name)
+    header = path("#{name}/generated/libraries.h")
+    capture!("make", "-C", ROOT, "BUILD=#{path(name)}", "CPPFLAGS=-I#{path(name)}", "WITHOUT=elfutils libcurl", header)
+    File.read(header)
+  end
 
   def compile(name, source) = capture!("cc", "-c", write_file("#{name}.c", source))
 

@@ -118,8 +118,6 @@ static bool start_uploader(struct agent *agent, const struct sight_arguments *ar
                                               .log = sight_warn_line };
     if (!options.destination)
         return true;
-    if (!sight_uploader_create)
-        return sight_fail_unbuilt(err, "--push", SIGHT_PACKAGES_LIBCURL);
     agent->uploader = sight_uploader_create(&options, err);
     return agent->uploader != NULL;
 }

@@ -18,10 +18,6 @@
 #include "os/memory.h"
 #include "report/formats.h"
 
-#pragma weak sight_diagnose_process
-#pragma weak sight_doctor_check_bpf
-#pragma weak sight_doctor_check_push
-
 enum {
     CAPABILITY_SYS_PTRACE = 19
 };
@@ -191,8 +187,6 @@ static void check_machine(void)
 
 static bool check_process(pid_t pid, struct sight_error *err)
 {
-    if (!sight_diagnose_process)
-        return sight_fail_unbuilt(err, "doctor -p", SIGHT_PACKAGES_ELFUTILS);
     struct sight_buffer facts = { 0 };
     bool readable = sight_diagnose_process(pid, &facts, err);
     printf("\n%s", sight_buffer_string(&facts));

@@ -51,13 +51,13 @@ static void bash_command(struct sight_buffer *out, const struct sight_command *c
     sight_buffer_text(out, "' ;;\n");
 }
 
-void sight_completion_bash(struct sight_buffer *out)
+void sight_completion_bash(struct sight_buffer *out, sight_commands commands)
 {
     sight_buffer_text(out, "_rbsight() {\n"
                            "  local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}\n"
                            "  local command=${COMP_WORDS[1]} options offer=(-f) commands='");
-    SIGHT_EACH_COMMAND (row)
-        sight_buffer_printf(out, " %s", row->name);
+    SIGHT_EACH_COMMAND (command, commands)
+        sight_buffer_printf(out, " %s", (*command)->name);
     sight_buffer_text(out, "'\n"
                            "  # Bash makes three words of --metric=cpu.\n"
                            "  [[ $previous == = || $word == = ]] && offer=(-W '')\n"
@@ -65,15 +65,15 @@ void sight_completion_bash(struct sight_buffer *out)
                            "  [[ $word == = ]] && word=\n"
                            "  [[ $command == help ]] && offer=(-W \"$commands\")\n"
                            "  case $command in\n");
-    SIGHT_EACH_COMMAND (row)
-        bash_command(out, row->command);
+    SIGHT_EACH_COMMAND (command, commands)
+        bash_command(out, *command);
     sight_buffer_text(out, "  esac\n"
                            "  [[ $word == -* ]] && offer=(-W \"$options\")\n"
                            "  case \"$command $previous\" in\n");
-    SIGHT_EACH_COMMAND (row) {
-        SIGHT_EACH_OPTION (option, row->command) {
+    SIGHT_EACH_COMMAND (command, commands) {
+        SIGHT_EACH_OPTION (option, *command) {
             if (option->value && !option->value_optional)
-                bash_value(out, row->name, option);
+                bash_value(out, (*command)->name, option);
         }
     }
     sight_buffer_text(out, "  esac\n"
@@ -134,13 +134,13 @@ static void zsh_command(struct sight_buffer *out, const struct sight_command *co
                         takes_command ? "1:command:{_describe command names}" : "*:file:_files");
 }
 
-void sight_completion_zsh(struct sight_buffer *out)
+void sight_completion_zsh(struct sight_buffer *out, sight_commands commands)
 {
     sight_buffer_text(
         out, "#compdef rbsight\n\n_rbsight() {\n  local dashes=${words[(i)--]}\n  local -a names=(\n");
-    SIGHT_EACH_COMMAND (row) {
-        sight_buffer_printf(out, "    '%s:", row->name);
-        zsh_text(out, row->command->summary, "\\");
+    SIGHT_EACH_COMMAND (command, commands) {
+        sight_buffer_printf(out, "    '%s:", (*command)->name);
+        zsh_text(out, (*command)->summary, "\\");
         sight_buffer_text(out, "'\n");
     }
     sight_buffer_text(out, "  )\n"
@@ -156,8 +156,8 @@ void sight_completion_zsh(struct sight_buffer *out)
                            "  shift words\n"
                            "  ((CURRENT--))\n"
                            "  case $words[1] in\n");
-    SIGHT_EACH_COMMAND (row)
-        zsh_command(out, row->command);
+    SIGHT_EACH_COMMAND (command, commands)
+        zsh_command(out, *command);
     sight_buffer_text(out, "  esac\n}\n\n"
                            "if [[ $funcstack[1] == _rbsight ]]; then\n"
                            "  _rbsight \"$@\"\n"

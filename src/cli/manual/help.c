@@ -4,7 +4,7 @@
 
 static const struct {
     const char *option;
-    void (*write)(struct sight_buffer *out);
+    void (*write)(struct sight_buffer *out, sight_commands commands);
 } documents[] = {
     { "man", sight_manual_roff },
     { "markdown", sight_manual_markdown },
@@ -12,15 +12,14 @@ static const struct {
     { "zsh", sight_completion_zsh },
 };
 
-static bool write_command(struct sight_buffer *out, const char *name, struct sight_error *err)
+static bool write_command(struct sight_buffer *out, const struct sight_command *command)
 {
-    const struct sight_command_row *row = sight_command_find(name, err);
-    if (row && row->command)
-        sight_manual_command(out, row->command);
-    else if (row)
-        sight_buffer_printf(out, "`%s` is not in this build. Install %s, then install rbsight again.\n", name,
-                            row->packages);
-    return row != NULL;
+    if (command && command->missing)
+        sight_buffer_printf(out, "`%s` is not in this build. Install %s, then install rbsight again.\n",
+                            command->name, command->missing);
+    else if (command)
+        sight_manual_command(out, command);
+    return command != NULL;
 }
 
 static bool write_help(struct sight_buffer *out, const struct sight_arguments *arguments,
@@ -29,13 +28,13 @@ static bool write_help(struct sight_buffer *out, const struct sight_arguments *a
     if (arguments->options.count + arguments->operands.count > 1)
         return sight_fail(err, SIGHT_USAGE, "help takes one command or one option");
     if (arguments->operands.count)
-        return write_command(out, arguments->operands.items[0], err);
-    void (*write)(struct sight_buffer *) = sight_manual_overview;
+        return write_command(out, sight_command_find(arguments->commands, arguments->operands.items[0], err));
+    void (*write)(struct sight_buffer *, sight_commands) = sight_manual_overview;
     for (size_t i = 0; i < SIGHT_COUNT(documents); i++) {
         if (sight_option_given(arguments, documents[i].option))
             write = documents[i].write;
     }
-    write(out);
+    write(out, arguments->commands);
     return true;
 }
 

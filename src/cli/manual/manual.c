@@ -99,20 +99,20 @@ void sight_manual_command(struct sight_buffer *out, const struct sight_command *
                             example->purpose, example->command);
 }
 
-void sight_manual_overview(struct sight_buffer *out)
+void sight_manual_overview(struct sight_buffer *out, sight_commands commands)
 {
     sight_buffer_text(out, "rbsight " SIGHT_TAGLINE ".\n\nUsage: rbsight COMMAND [OPTIONS]\n\nCommands:\n");
-    for (const struct sight_command_row *row = sight_commands; row->name; row++) {
-        sight_buffer_printf(out, "  %-10s", row->name);
-        if (row->command)
-            wrap(out, row->command->summary, 12);
+    for (sight_commands command = commands; *command; command++) {
+        sight_buffer_printf(out, "  %-10s", (*command)->name);
+        if ((*command)->missing)
+            sight_buffer_printf(out, "(not in this build: needs %s)\n", (*command)->missing);
         else
-            sight_buffer_printf(out, "(not in this build: needs %s)\n", row->packages);
+            wrap(out, (*command)->summary, 12);
     }
     sight_buffer_text(out, "\nExamples:\n");
-    SIGHT_EACH_COMMAND (row) {
-        if (row->command->examples && row->command->examples->command)
-            sight_buffer_printf(out, "  %s\n", row->command->examples->command);
+    SIGHT_EACH_COMMAND (command, commands) {
+        if ((*command)->examples && (*command)->examples->command)
+            sight_buffer_printf(out, "  %s\n", (*command)->examples->command);
     }
     sight_buffer_text(out,
                       "\n`rbsight COMMAND --help` explains one; `rbsight --version` prints the version.\n");

@@ -29,16 +29,17 @@ static void write_topic(struct sight_buffer *out, const struct sight_topic *topi
         sight_buffer_printf(out, "| `%s` | %s |\n", term->name, term->meaning);
 }
 
-void sight_manual_markdown(struct sight_buffer *out)
+void sight_manual_markdown(struct sight_buffer *out, sight_commands commands)
 {
     sight_buffer_text(out, "# Commands and options\n\n"
                            "This page is the output of `rbsight help --markdown`. `rbsight help COMMAND` "
                            "prints one part of it.\n\n"
                            "| Command | Use it to |\n|---|---|\n");
-    SIGHT_EACH_COMMAND (row)
-        sight_buffer_printf(out, "| [`%s`](#%s) | %s |\n", row->name, row->name, row->command->summary);
-    SIGHT_EACH_COMMAND (row)
-        write_command(out, row->command);
+    SIGHT_EACH_COMMAND (command, commands)
+        sight_buffer_printf(out, "| [`%s`](#%s) | %s |\n", (*command)->name, (*command)->name,
+                            (*command)->summary);
+    SIGHT_EACH_COMMAND (command, commands)
+        write_command(out, *command);
     for (const struct sight_topic *topic = sight_topics; topic->title; topic++)
         write_topic(out, topic);
 }

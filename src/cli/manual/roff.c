@@ -69,14 +69,14 @@ static void roff_topic(struct sight_buffer *out, const struct sight_topic *topic
         roff_item(out, term->name, term->meaning);
 }
 
-void sight_manual_roff(struct sight_buffer *out)
+void sight_manual_roff(struct sight_buffer *out, sight_commands commands)
 {
     sight_buffer_text(out, ".TH RBSIGHT 1 \"\" \"rbsight " SIGHT_VERSION "\"\n.nh\n.ad l\n"
                            ".SH NAME\nrbsight \\- " SIGHT_TAGLINE "\n"
                            ".SH SYNOPSIS\n.B rbsight\n.I COMMAND\n.RI [ OPTIONS ]\n"
                            ".SH COMMANDS\n");
-    SIGHT_EACH_COMMAND (row)
-        roff_command(out, row->command);
+    SIGHT_EACH_COMMAND (command, commands)
+        roff_command(out, *command);
     for (const struct sight_topic *topic = sight_topics; topic->title; topic++)
         roff_topic(out, topic);
 }
