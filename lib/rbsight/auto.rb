@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
-# Profiles this process until it exits, with options from RBSIGHT_* variables. `rbsight run` puts this file in
-# RUBYOPT, so it must parse on any Ruby, raise nothing, and require no library: that could activate a gem in
+# Profiles this process until it exits, with options from RBSIGHT_* variables. `rbsight run` has every Ruby load this
+# file, so it must parse on any Ruby, raise nothing, and require no library: that could activate a gem in
 # another version than the program's bundle wants.
 
 unless defined?(Rbsight::Session)

@@ -1,13 +1,13 @@
 #include "cli/output.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
+#include "cli/launch/sudo.h"
 #include "cli/reporting.h"
 #include "cli/terminal.h"
 
@@ -35,30 +35,25 @@ static bool make_absolute(struct sight_output *output)
                     output->name) < (int)sizeof output->path;
 }
 
-static bool create_or_empty(struct sight_output *output)
-{
-    int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK;
-    int fd = open(output->path, flags | O_EXCL, 0666);
-    output->created = fd >= 0;
-    if (fd < 0 && errno == EEXIST)
-        fd = open(output->path, flags | O_TRUNC, 0666);
-    return fd >= 0 && close(fd) == 0;
-}
-
 bool sight_output_create(struct sight_output *output, const char *name, const char *command, pid_t pid,
                          struct sight_error *err)
 {
-    *output = (struct sight_output){ 0 };
+    *output = (struct sight_output){ .fd = -1 };
     if (name && (!*name || strcmp(name, "-") == 0))
         return sight_fail(err, SIGHT_USAGE, "a recording needs a file's name, not \"%s\"", name);
     if (name)
         (void)snprintf(output->name, sizeof output->name, "%s", name);
     else
         name_by_default(output, command, pid);
-    if (make_absolute(output) && create_or_empty(output))
+    if (!make_absolute(output))
+        return sight_fail_errno(err, "cannot write %s", output->name);
+    struct sight_file_options options = sight_sudo_file_options();
+    options.own_name = !name;
+    output->fd = sight_file_renew(output->name, &options, &output->created, err);
+    if (output->fd >= 0)
         return true;
-    sight_fail_errno(err, "cannot write %s", output->name);
-    return sight_advise(err, "Give -o a file in a directory that exists and that you may write to.");
+    return !*err->advice &&
+           sight_advise(err, "Give -o a file in a directory that exists and that you may write to.");
 }
 
 bool sight_output_is_empty(const struct sight_output *output)

@@ -9,11 +9,12 @@
 struct sight_output {
     char name[PATH_MAX]; // as the user would type it
     char path[PATH_MAX]; // absolute
+    int fd;              // open for writing until the process ends
     bool created;        // it did not exist before
 };
 
-// Creates or empties the file `name`; when that is NULL, COMMAND-PID.rbsight in the current directory.
-// `command` may be a path.
+// Creates or replaces the file `name`; when that is NULL, COMMAND-PID.rbsight in the current directory.
+// `command` may be a path. Under sudo, a new file is the caller's.
 bool sight_output_create(struct sight_output *output, const char *name, const char *command, pid_t pid,
                          struct sight_error *err);
 bool sight_output_is_empty(const struct sight_output *output);

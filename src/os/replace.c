@@ -2,19 +2,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <poll.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/array.h"
+#include "os/entry.h"
 
 enum {
-    LINKS_MAX = 40,
     TEMPORARY_TRIES = 100,
 };
 
@@ -46,64 +43,6 @@ static bool close_after(int fd, bool written)
     return written ? closed : fail_with(cause);
 }
 
-// The descriptor of this process that `path` stands for, or -1. Opening it anew would lose its position.
-static int named_descriptor(const char *path)
-{
-    static const char *const directories[] = { "/dev/fd/", "/proc/self/fd/" };
-    if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0)
-        return STDOUT_FILENO;
-    if (strcmp(path, "/dev/stderr") == 0)
-        return STDERR_FILENO;
-    for (size_t i = 0; i < SIGHT_COUNT(directories); i++) {
-        size_t size = strlen(directories[i]);
-        if (strncmp(path, directories[i], size) != 0)
-            continue;
-        char *end;
-        long fd = strtol(path + size, &end, 10);
-        if (end > path + size && !*end && fd >= 0 && fd <= INT_MAX)
-            return (int)fd;
-    }
-    return -1;
-}
-
-static int directory_size(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? (int)(slash + 1 - path) : 0;
-}
-
-// Unlike realpath, this follows a link to a file that does not exist yet.
-static bool follow_links(char path[PATH_MAX])
-{
-    for (int links = 0; links < LINKS_MAX; links++) {
-        char target[PATH_MAX];
-        ssize_t size = named_descriptor(path) < 0 ? readlink(path, target, sizeof target) : -1;
-        if (size <= 0)
-            return true;
-        int kept = target[0] == '/' ? 0 : directory_size(path);
-        if (kept + size >= PATH_MAX)
-            return fail_with(ENAMETOOLONG);
-        memcpy(path + kept, target, (size_t)size);
-        path[kept + size] = 0;
-    }
-    return fail_with(ELOOP);
-}
-
-static int create_beside(const char *path, char temporary[PATH_MAX], mode_t mode)
-{
-    for (int attempt = 0; attempt < TEMPORARY_TRIES; attempt++) {
-        if (snprintf(temporary, PATH_MAX, "%.*s.rbsight-%d-%d.tmp", directory_size(path), path, (int)getpid(),
-                     attempt) >= PATH_MAX) {
-            errno = ENAMETOOLONG;
-            break;
-        }
-        int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-        if (fd >= 0 || errno != EEXIST)
-            return fd;
-    }
-    return -1;
-}
-
 // Where the owner cannot be kept, the group bits would open the file to another group.
 static void inherit_access(int fd, const struct stat *old)
 {
@@ -111,34 +50,77 @@ static void inherit_access(int fd, const struct stat *old)
     fchmod(fd, old->st_mode & (same_group ? 0777 : 0707));
 }
 
-static bool rename_into_place(const char *path, const struct stat *old, mode_t mode,
-                              const struct sight_buffer *contents)
+// Whether the entry is a file or stream that the user means. Anything else there is simply replaced.
+static bool is_meant(const struct sight_entry *entry, const struct sight_file_options *options)
 {
-    char temporary[PATH_MAX];
-    int fd = create_beside(path, temporary, mode);
-    if (fd < 0)
+    return entry->exists && !options->mode && (!entry->planted || entry->status.st_uid == options->owner) &&
+           (!options->own_name || S_ISREG(entry->status.st_mode));
+}
+
+static bool is_stream(const struct sight_entry *entry, const struct sight_file_options *options)
+{
+    return is_meant(entry, options) && !S_ISREG(entry->status.st_mode);
+}
+
+// A new file under a temporary name, beside the one that it will replace.
+struct draft {
+    int fd;
+    char name[48];
+};
+
+static bool begin_draft(struct draft *draft, const struct sight_entry *entry,
+                        const struct sight_file_options *options)
+{
+    bool inherits = is_meant(entry, options);
+    if (entry->in_procfs)
+        return fail_with(EROFS);
+    if (inherits && faccessat(entry->directory, entry->name, W_OK, AT_EACCESS) != 0)
         return false;
-    if (old)
-        inherit_access(fd, old);
-    if (close_after(fd, write_all(fd, contents) && (fsync(fd) == 0 || errno == EINVAL)) &&
-        rename(temporary, path) == 0)
+    mode_t mode = options->mode ? options->mode : 0666;
+    for (int attempt = 0; attempt < TEMPORARY_TRIES; attempt++) {
+        (void)snprintf(draft->name, sizeof draft->name, ".rbsight-%d-%d.tmp", (int)getpid(), attempt);
+        draft->fd = openat(entry->directory, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                           inherits ? 0600 : mode);
+        if (draft->fd >= 0 || errno != EEXIST)
+            break;
+    }
+    if (draft->fd < 0)
+        return false;
+    if (inherits)
+        inherit_access(draft->fd, &entry->status);
+    else if (options->owner)
+        (void)!fchown(draft->fd, options->owner, options->group);
+    return true;
+}
+
+static bool put_in_place(const struct draft *draft, const struct sight_entry *entry, bool whole)
+{
+    if (whole && renameat(entry->directory, draft->name, entry->directory, entry->name) == 0)
         return true;
     int cause = errno;
-    unlink(temporary);
+    unlinkat(entry->directory, draft->name, 0);
     return fail_with(cause);
 }
 
-// For a file that can be written but not replaced: a mount point, or one in a read-only directory.
-// Reserving the room first keeps a full disk from destroying it.
-static bool overwrite(const char *path, const struct stat *old, const struct sight_buffer *contents)
+// After a failure: the file may be one that can be written but not replaced, such as a mount point, or one in
+// a read-only directory.
+static bool may_write_in_place(const struct sight_entry *entry, const struct sight_file_options *options)
 {
-    int fd = open(path, O_WRONLY | O_CLOEXEC);
+    return is_meant(entry, options) &&
+           (errno == EACCES || errno == EPERM || errno == EBUSY || errno == EROFS);
+}
+
+// Reserving the room first keeps a full disk from destroying the file.
+static bool overwrite(const struct sight_entry *entry, const struct sight_buffer *contents)
+{
+    int fd = sight_entry_open(entry, O_WRONLY);
     if (fd < 0)
         return false;
     off_t size = (off_t)contents->size;
-    int cause = size > old->st_size ? posix_fallocate(fd, old->st_size, size - old->st_size) : 0;
+    off_t old_size = entry->status.st_size;
+    int cause = size > old_size ? posix_fallocate(fd, old_size, size - old_size) : 0;
     if (cause)
-        return close_after(fd, ftruncate(fd, old->st_size) == 0 && fail_with(cause));
+        return close_after(fd, ftruncate(fd, old_size) == 0 && fail_with(cause));
     return close_after(fd, write_all(fd, contents) && ftruncate(fd, size) == 0);
 }
 
@@ -149,46 +131,79 @@ static bool fits_size_limit(const struct sight_buffer *contents)
     return getrlimit(RLIMIT_FSIZE, &limit) != 0 || contents->size <= limit.rlim_cur || fail_with(EFBIG);
 }
 
-static bool replace(const char *given, const struct sight_buffer *contents)
+static bool write_draft(const struct draft *draft, const struct sight_buffer *contents)
 {
-    char path[PATH_MAX];
-    if (snprintf(path, sizeof path, "%s", given) >= PATH_MAX)
-        return fail_with(ENAMETOOLONG);
-    if (!follow_links(path))
-        return false;
-    if (named_descriptor(path) >= 0)
-        return write_all(named_descriptor(path), contents);
+    return close_after(draft->fd,
+                       write_all(draft->fd, contents) && (fsync(draft->fd) == 0 || errno == EINVAL));
+}
 
-    struct stat old;
-    bool exists = stat(given, &old) == 0;
-    if (exists && !S_ISREG(old.st_mode)) {
-        int fd = open(given, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+static bool replace(const struct sight_entry *entry, const struct sight_file_options *options,
+                    const struct sight_buffer *contents)
+{
+    // Opening it anew would lose its position.
+    int own = sight_entry_descriptor(entry);
+    if (own >= 0)
+        return write_all(own, contents);
+    if (is_stream(entry, options)) {
+        int fd = sight_entry_open(entry, O_WRONLY);
         return fd >= 0 && close_after(fd, write_all(fd, contents));
     }
     if (!fits_size_limit(contents))
         return false;
-    if (!exists)
-        return rename_into_place(path, NULL, 0666, contents);
-    if (faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) != 0)
-        return false;
-    if (rename_into_place(path, &old, 0600, contents))
-        return true;
-    return (errno == EACCES || errno == EPERM || errno == EBUSY || errno == EROFS) &&
-           overwrite(path, &old, contents);
+    struct draft draft;
+    return (begin_draft(&draft, entry, options) &&
+            put_in_place(&draft, entry, write_draft(&draft, contents))) ||
+           (may_write_in_place(entry, options) && overwrite(entry, contents));
+}
+
+bool sight_file_replace_with(const char *path, const struct sight_file_options *options,
+                             const struct sight_buffer *contents, struct sight_error *err)
+{
+    if (contents->failed)
+        return sight_fail_memory(err);
+    // By name, because /proc may be missing.
+    if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0)
+        return write_all(STDOUT_FILENO, contents) || sight_fail_errno(err, "cannot write %s", path);
+    struct sight_entry entry;
+    bool replaced = sight_entry_find(&entry, path, !options->own_name, err) &&
+                    (replace(&entry, options, contents) || sight_fail_errno(err, "cannot write %s", path));
+    sight_entry_deinit(&entry);
+    return replaced;
 }
 
 bool sight_file_replace(const char *path, const struct sight_buffer *contents, struct sight_error *err)
 {
-    if (contents->failed)
-        return sight_fail_memory(err);
-    return replace(path, contents) || sight_fail_errno(err, "cannot write %s", path);
+    return sight_file_replace_with(path, &(struct sight_file_options){ 0 }, contents, err);
 }
 
 bool sight_file_create(const char *path, mode_t mode, const struct sight_buffer *contents,
                        struct sight_error *err)
 {
-    if (contents->failed)
-        return sight_fail_memory(err);
-    return (fits_size_limit(contents) && rename_into_place(path, NULL, mode, contents)) ||
-           sight_fail_errno(err, "cannot write %s", path);
+    return sight_file_replace_with(path, &(struct sight_file_options){ .own_name = true, .mode = mode },
+                                   contents, err);
+}
+
+static int renew(const struct sight_entry *entry, const struct sight_file_options *options)
+{
+    if (is_stream(entry, options))
+        return sight_entry_open(entry, O_WRONLY | O_NONBLOCK);
+    struct draft draft;
+    if (begin_draft(&draft, entry, options)) {
+        if (put_in_place(&draft, entry, true))
+            return draft.fd;
+        close_after(draft.fd, false);
+    }
+    return may_write_in_place(entry, options) ? sight_entry_open(entry, O_WRONLY | O_TRUNC) : -1;
+}
+
+int sight_file_renew(const char *path, const struct sight_file_options *options, bool *created,
+                     struct sight_error *err)
+{
+    struct sight_entry entry;
+    int fd = -1;
+    if (sight_entry_find(&entry, path, !options->own_name, err) && (fd = renew(&entry, options)) < 0)
+        sight_fail_errno(err, "cannot write %s", path);
+    *created = fd >= 0 && !entry.exists && !entry.linked;
+    sight_entry_deinit(&entry);
+    return fd;
 }

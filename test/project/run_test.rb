@@ -32,7 +32,7 @@ class RunTest < RbsightTest
   def test_flags_reach_the_program_and_inherited_settings_do_not
     script = 'print ENV.select { _1.start_with?("RBSIGHT_") }.sort.map { _1.join("=") }.join(" ")'
     out = rbsight!("run", "-o", "a", "-r", "10", "--timeline", "--alloc=5", "--", RUBY, "-e", script, env: {"RBSIGHT_HEAP" => "1"}).out
-    assert_equal "RBSIGHT_ALLOC=5 RBSIGHT_OUT=#{path("a")} RBSIGHT_RATE=10 RBSIGHT_RUN=true RBSIGHT_TIMELINE=true", out
+    assert_equal "RBSIGHT_ALLOC=5 RBSIGHT_OUT=#{path("a")} RBSIGHT_RATE=10 RBSIGHT_RUN=ID RBSIGHT_TIMELINE=true", out.sub(/RUN=\K\S+/, "ID")
   end
 
   def test_the_users_rubyopt_still_applies

@@ -8,7 +8,6 @@
 #include "cli/commands/record_target.h"
 #include "cli/interrupts.h"
 #include "cli/launch/launch.h"
-#include "cli/launch/sudo.h"
 #include "cli/reporting.h"
 #include "cli/terminal.h"
 #include "os/task.h"
@@ -81,7 +80,7 @@ static bool save(const struct session *session, enum sight_flush flush, struct s
 static bool record(struct session *session, struct sight_error *err)
 {
     struct sight_appender appender;
-    if (!sight_appender_open(&appender, session->child.output.path, err))
+    if (!sight_appender_adopt(&appender, session->child.output.fd, session->child.output.path, err))
         return false;
     (void)signal(SIGXFSZ, SIG_IGN);
     uint64_t start_ns = sight_now_ns();
@@ -143,8 +142,6 @@ static int record_process(struct session *session, struct sight_error *err)
     title[strcspn(title, " :")] = '\0';
     if (!sight_output_create(output, session->export.recording, title, session->pid, err))
         return -1;
-    if (output->created)
-        sight_sudo_give_to_caller(output->path);
     return record_and_report(session, err) ? 0 : -1;
 }
 

@@ -131,14 +131,13 @@ bool sight_export_write(const struct sight_export *plan, const struct sight_outp
     char derived[PATH_MAX + 32];
     name_after(recording, plan->format, derived, sizeof derived);
     const char *file = plan->file ? plan->file : derived;
-    bool is_new = strcmp(file, "-") != 0 && access(file, F_OK) != 0;
+    struct sight_file_options options = sight_sudo_file_options();
+    options.own_name = !plan->file;
     struct sight_buffer contents = { 0 };
     bool ok =
         sight_render((char *[]){ (char *)recording->path }, 1, &plan->view, plan->format, &contents, err) &&
-        sight_file_replace(file, &contents, err);
+        sight_file_replace_with(file, &options, &contents, err);
     sight_buffer_deinit(&contents);
-    if (ok && is_new)
-        sight_sudo_give_to_caller(file);
     if (ok && !quiet && strcmp(file, "-") != 0)
         sight_warn("wrote %s (%s, by %s)", file, plan->format->name, sight_metrics[plan->view.metric].title);
     return ok || sight_advise(err, "The recording is kept in %s.", recording->name);

@@ -48,8 +48,7 @@ static bool set_environment(const char *recording, const void *context)
             return false;
     }
     return put_variable("RBSIGHT_CRASH_REPORT", *plan->crash_directory ? plan->crash_directory : NULL) &&
-           put_variable("RBSIGHT_OUT", recording) && put_variable("RBSIGHT_RUN", "true") &&
-           sight_library_preload(plan->library);
+           put_variable("RBSIGHT_OUT", recording) && sight_library_preload(plan->library);
 }
 
 static bool plan_crash_reports(struct plan *plan, struct sight_error *err)

@@ -23,7 +23,8 @@ static bool save_unnamed(const char *input, const struct sight_buffer *page, cha
 {
     struct stat status;
     if (strcmp(input, "-") != 0 && stat(input, &status) == 0 && S_ISREG(status.st_mode) &&
-        snprintf(path, PATH_MAX, "%s.html", input) < PATH_MAX && sight_file_replace(path, page, err))
+        snprintf(path, PATH_MAX, "%s.html", input) < PATH_MAX &&
+        sight_file_replace_with(path, &(struct sight_file_options){ .own_name = true }, page, err))
         return true;
     const char *directory = getenv("TMPDIR");
     (void)snprintf(path, PATH_MAX, "%s/rbsight-XXXXXX.html", directory && *directory ? directory : "/tmp");

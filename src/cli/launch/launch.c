@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -11,6 +13,12 @@
 #include "cli/command.h"
 #include "cli/launch/program.h"
 #include "cli/launch/sudo.h"
+#include "os/identity.h"
+
+struct recording {
+    char path[PATH_MAX];
+    struct sight_identity identity;
+};
 
 // Servers give even the signals of job control meanings of their own, such as adding a worker.
 static const int passed_signals[] = { SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGALRM, SIGUSR1,
@@ -63,11 +71,12 @@ static void give_signals_back(void)
 // cannot become the command, it answers with errno.
 _Noreturn static void become_command(const struct sight_child_options *options, int channel)
 {
-    char recording[PATH_MAX];
-    if (recv(channel, recording, sizeof recording, MSG_WAITALL) != sizeof recording)
+    struct recording recording;
+    if (recv(channel, &recording, sizeof recording, MSG_WAITALL) != sizeof recording)
         _exit(SIGHT_EXIT_FAILURE);
     if ((!options->as_sudo_caller || sight_sudo_become_caller()) &&
-        (!options->prepare || options->prepare(recording, options->context)))
+        (!options->prepare || (setenv("RBSIGHT_RUN", recording.identity.text, 1) == 0 &&
+                               options->prepare(recording.path, options->context))))
         execvp(options->program[0], options->program);
     int reason = errno;
     send(channel, &reason, sizeof reason, MSG_NOSIGNAL);
@@ -102,10 +111,10 @@ static bool release_command(struct sight_child *child, const struct sight_child_
     if (!options->without_output &&
         !sight_output_create(output, options->out, options->program[0], child->pid, err))
         return false;
-    if (options->as_sudo_caller && output->created)
-        sight_sudo_give_to_caller(output->path);
+    struct recording recording = { .identity = sight_identity_of(output->fd) };
+    memcpy(recording.path, output->path, sizeof recording.path);
     // Should a signal have killed the child by now, waiting for it will tell.
-    send(channel, output->path, sizeof output->path, MSG_NOSIGNAL);
+    send(channel, &recording, sizeof recording, MSG_NOSIGNAL);
     int reason;
     if (recv(channel, &reason, sizeof reason, MSG_WAITALL) != sizeof reason)
         return true;
@@ -117,7 +126,7 @@ static bool release_command(struct sight_child *child, const struct sight_child_
 bool sight_child_start(struct sight_child *child, const struct sight_child_options *options,
                        struct sight_error *err)
 {
-    *child = (struct sight_child){ 0 };
+    *child = (struct sight_child){ .output.fd = -1 };
     if (!options->program || !options->program[0])
         return sight_fail(err, SIGHT_USAGE, "no command to run; put one after --");
     if (!sight_program_check(options->program[0], err) ||

@@ -10,8 +10,9 @@ struct sight_child_options {
     char **program;      // ends in NULL
     const char *out;     // as `name` of sight_output_create
     bool without_output; // create no recording
-    bool as_sudo_caller; // under sudo, the command runs as the user who called sudo, who also owns a new file
-    // Runs in the child just before exec, to set its environment. `recording` is absolute. May be NULL.
+    bool as_sudo_caller; // under sudo, the command runs as the user who called sudo
+    // Runs in the child just before exec, to set its environment. `recording` is absolute, and RBSIGHT_RUN
+    // holds its identity (os/identity.h). May be NULL.
     bool (*prepare)(const char *recording, const void *context);
     const void *context;
 };

@@ -8,6 +8,7 @@
 #include "base/buffer.h"
 
 #define AUTO "rbsight/auto.rb"
+#define PRELOAD "rbsight/preload"
 #define WHITESPACE " \t\n\v\f\r"
 
 static bool holds_library(const char *candidate, char directory[PATH_MAX])
@@ -69,12 +70,26 @@ static bool prepend(const char *variable, const char *item, char separator)
     return set;
 }
 
-// A full path is best, since it survives a program that sets RUBYLIB. But RUBYOPT has no quoting.
+// A -r of a file that a child cannot read would keep it from starting. So the option names a feature that is
+// built into every Ruby, which then first looks for enumerator.rb in its load path, and goes on when there is
+// none.
 bool sight_library_preload(const char *directory)
 {
-    if (strpbrk(directory, WHITESPACE))
-        return prepend("RUBYLIB", directory, ':') && prepend("RUBYOPT", "-r" AUTO, ' ');
-    char option[PATH_MAX + sizeof "-r/" AUTO];
-    (void)snprintf(option, sizeof option, "-r%s/" AUTO, directory);
-    return prepend("RUBYOPT", option, ' ');
+    struct sight_buffer text = { 0 };
+    bool set;
+    if (strchr(directory, ':')) {
+        // A colon would split an entry of the load path.
+        sight_buffer_printf(&text, "-r%s/" AUTO, directory);
+        set = prepend("RUBYOPT", sight_buffer_string(&text), ' ');
+    } else if (strpbrk(directory, WHITESPACE)) {
+        // RUBYOPT has no quoting. It is better otherwise, since programs more often set RUBYLIB.
+        sight_buffer_printf(&text, "%s/" PRELOAD, directory);
+        set = prepend("RUBYLIB", sight_buffer_string(&text), ':') && prepend("RUBYOPT", "-renumerator", ' ');
+    } else {
+        sight_buffer_printf(&text, "-I%s/" PRELOAD " -renumerator", directory);
+        set = prepend("RUBYOPT", sight_buffer_string(&text), ' ');
+    }
+    set = set && !text.failed;
+    sight_buffer_deinit(&text);
+    return set;
 }

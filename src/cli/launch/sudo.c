@@ -69,11 +69,8 @@ bool sight_sudo_become_caller(void)
     return take_groups(user, gid) && setgid(gid) == 0 && setuid(uid) == 0;
 }
 
-void sight_sudo_give_to_caller(const char *path)
+struct sight_file_options sight_sudo_file_options(void)
 {
-    uid_t uid;
-    gid_t gid;
-    // Where the file system refuses, the file is root's and still readable.
-    if (find_caller(&uid, &gid))
-        (void)!lchown(path, uid, gid);
+    struct sight_file_options options = { 0 };
+    return find_caller(&options.owner, &options.group) ? options : (struct sight_file_options){ 0 };
 }
