@@ -1,7 +1,7 @@
 // The formats that a comparison can be written in.
 #pragma once
 
-#include "analysis/diff.h"
+#include "analysis/changes/diff.h"
 #include "base/buffer.h"
 
 struct sight_diff_format {

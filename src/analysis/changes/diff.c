@@ -1,4 +1,4 @@
-#include "analysis/diff.h"
+#include "analysis/changes/diff.h"
 
 #include <math.h>
 
