@@ -73,6 +73,25 @@ struct sight_phrase sight_phrase_waits(uint64_t count, uint64_t ns)
                   sight_amount_ns((double)ns / (double)SIGHT_MAX(count, 1)).text);
 }
 
+struct sight_date sight_phrase_window(const struct sight_view *view)
+{
+    uint64_t start_ns = view->profile->start_epoch_ns;
+    return start_ns ? sight_date_range(start_ns + view->from_ns, start_ns + view->to_ns)
+                    : (struct sight_date){ "" };
+}
+
+struct sight_phrase sight_phrase_coverage(uint64_t from_epoch_ns, uint64_t to_epoch_ns)
+{
+    struct sight_phrase phrase;
+    struct sight_amount length = sight_amount_ns((double)(to_epoch_ns - from_epoch_ns));
+    if (from_epoch_ns)
+        snprintf(phrase.text, sizeof phrase.text, "covers %s (%s)",
+                 sight_date_range(from_epoch_ns, to_epoch_ns).text, length.text);
+    else
+        snprintf(phrase.text, sizeof phrase.text, "has no dates, and lasts %s", length.text);
+    return phrase;
+}
+
 void sight_crowd_add(struct sight_crowd *crowd, const struct sight_view *view, sight_id thread)
 {
     if (!crowd->count++)

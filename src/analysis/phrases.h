@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/view.h"
+#include "base/calendar.h"
 
 // Use `.text` within the expression.
 struct sight_phrase {
@@ -20,6 +21,11 @@ struct sight_phrase sight_phrase_count(uint64_t count, const char *one, const ch
 struct sight_phrase sight_phrase_ractor(const struct sight_view *view, sight_id thread);
 // "72 waits, mean 100 ms"
 struct sight_phrase sight_phrase_waits(uint64_t count, uint64_t ns);
+
+// The view's window as times of day; empty for an input without dates.
+struct sight_date sight_phrase_window(const struct sight_view *view);
+// "covers 2026-12-25 14:05:30 to 14:10:00 CET (270 s)", or "lasts 270 s" for an input without dates.
+struct sight_phrase sight_phrase_coverage(uint64_t from_epoch_ns, uint64_t to_epoch_ns);
 
 // The threads that a finding is about. All zeros is none.
 struct sight_crowd {

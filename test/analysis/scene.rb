@@ -39,6 +39,13 @@ class Scene
 
   def await_gvl(thread, seconds, frames, count: 1, **fields) = spend(thread, :ready, seconds, frames, count:, **fields)
 
+  # Counts what the block spends on the thread as one request. The block is given the labels to spend it under.
+  def request(thread, endpoint)
+    from = @clocks[thread]
+    yield({endpoint:})
+    event(:span, thread, at: from, seconds: @clocks[thread] - from, count: 1, name: "request", labels: {endpoint:})
+  end
+
   def event(kind, thread = :main, at: 0, seconds: 0, activity: :unknown, weight: 0, count: 0, samples: 0, frames: [],
     labels: {}, name: "", attributes: {}, by: nil, by_frames: [], lock: 0)
     order "event", KINDS.index(kind), ACTIVITIES.index(activity), instant(at), ns(seconds), weight, count, samples,

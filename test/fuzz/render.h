@@ -56,7 +56,8 @@ static void render_diff(struct sight_profile *profile, const struct sight_view_o
     struct sight_buffer out = { 0 };
     struct sight_error err;
     REQUIRE(sight_profile_load(&before, (char *[]){ "test/recordings/record.rbsight" }, 1, &err));
-    if (sight_diff_init(&diff, &before, profile, options, &err))
+    struct sight_diff_side sides[] = { { &before, *options }, { profile, *options } };
+    if (sight_diff_init(&diff, sides, false, &err))
         sight_diff_formats[choice % count].write(&diff, &out, &err);
     sight_buffer_deinit(&out);
     sight_diff_deinit(&diff);

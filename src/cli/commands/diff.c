@@ -1,3 +1,4 @@
+#include <stdio.h>
 #include <string.h>
 
 #include "cli/reporting.h"
@@ -21,7 +22,8 @@ static const struct sight_option options[] = {
       .choice = format_name },
     { "output", 'o', "FILE", .alias = "out", .help = "Write to this file instead of stdout" },
     SIGHT_METRIC_OPTION,
-    { "fail-above", 0, "PERCENT", .help = "Exit with status 3 if the metric's total grew by more than this" },
+    { "fail-above", 0, "PERCENT", .help = "Exit with status 3 if the metric grew by more than this" },
+    { "totals", .help = "Compare totals, even where both sides have requests" },
     { "lines", .help = "Compare lines instead of methods" },
     SIGHT_FILTER_OPTIONS,
     { "flame-min-width", 0, "PERCENT", .help = "Leave narrower frames out of a flame graph" },
@@ -40,7 +42,7 @@ struct job {
     const struct sight_diff_format *format;
     const char *output;
     struct sight_view_options view_options;
-    bool gated;
+    bool gated, by_totals;
     double limit_percent;
 };
 
@@ -67,32 +69,52 @@ static bool check_recorded(const struct sight_view *view, const char *path, stru
     return metric->flag && sight_advise(err, "Record it with `rbsight run %s`.", metric->flag);
 }
 
+static bool exceeds(const struct job *job, const char *what, const struct sight_change *change)
+{
+    enum sight_unit unit = sight_metrics[job->view_options.metric].unit;
+    if (sight_change_percent(change) <= job->limit_percent)
+        return false;
+    sight_warn("%s%s grew from %s to %s, by more than %g%%", sight_metrics[job->view_options.metric].title,
+               what, sight_amount(unit, change->before).text, sight_amount(unit, change->after).text,
+               job->limit_percent);
+    return true;
+}
+
+// A rare endpoint hardly moves the whole. Its few samples would trip the gate by chance, but for the noise.
+static bool endpoint_exceeds(const struct job *job, const struct sight_diff *diff)
+{
+    bool any = false;
+    SIGHT_EACH (endpoint, &diff->endpoints) {
+        char what[256];
+        (void)snprintf(what, sizeof what, " of %s",
+                       sight_string(&diff->after.profile->catalog, endpoint->name));
+        any |= endpoint->cost.significant && exceeds(job, what, &endpoint->cost);
+    }
+    return any;
+}
+
 static int gate(const struct job *job, const struct sight_diff *diff, struct sight_error *err)
 {
-    const struct sight_change *total = &diff->total;
-    const struct sight_metric_info *metric = &sight_metrics[job->view_options.metric];
     if (sight_view_is_filtered(&diff->after) &&
-        !sight_view_next_of(&diff->after, SIGHT_EVENT_TIME, &(struct sight_slice){ 0 }) && !total->after) {
+        !sight_view_next_of(&diff->after, SIGHT_EVENT_TIME, &(struct sight_slice){ 0 }) &&
+        diff->total.after <= 0) {
         sight_fail(err, SIGHT_NOT_FOUND, "nothing in the later profile matches the filters");
         return -1;
     }
-    if (sight_change_percent(total) <= job->limit_percent)
-        return 0;
-    sight_warn("%s grew from %s to %s, by more than %g%%", metric->title,
-               sight_amount(metric->unit, (double)total->before).text,
-               sight_amount(metric->unit, (double)total->after).text, job->limit_percent);
-    return SIGHT_EXIT_THRESHOLD;
+    bool whole_exceeds = exceeds(job, diff->per_request ? " per request" : "", &diff->total);
+    return endpoint_exceeds(job, diff) || whole_exceeds ? SIGHT_EXIT_THRESHOLD : 0;
 }
 
 static int compare(const struct job *job, char *const *paths, struct sight_error *err)
 {
     struct sight_profile before = { 0 };
     struct sight_profile after = { 0 };
+    struct sight_diff_side sides[] = { { &before, job->view_options }, { &after, job->view_options } };
     struct sight_diff diff = { 0 };
     struct sight_buffer out = { 0 };
     bool done = sight_load_with_warning(&before, &paths[0], 1, err) &&
                 sight_load_with_warning(&after, &paths[1], 1, err) &&
-                sight_diff_init(&diff, &before, &after, &job->view_options, err) &&
+                sight_diff_init(&diff, sides, job->by_totals, err) &&
                 check_recorded(&diff.before, paths[0], err) && check_recorded(&diff.after, paths[1], err) &&
                 job->format->write(&diff, &out, err) &&
                 sight_file_replace(job->output ? job->output : "-", &out, err);
@@ -111,6 +133,7 @@ static int run(const struct sight_arguments *arguments, struct sight_error *err)
         return -1;
     }
     struct job job = { .output = sight_option_text(arguments, "output"),
+                       .by_totals = sight_option_given(arguments, "totals"),
                        .gated = sight_option_given(arguments, "fail-above") };
     job.format = pick_format(sight_option_text(arguments, "format"), job.output, err);
     bool valid = job.format && sight_view_options_parse(&job.view_options, arguments, job.output, err) &&
@@ -125,10 +148,11 @@ const struct sight_command sight_command_diff = {
     .name = "diff",
     .usage = "BEFORE AFTER [OPTIONS]",
     .summary = "Show what got slower or faster between two profiles",
-    .description = "Compares totals, so both profiles should be of the same amount of work. Methods are "
-                   "matched by name.\n\n"
-                   "A change counts when it is beyond three standard errors of the sampling. The machine's "
-                   "own noise comes on top of that.",
+    .description =
+        "Where both sides have requests, compares the cost of one request, by endpoint. Otherwise it "
+        "compares totals, so both should be of the same amount of work. Methods are matched by name.\n\n"
+        "A change counts when it is beyond three standard errors of the sampling. The machine's "
+        "own noise comes on top of that.",
     .options = options,
     .examples = examples,
     .run = run,
