@@ -1,0 +1,120 @@
+// Copies a thread's stack into the ring. Context: signal.
+#pragma once
+
+#include "capture/shared.h"
+
+enum {
+    SIGHT_DEPTH_MAX = 2048,
+    SIGHT_NESTED_LABELS_MAX = 32,
+    // The low bits of a captured `iseq` hold the frame's count for sight_raw_stack's `finishes`.
+    SIGHT_ENTRIES_MASK = 7,
+    // The `method` of a captured frame that stands for the middle of a deep stack,
+    SIGHT_GAP_METHOD = 0x1004,
+    // and of one from the public API, whose `pc` points to its sight_public_name. Neither is a possible
+    // VALUE, since a torn read can find any of those in a method's place.
+    SIGHT_PUBLIC_METHOD = 0x2004,
+};
+
+enum sight_capture_kind {
+    SIGHT_CAPTURE_CPU,
+    SIGHT_CAPTURE_WAIT,
+    SIGHT_CAPTURE_GC,
+    SIGHT_CAPTURE_ALLOC,
+    SIGHT_CAPTURE_FIBER,
+    SIGHT_CAPTURE_SPAN,
+};
+
+// A record of the ring. After it come its fresh frames, its labels, and then the body that its kind defines.
+struct sight_capture {
+    struct sight_ruby_thread *thread;
+    uint64_t time_ns;
+    uint32_t serial; // of the thread, whose slot may have been taken over since
+    uint32_t generation;
+    uint32_t gc_count; // when the copy began
+    uint32_t body_size;
+    uint16_t kept, fresh; // the stack is `kept` frames of the thread's last one, and `fresh` more
+    uint8_t labels;       // words: each an Rbsight::Labels, or with `label_text` all of them its bytes
+    uint8_t kind;         // enum sight_capture_kind
+    bool has_stack, label_text;
+    bool unpinned; // copied while another thread collected garbage, which may have moved its frames
+};
+
+struct sight_cpu_body {
+    uint64_t cpu_ns, held_ns, gc_ns; // the thread's totals
+    uint8_t activity;                // enum sight_activity
+    bool slept;                      // it has blocked without releasing the GVL since its last sample
+    // What the native feature has copied follows.
+};
+
+// A wait, or the part of it from `from_ns` on.
+struct sight_wait {
+    uint64_t released_ns, from_ns, ready_ns, until_ns;
+    uint64_t cpu_ns; // with signals, what their samples have found; without, what the clock says
+    uintptr_t mutex;
+    uint8_t verdict; // enum sight_verdict
+};
+
+struct sight_wait_body {
+    struct sight_wait wait;
+    uint64_t tallies[SIGHT_TALLIES];  // those totals that have passed their marks, and else 0
+    struct sight_ruby_thread *holder; // who had the GVL before
+    uint32_t tid;
+    bool whole; // the wait counts by itself, and is in no tally
+};
+
+// What a thread's `frames` points into. It is mapped apart, since most of it is never touched.
+struct sight_thread_room {
+    struct sight_raw_frame frames[SIGHT_DEPTH_MAX];
+    struct sight_wait_body deferred_wait;
+};
+
+// A stack that Ruby's public API has given.
+struct sight_public_stack {
+    struct sight_raw_frame frames[SIGHT_DEPTH_MAX]; // root first
+    size_t depth;
+    sight_addr labels[UINT8_MAX]; // as an Rbsight::Labels holds them, and then NULs
+    size_t label_words;
+};
+
+struct sight_capture_request {
+    enum sight_capture_kind kind;
+    uint64_t time_ns;
+    size_t body_size;
+    const struct sight_public_stack *given; // instead of a walk
+    bool stackless;
+    bool pc_saved;    // JIT code has just written its pc, as it does before it allocates
+    bool interrupted; // by a signal, so its top frame may be half built
+    bool in_gc;       // the thread itself is running the GC, which pins its stack, or has just done so
+    // At a safepoint: the top frame at the instant that this capture stands for, and its method if in C.
+    sight_addr leaf_cfp, leaf_method;
+};
+
+// Context: on `thread`, while it cannot resume elsewhere. Reserves a record and fills in its stack; NULL when
+// that cannot be, which is counted as a loss. The caller fills in the body and commits.
+struct sight_capture *sight_capture_begin(struct sight_ruby_thread *thread,
+                                          const struct sight_capture_request *request);
+void sight_capture_commit(struct sight_capture *capture);
+// Both at once, for a body that is ready.
+bool sight_capture_push(struct sight_ruby_thread *thread, const struct sight_capture_request *request,
+                        const void *body);
+
+// Copies the stack of a thread that stands still, root first, into SIGHT_DEPTH_MAX frames. Gives its depth.
+size_t sight_capture_frames(uintptr_t thread_address, struct sight_raw_frame *frames);
+
+// Splits a wait into its amounts. A wait is counted with the part in which it begins.
+void sight_wait_amounts(const struct sight_wait *wait, uint64_t amounts[SIGHT_TALLIES]);
+
+static inline struct sight_raw_frame *sight_capture_fresh(const struct sight_capture *capture)
+{
+    return (struct sight_raw_frame *)(capture + 1);
+}
+
+static inline sight_addr *sight_capture_labels(const struct sight_capture *capture)
+{
+    return (sight_addr *)(sight_capture_fresh(capture) + capture->fresh);
+}
+
+static inline void *sight_capture_body(const struct sight_capture *capture)
+{
+    return sight_capture_labels(capture) + capture->labels;
+}

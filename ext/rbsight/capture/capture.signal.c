@@ -1,0 +1,273 @@
+#include "capture/capture.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+
+enum {
+    ENVS_MAX = 256,
+    POINTER_TAG = 3,
+    REGION_BITS = 20,
+};
+
+// One pass over the control frames, from the root to the top. It reads no Ruby object, since the GC may have
+// moved it or protected its page; envs are on the VM stack or in malloc'd memory.
+struct walk {
+    uintptr_t stack_start, stack_end;
+    bool interrupted;               // by a signal, at any instruction
+    struct sight_raw_frame *frames; // holds the last stack, and is overwritten with this one
+    size_t depth;
+    size_t kept;
+    unsigned finishes;
+    size_t label_count;
+    sight_addr *labels; // room for SIGHT_NESTED_LABELS_MAX
+};
+
+// ep[-2], ep[-1] and ep[0]: VM_ENV_DATA_INDEX_* in vm_core.h.
+struct env {
+    uintptr_t method, parent, flags;
+};
+
+static bool on_stack(const struct walk *walk, uintptr_t ep)
+{
+    return ep - walk->stack_start - 2 * sizeof ep < walk->stack_end - walk->stack_start - 2 * sizeof ep;
+}
+
+// A frame that is being pushed still holds an older frame's ep, which may point anywhere.
+static inline bool read_env(const struct walk *walk, uintptr_t ep, bool doubtful, struct env *env)
+{
+    uintptr_t start = ep - offsetof(struct env, flags);
+    if (ep % sizeof ep || !ep)
+        return false;
+    if (!doubtful || on_stack(walk, ep))
+        memcpy(env, (const void *)start, sizeof *env);
+    else if (!sight_memory_read(&sight_shared.memory.memory, start, env, sizeof *env))
+        return false;
+    return env->flags & RUBY_FIXNUM_FLAG;
+}
+
+// Continuation#call copies other values over the VM stack, so a signal can find any of them where an env's
+// parent should be. One that is off the stack is only believed in a region where envs have been found before.
+static inline bool read_parent(const struct walk *walk, bool doubtful, struct env *env)
+{
+    static _Atomic uintptr_t regions[512];
+    uintptr_t ep = env->parent & ~(uintptr_t)POINTER_TAG;
+    uintptr_t region = (ep >> REGION_BITS) + 1;
+    _Atomic uintptr_t *known = &regions[region % SIGHT_COUNT(regions)];
+    bool unknown = walk->interrupted && !on_stack(walk, ep) &&
+                   atomic_load_explicit(known, memory_order_relaxed) != region;
+    if (!read_env(walk, ep, doubtful || unknown, env))
+        return false;
+    if (unknown)
+        atomic_store_explicit(known, region, memory_order_relaxed);
+    return true;
+}
+
+static inline void add_frame(struct walk *walk, struct sight_raw_frame frame)
+{
+    struct sight_raw_frame *slot = &walk->frames[walk->depth];
+    frame.iseq |= SIGHT_MIN(walk->finishes, (unsigned)SIGHT_ENTRIES_MASK);
+    walk->finishes = 0;
+    if (walk->depth >= walk->kept || slot->iseq != frame.iseq || slot->pc != frame.pc ||
+        slot->method != frame.method) {
+        walk->kept = SIGHT_MIN(walk->kept, walk->depth);
+        *slot = frame;
+    }
+    walk->depth++;
+}
+
+static inline bool copy_frame(struct walk *walk, uintptr_t cfp, bool maybe_stale, bool doubtful)
+{
+    const struct sight_layout *layout = &sight_shared.layout;
+    struct env env;
+    if (!read_env(walk, sight_load_word(cfp, layout->frame.ep), doubtful, &env))
+        return false;
+    walk->finishes += walk->depth && (env.flags & layout->flag.finish);
+
+    if ((env.flags & layout->flag.magic_mask) == layout->flag.magic_cfunc) {
+        if (env.method == sight_shared.label_method && walk->label_count < SIGHT_NESTED_LABELS_MAX)
+            walk->labels[walk->label_count++] = sight_load_word(cfp, layout->frame.self);
+        add_frame(walk, (struct sight_raw_frame){ .method = env.method });
+        return true;
+    }
+    struct sight_raw_frame frame = { sight_load_word(cfp, layout->frame.iseq),
+                                     sight_load_word(cfp, layout->frame.pc), 0 };
+    // JIT code leaves the pc of its frame unwritten until it calls something.
+    bool in_jit =
+        maybe_stale && (sight_shared.jit_leaves_no_trace || (layout->frame.jit_return != SIGHT_ABSENT &&
+                                                             sight_load_word(cfp, layout->frame.jit_return)));
+    if ((env.flags & layout->flag.cframe) || !frame.iseq || (!frame.pc && !in_jit))
+        return true;
+    for (int envs = 0; !(env.flags & (layout->flag.local | layout->flag.bmethod)); envs++) {
+        if (envs == ENVS_MAX || !read_parent(walk, doubtful, &env))
+            return false;
+    }
+    frame.method = env.method;
+    frame.pc = in_jit ? 0 : frame.pc;
+    add_frame(walk, frame);
+    return true;
+}
+
+static bool copy_stack(struct walk *walk, uintptr_t thread_address,
+                       const struct sight_capture_request *request)
+{
+    const struct sight_layout *layout = &sight_shared.layout;
+    uintptr_t ec = thread_address ? sight_load_word(thread_address, layout->thread.ec) : 0;
+    if (!ec)
+        return false;
+    uintptr_t top = sight_load_word(ec, layout->ec.cfp);
+    walk->stack_start = sight_load_word(ec, layout->ec.vm_stack);
+    walk->stack_end = walk->stack_start + sight_load_word(ec, layout->ec.vm_stack_size) * sizeof(VALUE);
+    if (!walk->stack_start || top < walk->stack_start || top >= walk->stack_end)
+        return false;
+
+    size_t size = (size_t)layout->frame.size;
+    size_t count = (walk->stack_end - top) / size;
+    enum {
+        ROOT_PART = SIGHT_DEPTH_MAX / 2,
+        LEAF_PART = SIGHT_DEPTH_MAX - ROOT_PART - 2
+    };
+    for (size_t i = 1; i < count; i++) {
+        if (i == ROOT_PART + 1 && count - i >= LEAF_PART + 1) {
+            add_frame(walk, (struct sight_raw_frame){ .method = SIGHT_GAP_METHOD });
+            i = count - LEAF_PART + 1;
+        }
+        if (!copy_frame(walk, walk->stack_end - i * size, false, false))
+            return false;
+    }
+    // A top frame that makes no sense is being pushed, so the thread is still in its caller. One that was
+    // pushed after the instant is only where the safepoint happened to be.
+    if (request->leaf_cfp <= top)
+        copy_frame(walk, top, !request->pc_saved, request->interrupted);
+    if (request->leaf_method && request->leaf_cfp == top - size && walk->depth < SIGHT_DEPTH_MAX)
+        add_frame(walk, (struct sight_raw_frame){ .method = request->leaf_method });
+    return true;
+}
+
+size_t sight_capture_frames(uintptr_t thread_address, struct sight_raw_frame *frames)
+{
+    sight_addr labels[SIGHT_NESTED_LABELS_MAX];
+    struct walk walk = { .frames = frames, .labels = labels };
+    return copy_stack(&walk, thread_address, &(struct sight_capture_request){ 0 }) ? walk.depth : 0;
+}
+
+static void take_stack(struct sight_capture *header, struct walk *walk,
+                       const struct sight_capture_request *request)
+{
+    const struct sight_ruby_thread *thread = header->thread;
+    walk->kept = thread->generation == header->generation ? thread->depth : 0;
+    if (request->given) {
+        for (size_t i = 0; i < request->given->depth; i++)
+            add_frame(walk, request->given->frames[i]);
+        walk->label_count = request->given->label_words;
+        header->label_text = true;
+    } else {
+        header->gc_count = (uint32_t)rb_gc_count();
+        header->unpinned = rb_during_gc();
+        if (!copy_stack(walk, thread->address, request))
+            return;
+    }
+    header->has_stack = true;
+    header->kept = (uint16_t)SIGHT_MIN(walk->kept, walk->depth);
+    header->fresh = (uint16_t)(walk->depth - header->kept);
+    header->labels = (uint8_t)walk->label_count;
+}
+
+static struct sight_capture *push(const struct sight_capture *header, const struct sight_raw_frame *frames,
+                                  const sight_addr *labels)
+{
+    size_t frames_size = header->fresh * sizeof *frames;
+    size_t labels_size = header->labels * sizeof *labels;
+    struct sight_capture *capture = sight_ring_reserve(
+        &sight_shared.ring, sizeof *header + frames_size + labels_size + header->body_size);
+    if (!capture) {
+        sight_shared.lost_to_full_ring++;
+        return NULL;
+    }
+    *capture = *header;
+    if (header->has_stack) {
+        memcpy(sight_capture_fresh(capture), frames + header->kept, frames_size);
+        memcpy(sight_capture_labels(capture), labels, labels_size);
+    }
+    return capture;
+}
+
+struct sight_capture *sight_capture_begin(struct sight_ruby_thread *thread,
+                                          const struct sight_capture_request *request)
+{
+    struct sight_capture header = {
+        .thread = thread,
+        .time_ns = request->time_ns,
+        .serial = thread->serial,
+        .generation = sight_shared.generation,
+        .body_size = (uint32_t)request->body_size,
+        .kind = (uint8_t)request->kind,
+    };
+    if (request->stackless || !(request->given || thread->address))
+        return push(&header, NULL, NULL);
+    // A signal may land in a hook that is itself capturing; its time goes to the next sample.
+    if (atomic_exchange(&thread->capturing, true))
+        return NULL;
+    sight_addr labels[SIGHT_NESTED_LABELS_MAX];
+    struct walk walk = { .interrupted = request->interrupted, .frames = thread->frames, .labels = labels };
+    take_stack(&header, &walk, request);
+    struct sight_capture *capture =
+        push(&header, walk.frames, request->given ? request->given->labels : labels);
+
+    // A GC that begins after this check finds the frames in the ring, and pins them.
+    bool unpinned = !request->given && !request->in_gc &&
+                    (header.unpinned || rb_during_gc() || (uint32_t)rb_gc_count() != header.gc_count);
+    if (capture)
+        capture->unpinned = unpinned;
+    thread->depth = capture && header.has_stack && !unpinned ? (uint32_t)walk.depth : 0;
+    thread->generation = header.generation;
+    atomic_store_explicit(&thread->capturing, false, memory_order_release);
+    return capture;
+}
+
+void sight_capture_commit(struct sight_capture *capture)
+{
+    sight_ring_commit(capture);
+    if (sight_ring_used(&sight_shared.ring) > sight_shared.ring.capacity / 4)
+        sight_wake_collector();
+}
+
+bool sight_capture_push(struct sight_ruby_thread *thread, const struct sight_capture_request *request,
+                        const void *body)
+{
+    struct sight_capture *capture = sight_capture_begin(thread, request);
+    if (!capture)
+        return false;
+    memcpy(sight_capture_body(capture), body, request->body_size);
+    sight_capture_commit(capture);
+    return true;
+}
+
+void sight_wait_amounts(const struct sight_wait *wait, uint64_t amounts[SIGHT_TALLIES])
+{
+    // The time that the hooks and the scheduler's own steps take, which is no state of the program's.
+    const uint64_t instant_ns = 2 * SIGHT_US;
+    // Without a verdict: the least that leaving the CPU and coming back takes.
+    const uint64_t shortest_block_ns = 10 * SIGHT_US;
+
+    uint64_t ready_at = SIGHT_MIN(SIGHT_MAX(wait->ready_ns, wait->from_ns), wait->until_ns);
+    uint64_t away_ns = SIGHT_EXCESS(ready_at, wait->from_ns);
+    uint64_t ready_ns = wait->until_ns - ready_at;
+    if (ready_ns < instant_ns && away_ns) {
+        away_ns += ready_ns;
+        ready_ns = 0;
+    } else if (away_ns < instant_ns && wait->verdict != SIGHT_VERDICT_BLOCKED) {
+        ready_ns += away_ns;
+        away_ns = 0;
+    }
+    bool ran = wait->verdict == SIGHT_VERDICT_RAN ||
+               (wait->verdict == SIGHT_VERDICT_OPEN && away_ns < shortest_block_ns);
+    uint64_t native_ns = ran ? away_ns : SIGHT_MIN(wait->cpu_ns, away_ns);
+    bool blocked = wait->verdict == SIGHT_VERDICT_BLOCKED || native_ns < away_ns / 2;
+
+    amounts[SIGHT_TALLY_BLOCKED_NS] = away_ns - native_ns;
+    amounts[SIGHT_TALLY_NATIVE_NS] = native_ns;
+    amounts[SIGHT_TALLY_READY_NS] = ready_ns;
+    amounts[SIGHT_TALLY_BLOCKS] = blocked && wait->from_ns == wait->released_ns;
+    amounts[SIGHT_TALLY_GVL_WAITS] = ready_ns >= instant_ns && wait->from_ns <= wait->ready_ns;
+}

@@ -1,0 +1,28 @@
+// CPU samples: a timer on each native thread's CPU clock sends it a signal. Such a timer only runs while its
+// thread does, and Linux delivers it on the way back to user code, so no system call is interrupted.
+#pragma once
+
+#include <signal.h>
+
+#include "capture/capture.h"
+
+// Context: signal, on the thread. `context` is NULL at a safepoint, where `request` may name a leaf.
+void sight_cpu_sample(struct sight_carrier *carrier, void *context, struct sight_capture_request request);
+void sight_cpu_signal(int number, siginfo_t *info, void *context);
+
+// The rest: under the collector's lock.
+
+// Takes a real-time signal that nobody uses. It stays ours, since a timer's last signal may come late.
+bool sight_timers_claim_signal(struct sight_error *err);
+// Moves to another signal if the program has taken ours.
+void sight_timers_check_signal(void);
+// Sets all timers, present and future; 0 stops them. Returns the rate that they can deliver.
+unsigned sight_timers_set_rate(unsigned rate_hz);
+
+// Context: a VM hook.
+void sight_timer_start(struct sight_carrier *carrier);
+void sight_timer_stop(struct sight_carrier *carrier);
+// Stops it, and starts it again if a thread is bound to the carrier by then.
+void sight_timer_reset(struct sight_carrier *carrier);
+// 0 once the thread has ended.
+uint64_t sight_carrier_cpu_ns(const struct sight_carrier *carrier);

@@ -1,0 +1,99 @@
+#include "capture/cpu.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "features/feature.h"
+
+static bool holds_gvl(struct sight_ruby_thread *thread)
+{
+    if (!SIGHT_HAS_GVL_HOOKS)
+        return !sight_shared.uses_signals || sight_is_scheduled(thread);
+    // One signal can land between the hook and the release itself; a second cannot.
+    if (thread->phase == SIGHT_PHASE_RELEASED &&
+        (!sight_shared.uses_signals || (thread->wait_cpu_ns && sight_is_scheduled(thread))))
+        sight_undo_release(thread);
+    return thread->phase == SIGHT_PHASE_HOLDING;
+}
+
+// Whether time that the thread has held the GVL off the CPU was spent blocked, and not preempted.
+static bool has_slept_with_gvl(struct sight_ruby_thread *thread, uint64_t held_ns, uint64_t spent_ns)
+{
+    bool gap = held_ns > thread->held_at_sample_ns + spent_ns + SIGHT_MS;
+    uint32_t releases = thread->releases - thread->releases_at_sample;
+    thread->held_at_sample_ns = held_ns;
+    if (!gap && !releases && thread->blocks_at_sample)
+        return false;
+    // One release can block twice: in its call, and then for the GVL.
+    uint64_t blocks = sight_own_blocks();
+    bool slept =
+        gap && thread->blocks_at_sample && blocks > thread->blocks_at_sample + 2 * (uint64_t)releases;
+    thread->blocks_at_sample = blocks;
+    thread->releases_at_sample = thread->releases;
+    return slept;
+}
+
+static void sample(struct sight_carrier *carrier, struct sight_ruby_thread *thread, void *context,
+                   struct sight_capture_request *request)
+{
+    bool holding = holds_gvl(thread);
+    uint64_t spent_ns = sight_carrier_charge(carrier, thread, sight_clock_ns(CLOCK_THREAD_CPUTIME_ID));
+    if (!holding)
+        thread->wait_cpu_ns += spent_ns;
+
+    const struct sight_feature *native =
+        context && sight_shared.features & SIGHT_FEATURE_NATIVE ? &sight_feature_native : NULL;
+    size_t native_size = native ? native->sample_size(thread, context) : 0;
+    request->in_gc |= context && holding && rb_during_gc();
+    request->interrupted = context != NULL;
+    request->body_size = sizeof(struct sight_cpu_body) + native_size;
+    struct sight_capture *capture = sight_capture_begin(thread, request);
+    if (!capture)
+        return;
+    struct sight_cpu_body *body = sight_capture_body(capture);
+    *body = (struct sight_cpu_body){
+        .cpu_ns = thread->cpu_ns,
+        .gc_ns = sight_shared.uses_signals ? 0 : thread->gc_ns,
+        .held_ns = sight_held_ns(thread, request->time_ns),
+        .activity = request->in_gc ? SIGHT_ACTIVITY_GC
+                    : holding      ? SIGHT_ACTIVITY_HOLDING
+                                   : SIGHT_ACTIVITY_NATIVE,
+    };
+    body->slept = SIGHT_HAS_GVL_HOOKS && holding && has_slept_with_gvl(thread, body->held_ns, spent_ns);
+    if (native_size)
+        native->sample_copy(thread, context, body + 1, native_size);
+    sight_capture_commit(capture);
+}
+
+void sight_cpu_sample(struct sight_carrier *carrier, void *context, struct sight_capture_request request)
+{
+    // Between them, this flag and the check after it keep an M:N thread from moving on while it is read.
+    if (atomic_exchange(&carrier->sampling, true))
+        return;
+    struct sight_ruby_thread *thread = carrier->thread;
+    if (sight_shared.running && !carrier->muted && thread && thread->carrier == carrier && thread->object &&
+        thread->phase != SIGHT_PHASE_ENDED) {
+        request.kind = SIGHT_CAPTURE_CPU;
+        request.time_ns = sight_now_ns();
+        sample(carrier, thread, context, &request);
+        sight_shared.overhead_ns += sight_now_ns() - request.time_ns;
+    } else if (context && thread && thread->carrier != carrier) {
+        // Its thread has moved on, so this is the scheduler's time and not the next thread's.
+        carrier->charged_cpu_ns = sight_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    }
+    atomic_store_explicit(&carrier->sampling, false, memory_order_release);
+}
+
+void sight_cpu_signal(int number, siginfo_t *info, void *context)
+{
+    (void)number;
+    uint32_t index = (uint32_t)info->si_value.sival_int;
+    if (info->si_code != SI_TIMER || index >= sight_shared.carriers_used)
+        return;
+    struct sight_carrier *carrier = &sight_shared.carriers[index];
+    int saved_errno = errno;
+    // The signal of a deleted timer may name a slot that another thread has taken since.
+    if (carrier->timer == info->si_timerid)
+        sight_cpu_sample(carrier, context, (struct sight_capture_request){ 0 });
+    errno = saved_errno;
+}

@@ -1,0 +1,209 @@
+// What signal handlers and VM hooks share with the collector. None of it is ever unmapped, so a signal or a
+// hook that comes late finds valid memory.
+#pragma once
+
+#include <pthread.h>
+#include <ruby.h>
+#include <ruby/debug.h>
+#include <ruby/thread.h>
+#include <ruby/version.h>
+
+#include "base/ring.h"
+#include "profile/event.h"
+#include "vm/vm.h"
+
+#define SIGHT_HAS_GVL_HOOKS (RUBY_API_VERSION_CODE >= 30200)
+// Ruby 3.3 brought M:N threads, GVL hooks that name their thread, jobs that any thread may trigger, and GC
+// hooks that leave allocation on its fast path.
+#define SIGHT_HAS_THREAD_SCHEDULER (RUBY_API_VERSION_CODE >= 30300)
+
+enum sight_feature_bit {
+    SIGHT_FEATURE_TIMELINE = 1 << 0,
+    SIGHT_FEATURE_NATIVE = 1 << 1,
+    SIGHT_FEATURE_ALLOC = 1 << 2,
+    SIGHT_FEATURE_HEAP = 1 << 3,
+    SIGHT_FEATURE_FIBERS = 1 << 4,
+};
+
+enum sight_phase {
+    SIGHT_PHASE_RELEASED,
+    SIGHT_PHASE_READY,
+    SIGHT_PHASE_HOLDING,
+    SIGHT_PHASE_ENDED,
+};
+
+// The amounts that a wait is made of.
+enum sight_tally {
+    SIGHT_TALLY_BLOCKED_NS,
+    SIGHT_TALLY_NATIVE_NS,
+    SIGHT_TALLY_READY_NS,
+    SIGHT_TALLY_BLOCKS,
+    SIGHT_TALLY_GVL_WAITS,
+    SIGHT_TALLIES,
+};
+
+enum sight_slot_use {
+    SIGHT_SLOT_FREE,
+    SIGHT_SLOT_BUSY, // being filled or emptied
+    SIGHT_SLOT_LIVE,
+};
+
+// A native thread that runs Ruby threads: one, or under M:N many in turn.
+struct sight_carrier {
+    _Alignas(64) _Atomic int use; // enum sight_slot_use
+    pid_t tid;
+    _Atomic pthread_t owner; // 0 until the thread itself has looked it up
+    _Atomic int timer;       // the kernel's id, or -1
+    _Atomic bool sampling;
+    _Atomic bool muted; // it is doing the profiler's work
+    _Atomic uint64_t charged_cpu_ns;
+    struct sight_ruby_thread *_Atomic thread; // the last to be resumed here
+};
+
+// A Ruby thread. Its totals only grow, and the collector remembers how much of each it has written, so a
+// record that finds the ring full delays time and never loses it.
+struct sight_ruby_thread {
+    _Alignas(64) _Atomic int use; // enum sight_slot_use
+    _Atomic int phase;            // enum sight_phase
+    uint32_t serial;
+    _Atomic bool capturing;
+    _Atomic VALUE object;      // pinned; 0 while Ruby 3.2 has not said which thread this is
+    _Atomic uintptr_t address; // of its rb_thread_t; 0 likewise, and on a Ruby whose layout is unknown
+    _Atomic VALUE candidate;   // pinned while the collector checks that it is the Thread
+    uintptr_t ractor;
+    struct sight_carrier *_Atomic carrier;
+    uint64_t started_ns, ended_ns;
+    _Atomic uint64_t returned_ns; // on Ruby 3.1: when its block did, for the poller to end it at
+
+    _Atomic uint64_t cpu_ns, gc_ns;
+    _Atomic int64_t held; // see sight_held_ns
+    uint32_t releases;
+    uint32_t releases_at_sample;
+    uint64_t blocks_at_sample, held_at_sample_ns;
+
+    // The wait in progress, from the release of the GVL to its return.
+    _Atomic uint64_t released_ns, ready_ns;
+    _Atomic uint64_t open_ns; // where its unwritten part begins; whoever moves this on writes that part
+    _Atomic uint64_t wait_cpu_ns;
+    _Atomic uint64_t blocks_at_release; // 0 when the wait is not watched that closely
+    _Atomic uintptr_t mutex;
+    int verdict;     // enum sight_verdict
+    bool owes_stack; // its last wait is not in the ring yet
+
+    // Waits too short and many to record one by one: a total is reported each time it passes its mark.
+    _Atomic uint64_t tallies[SIGHT_TALLIES];
+    uint64_t marks[SIGHT_TALLIES];
+    uint64_t random;
+
+    // Its last captured stack, so that a record need only hold what has changed.
+    struct sight_raw_frame *frames;
+    uint32_t depth, generation;
+
+    uintptr_t fiber_ec;           // with --fibers: the fiber that it last switched to
+    uint64_t fibers_since_ns;     // none of its fibers was suspended before, as far as the recording goes
+    struct sight_thread_log *log; // the collector's
+};
+
+// Whether a thread was really off the CPU while it had released the GVL.
+enum sight_verdict {
+    SIGHT_VERDICT_OPEN,
+    SIGHT_VERDICT_BLOCKED,
+    SIGHT_VERDICT_RAN,
+};
+
+enum {
+    SIGHT_THREADS_MAX = 32768,
+    SIGHT_HOLDER_SLOTS = 64,
+};
+
+struct sight_shared {
+    struct sight_ring ring;
+    _Atomic bool running;
+    _Atomic unsigned features; // of all sessions together
+    bool knows_layout;         // else the VM is only ever asked through its public API
+    bool uses_signals;         // else CPU samples are taken at safepoints, through that API
+
+    struct sight_layout layout;
+    sight_addr label_method;  // the method entry of Rbsight::Labels#apply
+    sight_addr holder_offset; // within a Ractor, of its GVL's holder
+    bool jit_leaves_no_trace; // so any top frame's pc may be stale
+    struct sight_process_memory memory;
+
+    _Atomic uint32_t generation; // a change makes each thread's next capture a whole one
+    _Atomic uint64_t wait_interval_ns;
+    _Atomic uint32_t wait_stride;
+    _Atomic uint64_t thrifty_interval_ns; // set by the overhead budget: shorter waits are only tallied
+    _Atomic uint32_t alarm;               // the futex that the collector sleeps on
+    _Atomic bool wake_at_resume;          // the next thread to take the GVL clears it, and sounds the alarm
+    _Atomic uint32_t flushes_asked, flushes_done;
+
+    _Alignas(64) _Atomic int32_t credits; // for recording waits one by one; the collector tops them up
+    _Atomic uint64_t lost_to_full_ring, lost_to_doubt, lost_threads, overhead_ns;
+    struct sight_ruby_thread *_Atomic holders[SIGHT_HOLDER_SLOTS]; // who last took each Ractor's GVL
+
+    struct sight_ruby_thread *threads;
+    struct sight_carrier *carriers;
+    _Atomic uint32_t threads_used, carriers_used; // no slot from here on has ever been taken
+};
+
+extern struct sight_shared sight_shared;
+
+// NOLINTBEGIN(bugprone-macro-parentheses): `thread` is a name being declared
+#define SIGHT_EACH_THREAD(thread)                                            \
+    for (struct sight_ruby_thread *thread = sight_next_thread(NULL); thread; \
+         thread = sight_next_thread(thread))
+// NOLINTEND(bugprone-macro-parentheses)
+
+// Everything below: context signal.
+
+static inline struct sight_ruby_thread *sight_next_thread(struct sight_ruby_thread *thread)
+{
+    for (size_t i = thread ? (size_t)(thread - sight_shared.threads) + 1 : 0; i < sight_shared.threads_used;
+         i++) {
+        if (sight_shared.threads[i].use == SIGHT_SLOT_LIVE)
+            return &sight_shared.threads[i];
+    }
+    return NULL;
+}
+
+// How long the thread has held the GVL in all. While it holds, `held` is that total less the time at which it
+// took the GVL, which is negative: one word, so that no reader sees half an update.
+static inline uint64_t sight_held_ns(const struct sight_ruby_thread *thread, uint64_t now_ns)
+{
+    int64_t held = thread->held;
+    return held >= 0 ? (uint64_t)held : SIGHT_EXCESS(now_ns, (uint64_t)-held);
+}
+
+static inline struct sight_ruby_thread *_Atomic *sight_holder_of(uintptr_t ractor)
+{
+    return &sight_shared.holders[(ractor * UINT64_C(0x9e3779b97f4a7c15) >> 32) % SIGHT_HOLDER_SLOTS];
+}
+
+// A word of a VM struct that is known to be alive.
+static inline uintptr_t sight_load_word(uintptr_t base, intptr_t offset)
+{
+    return *(const volatile uintptr_t *)(base + (uintptr_t)offset);
+}
+
+// Evenly spread from half to one and a half times `mean`, so that no period of the program's can match it.
+static inline uint64_t sight_jitter(uint64_t *state, uint64_t mean)
+{
+    *state = *state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    return mean / 2 + (mean * (*state >> 48) >> 16);
+}
+
+// Charges the CPU time that a native thread has used since the last charge to its Ruby thread, and returns
+// it.
+uint64_t sight_carrier_charge(struct sight_carrier *carrier, struct sight_ruby_thread *thread,
+                              uint64_t cpu_ns);
+// Whether the scheduler itself has the thread down as the holder of its GVL.
+bool sight_is_scheduled(const struct sight_ruby_thread *thread);
+// Context: on the thread. Takes back a release that did not happen: when an interrupt is pending, Ruby says
+// that a thread is suspended, does not suspend it, and so never says that it has resumed.
+void sight_undo_release(struct sight_ruby_thread *thread);
+// How often the calling thread has left the CPU of its own accord, plus one.
+uint64_t sight_own_blocks(void);
+void sight_wake_collector(void);
+// For a crash handler: returns a ticket, which is served once all samples so far are in their files.
+uint32_t sight_ask_for_flush(void);
+bool sight_flush_served(uint32_t ticket);

@@ -1,8 +1,0 @@
-// Opens this process's VM for reading, and checks its layout against what Ruby itself says.
-#pragma once
-
-#include "shared.h"
-
-// Context: gvl. Done once. NULL, with the reason, when the layout is unknown or fails the check.
-struct sight_vm *sight_probe_vm(struct sight_error *err);
-void sight_probe_forked(void);

@@ -1,0 +1,291 @@
+// These hooks may run under the scheduler's lock, without the GVL, and on a thread other than the one that
+// they are about. They take no lock, run no Ruby code, and accept events in any order. Only a thread's first
+// event may ask the system for memory.
+#include "sources/sources.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "capture/cpu.h"
+#include "capture/threads.h"
+#include "sources/public_stacks.h"
+
+#if !SIGHT_HAS_GVL_HOOKS
+// The end is only told of when the thread's block returns; the poller finds the others.
+#define THREAD_EVENTS (RUBY_EVENT_THREAD_BEGIN | RUBY_EVENT_THREAD_END)
+static void on_thread_event(rb_event_flag_t event, VALUE data, VALUE object, ID method, VALUE klass)
+{
+    (void)data, (void)method, (void)klass;
+    if (!sight_shared.running)
+        return;
+    struct sight_ruby_thread *thread = sight_thread_find(object);
+    if (event == RUBY_EVENT_THREAD_END) {
+        if (thread) {
+            sight_thread_leave_carrier(thread);
+            thread->returned_ns = sight_now_ns();
+        }
+        return;
+    }
+    struct sight_carrier *carrier = sight_carrier_own();
+    if (!thread && (thread = sight_thread_add(object, sight_now_ns())))
+        thread->phase = SIGHT_PHASE_HOLDING;
+    if (!thread || !carrier)
+        return;
+    // Native threads are reused, and the poller may not have seen the last one end.
+    if (carrier->thread && carrier->thread != thread)
+        sight_thread_leave_carrier(carrier->thread);
+    sight_carrier_bind(carrier, thread);
+}
+#elif !SIGHT_HAS_THREAD_SCHEDULER
+// On Ruby 3.2, only this event says which Thread a native thread is about to run.
+#define THREAD_EVENTS RUBY_EVENT_THREAD_BEGIN
+static void on_thread_event(rb_event_flag_t event, VALUE data, VALUE object, ID method, VALUE klass)
+{
+    (void)event, (void)data, (void)method, (void)klass;
+    struct sight_ruby_thread *thread = sight_thread_current();
+    if (thread)
+        sight_thread_identify(thread, object);
+}
+#endif
+
+#if SIGHT_HAS_GVL_HOOKS
+
+// In credits. Asking the kernel whether a wait has blocked costs about a quarter of recording one.
+enum {
+    PRICE_OF_WATCHING = 1,
+    PRICE_OF_RECORDING = 4,
+};
+
+static bool spend(int32_t price)
+{
+    if (atomic_load_explicit(&sight_shared.credits, memory_order_relaxed) <= 0)
+        return false;
+    sight_shared.credits -= price;
+    return true;
+}
+
+static uint64_t charge_own_cpu(struct sight_ruby_thread *thread)
+{
+    struct sight_carrier *carrier = sight_carrier_current();
+    if (!carrier || carrier != thread->carrier || carrier->thread != thread)
+        return 0;
+    return sight_carrier_charge(carrier, thread, sight_clock_ns(CLOCK_THREAD_CPUTIME_ID));
+}
+
+static void released(struct sight_ruby_thread *thread, uint64_t now_ns, bool watched)
+{
+    if (thread->phase != SIGHT_PHASE_HOLDING)
+        return;
+    atomic_store_explicit(&thread->held, (int64_t)sight_held_ns(thread, now_ns), memory_order_release);
+    uintptr_t mutex =
+        thread->address ? sight_load_word(thread->address, sight_shared.layout.thread.locking_mutex) : 0;
+    uint64_t blocks = watched && spend(PRICE_OF_WATCHING) ? sight_own_blocks() : 0;
+    if (blocks && !sight_shared.uses_signals)
+        charge_own_cpu(thread);
+    thread->releases++;
+    thread->verdict = SIGHT_VERDICT_OPEN;
+    atomic_store_explicit(&thread->mutex, mutex, memory_order_relaxed);
+    atomic_store_explicit(&thread->blocks_at_release, blocks, memory_order_relaxed);
+    atomic_store_explicit(&thread->wait_cpu_ns, 0, memory_order_relaxed);
+    atomic_store_explicit(&thread->released_ns, now_ns, memory_order_relaxed);
+    atomic_store_explicit(&thread->open_ns, now_ns, memory_order_release);
+    atomic_store_explicit(&thread->phase, SIGHT_PHASE_RELEASED, memory_order_release);
+}
+
+static void became_ready(struct sight_ruby_thread *thread, uint64_t now_ns)
+{
+    // Ruby 3.2 does not say that a thread is suspended when it is preempted.
+    released(thread, now_ns, false);
+    if (thread->phase != SIGHT_PHASE_RELEASED)
+        return;
+    struct sight_carrier *carrier = thread->carrier;
+    if (carrier && (carrier->owner != pthread_self() || carrier->thread != thread))
+        thread->verdict = SIGHT_VERDICT_BLOCKED;
+    else if (thread->blocks_at_release)
+        thread->verdict =
+            sight_own_blocks() == thread->blocks_at_release ? SIGHT_VERDICT_RAN : SIGHT_VERDICT_BLOCKED;
+    atomic_store_explicit(&thread->ready_ns, now_ns, memory_order_relaxed);
+    atomic_store_explicit(&thread->phase, SIGHT_PHASE_READY, memory_order_release);
+}
+
+// Adds to the thread's tallies, and is true when one of them has passed its mark.
+static bool tally(struct sight_ruby_thread *thread, const uint64_t *amounts, uint64_t *passed)
+{
+    bool any = false;
+    for (size_t i = 0; i < SIGHT_TALLIES; i++) {
+        if (!amounts[i])
+            continue;
+        uint64_t total = atomic_load_explicit(&thread->tallies[i], memory_order_relaxed) + amounts[i];
+        atomic_store_explicit(&thread->tallies[i], total, memory_order_relaxed);
+        if (total < thread->marks[i])
+            continue;
+        uint64_t stride = i < SIGHT_TALLY_BLOCKS ? sight_shared.wait_interval_ns : sight_shared.wait_stride;
+        thread->marks[i] = total + sight_jitter(&thread->random, stride);
+        passed[i] = total;
+        any = true;
+    }
+    return any;
+}
+
+static bool counts_by_itself(const struct sight_ruby_thread *thread, const struct sight_wait *wait,
+                             const uint64_t *amounts)
+{
+    if (wait->from_ns != wait->released_ns || wait->until_ns - wait->from_ns >= sight_shared.wait_interval_ns)
+        return true;
+    bool waited = amounts[SIGHT_TALLY_BLOCKS] || amounts[SIGHT_TALLY_GVL_WAITS];
+    if (!waited || !thread->blocks_at_release || sight_shared.thrifty_interval_ns)
+        return false;
+    sight_shared.credits -= PRICE_OF_RECORDING;
+    return true;
+}
+
+// The stack is taken now and not at the release: it is the same, and only now is the wait's length known.
+static void record_wait(struct sight_ruby_thread *thread, struct sight_wait_body *body)
+{
+    uint64_t amounts[SIGHT_TALLIES];
+    sight_wait_amounts(&body->wait, amounts);
+    body->whole = counts_by_itself(thread, &body->wait, amounts);
+    bool due = body->whole || tally(thread, amounts, body->tallies);
+    if (!due && !(sight_shared.features & SIGHT_FEATURE_TIMELINE))
+        return;
+    struct sight_capture_request request = {
+        .kind = SIGHT_CAPTURE_WAIT,
+        .time_ns = body->wait.until_ns,
+        .body_size = sizeof *body,
+        // Only a block's stack tells a sleep from I/O; other spells need none.
+        .stackless = !due && !amounts[SIGHT_TALLY_BLOCKED_NS],
+    };
+    if (!sight_shared.knows_layout)
+        sight_safepoints_defer_wait(thread, body);
+    else if (!sight_capture_push(thread, &request, body) && body->whole)
+        tally(thread, amounts, body->tallies);
+}
+
+static void resumed(struct sight_ruby_thread *thread, uint64_t now_ns)
+{
+    if (!sight_shared.uses_signals && thread->blocks_at_release)
+        thread->wait_cpu_ns += charge_own_cpu(thread);
+    struct sight_carrier *carrier = sight_carrier_own();
+    if (carrier)
+        sight_carrier_bind(carrier, thread);
+    int phase = thread->phase;
+    if (phase == SIGHT_PHASE_HOLDING || phase == SIGHT_PHASE_ENDED)
+        return;
+    struct sight_ruby_thread *_Atomic *holder = sight_holder_of(thread->ractor);
+    uint64_t from_ns = atomic_exchange(&thread->open_ns, 0);
+    now_ns = SIGHT_MAX(now_ns, from_ns);
+    struct sight_wait_body body = {
+        .wait = { .released_ns = thread->released_ns,
+                  .from_ns = from_ns,
+                  .ready_ns = phase == SIGHT_PHASE_READY ? thread->ready_ns : now_ns,
+                  .until_ns = now_ns,
+                  .cpu_ns = thread->wait_cpu_ns,
+                  .mutex = thread->mutex,
+                  .verdict = (uint8_t)thread->verdict },
+        .holder = atomic_load_explicit(holder, memory_order_relaxed),
+        .tid = carrier ? (uint32_t)carrier->tid : 0,
+    };
+    atomic_store_explicit(holder, thread, memory_order_relaxed);
+    atomic_store_explicit(&thread->held, thread->held - (int64_t)now_ns, memory_order_release);
+    atomic_store_explicit(&thread->phase, SIGHT_PHASE_HOLDING, memory_order_release);
+    record_wait(thread, &body);
+    if (sight_shared.wake_at_resume && atomic_exchange(&sight_shared.wake_at_resume, false))
+        sight_wake_collector();
+}
+
+static void suspended(struct sight_ruby_thread *thread, uint64_t now_ns)
+{
+    // It must have been running to get here, whatever the hooks have left out.
+    if (thread->phase == SIGHT_PHASE_READY)
+        resumed(thread, now_ns);
+    else if (thread->phase == SIGHT_PHASE_RELEASED && sight_is_scheduled(thread))
+        sight_undo_release(thread);
+    released(thread, now_ns, true);
+}
+
+static void exited(struct sight_ruby_thread *thread, uint64_t now_ns)
+{
+    sight_thread_leave_carrier(thread);
+    sight_thread_end(thread, now_ns);
+}
+
+#if SIGHT_HAS_THREAD_SCHEDULER
+static struct sight_ruby_thread *subject_of(rb_event_flag_t event,
+                                            const rb_internal_thread_event_data_t *data, uint64_t now_ns)
+{
+    struct sight_ruby_thread *thread = sight_thread_find(data->thread);
+    bool arrives = event & (RUBY_INTERNAL_THREAD_EVENT_STARTED | RUBY_INTERNAL_THREAD_EVENT_RESUMED);
+    return thread || !arrives ? thread : sight_thread_add(data->thread, now_ns);
+}
+#else
+// Ruby 3.2 runs each hook on the thread that it is about, and reuses native threads.
+static struct sight_ruby_thread *subject_of(rb_event_flag_t event,
+                                            const rb_internal_thread_event_data_t *data, uint64_t now_ns)
+{
+    (void)data;
+    struct sight_carrier *carrier = sight_carrier_own();
+    struct sight_ruby_thread *thread = sight_thread_current();
+    if (!thread && carrier && event != RUBY_INTERNAL_THREAD_EVENT_EXITED &&
+        event != RUBY_INTERNAL_THREAD_EVENT_SUSPENDED) {
+        thread = sight_thread_add(0, now_ns);
+        if (thread)
+            sight_carrier_bind(carrier, thread);
+    }
+    // No other event can trust the current thread: at its start, that is still the native thread's last one.
+    if (thread && !thread->object && event == RUBY_INTERNAL_THREAD_EVENT_SUSPENDED)
+        sight_thread_identify(thread, rb_thread_current());
+    return thread;
+}
+#endif
+
+static void on_event(rb_event_flag_t event, const rb_internal_thread_event_data_t *data, void *unused)
+{
+    (void)unused;
+    if (!sight_shared.running)
+        return;
+    int saved_errno = errno;
+    uint64_t now_ns = sight_now_ns();
+    struct sight_ruby_thread *thread = subject_of(event, data, now_ns);
+    if (thread && event == RUBY_INTERNAL_THREAD_EVENT_SUSPENDED)
+        suspended(thread, now_ns);
+    else if (thread && event == RUBY_INTERNAL_THREAD_EVENT_RESUMED)
+        resumed(thread, now_ns);
+    else if (thread && event == RUBY_INTERNAL_THREAD_EVENT_EXITED)
+        exited(thread, now_ns);
+    else if (thread)
+        became_ready(thread, now_ns);
+    errno = saved_errno;
+}
+
+static rb_internal_thread_event_hook_t *hook;
+static pid_t hooking_pid;
+#endif
+
+void sight_gvl_hooks_add(void)
+{
+#if SIGHT_HAS_GVL_HOOKS
+    if (!hook) {
+        hook = rb_internal_thread_add_event_hook(on_event, RUBY_INTERNAL_THREAD_EVENT_MASK, NULL);
+        hooking_pid = getpid();
+    }
+#endif
+#if !SIGHT_HAS_THREAD_SCHEDULER
+    // For good: on these Rubies, each change of such a hook throws away all JIT code.
+    static bool added;
+    if (!added)
+        rb_add_event_hook(on_thread_event, THREAD_EVENTS, Qnil);
+    added = true;
+#endif
+}
+
+void sight_gvl_hooks_remove(void)
+{
+#if SIGHT_HAS_GVL_HOOKS
+    // In a forked child, the lock on the list of hooks may be held for ever by a thread that was inside ours.
+    if (hook && hooking_pid == getpid()) {
+        rb_internal_thread_remove_event_hook(hook);
+        hook = NULL;
+    }
+#endif
+}
