@@ -6,8 +6,6 @@
 enum {
     SIGHT_DEPTH_MAX = 2048,
     SIGHT_NESTED_LABELS_MAX = 32,
-    // The low bits of a captured `iseq` hold the frame's count for sight_raw_stack's `finishes`.
-    SIGHT_ENTRIES_MASK = 7,
     // The `method` of a captured frame that stands for the middle of a deep stack,
     SIGHT_GAP_METHOD = 0x1004,
     // and of one from the public API, whose `pc` points to its sight_public_name. Neither is a possible
