@@ -37,13 +37,13 @@ class RedmineBenchmark
   def memory
     send_to_each(@requests)
     held = @servers.keys.to_h { [_1, _1.memory] }
-    rows = held.map { |server, it| [server.mode, it[:controllers], it[:objects], it[:heap_pages], megabytes(it)] }
+    rows = held.map { |server, memory| [server.mode, memory[:controllers], memory[:objects], memory[:heap_pages], megabytes(memory)] }
     Bench.table([["Mode", "Live controllers", "Live objects", "Heap pages", "RSS, MB"], *rows])
     controls, profiled = held.partition { |server, _| server.mode == :unprofiled }
     puts
-    profiled.each do |server, it|
-      Bench.target("#{server.mode}: added controllers", it[:controllers] - controls.map { _2[:controllers] }.max, 0)
-      Bench.target("#{server.mode}: added RSS, MB", megabytes(it) - controls.sum { megabytes(_2) } / controls.size, RSS_ALLOWED_MB)
+    profiled.each do |server, memory|
+      Bench.target("#{server.mode}: added controllers", memory[:controllers] - controls.map { _2[:controllers] }.max, 0)
+      Bench.target("#{server.mode}: added RSS, MB", megabytes(memory) - controls.sum { megabytes(_2) } / controls.size, RSS_ALLOWED_MB)
     end
   end
 

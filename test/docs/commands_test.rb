@@ -56,7 +56,7 @@ class CommandsTest < OutsideTest
     rescue Minitest::Assertion => failure
       raise failure.exception("#{item.respond_to?(:line) ? item.line : item}\n#{failure.message}")
     end
-    skip skipped.uniq.join("; ") if skipped.any?
+    skip skipped.uniq.join("; and ") if skipped.any?
   end
 
   def check_ruby(code)

@@ -56,9 +56,22 @@ class ChecksTest < RbsightTest
     assert_fails "bad_test.rb", tool("run_tests", ".")
   end
 
+  def test_in_ci_the_runner_fails_with_a_skip_that_is_not_listed
+    strict = {env: {"RBSIGHT_STRICT_SKIPS" => "1"}}
+    write_skipping_test("M:N threads came in Ruby 3.3")
+    assert tool("run_tests", ".", **strict).status.success?
+    write_skipping_test("M:N threads came in Ruby 3.3; and Ruby 3.3.6 is not installed")
+    assert tool("run_tests", ".").status.success?
+    assert_fails "expected_skips.rb: Ruby 3.3.6 is not installed", tool("run_tests", ".", **strict)
+  end
+
   private
 
-  def tool(name, *arguments) = capture(RUBY, File.join(ROOT, "tools/#{name}.rb"), *arguments)
+  def write_skipping_test(reason)
+    write_file("a_test.rb", "require 'minitest/autorun'\nclass A < Minitest::Test; def test_it = skip(#{reason.inspect}); end")
+  end
+
+  def tool(name, *arguments, **options) = capture(RUBY, File.join(ROOT, "tools/#{name}.rb"), *arguments, **options)
 
   def libraries_found(name)
     header = path("#{name}/generated/libraries.h")
