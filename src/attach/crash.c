@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "attach/activity.h"
 #include "os/directory.h"
 #include "os/library.h"
 #include "os/replace.h"
@@ -93,23 +94,18 @@ static enum sight_activity activity_of(struct report *report, const struct sight
                                        bool crashed)
 {
     struct sight_vm_gvl gvl = { 0 };
-    struct sight_vm_gc gc = { 0 };
-    bool known = sight_vm_read_gvl(report->vm, thread->ractor, &gvl);
-    enum sight_activity activity = known ? SIGHT_ACTIVITY_BLOCKED : SIGHT_ACTIVITY_UNKNOWN;
+    struct sight_vm_gc gc;
     struct sight_task_status status;
-    if (known && (crashed ||
-                  (thread->tid && sight_task_status(report->frozen.crash.pid, (pid_t)thread->tid, &status) &&
-                   status.runnable)))
-        activity = SIGHT_ACTIVITY_NATIVE;
-    SIGHT_EACH (waiter, &gvl.waiters) {
-        if (*waiter == thread->address)
-            activity = SIGHT_ACTIVITY_READY;
-    }
-    if (known && gvl.holder == thread->address)
-        activity =
-            sight_vm_read_gc(report->vm, &gc) && gc.during ? SIGHT_ACTIVITY_GC : SIGHT_ACTIVITY_HOLDING;
+    bool known = sight_vm_read_gvl(report->vm, thread->ractor, &gvl);
+    struct sight_thread_facts facts = { .holds_gvl = gvl.holder == thread->address,
+                                        .during_gc = sight_vm_read_gc(report->vm, &gc) && gc.during };
+    facts.on_cpu =
+        crashed || facts.holds_gvl ||
+        (sight_task_status(report->frozen.crash.pid, (pid_t)thread->tid, &status) && status.runnable);
+    SIGHT_EACH (waiter, &gvl.waiters)
+        facts.awaits_gvl |= *waiter == thread->address;
     SIGHT_FREE(&gvl.waiters);
-    return activity;
+    return known ? sight_activity_of(facts) : SIGHT_ACTIVITY_UNKNOWN;
 }
 
 static bool has_crashed(const struct report *report, const struct sight_vm_thread *thread)

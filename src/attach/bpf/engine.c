@@ -168,15 +168,13 @@ static struct sight_bpf_process describe(const struct sight_vm *vm, const struct
         .tls_entry = tls->entry,
         .thread.pthread =
             layout->thread.native == SIGHT_ABSENT ? layout->thread.pthread : layout->native.pthread,
-        .flag.owns_method = layout->flag.local | layout->flag.bmethod,
+        .flag = layout->flag,
         // clang-format off
         SAME(thread, ec), SAME(thread, vm), SAME(thread, self), SAME(thread, name), SAME(thread, ractor),
         SAME(thread, node), SAME(thread, native), SAME(thread, ready_node), SAME(thread, status_bit),
         SAME(thread, locking_mutex), SAME(thread, runnable), SAME(thread, killed),
         SAME(ec, vm_stack), SAME(ec, vm_stack_size), SAME(ec, cfp), SAME(ec, thread),
         SAME(frame, size), SAME(frame, pc), SAME(frame, iseq), SAME(frame, ep), SAME(frame, jit_return),
-        SAME(flag, magic_mask), SAME(flag, magic_cfunc), SAME(flag, magic_dummy), SAME(flag, cframe),
-        SAME(flag, finish),
         SAME(ractor, threads), SAME(ractor, holder), SAME(ractor, held), SAME(ractor, ready),
         SAME(string, on_heap), SAME(string, pointer), SAME(string, embedded),
         // clang-format on

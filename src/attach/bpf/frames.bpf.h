@@ -9,7 +9,6 @@ enum {
     WINDOW_BYTES = 2048,
     FRAME_BYTES_MAX = 128,
     ENVS_MAX = 64,
-    ENV_TAG_MASK = 3,
 };
 
 // A read costs far more than its bytes do, and a walk reads neighbours.
@@ -18,15 +17,10 @@ struct window {
     __u8 bytes[WINDOW_BYTES + FRAME_BYTES_MAX];
 };
 
-// ep[-2] to ep[0].
-struct env {
-    __u64 method, parent, flags;
-};
-
 struct walk {
     struct sight_bpf_process process;
     __u64 stack_start, stack_end, top, finishes;
-    struct env env;
+    struct sight_env env;
     struct window frames, values;
 };
 
@@ -62,33 +56,31 @@ static __always_inline __u64 window_word(const struct window *window, __u64 addr
     return *(const __u64 *)(window->bytes + (offset & (WINDOW_BYTES - WORD)));
 }
 
-// The flags look like a Fixnum. An env that has moved to the heap leaves a pointer in their place.
 __noinline int read_env(struct walk *walk, __u64 ep)
 {
     if (!walk)
         return false;
     struct window *values = &walk->values;
-    __u64 start = ep - 2 * WORD;
+    __u64 start = ep - SIGHT_ENV_WORDS_BELOW_EP * WORD;
     // No further than the page, since the next may never have been touched.
     __u64 size = SIGHT_BPF_PAGE_BYTES - start % SIGHT_BPF_PAGE_BYTES;
     if (!window_holds(values, start, sizeof walk->env) && start >= walk->stack_start && start < walk->top &&
         start > values->start)
         window_fill(values, start, size < WINDOW_BYTES ? size : WINDOW_BYTES);
     if (window_holds(values, start, sizeof walk->env))
-        walk->env = (struct env){ window_word(values, start), window_word(values, start + WORD),
-                                  window_word(values, ep) };
+        walk->env = (struct sight_env){ window_word(values, start), window_word(values, start + WORD),
+                                        window_word(values, ep) };
     else if (bpf_probe_read_user(&walk->env, sizeof walk->env, (void *)start))
         return false;
-    return walk->env.flags & 1;
+    return sight_env_is_sound(walk->env.flags);
 }
 
-// vm_insnhelper.c, rb_vm_frame_method_entry.
 __noinline int find_method(struct walk *walk)
 {
     for (int i = 0; walk && i < ENVS_MAX; i++) {
-        if (walk->env.flags & walk->process.flag.owns_method)
+        if (sight_env_has_method(&walk->process.flag, walk->env.flags))
             return true;
-        if (!read_env(walk, walk->env.parent & ~(__u64)ENV_TAG_MASK))
+        if (!read_env(walk, sight_env_parent_ep(&walk->env)))
             break;
     }
     return false;
@@ -108,25 +100,26 @@ __noinline int copy_frame(struct walk *walk, struct sight_bpf_sample *sample, __
     const struct sight_bpf_process *ruby = &walk->process;
     if (!read_env(walk, window_word(&walk->frames, cfp + ruby->frame.ep)))
         return false;
-    __u64 flags = walk->env.flags;
-    __u64 magic = flags & ruby->flag.magic_mask;
+    struct sight_frame_words words = {
+        .flags = walk->env.flags,
+        .iseq = window_word(&walk->frames, cfp + ruby->frame.iseq),
+        .pc = window_word(&walk->frames, cfp + ruby->frame.pc),
+        .jit_return =
+            ruby->frame.jit_return >= 0 ? window_word(&walk->frames, cfp + ruby->frame.jit_return) : 0,
+        .running = cfp == walk->top,
+    };
+    enum sight_frame_role role = sight_frame_role(&ruby->flag, words);
+    if (role == SIGHT_ROLE_NONE)
+        return true;
     struct sight_bpf_frame frame = { 0 };
-    bool in_jit = false;
-    if (magic != ruby->flag.magic_cfunc) {
-        frame.iseq = window_word(&walk->frames, cfp + ruby->frame.iseq);
-        frame.pc = window_word(&walk->frames, cfp + ruby->frame.pc);
-        in_jit = cfp == walk->top && ruby->frame.jit_return >= 0 &&
-                 window_word(&walk->frames, cfp + ruby->frame.jit_return);
-        // JIT code leaves the pc of its frame unwritten until it calls something.
-        if (flags & ruby->flag.cframe || !frame.iseq ||
-            (!frame.pc && (cfp != walk->top || magic == ruby->flag.magic_dummy)))
-            return true;
-        walk->finishes += flags & ruby->flag.finish && magic != ruby->flag.magic_dummy;
+    if (role != SIGHT_ROLE_C_METHOD) {
+        frame = (struct sight_bpf_frame){ words.iseq, words.pc };
+        walk->finishes += sight_env_enters_interpreter(&ruby->flag, words.flags);
         if (!find_method(walk))
             return false;
     }
     frame.method = walk->env.method;
-    frame.iseq |= walk->finishes < SIGHT_BPF_FINISHES_MASK ? walk->finishes : SIGHT_BPF_FINISHES_MASK;
+    frame.iseq |= walk->finishes < SIGHT_ENTRIES_MASK ? walk->finishes : SIGHT_ENTRIES_MASK;
     walk->finishes = 0;
     __u64 depth = sample->depth;
     OPAQUE(depth);
@@ -134,7 +127,7 @@ __noinline int copy_frame(struct walk *walk, struct sight_bpf_sample *sample, __
         return false;
     sample->frames[depth] = frame;
     sample->depth++;
-    sample->top_in_jit = in_jit;
+    sample->top_in_jit = role == SIGHT_ROLE_COMPILED;
     return true;
 }
 

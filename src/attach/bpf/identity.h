@@ -15,12 +15,11 @@ struct sight_bpf_wait {
 };
 
 struct sight_bpf_thread {
-    struct sight_known_thread listed;
+    struct sight_known_thread known;
     // What the last list called it. That stands only if no other thread turns out to have started there.
     char unconfirmed_name[SIGHT_THREAD_NAME_BYTES];
-    uint64_t named_ns;   // when it had `listed.name`
+    uint64_t named_ns;   // when it had `known.name`
     uint64_t begun_ns;   // when it was first known to have begun its block; 0 until then
-    bool replaced;       // a later thread has its address
     uint64_t seen_ns;    // when it was last known to be alive
     uint64_t written_ns; // no wait before this is still to be written
     uint64_t spent_ns;   // wall time written since the last flush
@@ -33,18 +32,13 @@ struct sight_bpf_thread {
 };
 
 struct sight_bpf_threads {
-    struct sight_vm *vm;
-    SIGHT_ARRAY(struct sight_bpf_thread *) members;
-    struct sight_table by_address;
+    struct sight_thread_table table; // of sight_bpf_thread
     struct sight_raw_stack raw;
     uint64_t flushed_ns; // the caller keeps it up to date
-    uint32_t last_serial;
 };
 
 void sight_bpf_threads_init(struct sight_bpf_threads *threads, struct sight_vm *vm, uint64_t started_ns);
 void sight_bpf_threads_deinit(struct sight_bpf_threads *threads);
-// The latest thread at this rb_thread_t, or NULL.
-struct sight_bpf_thread *sight_bpf_threads_at(const struct sight_bpf_threads *threads, sight_addr address);
 
 // These add the thread when it is new, in the place of any earlier one. NULL when out of memory.
 struct sight_bpf_thread *sight_bpf_threads_find(struct sight_bpf_threads *threads, sight_addr address,
@@ -56,8 +50,6 @@ struct sight_bpf_thread *sight_bpf_threads_find_sampled(struct sight_bpf_threads
                                                         const struct sight_bpf_sample *sample);
 
 void sight_bpf_threads_take_start(struct sight_bpf_threads *threads, const struct sight_bpf_start *start);
-// Frees those that have a `listed.ended_ns`.
-void sight_bpf_threads_drop_ended(struct sight_bpf_threads *threads);
 
 // A thread that had run no frame at `new_ns` is not one that had begun before, whatever its addresses.
 bool sight_bpf_thread_began_before(const struct sight_bpf_thread *thread, uint64_t new_ns);

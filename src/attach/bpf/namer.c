@@ -49,9 +49,9 @@ static bool unpack(struct sight_raw_stack *raw, const struct sight_target *targe
         return false;
     for (size_t i = 0; i < depth; i++) {
         const struct sight_bpf_frame *frame = &sample->frames[i];
-        raw->frames.items[i] = (struct sight_raw_frame){ frame->iseq & ~(uint64_t)SIGHT_BPF_FINISHES_MASK,
-                                                         frame->pc, frame->method };
-        raw->finishes.items[i] = frame->iseq & SIGHT_BPF_FINISHES_MASK;
+        raw->frames.items[i] =
+            (struct sight_raw_frame){ frame->iseq & ~(uint64_t)SIGHT_ENTRIES_MASK, frame->pc, frame->method };
+        raw->finishes.items[i] = frame->iseq & SIGHT_ENTRIES_MASK;
     }
     raw->frames.count = raw->finishes.count = depth;
     raw->gap = sample->gap;

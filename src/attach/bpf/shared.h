@@ -3,9 +3,11 @@
 
 #include <linux/types.h>
 
+#include "vm/frame.h"
+
 enum {
-    SIGHT_BPF_FRAMES = 640,      // a deeper stack loses its middle
-    SIGHT_BPF_ROOT_FRAMES = 160, // and keeps this many before the gap
+    SIGHT_BPF_FRAMES = 640,                                      // a deeper stack loses its middle
+    SIGHT_BPF_ROOT_FRAMES = SIGHT_BPF_FRAMES / SIGHT_ROOT_SHARE, // and keeps this many before the gap
     SIGHT_BPF_WAITERS = 32,
     SIGHT_BPF_NAME_BYTES = 136, // more than is kept, so that a cut can fall between characters
     SIGHT_BPF_KERNEL_FRAMES = 64,
@@ -14,7 +16,6 @@ enum {
     SIGHT_BPF_MACHINE_PAGES = 11,
     SIGHT_BPF_PROCESSES = 4096,
     SIGHT_BPF_THREADS = 16384,
-    SIGHT_BPF_FINISHES_MASK = 7,
 };
 
 // Constant once loaded, so the verifier drops the code that they switch off.
@@ -43,9 +44,7 @@ struct sight_bpf_process {
     struct {
         __s32 size, pc, iseq, ep, jit_return;
     } frame;
-    struct {
-        __u32 magic_mask, magic_cfunc, magic_dummy, cframe, finish, owns_method;
-    } flag;
+    struct sight_env_bits flag;
     struct {
         __s32 threads, holder, held, ready;
     } ractor;

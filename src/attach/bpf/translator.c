@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 
+#include "attach/activity.h"
 #include "attach/bpf/identity.h"
 #include "base/clock.h"
 
@@ -13,7 +14,6 @@ struct sight_bpf_translator {
     const struct sight_bpf_translator_setup *setup;
     struct sight_namer namer;
     struct sight_bpf_threads threads;
-    struct sight_vm_threads list;
     uint64_t cookie, interval_ns, listed_ns;
     uint64_t unreadable, unnamed; // samples lost since the last flush
 };
@@ -22,7 +22,7 @@ struct sight_bpf_translator {
 
 static void read_unseen_wait(struct sight_bpf_translator *translator, struct sight_bpf_thread *thread)
 {
-    const struct sight_vm_thread *read = &thread->listed.vm;
+    const struct sight_vm_thread *read = &thread->known.vm;
     if (!sight_vm_sample_stack(translator->stream->target->vm, read->ec, &thread->raw))
         thread->raw.frames.count = 0;
     thread->read_ns = sight_now_ns();
@@ -30,10 +30,9 @@ static void read_unseen_wait(struct sight_bpf_translator *translator, struct sig
     sight_memory_read(translator->stream->target->memory,
                       sight_vm_gvl_holder_address(translator->stream->target->vm, read->ractor), &holder,
                       sizeof holder);
-    enum sight_activity runnable = holder == read->address ? SIGHT_ACTIVITY_HOLDING : SIGHT_ACTIVITY_READY;
-    thread->wait = (struct sight_bpf_wait){ .from_ns = thread->written_ns,
-                                            .mutex = read->locking_mutex,
-                                            .activity = read->released ? SIGHT_ACTIVITY_BLOCKED : runnable,
+    struct sight_thread_facts facts = { .holds_gvl = !read->released && holder == read->address,
+                                        .awaits_gvl = !read->released };
+    thread->wait = (struct sight_bpf_wait){ thread->written_ns, read->locking_mutex, sight_activity_of(facts),
                                             .counted = true };
 }
 
@@ -47,11 +46,11 @@ static void name_unseen_wait(struct sight_bpf_translator *translator, struct sig
 void sight_bpf_translator_list_threads(struct sight_bpf_translator *translator, uint64_t now_ns)
 {
     struct sight_vm *vm = translator->stream->target->vm;
-    bool first = !translator->threads.last_serial;
-    if (!sight_vm_list_threads(vm, &translator->list))
+    bool first = !translator->threads.table.last_serial;
+    if (!sight_vm_list_threads(vm, &translator->threads.table.list))
         return;
     translator->listed_ns = now_ns;
-    SIGHT_EACH (read, &translator->list.threads) {
+    SIGHT_EACH (read, &translator->threads.table.list.threads) {
         struct sight_bpf_thread *thread =
             read->ended ? NULL : sight_bpf_threads_find_listed(&translator->threads, read, now_ns, first);
         if (!thread)
@@ -66,11 +65,12 @@ void sight_bpf_translator_list_threads(struct sight_bpf_translator *translator, 
     }
 }
 
-static void forget_wait(const struct sight_bpf_translator *translator, const struct sight_bpf_thread *thread)
+static void forget_wait(const struct sight_bpf_translator *translator,
+                        const struct sight_known_thread *thread)
 {
-    struct sight_bpf_key key = { translator->cookie, thread->listed.vm.address };
-    if (sight_bpf_threads_at(&translator->threads, key.thread) == thread)
-        bpf_map_delete_elem(translator->setup->waits_fd, &key);
+    if (!thread->replaced)
+        bpf_map_delete_elem(translator->setup->waits_fd,
+                            &(struct sight_bpf_key){ translator->cookie, thread->vm.address });
 }
 
 // ---- Events
@@ -79,9 +79,9 @@ static void write_event(struct sight_bpf_translator *translator, struct sight_bp
                         struct sight_event event)
 {
     event.kind = SIGHT_EVENT_TIME;
-    event.thread = thread->listed.serial;
+    event.thread = thread->known.serial;
     thread->spent_ns += event.duration_ns;
-    sight_stream_thread(translator->stream, &thread->listed);
+    sight_stream_thread(translator->stream, &thread->known);
     sight_writer_event(translator->stream->writer, &event);
 }
 
@@ -147,17 +147,11 @@ static void write_wait(struct sight_bpf_translator *translator, struct sight_bpf
 
 static enum sight_activity find_activity(const struct sight_bpf_sample *sample)
 {
-    switch (sample->standing) {
-    case SIGHT_BPF_COLLECTING:
-        // The other Ractors sleep at the collector's barrier with their GVLs.
-        return sample->interrupted ? SIGHT_ACTIVITY_GC : SIGHT_ACTIVITY_HOLDING;
-    case SIGHT_BPF_HOLDING:
-        return SIGHT_ACTIVITY_HOLDING;
-    case SIGHT_BPF_QUEUED:
-        return sample->is_wait ? SIGHT_ACTIVITY_READY : SIGHT_ACTIVITY_NATIVE;
-    default:
-        return sample->interrupted ? SIGHT_ACTIVITY_NATIVE : SIGHT_ACTIVITY_BLOCKED;
-    }
+    return sight_activity_of(
+        (struct sight_thread_facts){ .holds_gvl = sample->standing >= SIGHT_BPF_HOLDING,
+                                     .awaits_gvl = sample->standing == SIGHT_BPF_QUEUED && sample->is_wait,
+                                     .during_gc = sample->standing == SIGHT_BPF_COLLECTING,
+                                     .on_cpu = sample->interrupted });
 }
 
 static sight_id name_sample(struct sight_bpf_translator *translator, const struct sight_bpf_sample *sample)
@@ -172,13 +166,13 @@ static sight_id name_sample(struct sight_bpf_translator *translator, const struc
 static void meet(struct sight_bpf_translator *translator, struct sight_bpf_thread *thread,
                  const struct sight_bpf_sample *sample)
 {
-    struct sight_known_thread *listed = &thread->listed;
-    if (!listed->tid) {
-        listed->tid = (pid_t)sample->tid;
-        if (listed->started_ns)
-            listed->started_ns =
-                SIGHT_MIN(listed->started_ns, SIGHT_MAX(sample->bound_ns, translator->threads.flushed_ns));
-        listed->written_into = 0;
+    struct sight_known_thread *known = &thread->known;
+    if (!known->tid) {
+        known->tid = (pid_t)sample->tid;
+        if (known->started_ns)
+            known->started_ns =
+                SIGHT_MIN(known->started_ns, SIGHT_MAX(sample->bound_ns, translator->threads.flushed_ns));
+        known->written_into = 0;
     }
     if (thread->unseen && !translator->setup->options.on_cpu && sample->bound_ns > thread->written_ns) {
         name_unseen_wait(translator, thread);
@@ -217,9 +211,10 @@ static void take_tick(struct sight_bpf_translator *translator, struct sight_bpf_
                     .activity = (uint8_t)find_activity(sample) });
     stream->usage.ticks++;
     stream->usage.tick_span_ns += sample->cpu_ns;
-    struct sight_gvl_holder sighting = { sample->until_ns, thread->listed.serial, stack };
+    struct sight_gvl_holder sighting = { sample->until_ns, thread->known.serial, stack };
     for (size_t i = 0; i < SIGHT_MIN(sample->waiter_count, (size_t)SIGHT_BPF_WAITERS); i++) {
-        struct sight_bpf_thread *waiter = sight_bpf_threads_at(&translator->threads, sample->waiters[i]);
+        struct sight_bpf_thread *waiter =
+            sight_thread_table_find(&translator->threads.table, sample->waiters[i]);
         // It has started since the last list, and the kernel has said nothing of it yet.
         struct sight_vm_thread read;
         if (!waiter && sight_vm_read_thread(stream->target->vm, sample->waiters[i], &read) &&
@@ -244,11 +239,11 @@ void sight_bpf_translator_take(struct sight_bpf_translator *translator, const st
     if (!thread)
         return;
     struct sight_vm_thread read;
-    if (!thread->listed.tid && sight_vm_read_thread(vm, sample->key.thread, &read) &&
+    if (!thread->known.tid && sight_vm_read_thread(vm, sample->key.thread, &read) &&
         read.object == sample->object && read.ractor == sample->ractor) {
-        thread->listed.vm = read;
-        thread->listed.written_into = 0;
-        sight_thread_table_read_ractor_name(vm, &thread->listed);
+        thread->known.vm = read;
+        thread->known.written_into = 0;
+        sight_known_thread_name_ractor(&thread->known, vm);
     }
     thread->seen_ns = SIGHT_MAX(thread->seen_ns, sample->until_ns);
     translator->stream->samples++;
@@ -267,10 +262,10 @@ void sight_bpf_translator_take(struct sight_bpf_translator *translator, const st
 static const struct sight_bpf_sample *look_up_wait(struct sight_bpf_translator *translator,
                                                    const struct sight_bpf_thread *thread)
 {
-    struct sight_bpf_key key = { translator->cookie, thread->listed.vm.address };
+    struct sight_bpf_key key = { translator->cookie, thread->known.vm.address };
     struct sight_bpf_sample *sample = &translator->setup->wait->sample;
     bool found = bpf_map_lookup_elem(translator->setup->waits_fd, &key, sample) == 0 &&
-                 sample->key.thread == key.thread && sample->object == thread->listed.vm.object &&
+                 sample->key.thread == key.thread && sample->object == thread->known.vm.object &&
                  !sight_bpf_thread_began_before(thread, sample->new_ns);
     if (!found || sample->until_ns || sample->from_ns == thread->wait.from_ns)
         return found ? sample : NULL;
@@ -286,10 +281,10 @@ static sight_id find_lock_owner(const struct sight_bpf_translator *translator,
 {
     sight_addr mutex = thread->wait.mutex;
     const struct sight_bpf_thread *owner =
-        mutex ? sight_bpf_threads_at(&translator->threads,
-                                     sight_vm_mutex_owner(translator->stream->target->vm, mutex))
+        mutex ? sight_thread_table_find(&translator->threads.table,
+                                        sight_vm_mutex_owner(translator->stream->target->vm, mutex))
               : NULL;
-    return owner && owner != thread ? owner->listed.serial : 0;
+    return owner && owner != thread ? owner->known.serial : 0;
 }
 
 // Compaction may have moved what the kernel copied at the start of a long wait.
@@ -298,7 +293,7 @@ static void rename_wait(struct sight_bpf_translator *translator, struct sight_bp
 {
     struct sight_named_stack named = sight_namer_sample(&translator->namer, sample);
     if (named.unknown_frames &&
-        sight_vm_sample_stack(translator->stream->target->vm, thread->listed.vm.ec, &thread->raw))
+        sight_vm_sample_stack(translator->stream->target->vm, thread->known.vm.ec, &thread->raw))
         named = sight_namer_stack(&translator->namer, &thread->raw, sight_now_ns());
     thread->wait.stack = named.stack;
     thread->wait.generation = translator->stream->generation;
@@ -313,7 +308,7 @@ static void write_lasting_wait(struct sight_bpf_translator *translator, struct s
     if (thread->parked) {
         // All its time that the kernel has not seen goes to where it stands now.
         uint64_t alive_ns =
-            now_ns - SIGHT_MIN(now_ns, SIGHT_MAX(translator->threads.flushed_ns, thread->listed.started_ns));
+            now_ns - SIGHT_MIN(now_ns, SIGHT_MAX(translator->threads.flushed_ns, thread->known.started_ns));
         thread->wait.from_ns = thread->written_ns = now_ns - SIGHT_EXCESS(alive_ns, thread->spent_ns);
         name_unseen_wait(translator, thread);
     } else if (thread->unseen) {
@@ -333,25 +328,22 @@ static void write_lasting_wait(struct sight_bpf_translator *translator, struct s
 void sight_bpf_translator_flush(struct sight_bpf_translator *translator, uint64_t now_ns, bool last)
 {
     bool listed = translator->listed_ns == now_ns;
-    SIGHT_EACH (entry, &translator->threads.members) {
-        struct sight_bpf_thread *thread = *entry;
-        bool ended = thread->replaced || (listed && thread->seen_ns < now_ns);
+    SIGHT_EACH (entry, &translator->threads.table.threads) {
+        struct sight_bpf_thread *thread = (struct sight_bpf_thread *)*entry;
+        bool ended = thread->known.replaced || (listed && thread->seen_ns < now_ns);
         sight_bpf_thread_confirm_name(thread, translator->listed_ns);
         if (!ended && !translator->setup->options.on_cpu)
             write_lasting_wait(translator, thread, now_ns);
         // Their stacks may not outlive this flush.
         thread->sightings.count = thread->spent_ns = 0;
         if (ended || last) {
-            thread->listed.ended_ns = SIGHT_MAX(thread->seen_ns, thread->written_ns);
-            thread->listed.written_into = 0;
+            sight_known_thread_end(*entry, SIGHT_MAX(thread->seen_ns, thread->written_ns));
+            forget_wait(translator, *entry);
         }
-        sight_stream_thread(translator->stream, &thread->listed);
+        sight_stream_thread(translator->stream, *entry);
     }
-    SIGHT_EACH (thread, &translator->threads.members) {
-        if ((*thread)->listed.ended_ns)
-            forget_wait(translator, *thread);
-    }
-    sight_bpf_threads_drop_ended(&translator->threads);
+    sight_thread_table_sweep(&translator->threads.table);
+    sight_thread_table_free_ended(&translator->threads.table);
     sight_writer_loss(translator->stream->writer, LOSS_UNREADABLE, translator->unreadable);
     sight_writer_loss(translator->stream->writer, LOSS_ENDED, translator->unnamed);
     translator->unreadable = translator->unnamed = 0;
@@ -382,10 +374,9 @@ void sight_bpf_translator_destroy(struct sight_bpf_translator *translator)
 {
     if (!translator)
         return;
-    SIGHT_EACH (thread, &translator->threads.members)
+    SIGHT_EACH (thread, &translator->threads.table.threads)
         forget_wait(translator, *thread);
     sight_bpf_threads_deinit(&translator->threads);
-    SIGHT_FREE(&translator->list.threads);
     sight_namer_deinit(&translator->namer);
     free(translator);
 }

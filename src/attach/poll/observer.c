@@ -1,5 +1,7 @@
 #include "attach/poll/observer.h"
 
+#include "attach/activity.h"
+#include "attach/poll/identity.h"
 #include "base/clock.h"
 
 enum {
@@ -8,37 +10,25 @@ enum {
     UPDATE_INTERVAL_MS = 500, // the others are read this often, in case the signs of a change were missed
 };
 
-static struct sight_observed *observed(struct sight_known_thread *thread)
+static void deinit_thread(struct sight_known_thread *thread)
 {
-    return (struct sight_observed *)thread;
+    sight_stack_copy_deinit(&sight_observed(thread)->copy);
 }
 
 bool sight_observer_init(struct sight_observer *observer, struct sight_target *target,
                          struct sight_catalog *catalog, size_t thread_size,
                          struct sight_stack_options options, struct sight_error *err)
 {
-    *observer = (struct sight_observer){ .target = target,
-                                         .roster = { .vm = target->vm, .thread_size = thread_size } };
+    *observer = (struct sight_observer){ .target = target };
+    sight_thread_table_init(&observer->table, target->vm, thread_size, deinit_thread);
     if (!target->core)
         sight_task_monitor_init(&observer->monitor, target->pid);
     return sight_stack_reader_init(&observer->reader, target, &observer->monitor, catalog, options, err);
 }
 
-void sight_observer_release_ended(struct sight_observer *observer)
-{
-    SIGHT_EACH (thread, &observer->roster.ended) {
-        sight_stack_copy_deinit(&observed(*thread)->copy);
-        free(*thread);
-    }
-    observer->roster.ended.count = 0;
-}
-
 void sight_observer_deinit(struct sight_observer *observer)
 {
-    sight_observer_release_ended(observer);
-    SIGHT_EACH (thread, &observer->roster.threads)
-        sight_stack_copy_deinit(&observed(*thread)->copy);
-    sight_thread_table_deinit(&observer->roster);
+    sight_thread_table_deinit(&observer->table);
     sight_stack_reader_deinit(&observer->reader);
     sight_task_monitor_deinit(&observer->monitor);
     SIGHT_FREE(&observer->ractors);
@@ -55,9 +45,9 @@ void sight_observer_wake_all(struct sight_observer *observer)
 void sight_observer_forget(struct sight_observer *observer)
 {
     sight_stack_reader_forget(&observer->reader);
-    SIGHT_EACH (thread, &observer->roster.threads) {
-        observed(*thread)->stack = observed(*thread)->labels = 0;
-        observed(*thread)->stale = true;
+    SIGHT_EACH (thread, &observer->table.threads) {
+        sight_observed(*thread)->stack = sight_observed(*thread)->labels = 0;
+        sight_observed(*thread)->stale = true;
     }
     sight_observer_wake_all(observer);
 }
@@ -97,11 +87,11 @@ static void release_task(struct sight_observed *thread)
 static struct sight_monitored_task *find_task(struct sight_task_monitor *monitor,
                                               struct sight_observed *thread)
 {
-    pid_t tid = (pid_t)thread->listed.vm.tid;
-    bool is_new = thread->sought_tid != thread->listed.vm.tid;
-    thread->sought_tid = thread->listed.vm.tid;
+    pid_t tid = (pid_t)thread->known.vm.tid;
+    bool is_new = thread->sought_tid != thread->known.vm.tid;
+    thread->sought_tid = thread->known.vm.tid;
     struct sight_monitored_task *task = tid ? sight_task_monitor_find(monitor, tid, is_new) : NULL;
-    if (task || !thread->listed.vm.main)
+    if (task || !thread->known.vm.main)
         return task;
     // After a fork, some Rubies still have the parent's tid for what is now the first thread.
     SIGHT_EACH (first, &monitor->tasks) {
@@ -113,7 +103,7 @@ static struct sight_monitored_task *find_task(struct sight_task_monitor *monitor
 
 static void match_task(struct sight_observer *observer, struct sight_observed *thread)
 {
-    if (thread->task && thread->task->inner_tid == (pid_t)thread->listed.vm.tid &&
+    if (thread->task && thread->task->inner_tid == (pid_t)thread->known.vm.tid &&
         thread->task->owner == thread)
         return;
     struct sight_monitored_task *task = find_task(&observer->monitor, thread);
@@ -125,7 +115,7 @@ static void match_task(struct sight_observer *observer, struct sight_observed *t
     if (task->owner)
         release_task(task->owner);
     thread->task = task;
-    thread->listed.tid = task->tid;
+    thread->known.tid = task->tid;
     task->owner = thread;
     task->ever_owned = true;
 }
@@ -144,25 +134,25 @@ static bool update_threads(struct sight_observer *observer, uint64_t now_ns)
 {
     observer->updated_ns = 0;
     observer->monitor.gained_tasks = false;
-    if (!sight_thread_table_update(&observer->roster, now_ns))
+    if (!sight_identity_update(observer, now_ns))
         return false;
-    SIGHT_EACH (thread, &observer->roster.ended)
-        release_task(observed(*thread));
+    SIGHT_EACH (thread, &observer->table.ended)
+        release_task(sight_observed(*thread));
     observer->ractors.count = observer->awake.count = observer->parked.count = 0;
-    bool ok = SIGHT_RESERVE(&observer->awake, observer->roster.threads.count);
-    SIGHT_EACH (entry, &observer->roster.threads) {
-        struct sight_observed *thread = observed(*entry);
-        sight_addr ractor = thread->listed.vm.ractor;
+    bool ok = SIGHT_RESERVE(&observer->awake, observer->table.threads.count);
+    SIGHT_EACH (entry, &observer->table.threads) {
+        struct sight_observed *thread = sight_observed(*entry);
+        sight_addr ractor = thread->known.vm.ractor;
         if (!find_ractor(observer, ractor))
             ok &= SIGHT_PUSH(&observer->ractors, (struct sight_observer_ractor){ .address = ractor });
         match_task(observer, thread);
     }
-    SIGHT_EACH (entry, &observer->roster.threads) {
-        observed(*entry)->cause = NULL;
-        observed(*entry)->awake = !ok; // without room, none must be added
-        wake(observer, observed(*entry));
-        if (!observed(*entry)->task)
-            ok &= SIGHT_PUSH(&observer->parked, observed(*entry));
+    SIGHT_EACH (entry, &observer->table.threads) {
+        sight_observed(*entry)->cause = NULL;
+        sight_observed(*entry)->awake = !ok; // without room, none must be added
+        wake(observer, sight_observed(*entry));
+        if (!sight_observed(*entry)->task)
+            ok &= SIGHT_PUSH(&observer->parked, sight_observed(*entry));
     }
     observer->updated_ns = ok ? now_ns : 0;
     return ok;
@@ -192,11 +182,11 @@ static bool check_tasks(struct sight_observer *observer, uint64_t now_ns)
     }
     if (!observer->awake.count)
         return changed;
-    return changed || observer->parked.count || observer->roster.threads.count <= FEW_THREADS ||
+    return changed || observer->parked.count || observer->table.threads.count <= FEW_THREADS ||
            now_ns - observer->updated_ns > UPDATE_INTERVAL_MS * SIGHT_MS;
 }
 
-// False when a GVL cannot be read, or knows of a thread that the roster lacks.
+// False when a GVL cannot be read, or knows of a thread that the table lacks.
 static bool read_gvls(struct sight_observer *observer)
 {
     bool complete = true;
@@ -207,8 +197,7 @@ static bool read_gvls(struct sight_observer *observer)
             complete = false;
             continue;
         }
-        struct sight_observed *holder =
-            observed(sight_thread_table_find(&observer->roster, observer->gvl.holder));
+        struct sight_observed *holder = sight_thread_table_find(&observer->table, observer->gvl.holder);
         complete &= holder || !observer->gvl.holder;
         ractor->holder = holder;
         if (holder) {
@@ -217,7 +206,7 @@ static bool read_gvls(struct sight_observer *observer)
             wake(observer, holder);
         }
         SIGHT_EACH (address, &observer->gvl.waiters) {
-            struct sight_observed *waiter = observed(sight_thread_table_find(&observer->roster, *address));
+            struct sight_observed *waiter = sight_thread_table_find(&observer->table, *address);
             complete &= waiter != NULL;
             if (waiter) {
                 waiter->queued_in = observer->look;
@@ -232,7 +221,7 @@ static bool read_gvls(struct sight_observer *observer)
 static bool reread_stale_threads(struct sight_observer *observer)
 {
     SIGHT_EACH (thread, &observer->awake) {
-        struct sight_vm_thread *known = &(*thread)->listed.vm;
+        struct sight_vm_thread *known = &(*thread)->known.vm;
         struct sight_vm_thread read;
         if (!(*thread)->stale)
             continue;
@@ -277,7 +266,7 @@ static void check_parked(struct sight_observer *observer)
             stacks[i] = &threads[i]->copy.raw;
         sight_vm_stacks_changed(observer->target->vm, stacks, count, changed);
         for (size_t i = 0; i < count; i++)
-            threads[i]->stale |= changed[i] || threads[i]->copy.ec != threads[i]->listed.vm.ec;
+            threads[i]->stale |= changed[i] || threads[i]->copy.ec != threads[i]->known.vm.ec;
     }
 }
 
@@ -285,7 +274,7 @@ static bool is_working(struct sight_observer *observer, struct sight_observed *t
 {
     if (observer->target->core) {
         const struct sight_task_registers *registers =
-            sight_registers_in_core(observer->target->core, &thread->listed.vm);
+            sight_registers_in_core(observer->target->core, &thread->known.vm);
         return registers && registers->computing;
     }
     struct sight_monitored_task *task = thread->task;
@@ -295,7 +284,7 @@ static bool is_working(struct sight_observer *observer, struct sight_observed *t
     enum sight_task_state state = sight_task_monitor_state(&observer->monitor, task, task->arrivals);
     // It was preempted while it held the GVL, however often, and has blocked since.
     if (state == SIGHT_TASK_PREEMPTED && thread->activity == SIGHT_ACTIVITY_HOLDING &&
-        thread->listed.vm.released && task->blocks != blocks) {
+        thread->known.vm.released && task->blocks != blocks) {
         task->woken = true;
         state = SIGHT_TASK_WOKEN;
     }
@@ -304,18 +293,23 @@ static bool is_working(struct sight_observer *observer, struct sight_observed *t
     return state == SIGHT_TASK_ON_CPU || state == SIGHT_TASK_PREEMPTED;
 }
 
-static enum sight_activity find_activity(struct sight_observer *observer, struct sight_observed *thread)
+static enum sight_activity find_activity(struct sight_observer *observer, struct sight_observed *thread,
+                                         bool during_gc)
 {
-    if (thread->holds_in == observer->look)
-        return SIGHT_ACTIVITY_HOLDING;
-    if (thread->queued_in == observer->look)
-        return SIGHT_ACTIVITY_READY;
-    if (!thread->stale && thread->activity == SIGHT_ACTIVITY_BLOCKED)
-        return SIGHT_ACTIVITY_BLOCKED;
-    // It has just been taken off the queue, or is about to join it.
-    if (!thread->listed.vm.released)
-        return SIGHT_ACTIVITY_READY;
-    return is_working(observer, thread) ? SIGHT_ACTIVITY_NATIVE : SIGHT_ACTIVITY_BLOCKED;
+    bool unchanged = !thread->stale && thread->activity == SIGHT_ACTIVITY_BLOCKED;
+    struct sight_thread_facts facts = {
+        .holds_gvl = thread->holds_in == observer->look,
+        // One that calls itself runnable has just been taken off the queue, or is about to join it.
+        .awaits_gvl = thread->queued_in == observer->look || (!unchanged && !thread->known.vm.released),
+        .during_gc = during_gc,
+    };
+    // The kernel is asked only where its answer matters.
+    if (facts.holds_gvl)
+        facts.on_cpu = during_gc && (observer->ractors.count == 1 || observer->target->core ||
+                                     is_working(observer, thread));
+    else
+        facts.on_cpu = !facts.awaits_gvl && !unchanged && is_working(observer, thread);
+    return sight_activity_of(facts);
 }
 
 static bool copy_stacks(struct sight_observer *observer, struct sight_error *err)
@@ -323,12 +317,12 @@ static bool copy_stacks(struct sight_observer *observer, struct sight_error *err
     SIGHT_EACH (entry, &observer->awake) {
         struct sight_observed *thread = *entry;
         thread->stale |= thread->activity == SIGHT_ACTIVITY_UNKNOWN;
-        thread->activity = find_activity(observer, thread);
+        thread->activity = find_activity(observer, thread, false);
         if (!thread->stale)
             continue;
         struct sight_error cause;
         cause.code = SIGHT_OK;
-        thread->copied = sight_stack_reader_copy(&observer->reader, &thread->copy, &thread->listed.vm,
+        thread->copied = sight_stack_reader_copy(&observer->reader, &thread->copy, &thread->known.vm,
                                                  thread->task, &cause);
         if (cause.code == SIGHT_DENIED) {
             *err = cause;
@@ -357,17 +351,8 @@ static const struct sight_observed *find_lock_owner(struct sight_observer *obser
 {
     struct sight_vm *vm = observer->target->vm;
     const struct sight_observed *owner =
-        observed(sight_thread_table_find(&observer->roster, sight_vm_mutex_owner(vm, waiter->lock)));
+        sight_thread_table_find(&observer->table, sight_vm_mutex_owner(vm, waiter->lock));
     return owner == waiter ? NULL : owner;
-}
-
-static bool confirm_thread(struct sight_observer *observer, struct sight_observed *thread)
-{
-    bool unstarted = !thread->unreadable && !thread->copy.raw.frames.count && !thread->partial &&
-                     thread->activity == SIGHT_ACTIVITY_READY;
-    bool confirmed = sight_thread_table_confirm(&observer->roster, &thread->listed, unstarted);
-    thread->listed.begun |= thread->stack != 0;
-    return confirmed;
 }
 
 // False when a thread turns out to have been replaced.
@@ -375,23 +360,21 @@ static bool name_stacks_and_causes(struct sight_observer *observer)
 {
     struct sight_vm_gc gc = { 0 };
     sight_vm_read_gc(observer->target->vm, &gc);
-    sight_thread_table_note_gc(&observer->roster, gc.count);
+    sight_identity_note_gc(observer, gc.count);
     bool confirmed = true;
     const struct sight_observed *last_waiter = NULL;
     SIGHT_EACH (entry, &observer->awake) {
         struct sight_observed *thread = *entry;
         if (thread->stale) {
             name_stack(observer, thread);
-            confirmed &= confirm_thread(observer, thread);
+            confirmed &= sight_identity_confirm(observer, thread);
         }
-        // One Ractor collects, while the others sleep at its barrier with their GVLs.
-        if (gc.during && thread->activity == SIGHT_ACTIVITY_HOLDING &&
-            (observer->ractors.count == 1 || observer->target->core || is_working(observer, thread)))
-            thread->activity = SIGHT_ACTIVITY_GC;
-        thread->lock = thread->activity == SIGHT_ACTIVITY_BLOCKED ? thread->listed.vm.locking_mutex : 0;
+        if (gc.during && thread->activity == SIGHT_ACTIVITY_HOLDING)
+            thread->activity = find_activity(observer, thread, true);
+        thread->lock = thread->activity == SIGHT_ACTIVITY_BLOCKED ? thread->known.vm.locking_mutex : 0;
         thread->cause = NULL;
         if (thread->activity == SIGHT_ACTIVITY_READY) {
-            const struct sight_observer_ractor *ractor = find_ractor(observer, thread->listed.vm.ractor);
+            const struct sight_observer_ractor *ractor = find_ractor(observer, thread->known.vm.ractor);
             thread->cause = ractor ? ractor->holder : NULL;
         } else if (thread->lock) {
             bool same_lock = last_waiter && last_waiter->lock == thread->lock && last_waiter->cause != thread;
@@ -404,7 +387,6 @@ static bool name_stacks_and_causes(struct sight_observer *observer)
 
 bool sight_observer_look(struct sight_observer *observer, uint64_t now_ns, struct sight_error *err)
 {
-    struct sight_thread_table *roster = &observer->roster;
     for (int attempt = 0; attempt < LOOK_ATTEMPTS && read_threads(observer, now_ns); attempt++) {
         if (observer->awake.count) {
             check_parked(observer);
@@ -415,9 +397,9 @@ bool sight_observer_look(struct sight_observer *observer, uint64_t now_ns, struc
                 continue;
             }
         } else {
-            sight_thread_table_note_gc(roster, roster->gc_counts[0]);
+            sight_identity_note_gc(observer, observer->gc_counts[0]);
         }
-        sight_thread_table_name(roster, now_ns);
+        sight_identity_read_names(observer, now_ns);
         return true;
     }
     return sight_fail(err, SIGHT_INVALID, "the threads of process %d cannot be read", observer->target->pid);
@@ -428,10 +410,10 @@ struct sight_event sight_observed_event(const struct sight_observed *thread)
     return (struct sight_event){
         .kind = SIGHT_EVENT_TIME,
         .activity = (uint8_t)thread->activity,
-        .thread = thread->listed.serial,
+        .thread = thread->known.serial,
         .stack = thread->stack,
         .labels = thread->labels,
-        .cause_thread = thread->cause ? thread->cause->listed.serial : 0,
+        .cause_thread = thread->cause ? thread->cause->known.serial : 0,
         .cause_stack = thread->cause ? thread->cause->stack : 0,
         // Objects are 8-byte aligned, so this tells apart those within 32 GiB of each other.
         .lock = (uint32_t)(thread->lock >> 3),

@@ -8,7 +8,7 @@
 #include "profile/event.h"
 
 struct sight_observed {
-    struct sight_known_thread listed;
+    struct sight_known_thread known;
     enum sight_activity activity;
     sight_id stack, labels;             // the stack is 0 when it could not be read, or has no frames
     const struct sight_observed *cause; // the GVL's holder when READY, the lock's owner when BLOCKED
@@ -24,6 +24,12 @@ struct sight_observed {
     bool stale, copied;           // its stack is to be read, and is to be named
     uint32_t holds_in, queued_in; // the last look in which it had the GVL, and was in the queue for it
     struct sight_stack_copy copy;
+
+    // The signs by which identity.c knows it.
+    uint64_t first_seen_ns, name_due_ns;
+    sight_addr name_string, block; // as when its name was read, and when it was first seen
+    uint32_t listed_in;            // the last list that had it
+    bool begun;                    // it was seen with frames
 };
 
 struct sight_observer_ractor {
@@ -33,7 +39,7 @@ struct sight_observer_ractor {
 
 struct sight_observer {
     struct sight_target *target;
-    struct sight_thread_table roster;  // of sight_observed
+    struct sight_thread_table table;   // of sight_observed
     struct sight_task_monitor monitor; // unused for a core
     struct sight_stack_reader reader;
     SIGHT_ARRAY(struct sight_observer_ractor) ractors;
@@ -42,7 +48,9 @@ struct sight_observer {
     SIGHT_ARRAY(struct sight_observed *) awake;
     SIGHT_ARRAY(struct sight_observed *) parked;
     uint64_t updated_ns; // when all threads were last read; 0 when that is due
-    uint32_t look;
+    uint64_t listed_ns, name_due_ns;
+    uint64_t gc_counts[3]; // at the last looks, the latest first
+    uint32_t look, list;   // these count them
 };
 
 // `thread_size` is that of a struct that begins with a sight_observed. Deinit is due either way.
@@ -56,8 +64,11 @@ bool sight_observer_look(struct sight_observer *observer, uint64_t now_ns, struc
 void sight_observer_wake_all(struct sight_observer *observer);
 // The same, and it reads every stack again, as it must when the catalog has changed.
 void sight_observer_forget(struct sight_observer *observer);
-// Frees the roster's ended threads.
-void sight_observer_release_ended(struct sight_observer *observer);
+
+static inline struct sight_observed *sight_observed(struct sight_known_thread *thread)
+{
+    return (struct sight_observed *)thread;
+}
 
 static inline bool sight_activity_runs(enum sight_activity activity)
 {

@@ -79,7 +79,7 @@ static void write_held(struct sight_poll_sampler *sampler, struct sampled *threa
     if (sampler->on_cpu && !sight_activity_runs(event.activity))
         event.duration_ns = SIGHT_MIN(event.duration_ns, event.weight);
     if (event.duration_ns || event.weight) {
-        sight_stream_thread(sampler->stream, &thread->seen.listed);
+        sight_stream_thread(sampler->stream, &thread->seen.known);
         sight_writer_event(sampler->stream->writer, &event);
     }
     held->time_ns += held->duration_ns;
@@ -98,10 +98,10 @@ static void write_unclaimed(struct sight_poll_sampler *sampler, struct sampled *
 {
     if (!cpu_ns)
         return;
-    sight_stream_thread(sampler->stream, &thread->seen.listed);
+    sight_stream_thread(sampler->stream, &thread->seen.known);
     sight_writer_event(sampler->stream->writer, &(struct sight_event){ .kind = SIGHT_EVENT_TIME,
                                                                        .activity = SIGHT_ACTIVITY_HOLDING,
-                                                                       .thread = thread->seen.listed.serial,
+                                                                       .thread = thread->seen.known.serial,
                                                                        .time_ns = sampler->last_ns,
                                                                        .weight = cpu_ns,
                                                                        .stack = thread->running_stack,
@@ -136,7 +136,7 @@ static uint32_t claim_waits(struct sampled *thread, bool changed)
     uint64_t blocks = thread->seen.blocks;
     // A wait that is found at the start, or after a gap, may be an old one.
     bool began = changed && (thread->held.thread ? thread->held.activity != SIGHT_ACTIVITY_UNKNOWN
-                                                 : thread->seen.listed.started_ns != 0);
+                                                 : thread->seen.known.started_ns != 0);
     if (!blocks || !thread->counted_blocks)
         thread->counted_blocks = blocks;
     if (thread->seen.activity == SIGHT_ACTIVITY_READY) {
@@ -157,8 +157,8 @@ static void sample_thread(struct sight_poll_sampler *sampler, struct sampled *th
     catch_up(sampler, thread);
     struct sight_event event = sight_observed_event(&thread->seen);
     bool changed = event.activity != held->activity || event.stack != held->stack || event.lock != held->lock;
-    if (!held->thread && thread->seen.listed.started_ns)
-        thread->seen.listed.started_ns = sampler->last_ns;
+    if (!held->thread && thread->seen.known.started_ns)
+        thread->seen.known.started_ns = sampler->last_ns;
     uint64_t cpu_ns = claim_cpu(sampler, thread);
     uint32_t waits = claim_waits(thread, changed && (held->stack || held->activity != event.activity));
     if (changed || event.labels != held->labels || event.cause_thread != held->cause_thread ||
@@ -180,30 +180,30 @@ static void sample_thread(struct sight_poll_sampler *sampler, struct sampled *th
 static void write_ended(struct sight_poll_sampler *sampler)
 {
     uint64_t *departed_ns = &sampler->observer.monitor.departed_ns;
-    SIGHT_EACH (entry, &sampler->observer.roster.ended) {
+    SIGHT_EACH (entry, &sampler->observer.table.ended) {
         struct sampled *thread = sampled(*entry);
         if (!thread->held.thread)
             continue;
-        thread->seen.listed.ended_ns = sampler->last_ns;
+        thread->seen.known.ended_ns = sampler->last_ns;
         if (thread->running_stack)
             write_unclaimed(sampler, thread, take(departed_ns, unclaimed_limit_ns(sampler)));
         write_held(sampler, thread);
-        sight_stream_thread(sampler->stream, &thread->seen.listed);
+        sight_stream_thread(sampler->stream, &thread->seen.known);
     }
-    sight_observer_release_ended(&sampler->observer);
+    sight_thread_table_free_ended(&sampler->observer.table);
 }
 
 // After rbsight itself was stopped, say, nothing is known of the time between.
 static void skip_gap(struct sight_poll_sampler *sampler, uint64_t until_ns)
 {
-    SIGHT_EACH (entry, &sampler->observer.roster.threads) {
+    SIGHT_EACH (entry, &sampler->observer.table.threads) {
         struct sampled *thread = sampled(*entry);
         if (!thread->held.thread)
             continue;
         write_held(sampler, thread);
         thread->held = (struct sight_event){
             .kind = SIGHT_EVENT_TIME,
-            .thread = thread->seen.listed.serial,
+            .thread = thread->seen.known.serial,
             .time_ns = sampler->last_ns,
             .weight = thread->seen.task ? take(&thread->seen.task->unclaimed_ns, UINT64_MAX) : 0,
         };
@@ -217,7 +217,7 @@ static void follow_restart(struct sight_poll_sampler *sampler)
         return;
     sampler->generation = sampler->stream->generation;
     sight_observer_forget(&sampler->observer);
-    SIGHT_EACH (entry, &sampler->observer.roster.threads) {
+    SIGHT_EACH (entry, &sampler->observer.table.threads) {
         struct sampled *thread = sampled(*entry);
         thread->held.stack = thread->held.labels = thread->held.cause_stack = 0;
         thread->running_stack = thread->running_labels = 0;
@@ -229,7 +229,7 @@ void sight_poll_sampler_note_stall(struct sight_poll_sampler *sampler, uint64_t 
     if (stall_ns <= unclaimed_limit_ns(sampler))
         return;
     sampler->stalled = true;
-    SIGHT_EACH (entry, &sampler->observer.roster.threads)
+    SIGHT_EACH (entry, &sampler->observer.table.threads)
         sampled(*entry)->running_stack = sampled(*entry)->running_labels = 0;
 }
 
@@ -252,13 +252,13 @@ bool sight_poll_sampler_tick(struct sight_poll_sampler *sampler, uint64_t missed
     stream->usage.cpu_ns = SIGHT_MAX(stream->usage.cpu_ns, sampler->observer.monitor.cpu_ns);
     stream->usage.ticks++;
     stream->usage.tick_span_ns += now_ns - sampler->last_ns;
-    stream->samples += sampler->observer.roster.threads.count;
+    stream->samples += sampler->observer.table.threads.count;
 
     write_ended(sampler);
     if (after_gap)
         skip_gap(sampler, now_ns - sampler->interval_ns);
     SIGHT_EACH (thread, &sampler->observer.awake)
-        sample_thread(sampler, sampled(&(*thread)->listed));
+        sample_thread(sampler, sampled(&(*thread)->known));
     sampler->ticks++;
     sampler->last_ns = now_ns;
     sampler->stalled = false;
@@ -301,7 +301,7 @@ void sight_poll_sampler_flush(struct sight_poll_sampler *sampler)
 {
     struct sight_writer *writer = sampler->stream->writer;
     follow_restart(sampler);
-    SIGHT_EACH (thread, &sampler->observer.roster.threads) {
+    SIGHT_EACH (thread, &sampler->observer.table.threads) {
         write_held(sampler, sampled(*thread));
         sight_stream_thread(sampler->stream, *thread);
     }
@@ -315,12 +315,11 @@ static void finish(struct sight_poll_sampler *sampler)
 {
     follow_restart(sampler);
     write_ended(sampler);
-    SIGHT_EACH (entry, &sampler->observer.roster.threads) {
+    SIGHT_EACH (entry, &sampler->observer.table.threads) {
         struct sampled *thread = sampled(*entry);
         if (thread->seen.task)
             write_unclaimed(sampler, thread, thread->seen.task->unclaimed_ns);
-        (*entry)->ended_ns = sampler->last_ns;
-        (*entry)->written_into = 0;
+        sight_known_thread_end(*entry, sampler->last_ns);
     }
     if (sight_target_check(sampler->stream->target, NULL))
         sampler->unreadable += sampler->failed_looks;

@@ -21,8 +21,8 @@ static bool is_doubtful_link(struct sight_observer *observer, const struct sight
 static bool is_settled(struct sight_observer *observer)
 {
     bool settled = true;
-    SIGHT_EACH (entry, &observer->roster.threads) {
-        struct sight_observed *thread = (struct sight_observed *)*entry;
+    SIGHT_EACH (entry, &observer->table.threads) {
+        struct sight_observed *thread = sight_observed(*entry);
         if (is_doubtful_link(observer, thread))
             thread->cause = NULL;
         settled &= !thread->unreadable && !thread->partial && (!thread->lock || thread->cause);
@@ -70,12 +70,12 @@ static sight_id add_process(const struct sight_target *target, struct sight_prof
 
 static bool add_thread(struct sight_profile *profile, sight_id process, const struct sight_observed *seen)
 {
-    const struct sight_known_thread *listed = &seen->listed;
+    const struct sight_known_thread *known = &seen->known;
     struct sight_event event = sight_observed_event(seen);
     event.process = process;
     event.time_ns = sight_process_at(profile, process)->started_ns;
     event.duration_ns = event.samples = 1;
-    event.thread = sight_profile_add_thread(profile, process, 0, listed->serial);
+    event.thread = sight_profile_add_thread(profile, process, 0, known->serial);
     if (event.cause_thread)
         event.cause_thread = sight_profile_add_thread(profile, process, 0, event.cause_thread);
     if (seen->unreadable)
@@ -87,11 +87,11 @@ static bool add_thread(struct sight_profile *profile, sight_id process, const st
     if (!event.thread)
         return false;
     struct sight_thread *thread = sight_thread_at(profile, event.thread);
-    thread->name = sight_intern_string(&profile->catalog, listed->name);
-    thread->ractor = listed->vm.ractor_id;
-    thread->ractor_name = sight_intern_string(&profile->catalog, listed->ractor_name);
-    thread->tid = seen->task ? (uint32_t)seen->task->tid : listed->vm.tid;
-    thread->main = listed->vm.main;
+    thread->name = sight_intern_string(&profile->catalog, known->name);
+    thread->ractor = known->vm.ractor_id;
+    thread->ractor_name = sight_intern_string(&profile->catalog, known->ractor_name);
+    thread->tid = seen->task ? (uint32_t)seen->task->tid : known->vm.tid;
+    thread->main = known->vm.main;
     return SIGHT_PUSH(&profile->events, event);
 }
 
@@ -101,8 +101,8 @@ static bool fill(const struct sight_observer *observer, struct sight_profile *pr
     const struct sight_core *core = observer->target->core;
     sight_id process = add_process(observer->target, profile);
     bool ok = process;
-    SIGHT_EACH (thread, &observer->roster.threads)
-        ok = ok && add_thread(profile, process, (const struct sight_observed *)*thread);
+    SIGHT_EACH (thread, &observer->table.threads)
+        ok = ok && add_thread(profile, process, sight_observed(*thread));
     if (core && core->missing_bytes)
         sight_profile_add_note(profile,
                                "The core was cut short. Frames that lay in the missing part are unknown.");
