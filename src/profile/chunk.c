@@ -8,8 +8,7 @@
 static const uint8_t marker[8] = { 0x89, 'R', 'B', 'S', 'I', 'G', 'H', 'T' };
 
 enum {
-    HEADER_SIZE = 56,
-    CHECKED_HEADER_SIZE = HEADER_SIZE - 4,
+    CHECKED_HEADER_SIZE = SIGHT_CHUNK_HEADER_BYTES - 4,
     STORED = 0,
     DEFLATED = 1,
     // Below this, setting zlib up costs more than its saving is worth.
@@ -22,8 +21,9 @@ static uint32_t checksum(const uint8_t *bytes, size_t size)
     return (uint32_t)crc32(0, bytes, (uInt)size);
 }
 
-// A flood of events is mostly times, in which the search for repeats finds little and costs most.
-static bool deflate_records(const struct sight_buffer *records, struct sight_buffer *deflated)
+// A flood of events is mostly times, in which the search for repeats finds little and costs most. Only
+// a roll-up has time to be `thorough`.
+static bool deflate_records(const struct sight_buffer *records, bool thorough, struct sight_buffer *deflated)
 {
     enum {
         WINDOW_BITS = 15,
@@ -32,10 +32,11 @@ static bool deflate_records(const struct sight_buffer *records, struct sight_buf
     z_stream stream = { .next_in = records->bytes,
                         .avail_in = (uInt)records->size,
                         .avail_out = (uInt)records->size };
-    if (records->size < DEFLATE_FROM_BYTES ||
+    if ((records->size < DEFLATE_FROM_BYTES && !thorough) ||
         !(stream.next_out = sight_buffer_room(deflated, records->size)) ||
-        deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, WINDOW_BITS, MEMORY_LEVEL,
-                     records->size < FLOOD_FROM_BYTES ? Z_DEFAULT_STRATEGY : Z_HUFFMAN_ONLY) != Z_OK)
+        deflateInit2(
+            &stream, thorough ? Z_DEFAULT_COMPRESSION : Z_BEST_SPEED, Z_DEFLATED, WINDOW_BITS, MEMORY_LEVEL,
+            thorough || records->size < FLOOD_FROM_BYTES ? Z_DEFAULT_STRATEGY : Z_HUFFMAN_ONLY) != Z_OK)
         return false;
     bool smaller = deflate(&stream, Z_FINISH) == Z_STREAM_END;
     deflated->size = stream.total_out;
@@ -47,7 +48,8 @@ void sight_chunk_encode(const struct sight_chunk *chunk, const struct sight_buff
                         struct sight_buffer *out)
 {
     struct sight_buffer deflated = { 0 };
-    const struct sight_buffer *payload = deflate_records(records, &deflated) ? &deflated : records;
+    const struct sight_buffer *payload =
+        deflate_records(records, chunk->version == SIGHT_FORMAT_ROLLED, &deflated) ? &deflated : records;
     size_t start = out->size;
     sight_buffer_append(out, marker, sizeof marker);
     sight_buffer_fixed(out, chunk->version, 2);
@@ -77,49 +79,75 @@ static bool unpack(uint64_t encoding, struct sight_cursor payload, uLongf size, 
     return true;
 }
 
-static bool decode(struct sight_cursor *input, struct sight_chunk *chunk, struct sight_buffer *records)
+struct framing {
+    uint64_t encoding, records_size, payload_size, payload_checksum;
+};
+
+static bool read_header(const uint8_t *bytes, struct sight_chunk *chunk, struct framing *framing)
 {
-    struct sight_cursor header = sight_cursor_take(input, HEADER_SIZE);
-    if (header.failed)
-        return false;
-    uint32_t header_checksum = checksum(header.at, CHECKED_HEADER_SIZE);
+    struct sight_cursor header = sight_cursor_over(bytes, SIGHT_CHUNK_HEADER_BYTES);
     sight_cursor_take(&header, sizeof marker);
     chunk->version = (uint32_t)sight_cursor_fixed(&header, 2);
-    uint64_t encoding = sight_cursor_fixed(&header, 2);
+    framing->encoding = sight_cursor_fixed(&header, 2);
     chunk->sequence = (uint32_t)sight_cursor_fixed(&header, 4);
     chunk->stream = sight_cursor_fixed(&header, 8);
     chunk->monotonic_ns = sight_cursor_fixed(&header, 8);
     chunk->epoch_ns = sight_cursor_fixed(&header, 8);
-    uint64_t records_size = sight_cursor_fixed(&header, 4);
-    struct sight_cursor payload = sight_cursor_take(input, sight_cursor_fixed(&header, 4));
-    uint64_t payload_checksum = sight_cursor_fixed(&header, 4);
-    if (sight_cursor_fixed(&header, 4) != header_checksum || payload.failed ||
-        payload_checksum != checksum(payload.at, payload.left))
+    framing->records_size = sight_cursor_fixed(&header, 4);
+    framing->payload_size = sight_cursor_fixed(&header, 4);
+    framing->payload_checksum = sight_cursor_fixed(&header, 4);
+    return memcmp(bytes, marker, sizeof marker) == 0 &&
+           sight_cursor_fixed(&header, 4) == checksum(bytes, CHECKED_HEADER_SIZE);
+}
+
+size_t sight_chunk_measure(const uint8_t bytes[static SIGHT_CHUNK_HEADER_BYTES], struct sight_chunk *chunk)
+{
+    struct framing framing;
+    return read_header(bytes, chunk, &framing) ? SIGHT_CHUNK_HEADER_BYTES + framing.payload_size : 0;
+}
+
+static bool decode(struct sight_cursor *input, struct sight_chunk *chunk, struct sight_buffer *records)
+{
+    struct sight_cursor header = sight_cursor_take(input, SIGHT_CHUNK_HEADER_BYTES);
+    struct framing framing;
+    if (header.failed || !read_header(header.at, chunk, &framing))
+        return false;
+    struct sight_cursor payload = sight_cursor_take(input, framing.payload_size);
+    if (payload.failed || framing.payload_checksum != checksum(payload.at, payload.left))
         return false;
     records->size = 0;
     if (chunk->version > SIGHT_FORMAT_VERSION)
         return true;
-    return records_size <= SIGHT_CHUNK_RECORDS_MAX && unpack(encoding, payload, records_size, records);
+    return framing.records_size <= SIGHT_CHUNK_RECORDS_MAX &&
+           unpack(framing.encoding, payload, framing.records_size, records);
 }
 
-bool sight_chunk_next(struct sight_cursor *input, struct sight_chunk *chunk, struct sight_buffer *records,
-                      uint64_t *damaged_bytes)
+const uint8_t *sight_chunk_find(const void *bytes, size_t size)
 {
-    while (input->left) {
-        const uint8_t *found = memmem(input->at, input->left, marker, sizeof marker);
-        *damaged_bytes += sight_cursor_take(input, found ? (size_t)(found - input->at) : input->left).left;
+    return size ? memmem(bytes, size, marker, sizeof marker) : NULL;
+}
+
+bool sight_chunk_next(struct sight_cursor *input, size_t reserve, struct sight_chunk *chunk,
+                      struct sight_buffer *records, uint64_t *damaged_bytes)
+{
+    while (input->left > reserve) {
+        const uint8_t *found = sight_chunk_find(input->at, input->left);
+        size_t skipped = SIGHT_MIN(found ? (size_t)(found - input->at) : SIZE_MAX, input->left - reserve);
+        *damaged_bytes += sight_cursor_take(input, skipped).left;
+        if (input->left == reserve)
+            break;
         struct sight_cursor attempt = *input;
         if (decode(&attempt, chunk, records)) {
             *input = attempt;
             return true;
         }
-        *damaged_bytes += sight_cursor_take(input, found ? 1 : 0).left;
+        *damaged_bytes += sight_cursor_take(input, 1).left;
     }
     return false;
 }
 
 bool sight_chunk_recognize(const void *bytes, size_t size)
 {
-    return size && (memcmp(bytes, marker, SIGHT_MIN(size, sizeof marker)) == 0 ||
-                    memmem(bytes, size, marker, sizeof marker));
+    return size &&
+           (memcmp(bytes, marker, SIGHT_MIN(size, sizeof marker)) == 0 || sight_chunk_find(bytes, size));
 }

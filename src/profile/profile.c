@@ -16,6 +16,8 @@ bool sight_profile_init(struct sight_profile *profile)
         .threads = SIGHT_TABLE(struct sight_thread, offsetof(struct sight_thread, started_ns)),
         .losses = SIGHT_TABLE(struct sight_loss, sizeof(sight_id)),
         .chunks = SIGHT_TABLE(struct chunk_run, offsetof(struct chunk_run, counted)),
+        .rolled_streams = SIGHT_SET(uint64_t),
+        .pulses = SIGHT_PULSES,
         .notes = SIGHT_SET(sight_id),
     };
     return sight_catalog_init(&profile->catalog);
@@ -29,6 +31,8 @@ void sight_profile_deinit(struct sight_profile *profile)
     sight_table_deinit(&profile->threads);
     sight_table_deinit(&profile->losses);
     sight_table_deinit(&profile->chunks);
+    sight_table_deinit(&profile->rolled_streams);
+    sight_table_deinit(&profile->pulses);
     sight_table_deinit(&profile->notes);
     SIGHT_FREE(&profile->events);
 }
@@ -37,7 +41,7 @@ bool sight_profile_failed(const struct sight_profile *profile)
 {
     return sight_catalog_failed(&profile->catalog) || profile->processes.failed || profile->images.failed ||
            profile->threads.failed || profile->losses.failed || profile->chunks.failed ||
-           profile->notes.failed;
+           profile->rolled_streams.failed || profile->pulses.failed || profile->notes.failed;
 }
 
 sight_id sight_profile_add_process(struct sight_profile *profile, uint64_t pid, uint64_t birth)
@@ -68,6 +72,18 @@ bool sight_profile_claim_chunk(struct sight_profile *profile, uint64_t stream, u
         return false;
     run->counted |= bit;
     return true;
+}
+
+uint64_t sight_profile_stream_at(const struct sight_profile *profile, size_t index)
+{
+    return index < profile->chunks.last
+               ? *(const uint64_t *)sight_table_row(&profile->chunks, (sight_id)index + 1)
+               : 0;
+}
+
+bool sight_profile_has_stream(const struct sight_profile *profile, uint64_t stream)
+{
+    return sight_table_find(&profile->chunks, &(struct chunk_run){ .stream = stream }) != 0;
 }
 
 sight_id sight_profile_add_thread(struct sight_profile *profile, sight_id process, uint64_t image,
@@ -135,6 +151,8 @@ void sight_profile_finish(struct sight_profile *profile)
         process->started_ns -= start;
         profile->duration_ns = SIGHT_MAX(profile->duration_ns, process->ended_ns);
     }
+    profile->input_from_ns = start;
+    profile->input_to_ns = start + profile->duration_ns;
     for (sight_id id = 1; id <= profile->threads.last; id++)
         finish_thread(profile, sight_thread_at(profile, id));
     SIGHT_EACH (event, &profile->events)

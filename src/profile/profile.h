@@ -4,6 +4,7 @@
 #include "base/array.h"
 #include "profile/catalog.h"
 #include "profile/event.h"
+#include "profile/pulse.h"
 
 // A process keeps its row through exec.
 struct sight_process {
@@ -44,10 +45,14 @@ struct sight_loss {
 struct sight_profile {
     struct sight_catalog catalog;
     struct sight_table processes, images, threads, losses;
-    struct sight_table chunks;              // which have been counted
+    struct sight_table chunks;         // which have been counted
+    struct sight_table rolled_streams; // ids of the streams that a roll-up in the input stands for
+    struct sight_table pulses;
     struct sight_table notes;               // of string ids: what a reader of the report should know
     SIGHT_ARRAY(struct sight_event) events; // only roughly in the order of time
     uint64_t start_epoch_ns, duration_ns;
+    uint64_t input_from_ns,
+        input_to_ns;        // since the epoch: what the input covers, with files that were not read
     uint64_t damaged_bytes; // of the input, skipped
 };
 
@@ -69,6 +74,10 @@ void sight_profile_add_loss(struct sight_profile *profile, const char *reason, u
 
 // True the first time that it is asked about a chunk, in whichever file that comes.
 bool sight_profile_claim_chunk(struct sight_profile *profile, uint64_t stream, uint32_t sequence);
+
+// The ids of the streams of which a chunk was counted, some more than once; 0 past the last.
+uint64_t sight_profile_stream_at(const struct sight_profile *profile, size_t index);
+bool sight_profile_has_stream(const struct sight_profile *profile, uint64_t stream);
 
 // Loaders fill in times since the epoch. Call this once, after the last of them: it finds the start and the
 // duration, and makes all times relative to the start.

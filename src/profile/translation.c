@@ -48,3 +48,17 @@ sight_id sight_translate_sparse(const struct sight_translation *translation, sig
     sight_id row = sight_table_find(&translation->sparse, &theirs);
     return row ? ((const struct pair *)sight_table_row(&translation->sparse, row))->ours : 0;
 }
+
+size_t sight_translation_count(const struct sight_translation *translation)
+{
+    return translation->dense.count + translation->sparse.last;
+}
+
+sight_id *sight_translation_at(struct sight_translation *translation, size_t index)
+{
+    if (index < translation->dense.count)
+        return &translation->dense.items[index];
+    return &((struct pair *)sight_table_row(&translation->sparse,
+                                            (sight_id)(index - translation->dense.count + 1)))
+                ->ours;
+}

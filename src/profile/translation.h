@@ -17,6 +17,10 @@ bool sight_translation_define(struct sight_translation *translation, sight_id th
 void sight_translation_deinit(struct sight_translation *translation);
 sight_id sight_translate_sparse(const struct sight_translation *translation, sight_id theirs);
 
+// For going through the profile's ids, some of which may be 0.
+size_t sight_translation_count(const struct sight_translation *translation);
+sight_id *sight_translation_at(struct sight_translation *translation, size_t index);
+
 // 0 for 0, and for an id that was not defined.
 static inline sight_id sight_translate(const struct sight_translation *translation, sight_id theirs)
 {

@@ -21,6 +21,7 @@ struct sight_writer {
     struct sight_buffer written[SIGHT_RECORD_LABEL + 1]; // a bit per id, by record type
     SIGHT_ARRAY(sight_id) unwritten_stacks;
     uint64_t previous_end_ns;
+    sight_id previous_stack; // that the open chunk defined
 };
 
 static void put_record(struct sight_writer *writer, enum sight_record_type type, const uint64_t *fields,
@@ -54,6 +55,7 @@ static void open_chunk(struct sight_writer *writer)
 {
     const struct sight_process_info *process = &writer->process;
     writer->records.size = 0;
+    writer->previous_stack = 0;
     writer->previous_end_ns = process->started_ns;
     PUT(writer, SIGHT_RECORD_PROCESS, NULL, process->pid, process->birth, process->image,
         process->started_ns);
@@ -126,7 +128,9 @@ static void define_stack(struct sight_writer *writer, sight_id id)
         id = writer->unwritten_stacks.items[--writer->unwritten_stacks.count];
         struct sight_stack row = sight_stack_at(writer->catalog, id);
         define_frame(writer, row.frame);
-        PUT(writer, SIGHT_RECORD_STACK, NULL, id, id - row.parent, row.frame);
+        bool implied = writer->chunk.version == SIGHT_FORMAT_ROLLED && id == writer->previous_stack + 1;
+        PUT(writer, SIGHT_RECORD_STACK, NULL, implied ? 0 : id, id - row.parent, row.frame);
+        writer->previous_stack = id;
     }
 }
 
@@ -157,7 +161,7 @@ struct sight_writer *sight_writer_create(const struct sight_catalog *catalog,
     // As good as random, and it cannot block or fail: no two live writers share all of these.
     uint64_t identity[] = { now_ns, writer->epoch_offset_ns, (uint64_t)getpid(), (uintptr_t)writer,
                             process->pid };
-    writer->chunk = (struct sight_chunk){ .version = SIGHT_FORMAT_VERSION,
+    writer->chunk = (struct sight_chunk){ .version = SIGHT_FORMAT_SAMPLED,
                                           .stream = sight_hash(identity, sizeof identity) };
     open_chunk(writer);
     return writer;
@@ -219,7 +223,7 @@ void sight_writer_event(struct sight_writer *writer, const struct sight_event *e
     limit_chunk(writer);
 
     uint64_t gap = event->time_ns - writer->previous_end_ns;
-    writer->previous_end_ns = event->time_ns + event->duration_ns;
+    writer->previous_end_ns = event->time_ns + (event->step ? 0 : event->duration_ns);
     const uint64_t fields[SIGHT_FIELDS] = {
         [SIGHT_FIELD_KIND] = event->kind,
         [SIGHT_FIELD_ACTIVITY] = event->activity,
@@ -242,6 +246,8 @@ void sight_writer_event(struct sight_writer *writer, const struct sight_event *e
         [SIGHT_FIELD_LATENCY] = event->latency,
         [SIGHT_FIELD_REPEATS] = event->repeats,
         [SIGHT_FIELD_REQUESTS] = event->requests,
+        [SIGHT_FIELD_STEP] = event->step,
+        [SIGHT_FIELD_DRAWN] = event->drawn,
     };
     put_record(writer, SIGHT_RECORD_EVENT, fields, SIGHT_FIELDS, NULL);
 }
@@ -266,6 +272,47 @@ void sight_writer_note(struct sight_writer *writer, const char *note)
 void sight_writer_end(struct sight_writer *writer)
 {
     put_record(writer, SIGHT_RECORD_END, NULL, 0, NULL);
+}
+
+void sight_writer_set_clock(struct sight_writer *writer, uint64_t epoch_offset_ns)
+{
+    writer->epoch_offset_ns = epoch_offset_ns;
+}
+
+void sight_writer_begin_rolled(struct sight_writer *writer, const struct sight_rolled_info *rolled)
+{
+    writer->chunk.version = SIGHT_FORMAT_ROLLED;
+    writer->epoch_offset_ns = 0;
+    PUT(writer, SIGHT_RECORD_ROLLED, NULL, rolled->from_ns, rolled->to_ns, rolled->step, rolled->exactness);
+}
+
+void sight_writer_holds(struct sight_writer *writer, uint64_t stream)
+{
+    limit_chunk(writer);
+    sight_buffer_byte(&writer->records, SIGHT_RECORD_HOLDS);
+    sight_buffer_byte(&writer->records, sizeof stream);
+    sight_buffer_fixed(&writer->records, stream, sizeof stream);
+}
+
+void sight_writer_next_process(struct sight_writer *writer, const struct sight_process_info *process)
+{
+    writer->process = *process;
+    writer->chunk.monotonic_ns = 0;
+    open_chunk(writer);
+}
+
+void sight_writer_thread_key(struct sight_writer *writer, sight_id id, uint64_t image, uint32_t serial,
+                             uint64_t image_ended_ns)
+{
+    PUT(writer, SIGHT_RECORD_THREAD_KEY, NULL, id, image, serial, image_ended_ns);
+}
+
+void sight_writer_pulse(struct sight_writer *writer, const struct sight_pulse *pulse)
+{
+    define_string(writer, pulse->endpoint);
+    limit_chunk(writer);
+    PUT(writer, SIGHT_RECORD_PULSE, NULL, pulse->epoch_ns / SIGHT_SECOND, pulse->step, pulse->endpoint,
+        pulse->requests, pulse->cost_ns);
 }
 
 bool sight_writer_flush(struct sight_writer *writer, uint64_t now_ns, struct sight_buffer *out)

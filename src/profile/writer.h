@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 #include "profile/catalog.h"
 #include "profile/event.h"
+#include "profile/pulse.h"
 
 struct sight_process_info {
     uint64_t pid;
@@ -44,6 +45,26 @@ void sight_writer_loss(struct sight_writer *writer, const char *reason, uint64_t
 void sight_writer_note(struct sight_writer *writer, const char *note);
 // Says that the process's recording stops here in good order.
 void sight_writer_end(struct sight_writer *writer);
+
+// For times that are not this machine's: what makes them nanoseconds since the epoch.
+void sight_writer_set_clock(struct sight_writer *writer, uint64_t epoch_offset_ns);
+
+// A roll-up is one stream for many processes, whose times count from the epoch.
+struct sight_rolled_info {
+    uint64_t from_ns, to_ns;
+    unsigned step, exactness; // the coarsest that its events were summed with
+};
+
+// Comes before all else.
+void sight_writer_begin_rolled(struct sight_writer *writer, const struct sight_rolled_info *rolled);
+// Says that the roll-up stands for that stream.
+void sight_writer_holds(struct sight_writer *writer, uint64_t stream);
+// Comes right after a flush.
+void sight_writer_next_process(struct sight_writer *writer, const struct sight_process_info *process);
+// Says which of the process's threads is meant by the serial `id` from now on.
+void sight_writer_thread_key(struct sight_writer *writer, sight_id id, uint64_t image, uint32_t serial,
+                             uint64_t image_ended_ns);
+void sight_writer_pulse(struct sight_writer *writer, const struct sight_pulse *pulse);
 
 // Appends what was written since the last flush to `out`, as whole chunks. The process counts as recorded
 // up to `now_ns`. False when memory ran out, after which the stream is of no more use.

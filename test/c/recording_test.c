@@ -212,7 +212,7 @@ TEST(unknown_records_are_skipped_and_a_later_version_is_refused)
 
     sight_chunk_encode(&(struct sight_chunk){ .version = SIGHT_FORMAT_VERSION + 1 }, &records, &file);
     CHECK(!load(&profile, file.bytes, file.size, &err));
-    CHECK(strstr(err.message, "format version 2"));
+    CHECK(strstr(err.message, "format version 3"));
     sight_profile_deinit(&profile);
     sight_buffer_deinit(&records);
     sight_buffer_deinit(&file);
