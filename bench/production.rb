@@ -96,6 +96,11 @@ class Cluster
     tasks.sum { File.read("#{_1}/comm").match?(thread) ? File.read("#{_1}/schedstat").to_i : 0 } / 1e9
   end
 
+  # The master's thread, and the helpers that it has waited for: fields 16 and 17, in hundredths of a second.
+  def upload_cpu_seconds
+    cpu_seconds([master], thread: /rbsight-push/) + File.read("/proc/#{master}/stat").rpartition(") ").last.split[13, 2].sum(&:to_i) / 100.0
+  end
+
   def rss_mb(pid) = File.read("/proc/#{pid}/status")[/^VmRSS:\s*(\d+)/, 1].to_i / 1024.0
 
   def recordings = workers.map { Dir["profiles/*-#{_1}-*.rbsight"].sort }
@@ -125,7 +130,7 @@ def measure_directly(env, period)
     opening = first.flat_map { Bench.report_json(_1)["processes"] }
     {share: processes.sum { _1["overhead_cpu_seconds"] } / cpu,
      first: opening.sum { _1["overhead_cpu_seconds"] } / opening.sum { _1["kernel_cpu_seconds"] },
-     push: cluster.cpu_seconds([cluster.master], thread: /rbsight-push/) / 2 / cpu,
+     push: cluster.upload_cpu_seconds / 2 / cpu,
      rate: second.sum { Bench.report_json(_1)["actual_rate"] } / 2.0, requests: requests / (2.0 * period + 1),
      stored: second.sum { File.size(_1) } / 2 * 60 / period, pushed: cluster.backend.attempts.sum { _1.body.bytesize } / 4 * 60 / period}
   end

@@ -5,6 +5,7 @@
 #include "base/version.h"
 #include "cli/command.h"
 #include "cli/terminal.h"
+#include "push/pass.h"
 
 extern const struct sight_command sight_command_run, sight_command_record, sight_command_snapshot,
     sight_command_top, sight_command_report, sight_command_diff, sight_command_view, sight_command_serve,
@@ -54,6 +55,8 @@ int main(int argc, char **argv)
         status = puts("rbsight " SIGHT_VERSION) < 0;
     } else if (strcmp(argv[1], SIGHT_CRASH_ARGUMENT) == 0) {
         status = sight_crash_report(&err) ? 0 : -1;
+    } else if (strcmp(argv[1], SIGHT_PASS_ARGUMENT) == 0) {
+        status = sight_pass_run(argv + 2, &err) ? 0 : -1;
     } else {
         bool help = strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0;
         status = run_command(help ? "help" : argv[1], argv + 2, &err);

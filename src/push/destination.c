@@ -198,7 +198,7 @@ static bool read_file_name(const struct sight_destination *destination, const ch
         return true;
     if (access(setting.value, R_OK) != 0 || (*setting.value != '/' && !getcwd(directory, sizeof directory)))
         return sight_fail_errno(err, "cannot read the file that %s names", setting.name);
-    if (asprintf(path, "%s/%s", directory, setting.value) >= 0)
+    if (asprintf(path, "%s%s%s", directory, *directory ? "/" : "", setting.value) >= 0)
         return true;
     *path = NULL;
     return sight_fail_memory(err);
@@ -222,27 +222,6 @@ static bool read_transport(struct sight_destination *destination, struct sight_e
            read_file_name(destination, "CLIENT_KEY", &destination->client_key, err);
 }
 
-// `names` ends in NULL.
-static const char *first_set(const char *const *names)
-{
-    const char *value = NULL;
-    for (; !value && *names; names++)
-        value = variable(*names, "").value;
-    return value ? value : "";
-}
-
-// Read here, since libcurl would call getenv for each upload, and that can crash while the program's own
-// thread changes a variable. Like libcurl, this ignores HTTP_PROXY, which a CGI request can set.
-static bool read_proxy(struct sight_destination *destination, struct sight_error *err)
-{
-    static const char *const plain[] = { "http_proxy", "all_proxy", "ALL_PROXY", NULL };
-    static const char *const secure[] = { "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY", NULL };
-    static const char *const exempt[] = { "no_proxy", "NO_PROXY", NULL };
-    bool tls = strncasecmp(destination->url, "https:", 6) == 0;
-    return copy(&destination->proxy, first_set(tls ? secure : plain), err) &&
-           copy(&destination->no_proxy, first_set(exempt), err);
-}
-
 static bool read_identity(struct sight_destination *destination, const char *service, struct sight_error *err)
 {
     const char *resource = variable("OTEL_RESOURCE_ATTRIBUTES", "").value;
@@ -261,8 +240,7 @@ bool sight_destination_init(struct sight_destination *destination, const char *t
 {
     *destination = (struct sight_destination){ 0 };
     return read_url(destination, text, err) && read_headers(destination, err) &&
-           read_transport(destination, err) && read_proxy(destination, err) &&
-           read_identity(destination, service, err);
+           read_transport(destination, err) && read_identity(destination, service, err);
 }
 
 void sight_destination_deinit(struct sight_destination *destination)
@@ -274,9 +252,7 @@ void sight_destination_deinit(struct sight_destination *destination)
                       destination->resource,
                       destination->ca_file,
                       destination->client_certificate,
-                      destination->client_key,
-                      destination->proxy,
-                      destination->no_proxy };
+                      destination->client_key };
     for (size_t i = 0; i < SIGHT_COUNT(texts); i++)
         free(texts[i]);
     sight_pairs_deinit(&destination->headers);

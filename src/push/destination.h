@@ -27,7 +27,6 @@ struct sight_destination {
     struct sight_pairs headers;
     char *service, *default_service, *resource;      // each may be NULL
     char *ca_file, *client_certificate, *client_key; // likewise
-    char *proxy, *no_proxy;                          // as libcurl would read them; empty for none
     long timeout_ms;
     bool compress;
     bool disabled; // by OTEL_SDK_DISABLED

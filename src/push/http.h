@@ -1,7 +1,5 @@
-// One POST through libcurl, which is loaded at first need. Context: any thread.
+// One POST through libcurl, which is loaded at first need. It is never called in a profiled program.
 #pragma once
-
-#include <stdatomic.h>
 
 #include "push/destination.h"
 
@@ -12,10 +10,15 @@ struct sight_reply {
     struct sight_buffer body; // its start
 };
 
-// Once `*deadline_ns` is set and has passed, it gives up. Fails when no reply came. The reply's body needs
-// its deinit either way.
-bool sight_http_post(const struct sight_destination *destination, const char *url,
-                     const struct sight_buffer *body, const _Atomic uint64_t *deadline_ns,
+struct sight_post {
+    const char *url;
+    const struct sight_buffer *body;
+    void (*before_end)(void *context); // called just before the body's last bytes go out; may be NULL
+    void *context;
+};
+
+// Fails when no reply came. The reply's body needs its deinit either way.
+bool sight_http_post(const struct sight_destination *destination, const struct sight_post *post,
                      struct sight_reply *reply, struct sight_error *err);
 // Loads libcurl, and gives its version; NULL on failure.
 const char *sight_http_library(struct sight_error *err);

@@ -59,16 +59,17 @@ static enum sight_delivery judge(const struct sight_destination *destination, co
 }
 
 enum sight_delivery sight_part_send(const struct sight_destination *destination, struct sight_part *part,
-                                    const _Atomic uint64_t *deadline_ns, uint64_t *retry_after_ns,
-                                    struct sight_error *err)
+                                    struct sight_attempt *attempt, struct sight_error *err)
 {
+    struct sight_post post = { sight_buffer_string(&part->url), &part->body, attempt->before_end,
+                               attempt->context };
     struct sight_reply reply;
     enum sight_delivery delivery = SIGHT_TRY_LATER;
-    if (sight_http_post(destination, sight_buffer_string(&part->url), &part->body, deadline_ns, &reply, err))
+    if (sight_http_post(destination, &post, &reply, err))
         delivery = judge(destination, &reply, err);
     else if (reply.unconfirmed)
         delivery = SIGHT_UNCONFIRMED;
-    *retry_after_ns = reply.retry_after_ns;
+    attempt->retry_after_ns = reply.retry_after_ns;
     sight_buffer_deinit(&reply.body);
     return delivery;
 }

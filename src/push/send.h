@@ -1,7 +1,5 @@
-// Sends one part, and judges the reply by its server's rules. Context: any thread.
+// Sends one part, and judges the reply by its server's rules.
 #pragma once
-
-#include <stdatomic.h>
 
 #include "push/parts.h"
 
@@ -12,9 +10,14 @@ enum sight_delivery {
     SIGHT_TRY_LATER,
 };
 
-// `err` says why it was not delivered, and `*retry_after_ns` is what the server asked for, or 0.
+struct sight_attempt {
+    void (*before_end)(void *context); // as in sight_post
+    void *context;
+    uint64_t retry_after_ns; // set to what the server asked for, or 0
+};
+
+// `err` says why it was not delivered.
 enum sight_delivery sight_part_send(const struct sight_destination *destination, struct sight_part *part,
-                                    const _Atomic uint64_t *deadline_ns, uint64_t *retry_after_ns,
-                                    struct sight_error *err);
+                                    struct sight_attempt *attempt, struct sight_error *err);
 // How long to wait after so many failures in a row, from 1.
 uint64_t sight_backoff_ns(unsigned failures, uint64_t retry_after_ns);

@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,8 +10,15 @@
 #include "base/clock.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "os/helper/helper.h"
+#include "os/thread.h"
+#include "push/pass.h"
 #include "push/send.h"
+#include "push/variables.h"
 #include "record/spool.h"
+
+// What killing a helper and waiting for it may take.
+static const uint64_t WINDING_UP_NS = 150 * SIGHT_MS;
 
 enum trouble {
     TROUBLE_WAITING = 1 << 0,
@@ -23,6 +29,8 @@ enum trouble {
 // It has no lock, so a fork cannot leave one taken.
 struct sight_uploader {
     struct sight_destination destination;
+    struct sight_push_variables variables;
+    char executable[PATH_MAX];
     char *directory;
     uint64_t scan_interval_ns;
     struct sight_push_tally *tally;
@@ -32,6 +40,7 @@ struct sight_uploader {
     pthread_t thread;
     sem_t bell;
     _Atomic uint64_t deadline_ns; // set when it is to finish
+    _Atomic uint64_t helpers_cpu_ns;
 };
 
 // The thread's own.
@@ -72,11 +81,6 @@ void sight_uploader_count_trimmed(struct sight_uploader *uploader, size_t count)
         drop(uploader, TROUBLE_TRIMMED, count, &cause);
 }
 
-static bool is_out_of_time(const struct sight_uploader *uploader)
-{
-    return uploader->deadline_ns && sight_now_ns() > uploader->deadline_ns;
-}
-
 static void back_off(struct progress *progress, uint64_t retry_after_ns)
 {
     progress->next_try_ns = sight_now_ns() + sight_backoff_ns(++progress->failures, retry_after_ns);
@@ -91,83 +95,69 @@ static void postpone(struct sight_uploader *uploader, struct progress *progress,
     back_off(progress, retry_after_ns);
 }
 
-// False when the pass should end.
-static bool send_parts(struct sight_uploader *uploader, struct progress *progress, const char *name,
-                       struct sight_parts *parts, uint32_t sent)
+static bool is_waiting(const struct sight_uploader *uploader, struct progress *progress, const char *name)
 {
-    const struct sight_destination *destination = &uploader->destination;
-    struct sight_error err;
-    enum sight_delivery delivery = SIGHT_DELIVERED;
-    uint64_t retry_after_ns = 0;
-    for (; sent < parts->count && delivery == SIGHT_DELIVERED; sent++) {
-        if (is_out_of_time(uploader))
-            return false;
-        // Noted beforehand: if this process is killed meanwhile, the next must not send the part again. It
-        // also shows that notes can be written at all.
-        if (!sight_spool_note_sent(uploader->directory, name, destination->id, sent + 1, &err)) {
-            postpone(uploader, progress, 0, &err);
-            return false;
-        }
-        delivery =
-            sight_part_send(destination, &parts->items[sent], &uploader->deadline_ns, &retry_after_ns, &err);
+    uint64_t hash = sight_hash(name, strlen(name));
+    if (sight_table_find(&progress->done, &hash))
+        return false;
+    if (sight_spool_parts_sent(uploader->directory, name, uploader->destination.id) ==
+        SIGHT_SPOOL_ALL_PARTS) {
+        sight_table_intern(&progress->done, &hash);
+        return false;
     }
-    uint32_t dealt_with = delivery == SIGHT_TRY_LATER ? sent - 1 : SIGHT_SPOOL_ALL_PARTS;
-    sight_spool_note_sent(uploader->directory, name, destination->id, dealt_with, NULL);
-    if (delivery == SIGHT_DELIVERED) {
-        uploader->tally->sent++;
-        progress->failures = 0;
-    } else if (delivery == SIGHT_TRY_LATER) {
-        postpone(uploader, progress, retry_after_ns, &err);
-    } else {
-        drop(uploader, TROUBLE_REFUSED, 1, &err);
-    }
-    if (delivery == SIGHT_UNCONFIRMED)
-        back_off(progress, 0);
-    return delivery == SIGHT_DELIVERED || delivery == SIGHT_REFUSED;
+    int claim = sight_spool_claim(uploader->directory, name);
+    if (claim >= 0)
+        sight_spool_release(claim);
+    return claim >= 0;
 }
 
-static bool send_recording(struct sight_uploader *uploader, struct progress *progress, const char *name,
-                           uint32_t sent)
+static void take_outcome(struct sight_uploader *uploader, struct progress *progress,
+                         const struct sight_pass_outcome *outcome)
 {
-    char path[PATH_MAX];
-    (void)snprintf(path, sizeof path, "%s/%s", uploader->directory, name);
-    struct sight_parts parts;
-    struct sight_error err;
-    bool go_on = true;
-    if (sight_parts_init(&parts, &uploader->destination, path, &err))
-        go_on = send_parts(uploader, progress, name, &parts, sent);
-    else if (sight_spool_note_sent(uploader->directory, name, uploader->destination.id, SIGHT_SPOOL_ALL_PARTS,
-                                   NULL))
-        drop(uploader, TROUBLE_REFUSED, 1, &err);
-    sight_parts_deinit(&parts);
-    return go_on;
+    if (outcome->sent)
+        progress->failures = 0;
+    if (outcome->dropped)
+        drop(uploader, TROUBLE_REFUSED, outcome->dropped, &outcome->refusal);
+    if (outcome->delay.code)
+        postpone(uploader, progress, outcome->retry_after_ns, &outcome->delay);
+    else if (outcome->unanswered)
+        back_off(progress, 0);
+    else if (outcome->sent && !outcome->dropped)
+        uploader->tally->logged = 0;
+    uploader->tally->sent += outcome->sent;
+}
+
+static void send_from(struct sight_uploader *uploader, struct progress *progress, char *first)
+{
+    char failures[16];
+    (void)snprintf(failures, sizeof failures, "%u", progress->failures);
+    struct sight_pass_outcome outcome = { 0 };
+    struct sight_helper_job job = {
+        .executable = uploader->executable,
+        .arguments = (char *[]){ "rbsight", SIGHT_PASS_ARGUMENT, uploader->directory, first, failures, NULL },
+        .environment = uploader->variables.items,
+        .reply = &outcome,
+        .reply_size = sizeof outcome,
+        .deadline_ns = &uploader->deadline_ns,
+    };
+    sight_helper_run(&job, &outcome.delay);
+    uploader->helpers_cpu_ns += job.cpu_ns;
+    take_outcome(uploader, progress, &outcome);
 }
 
 static void send_all(struct sight_uploader *uploader, struct progress *progress)
 {
+    if (uploader->deadline_ns && sight_now_ns() > uploader->deadline_ns)
+        return;
     struct sight_spool_names names;
     sight_spool_list(uploader->directory, &names, NULL);
     if (progress->done.last > 2 * names.count)
         sight_table_clear(&progress->done);
-    uint64_t sent_before = uploader->tally->sent;
-    uint64_t dropped_before = uploader->tally->dropped;
-    bool go_on = true;
-    for (size_t i = 0; go_on && i < names.count && !is_out_of_time(uploader); i++) {
-        const char *name = names.items[i];
-        uint64_t hash = sight_hash(name, strlen(name));
-        int claim =
-            sight_table_find(&progress->done, &hash) ? -1 : sight_spool_claim(uploader->directory, name);
-        if (claim < 0)
-            continue;
-        uint32_t sent = sight_spool_parts_sent(uploader->directory, name, uploader->destination.id);
-        if (sent == SIGHT_SPOOL_ALL_PARTS)
-            sight_table_intern(&progress->done, &hash);
-        else
-            go_on = send_recording(uploader, progress, name, sent);
-        sight_spool_release(claim);
-    }
-    if (go_on && uploader->tally->sent != sent_before && uploader->tally->dropped == dropped_before)
-        uploader->tally->logged = 0;
+    size_t first = 0;
+    while (first < names.count && !is_waiting(uploader, progress, names.items[first]))
+        first++;
+    if (first < names.count)
+        send_from(uploader, progress, names.items[first]);
     sight_spool_names_deinit(&names);
 }
 
@@ -198,6 +188,7 @@ static void *run(void *data)
 static void destroy(struct sight_uploader *uploader)
 {
     sight_destination_deinit(&uploader->destination);
+    sight_push_variables_deinit(&uploader->variables);
     free(uploader->directory);
     free(uploader);
 }
@@ -214,8 +205,11 @@ struct sight_uploader *sight_uploader_create(const struct sight_uploader_options
                                          .scan_interval_ns = options->scan_interval_ns,
                                          .tally = options->tally,
                                          .log = options->log };
+    sight_helper_find_executable(uploader->executable);
     if (sight_destination_init(&uploader->destination, options->destination, options->service, err) &&
-        (uploader->directory || sight_fail_memory(err)))
+        ((uploader->directory &&
+          sight_push_variables_init(&uploader->variables, options->destination, &uploader->destination)) ||
+         sight_fail_memory(err)))
         return uploader;
     destroy(uploader);
     return NULL;
@@ -226,17 +220,12 @@ void sight_uploader_start(struct sight_uploader *uploader)
     if (uploader->destination.disabled || uploader->started_in == getpid())
         return;
     sem_init(&uploader->bell, 0, 0);
-    // The thread inherits this mask, so it takes no signal meant for the program, and a SIGPIPE does nothing.
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&uploader->thread, NULL, run, uploader);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    uploader->started_in = failure ? 0 : getpid();
-    if (failure)
-        log_once(uploader, TROUBLE_WAITING, "cannot push for now",
-                 &(struct sight_error){ .message = "no thread can be started" });
+    uploader->helpers_cpu_ns = 0;
+    struct sight_error err;
+    bool started = sight_thread_spawn(&uploader->thread, run, uploader, &err);
+    uploader->started_in = started ? getpid() : 0;
+    if (!started)
+        log_once(uploader, TROUBLE_WAITING, "cannot push for now", &err);
 }
 
 void sight_uploader_wake(struct sight_uploader *uploader)
@@ -250,17 +239,17 @@ uint64_t sight_uploader_cpu_ns(const struct sight_uploader *uploader)
 {
     clockid_t clock;
     bool running = uploader->started_in == getpid() && pthread_getcpuclockid(uploader->thread, &clock) == 0;
-    return running ? sight_clock_ns(clock) : 0;
+    return running ? sight_clock_ns(clock) + uploader->helpers_cpu_ns : 0;
 }
 
-void sight_uploader_finish(struct sight_uploader *uploader)
+void sight_uploader_finish_by(struct sight_uploader *uploader, uint64_t deadline_ns)
 {
-    const uint64_t patience_ns = SIGHT_UPLOADER_EXIT_SECONDS * SIGHT_SECOND;
     if (uploader->started_in == getpid()) {
-        uploader->deadline_ns = sight_now_ns() + patience_ns - 300 * SIGHT_MS;
+        uploader->deadline_ns = SIGHT_EXCESS(deadline_ns, WINDING_UP_NS) + 1;
         sem_post(&uploader->bell);
-        struct timespec until = from_now(patience_ns);
-        // A name lookup cannot be interrupted. The thread then keeps its memory, and ends when it can.
+        uint64_t now_ns = sight_now_ns();
+        struct timespec until = from_now(SIGHT_EXCESS(deadline_ns, now_ns));
+        // The disk may have stalled. The thread then keeps its memory, and ends when it can.
         if (pthread_timedjoin_np(uploader->thread, NULL, &until) != 0) {
             pthread_detach(uploader->thread);
             return;

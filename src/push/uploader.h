@@ -1,11 +1,12 @@
-// Sends the finished recordings of a spool, oldest first and each once, on a thread of its own. What cannot
-// go now waits in the spool, also for a later process. Context: any thread.
+// Sends the finished recordings of a spool. A thread of its own looks for them, and has a helper process send
+// them (push/pass.h). What cannot go now waits in the spool, also for a later process. Context: any thread.
 #pragma once
 
 #include <stdatomic.h>
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 
 enum {
@@ -29,16 +30,21 @@ struct sight_uploader_options {
 
 struct sight_uploader;
 
-// Copies the options and reads the environment. It starts no thread, and does not load libcurl.
+// Copies the options and reads the environment. It starts no thread.
 __attribute__((weak)) struct sight_uploader *
 sight_uploader_create(const struct sight_uploader_options *options, struct sight_error *err);
 // Starts the thread, unless this process has it already. One caller at a time.
 void sight_uploader_start(struct sight_uploader *uploader);
 // The same, and has it look for recordings now.
 void sight_uploader_wake(struct sight_uploader *uploader);
-// The CPU time of its thread in this process.
+// The CPU time of its thread in this process, and of that thread's helpers.
 uint64_t sight_uploader_cpu_ns(const struct sight_uploader *uploader);
 // Counts what sight_spool_trim has returned.
 void sight_uploader_count_trimmed(struct sight_uploader *uploader, size_t count);
-// If this process has started it, sends what it can within SIGHT_UPLOADER_EXIT_SECONDS. Then frees it.
-void sight_uploader_finish(struct sight_uploader *uploader);
+// If this process has started it, sends what it can, and returns by `deadline_ns`. Then frees it.
+void sight_uploader_finish_by(struct sight_uploader *uploader, uint64_t deadline_ns);
+
+static inline void sight_uploader_finish(struct sight_uploader *uploader)
+{
+    sight_uploader_finish_by(uploader, sight_now_ns() + SIGHT_UPLOADER_EXIT_SECONDS * SIGHT_SECOND);
+}

@@ -26,14 +26,13 @@ bool sight_doctor_check_push(struct sight_buffer *facts, struct sight_error *err
 static enum sight_delivery send_part(const struct sight_destination *destination, struct sight_part *part,
                                      struct sight_error *err)
 {
-    static const _Atomic uint64_t no_deadline;
     for (unsigned tries = 1;; tries++) {
-        uint64_t retry_after_ns;
-        enum sight_delivery delivery = sight_part_send(destination, part, &no_deadline, &retry_after_ns, err);
+        struct sight_attempt attempt = { 0 };
+        enum sight_delivery delivery = sight_part_send(destination, part, &attempt, err);
         if (delivery != SIGHT_TRY_LATER || tries == TRIES || *err->advice ||
-            retry_after_ns > 60 * SIGHT_SECOND)
+            attempt.retry_after_ns > 60 * SIGHT_SECOND)
             return delivery;
-        struct timespec pause = sight_timespec(sight_backoff_ns(tries, retry_after_ns));
+        struct timespec pause = sight_timespec(sight_backoff_ns(tries, attempt.retry_after_ns));
         nanosleep(&pause, NULL);
     }
 }
