@@ -21,7 +21,9 @@ module Rbsight
       private
 
       def default_name
-        command = File.basename($PROGRAM_NAME.b, ".rb").gsub(/[^\w.+-]/n, "_")
+        # A program may have put its arguments in $0.
+        script = File.file?($PROGRAM_NAME) ? $PROGRAM_NAME : Process.argv0
+        command = File.basename(script.b, ".rb").gsub(/[^\w.+-]/n, "_")
         "#{command.match?(/\A\w/) ? command : "ruby"}-#{Process.pid}.rbsight"
       end
 

@@ -16,7 +16,7 @@ struct sight_core {
     SIGHT_ARRAY(struct sight_core_thread) threads; // the one that got the signal is first
     pid_t pid;
     int signal;             // 0 for none
-    char title[81];         // the start of the command line
+    char title[81];         // see title.h
     uint64_t missing_bytes; // by how much the file was cut
     struct sight_core_file *file;
 };

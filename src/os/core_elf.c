@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/cursor.h"
+#include "os/title.h"
 
 // Offsets in struct elf_prstatus and struct elf_prpsinfo, which all 64-bit machines share.
 enum {
@@ -137,9 +138,7 @@ static void set_process(struct sight_core *core, struct sight_cursor note)
     core->pid = (pid_t)field_at(note, INFO_PID, 4);
     note = cursor_from(note, INFO_ARGUMENTS);
     size_t size = strnlen((const char *)note.at, SIGHT_MIN(note.left, sizeof core->title - 1));
-    while (size && note.at[size - 1] == ' ')
-        size--;
-    memcpy(core->title, note.at, size);
+    sight_title_without_arguments((const char *)note.at, size, core->title, sizeof core->title);
 }
 
 // A count and a page size, then (start, end, page offset) for each file, then their paths.

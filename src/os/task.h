@@ -15,7 +15,7 @@ struct sight_task_status {
 bool sight_task_status(pid_t pid, pid_t tid, struct sight_task_status *status);
 // The process's start in clock ticks since boot, which tells it from others with its pid. 0 when it is gone.
 uint64_t sight_process_birth(pid_t pid);
-// Its command line as `ps` shows it, cut to fit. Empty when it is gone.
+// What names the program in its command line or title: see title.h. Empty when it is gone.
 void sight_process_title(pid_t pid, char *title, size_t size);
 // 0 when it is gone.
 uint64_t sight_process_rss_bytes(pid_t pid);

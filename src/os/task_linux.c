@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "os/procfs.h"
+#include "os/title.h"
 
 static int open_proc_file(pid_t pid, const char *name)
 {
@@ -52,14 +52,8 @@ uint64_t sight_process_birth(pid_t pid)
 
 void sight_process_title(pid_t pid, char *title, size_t size)
 {
-    size = read_proc_file(pid, "cmdline", title, size);
-    // setproctitle pads with spaces or NULs.
-    while (size && (!title[size - 1] || title[size - 1] == ' '))
-        title[--size] = 0;
-    for (size_t i = 0; i < size; i++) {
-        if (!title[i])
-            title[i] = ' ';
-    }
+    char line[4096];
+    sight_title_without_arguments(line, read_proc_file(pid, "cmdline", line, sizeof line), title, size);
 }
 
 uint64_t sight_process_rss_bytes(pid_t pid)

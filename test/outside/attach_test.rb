@@ -109,7 +109,7 @@ class AttachTest < OutsideTest
   def test_not_a_ruby_but_the_parent_of_one
     shell = start_ruby(PARKED, prefix: ["sh", "-c", '"$@"; true', "sh"])
 
-    assert_fails(/process #{shell.pid} is not a Ruby: sh -c.*-p #{child_of(shell.pid)}/m, rbsight("snapshot", "-p", shell.pid.to_s))
+    assert_fails(/process #{shell.pid} is not a Ruby: sh\b.*-p #{child_of(shell.pid)}/m, rbsight("snapshot", "-p", shell.pid.to_s))
     assert_equal 2, report_json(record(shell.pid, "-s", "-d", "0.3"))["threads"].size
   end
 
@@ -132,7 +132,7 @@ class AttachTest < OutsideTest
   end
 
   def test_a_target_that_exits_or_execs_keeps_its_recording
-    {"exit!" => /has exited/, "exec 'sleep', '600'" => /has replaced itself by exec: sleep 600/}.each do |ending, message|
+    {"exit!" => /has exited/, "exec 'sleep', '600'" => /has replaced itself by exec: sleep$/}.each do |ending, message|
       FileUtils.rm_f(path("out.rbsight"))
       target = start_ruby("def work; burn(0.2); end; ready; $stdin.gets; work; #{ending}")
       recorder = start_recording(target.pid, "-q", "-d", "600")

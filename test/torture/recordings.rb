@@ -17,7 +17,7 @@ module Torture
       periods = Dir.glob("periods/**/*.rbsight", base: @dir)
       report(*periods) if periods.any?
       processes, threads = JSON.parse(report("mix.rbsight", "-f", "json")).values_at("processes", "threads")
-      replaced = processes.select { _1["title"].include?(" -e ") }.map { _1["pid"] }
+      replaced = processes.select { _1["title"].end_with?(" -e") }.map { _1["pid"] }
       {
         "has states that do not add up to a thread's life" => threads.reject { adds_up?(_1, replaced.include?(_1["pid"])) },
         "has more CPU time than a thread's life" => threads.select { _1["cpu_seconds"] > _1["seconds"] + slack(_1) },
