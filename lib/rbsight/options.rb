@@ -3,14 +3,21 @@
 module Rbsight
   # A session's options, checked.
   class Options
-    DEFAULTS = {
-      out: nil, rate: 250, threads: nil, timeline: false, alloc: false, heap: false, native: false,
-      fibers: false, no_signals: false, crash_report: nil, quiet: false
+    # Each option's default, and the reader of Settings that checks it, with that reader's arguments.
+    SCHEMA = {
+      out: [nil, :path],
+      rate: [250, :whole_number, 1..10_000],
+      threads: [nil, :threads],
+      timeline: [false, :switch],
+      alloc: [false, :switch, 1..1_000_000_000],
+      heap: [false, :switch],
+      native: [false, :switch, :all],
+      fibers: [false, :switch],
+      no_signals: [false, :switch],
+      crash_report: [nil, :path],
+      quiet: [false, :switch]
     }.freeze
-    RATES = (1..10_000)
-    ALLOC_INTERVALS = (1..1_000_000_000)
-    WORDS = {"true" => true, "yes" => true, "on" => true, "false" => false, "no" => false, "off" => false}.freeze
-    private_constant :DEFAULTS, :RATES, :ALLOC_INTERVALS, :WORDS
+    private_constant :SCHEMA
 
     # Absolute paths, or nil.
     attr_reader :out, :crash_report
@@ -20,13 +27,9 @@ module Rbsight
 
     attr_reader :quiet
 
-    # Reads RBSIGHT_RATE and so on. An empty variable counts as unset.
+    # Reads RBSIGHT_RATE and so on.
     def self.from_environment(defaults = {})
-      given = (DEFAULTS.keys - [:threads]).each_with_object(defaults.dup) do |name, values|
-        text = ENV[variable(name)]
-        values[name] = parse(name, text) unless text.nil? || text.empty?
-      end
-      new(given, environment: true)
+      new(defaults.reject { |name, _| Settings.variable(variable(name)) }, environment: true)
     end
 
     def self.reject_unknown(given, known)
@@ -38,61 +41,14 @@ module Rbsight
       "RBSIGHT_#{name.upcase}"
     end
 
-    def self.parse(name, text)
-      return text if name == :out || name == :crash_report
-
-      word = text.b.strip.downcase
-      return WORDS.fetch(word) { (word == "all") ? :all : text } unless word.match?(/\A\d+\z/)
-
-      number = word.to_i
-      (name == :rate || number > 1 || (name == :alloc && number == 1)) ? number : number == 1
-    end
-    private_class_method :parse
-
     def initialize(given, environment: false)
-      Options.reject_unknown(given, DEFAULTS.keys)
-
-      @environment = environment
-      @values = DEFAULTS.merge(given.compact)
-      @out = path(:out)
-      @crash_report = path(:crash_report)
-      @quiet = flag(:quiet)
-      @sampling = {
-        rate: checked(:rate, "a whole number from 1 to #{RATES.end}") { |rate| within?(RATES, rate) },
-        threads: threads,
-        alloc: flag(:alloc, ", false or a whole number from 1") { |interval| within?(ALLOC_INTERVALS, interval) },
-        native: flag(:native, ", false or :all") { |choice| choice == :all },
-        timeline: flag(:timeline), heap: flag(:heap), fibers: flag(:fibers), no_signals: flag(:no_signals)
-      }
-    end
-
-    private
-
-    def checked(name, expected)
-      value = @values[name]
-      return value if yield(value)
-
-      raise ArgumentError, "#{@environment ? Options.variable(name) : "#{name}:"} takes #{expected}, not #{value.inspect}"
-    end
-
-    def flag(name, alternatives = " or false")
-      checked(name, "true#{alternatives}") { |value| value == true || value == false || (block_given? && yield(value)) }
-    end
-
-    def within?(range, value)
-      value.is_a?(Integer) && range.cover?(value)
-    end
-
-    def path(name)
-      value = checked(name, "a path") { |path| path.nil? || path.respond_to?(:to_path) || (path.is_a?(String) && !path.empty?) }
-      value && File.expand_path(value)
-    end
-
-    def threads
-      list = checked(:threads, "an Array of one or more Threads") do |value|
-        value.nil? || (value.is_a?(Array) && !value.empty? && value.all?(Thread))
+      settings = Settings.new(given, SCHEMA.to_h { |name, _| [name, (Options.variable(name) if environment && name != :threads)] })
+      values = SCHEMA.to_h do |name, row|
+        default, reader, *arguments = row
+        [name, settings.public_send(reader, name, *arguments) || default]
       end
-      list&.uniq
+      @out, @crash_report, @quiet = values.values_at(:out, :crash_report, :quiet)
+      @sampling = values.except(:out, :crash_report, :quiet)
     end
   end
 end

@@ -1,10 +1,10 @@
 # frozen_string_literal: true
 
 module Rbsight
-  # The settings of what runs in production: keywords first, then RBSIGHT_* variables, then defaults.
-  # Each reader raises ArgumentError on a bad value.
+  # Reads every option of the gem: from its keyword, or else from its RBSIGHT_* variable, unless that is empty.
+  # Each reader gives nil for an option that is not set, and raises ArgumentError on a bad value.
   class Settings
-    UNITS = {"" => 1, "KB" => 1 << 10, "MB" => 1 << 20, "GB" => 1 << 30}.freeze
+    UNITS = {"" => 1, "K" => 1 << 10, "M" => 1 << 20, "G" => 1 << 30}.freeze
     SIZES = ((64 << 10)..(1 << 50))
     FLAGS = {"true" => true, "yes" => true, "on" => true, "1" => true, "false" => false, "no" => false, "off" => false, "0" => false}.freeze
     private_constant :UNITS, :SIZES, :FLAGS
@@ -29,9 +29,28 @@ module Rbsight
       end
     end
 
+    def whole_number(name, range)
+      read(name, "a whole number from #{range.begin} to #{range.end}") { |value| whole_number_in(name, value, range) }
+    end
+
+    # True or false, or else `other`: a Symbol, or a Range of whole numbers. Only a variable may spell these out.
+    def switch(name, other = nil)
+      more = other.is_a?(Range) ? "a whole number from #{other.begin}" : other&.inspect
+      read(name, more ? "true, false or #{more}" : "true or false") do |value|
+        number = whole_number_in(name, value, other) if other.is_a?(Range)
+        word = value.b.strip.downcase unless @given.key?(name)
+        value = FLAGS.fetch(word) { word.to_sym } if word
+        number || (value if [true, false, *(other if other.is_a?(Symbol))].include?(value))
+      end
+    end
+
+    def threads(name)
+      read(name, "an Array of one or more Threads") { |list| list.uniq if list.is_a?(Array) && !list.empty? && list.all?(Thread) }
+    end
+
     def size(name)
       read(name, "a size of at least 64KB, such as 100MB") do |value|
-        match = value.to_s.b.upcase.match(/\A\s*(\d+(?:\.\d+)?)\s*([KMG]B|)\s*\z/)
+        match = value.to_s.b.upcase.match(/\A\s*(\d+(?:\.\d+)?)\s*([KMG]?)B?\s*\z/)
         bytes = match && (match[1].to_f * UNITS.fetch(match[2].to_s)).to_i
         bytes if bytes && SIZES.cover?(bytes)
       end
@@ -59,6 +78,11 @@ module Rbsight
     end
 
     private
+
+    def whole_number_in(name, value, range)
+      number = @given.key?(name) ? value : Integer(value.b, 10, exception: false)
+      number if number.is_a?(Integer) && range.cover?(number)
+    end
 
     def read(name, expected, secret: false)
       variable = @variables[name] unless @given.key?(name)

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+#include <strings.h>
 
 #include "cli/command.h"
 
@@ -152,6 +153,26 @@ bool sight_option_number(const struct sight_arguments *arguments, const char *na
         return true;
     return sight_fail(err, SIGHT_USAGE, "--%s takes a number from %.10g to %.10g, not \"%s\"", name, lowest,
                       highest, text);
+}
+
+bool sight_option_size(const struct sight_arguments *arguments, const char *name, uint64_t *bytes,
+                       struct sight_error *err)
+{
+    static const char *const units[] = { "B", "KB", "MB", "GB" };
+    const char *text = sight_option_text(arguments, name);
+    if (!text)
+        return true;
+    char *unit;
+    double number = strtod(text, &unit);
+    unit += *unit == ' ';
+    for (size_t i = 0; i < SIGHT_COUNT(units) && number > 0 && number < 1e10; i++) {
+        if (strncasecmp(unit, units[i], strlen(unit)) == 0) {
+            *bytes = (uint64_t)(number * (double)(UINT64_C(1) << 10 * i));
+            return true;
+        }
+    }
+    return sight_fail(err, SIGHT_USAGE, "--%s takes a size such as 500KB, 100MB or 2GB, not \"%s\"", name,
+                      text);
 }
 
 bool sight_option_word(const struct sight_arguments *arguments, const char *name, const char *only,

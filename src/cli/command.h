@@ -81,6 +81,9 @@ bool sight_option_integer(const struct sight_arguments *arguments, const char *n
                           uint64_t highest, uint64_t *value, struct sight_error *err);
 bool sight_option_number(const struct sight_arguments *arguments, const char *name, double lowest,
                          double highest, double *value, struct sight_error *err);
+// Such as 100MB. lib/rbsight/settings.rb reads the same sizes.
+bool sight_option_size(const struct sight_arguments *arguments, const char *name, uint64_t *bytes,
+                       struct sight_error *err);
 // Fails on a value other than `only`.
 bool sight_option_word(const struct sight_arguments *arguments, const char *name, const char *only,
                        struct sight_error *err);

@@ -203,6 +203,15 @@ class AgentTest < BpfTest
     assert_fails(/file\/spool/, rbsight("agent", *scope, "-o", "#{write_file("file", "")}/spool"))
   end
 
+  def test_the_gem_reads_the_same_sizes
+    {"100MB" => true, "1.5 gb" => true, "64K" => true, "70000B" => true, "70000" => true, "MB" => false, "-1MB" => false, "1TB" => false}.each do |size, valid|
+      in_gem = capture(RUBY, "-I", File.join(ROOT, "lib"), "-rrbsight/options", "-rrbsight/settings", "-e",
+        "Rbsight::Settings.new({size: ARGV[0]}, {size: nil}).size(:size)", "--", size)
+      assert_equal valid, in_gem.status.success?, size
+      assert_match valid ? /not a cgroup/ : /--max-size takes/, rbsight("agent", "--cgroup", dir, "--max-size", size).err
+    end
+  end
+
   def test_a_kernel_without_btf
     hide = [*in_namespaces, "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf && exec "$@"', "sh"]
     skip "this kernel's types are also in /boot" if Dir["/{boot,lib/modules/*,usr/lib/debug/boot}/vmlinux*"].any?

@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "attach/bpf/discovery.h"
@@ -68,33 +67,16 @@ static bool read_pids(const struct sight_arguments *arguments, sight_pids *pids,
     return true;
 }
 
-static bool read_size(const char *text, uint64_t *bytes, struct sight_error *err)
-{
-    static const char *const units[] = { "B", "KB", "MB", "GB" };
-    char *unit;
-    double number = strtod(text, &unit);
-    unit += *unit == ' ';
-    for (size_t i = 0; i < SIGHT_COUNT(units) && number > 0 && number < 1e10; i++) {
-        if (strncasecmp(unit, units[i], strlen(unit)) == 0) {
-            *bytes = (uint64_t)(number * (double)(UINT64_C(1) << 10 * i));
-            return true;
-        }
-    }
-    return sight_fail(err, SIGHT_USAGE, "--max-size takes a size such as 500KB, 100MB or 2GB, not \"%s\"",
-                      text);
-}
-
 static bool read_options(struct agent *agent, const struct sight_arguments *arguments,
                          struct sight_error *err)
 {
     const char *directory = sight_option_text(arguments, "out");
-    const char *size = sight_option_text(arguments, "max-size");
     double period = DEFAULT_PERIOD_SECONDS;
     agent->max_bytes = SIGHT_SPOOL_DEFAULT_BYTES;
     if (!read_pids(arguments, &agent->scope.pids, err) ||
         !sight_read_recorder_options(arguments, &agent->options, &agent->duration_ns, err) ||
         !sight_option_number(arguments, "period", 0.1, 86400, &period, err) ||
-        (size && !read_size(size, &agent->max_bytes, err)))
+        !sight_option_size(arguments, "max-size", &agent->max_bytes, err))
         return false;
     agent->directory = directory ? directory : DEFAULT_DIRECTORY;
     agent->period_ns = (uint64_t)(period * (double)SIGHT_SECOND);
