@@ -38,11 +38,16 @@ bool sight_rotation_write(struct sight_rotation *rotation, const char *tag, stru
     return false;
 }
 
+uint64_t sight_rotation_kept_bytes(const struct sight_rotation *rotation)
+{
+    return rotation->max_bytes - rotation->max_bytes / FILES_AT_LEAST;
+}
+
 size_t sight_rotation_end_period(struct sight_rotation *rotation)
 {
     finish_file(rotation);
     rotation->period = SIGHT_PERIOD_EMPTY;
-    return sight_spool_trim(rotation->directory, rotation->max_bytes - rotation->max_bytes / FILES_AT_LEAST);
+    return sight_spool_trim(rotation->directory, sight_rotation_kept_bytes(rotation));
 }
 
 void sight_rotation_forked(struct sight_rotation *rotation)

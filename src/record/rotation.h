@@ -29,5 +29,7 @@ bool sight_rotation_write(struct sight_rotation *rotation, const char *tag, stru
 // Finishes the period's file, if it has one, and makes room for the next. Returns how many recordings went
 // that no upload had dealt with.
 size_t sight_rotation_end_period(struct sight_rotation *rotation);
+// How much of the spool stays then.
+uint64_t sight_rotation_kept_bytes(const struct sight_rotation *rotation);
 // In a forked child. The period's file stays the parent's, which may have been in any of these calls.
 void sight_rotation_forked(struct sight_rotation *rotation);

@@ -104,7 +104,7 @@ class AgentTest < BpfTest
     assert_match(/one period took \d+ KB, more than --max-size/, read_line(agent))
     assert_match(/Raise --max-size or shorten --period/, read_line(agent))
     seen = []
-    wait_until("later periods") { (seen |= recordings).size > 2 }
+    wait_until("later periods") { (seen |= [File.mtime(path("spool"))]).size > 4 }
     Process.kill("TERM", agent.pid)
 
     refute_match(/--max-size/, finish(agent).err)

@@ -12,7 +12,7 @@
 #include "cli/interrupts.h"
 #include "cli/terminal.h"
 #include "push/uploader.h"
-#include "record/spool.h"
+#include "record/rotation.h"
 
 #define DEFAULT_DIRECTORY "rbsight-recordings"
 
@@ -24,15 +24,15 @@ enum {
 struct agent {
     struct sight_recorder_options options;
     struct sight_scope scope;
-    const char *directory;
-    uint64_t duration_ns, period_ns, max_bytes;
+    struct sight_rotation rotation;
+    uint64_t duration_ns, period_ns;
     bool quiet;
 
     struct sight_discovery *discovery;
     struct sight_recorder *recorder;
     struct sight_uploader *uploader; // NULL without --push
-    struct sight_appender file;
-    bool has_file, has_chunks, cannot_write, warned_of_size;
+    uint64_t period_bytes;
+    bool cannot_write, warned_of_size;
     struct sight_error last_refusal;
 };
 
@@ -72,13 +72,13 @@ static bool read_options(struct agent *agent, const struct sight_arguments *argu
 {
     const char *directory = sight_option_text(arguments, "out");
     double period = DEFAULT_PERIOD_SECONDS;
-    agent->max_bytes = SIGHT_SPOOL_DEFAULT_BYTES;
+    agent->rotation = (struct sight_rotation){ directory ? directory : DEFAULT_DIRECTORY,
+                                               .max_bytes = SIGHT_SPOOL_DEFAULT_BYTES };
     if (!read_pids(arguments, &agent->scope.pids, err) ||
         !sight_read_recorder_options(arguments, &agent->options, &agent->duration_ns, err) ||
         !sight_option_number(arguments, "period", 0.1, 86400, &period, err) ||
-        !sight_option_size(arguments, "max-size", &agent->max_bytes, err))
+        !sight_option_size(arguments, "max-size", &agent->rotation.max_bytes, err))
         return false;
-    agent->directory = directory ? directory : DEFAULT_DIRECTORY;
     agent->period_ns = (uint64_t)(period * (double)SIGHT_SECOND);
     agent->scope.cgroup = sight_option_text(arguments, "cgroup");
     agent->quiet = sight_option_given(arguments, "quiet");
@@ -94,7 +94,7 @@ static bool start_uploader(struct agent *agent, const struct sight_arguments *ar
     static struct sight_push_tally tally;
     struct sight_uploader_options options = { .destination = sight_option_text(arguments, "push"),
                                               .service = sight_option_text(arguments, "service"),
-                                              .directory = agent->directory,
+                                              .directory = agent->rotation.directory,
                                               .scan_interval_ns = agent->period_ns,
                                               .tally = &tally,
                                               .log = sight_warn_line };
@@ -116,23 +116,16 @@ static void notify(void *context, pid_t pid, const struct sight_error *what)
     agent->last_refusal = *what;
 }
 
-static bool begin_period(struct agent *agent, struct sight_error *err)
-{
-    agent->has_chunks = false;
-    agent->has_file = sight_spool_begin(agent->directory, NULL, &agent->file, err);
-    return agent->has_file;
-}
-
 static void check_size(struct agent *agent)
 {
-    uint64_t bytes = sight_spool_bytes_taken(agent->file.path);
-    if (bytes <= agent->max_bytes || agent->warned_of_size)
+    uint64_t bytes = sight_spool_bytes_taken(agent->rotation.file.path);
+    if (bytes <= sight_rotation_kept_bytes(&agent->rotation) || agent->warned_of_size)
         return;
     agent->warned_of_size = true;
     struct sight_error trouble = { 0 };
     sight_fail(&trouble, SIGHT_USAGE,
                "one period took %" PRIu64
-               " KB, more than --max-size, so its recording and all older ones are removed",
+               " KB, more than --max-size leaves room for, so its recording and all older ones are removed",
                (bytes + 1023) / 1024);
     sight_advise(&trouble,
                  "Raise --max-size or shorten --period; until then, every period that large is lost.");
@@ -141,36 +134,27 @@ static void check_size(struct agent *agent)
 
 static void end_period(struct agent *agent)
 {
-    if (agent->has_file && !agent->has_chunks)
-        unlink(agent->file.path);
-    if (agent->has_file) {
+    if (agent->rotation.period == SIGHT_PERIOD_WRITTEN)
         check_size(agent);
-        sight_spool_end(&agent->file);
-    }
-    agent->has_file = false;
-    size_t unsent = sight_spool_trim(agent->directory, agent->max_bytes);
+    agent->period_bytes = 0;
+    size_t unsent = sight_rotation_end_period(&agent->rotation);
     if (agent->uploader) {
         sight_uploader_count_trimmed(agent->uploader, unsent);
         sight_uploader_wake(agent->uploader);
     }
 }
 
-// A full disk costs the rest of the period, whose chunks would lack their definitions, and no more.
 static bool save(struct agent *agent, enum sight_flush flush, struct sight_error *err)
 {
     struct sight_buffer chunks = { 0 };
     struct sight_error trouble = { 0 };
     bool ok = sight_recorder_flush(agent->recorder, flush, &chunks, err);
-    if (agent->has_file && chunks.size) {
-        bool written = sight_appender_write(&agent->file, &chunks, &trouble);
-        agent->has_chunks |= written;
-        agent->cannot_write &= !written;
-    }
+    agent->period_bytes += chunks.size;
+    if (chunks.size && sight_rotation_write(&agent->rotation, NULL, &chunks, &trouble))
+        agent->cannot_write = false;
     sight_buffer_deinit(&chunks);
-    if (flush != SIGHT_FLUSH_CONTINUE || trouble.code)
+    if (flush != SIGHT_FLUSH_CONTINUE)
         end_period(agent);
-    if (flush == SIGHT_FLUSH_RESTART)
-        begin_period(agent, trouble.code ? NULL : &trouble);
     if (trouble.code && !agent->cannot_write)
         sight_warn("%s; samples are lost until a later period can be written", trouble.message);
     agent->cannot_write |= trouble.code != SIGHT_OK;
@@ -205,7 +189,8 @@ static bool record(struct agent *agent, struct sight_error *err)
         bool period_over = now_ns >= period_end_ns;
         if (!period_over && (now_ns < flush_ns || period_end_ns - now_ns < SIGHT_SECOND))
             continue;
-        ok = save(agent, period_over ? SIGHT_FLUSH_RESTART : SIGHT_FLUSH_CONTINUE, err);
+        bool full = sight_period_is_full(agent->period_bytes, agent->rotation.max_bytes);
+        ok = save(agent, period_over || full ? SIGHT_FLUSH_RESTART : SIGHT_FLUSH_CONTINUE, err);
         flush_ns = now_ns + FLUSH_INTERVAL_SECONDS * SIGHT_SECOND;
         if (period_over)
             period_end_ns += ((now_ns - period_end_ns) / agent->period_ns + 1) * agent->period_ns;
@@ -223,7 +208,8 @@ static bool start(struct agent *agent, const struct sight_arguments *arguments, 
     (void)signal(SIGXFSZ, SIG_IGN);
     return start_uploader(agent, arguments, err) &&
            (agent->discovery = sight_discovery_create(&agent->scope, err)) &&
-           (agent->recorder = sight_recorder_create(&agent->options, err)) && begin_period(agent, err);
+           (agent->recorder = sight_recorder_create(&agent->options, err)) &&
+           sight_rotation_check(&agent->rotation, err);
 }
 
 static int run(const struct sight_arguments *arguments, struct sight_error *err)
@@ -231,11 +217,12 @@ static int run(const struct sight_arguments *arguments, struct sight_error *err)
     struct agent agent = { 0 };
     bool ok = read_options(&agent, arguments, err) && start(&agent, arguments, err);
     if (ok && !agent.quiet)
-        sight_warn("recording into %s, a file every %g s", agent.directory,
+        sight_warn("recording into %s, a file every %g s", agent.rotation.directory,
                    (double)agent.period_ns / SIGHT_SECOND);
     ok = ok && record(&agent, err);
     if (ok && agent.cannot_write)
-        ok = sight_fail(err, SIGHT_SYSTEM, "the last samples could not be written to %s", agent.directory);
+        ok = sight_fail(err, SIGHT_SYSTEM, "the last samples could not be written to %s",
+                        agent.rotation.directory);
     if (ok && !agent.quiet) {
         struct sight_recorder_counts counts = sight_recorder_counts(agent.recorder);
         sight_warn("recorded %zu Ruby process%s", counts.ever_attached,
