@@ -9,6 +9,7 @@
 
 #include "base/cursor.h"
 #include "native/debug_file.h"
+#include "native/dwarf_guard.h"
 
 enum {
     DWARF_BYTES_MAX = 256 << 20, // it is held in the memory of the profiled program
@@ -161,7 +162,8 @@ static Dwarf *begin_dwarf(Elf *elf)
         total += SIGHT_MIN(compressed ? compression.ch_size : header.sh_size, (uint64_t)DWARF_BYTES_MAX);
         described = true;
     }
-    return described && total < DWARF_BYTES_MAX ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+    return described && total < DWARF_BYTES_MAX ? sight_dwarf_guard(dwarf_begin_elf(elf, DWARF_C_READ, NULL))
+                                                : NULL;
 }
 
 static bool read_dwarf(struct sight_binary *binary, const struct sight_elf_file *file, pid_t pid)
@@ -182,14 +184,54 @@ static bool read_dwarf(struct sight_binary *binary, const struct sight_elf_file 
     return false;
 }
 
+// A piece of work on a binary's DWARF, with its arguments and results.
+struct inquiry {
+    struct sight_binary *binary;
+    pid_t pid;
+    uint64_t address;
+    struct sight_unwind_rule rule;
+    struct sight_place *places;
+    size_t place_count;
+};
+
+// Without it, the symbols and .eh_frame remain.
+static bool consult_dwarf(void (*work)(void *inquiry), struct inquiry *inquiry)
+{
+    struct sight_binary *binary = inquiry->binary;
+    enum sight_dwarf_result result = sight_dwarf_try(work, inquiry);
+    if (result == SIGHT_DWARF_RUINED)
+        binary->dwarf = binary->shared_dwarf = NULL;
+    return result == SIGHT_DWARF_DONE;
+}
+
+static void index_dwarf(void *data)
+{
+    const struct inquiry *inquiry = data;
+    struct sight_binary *binary = inquiry->binary;
+    if (read_dwarf(binary, &binary->debug_file, inquiry->pid) ||
+        read_dwarf(binary, &binary->file, inquiry->pid))
+        sight_source_init(&binary->source, binary->dwarf);
+}
+
+static void find_rule(void *data)
+{
+    struct inquiry *inquiry = data;
+    inquiry->rule = sight_unwind_rule_find(dwarf_getcfi(inquiry->binary->dwarf), inquiry->address);
+}
+
+static void find_places(void *data)
+{
+    struct inquiry *inquiry = data;
+    inquiry->place_count = sight_source_places(&inquiry->binary->source, inquiry->address, inquiry->places);
+}
+
 static void read_names(struct sight_binary *binary, const char *path, pid_t pid)
 {
     binary->debug_file = sight_debug_file_find(binary->file.elf, path, pid);
     if (!read_symbols(binary, binary->debug_file.elf, SHT_SYMTAB) &&
         !read_symbols(binary, binary->file.elf, SHT_SYMTAB))
         read_symbols(binary, binary->file.elf, SHT_DYNSYM);
-    if (read_dwarf(binary, &binary->debug_file, pid) || read_dwarf(binary, &binary->file, pid))
-        sight_source_init(&binary->source, binary->dwarf);
+    consult_dwarf(index_dwarf, &(struct inquiry){ binary, .pid = pid });
 }
 
 struct sight_binary *sight_binary_open(const struct sight_mappings *mappings,
@@ -248,11 +290,12 @@ bool sight_binary_address(const struct sight_binary *binary, uint64_t file_offse
     return code;
 }
 
-struct sight_unwind_rule sight_binary_rule(const struct sight_binary *binary, uint64_t address)
+struct sight_unwind_rule sight_binary_rule(struct sight_binary *binary, uint64_t address)
 {
     struct sight_unwind_rule rule = sight_unwind_rule_find(binary->eh_frame, address);
-    if (!rule.known && binary->dwarf)
-        rule = sight_unwind_rule_find(dwarf_getcfi(binary->dwarf), address);
+    struct inquiry inquiry = { binary, .address = address };
+    if (!rule.known && binary->dwarf && consult_dwarf(find_rule, &inquiry))
+        rule = inquiry.rule;
     if (!rule.known && binary->entry && address - binary->entry < ENTRY_BYTES)
         rule.known = rule.root = true;
     return rule;
@@ -289,7 +332,11 @@ struct sight_range sight_binary_function(const struct sight_binary *binary, uint
 size_t sight_binary_places(struct sight_binary *binary, uint64_t address,
                            struct sight_place places[SIGHT_PLACES_MAX])
 {
-    size_t count = sight_source_places(&binary->source, address, places);
+    struct inquiry inquiry = { binary, .address = address, .places = places };
+    bool described = binary->dwarf && consult_dwarf(find_places, &inquiry);
+    size_t count = described ? inquiry.place_count : 1;
+    if (!described)
+        places[0] = (struct sight_place){ 0 };
     // By the function's start, since assembly may leave out a symbol's size.
     uint64_t start = sight_binary_function(binary, address).start;
     const struct sight_range *symbol = start ? sight_ranges_find(&binary->symbols, start) : NULL;

@@ -17,7 +17,7 @@ void sight_binary_destroy(struct sight_binary *binary);
 bool sight_binary_holds_vm(const struct sight_binary *binary);
 // The address that a byte of the file's code is meant for.
 bool sight_binary_address(const struct sight_binary *binary, uint64_t file_offset, uint64_t *address);
-struct sight_unwind_rule sight_binary_rule(const struct sight_binary *binary, uint64_t address);
+struct sight_unwind_rule sight_binary_rule(struct sight_binary *binary, uint64_t address);
 // The extent of the function, named or not, that holds `address`. Empty when unknown.
 struct sight_range sight_binary_function(const struct sight_binary *binary, uint64_t address);
 // As sight_source_places, with the first name from the symbol table.
