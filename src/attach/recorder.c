@@ -163,8 +163,11 @@ static void try_attach(struct sight_recorder *recorder, struct member *member, u
 {
     pid_t pid = member->program.pid;
     struct sight_error err = { .code = SIGHT_NOT_FOUND };
-    // Between vfork and exec, a child would pass for its parent.
-    if (!member->parent || !sight_process_shares_memory(pid, member->parent)) {
+    // Between vfork and exec, a child would pass for its parent. So would the keeper of a helper process.
+    struct sight_process_facts facts = { .parent = member->parent };
+    if (!facts.parent)
+        sight_process_facts(pid, &facts);
+    if (!facts.parent || !sight_process_shares_memory(pid, facts.parent)) {
         if (member->parent) {
             // Until now, its program may have been the parent's.
             sight_program_deinit(&member->program);

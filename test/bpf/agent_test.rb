@@ -141,6 +141,20 @@ class AgentTest < BpfTest
     end
   end
 
+  def test_a_program_that_is_uploading_counts_once
+    skip "rbsight was built without libcurl" unless rbsight("push", "--help").status.success?
+    agent = start_agent
+    TCPServer.open("127.0.0.1", 0) do |server|
+      program = capture!(*in_cgroup, RUBY, "-I#{ROOT}/lib", "-rrbsight", "-e", <<~RUBY, env: {"no_proxy" => "*"})
+        continuous = Rbsight.continuous(push: "otlp=http://127.0.0.1:#{server.addr[1]}")
+        sleep 0.1
+        continuous.stop
+        print Process.pid
+      RUBY
+      assert_equal [Integer(program.out)], report_json(stop_agent(agent))["processes"].map { _1["pid"] }
+    end
+  end
+
   def test_the_units_capabilities_are_enough_and_all_needed
     root!
     wanted = File.read(example("rbsight-agent.service"))[/^AmbientCapabilities=(.*)/, 1].downcase.split.map { _1.delete_prefix("cap_") }

@@ -22,6 +22,12 @@ class PrivateTest < FilesTest
     %w[api flag].each { assert_equal %w[700 600], [path(_1), *recordings(_1)].map { |file| mode(file) } }
   end
 
+  def test_the_page_of_a_private_recording_is_private
+    FileUtils.install(File.join(ROOT, "test/recordings/run.rbsight"), path("a"), mode: 0o600)
+    rbsight!("view", "a", "--no-open", umask: 0o022)
+    assert_equal "600", mode(path("a.html"))
+  end
+
   def test_a_setgid_directory_shares_with_its_group_unless_a_stranger_owns_it
     needs_root
     directory("ours", mode: 0o2770)

@@ -18,13 +18,14 @@ static bool check_operands(const struct sight_arguments *arguments, const char *
 }
 
 // Beside the recording if possible, because browsers in a Snap or Flatpak cannot see the temporary directory.
+// Only those who may read the recording may read its page.
 static bool save_unnamed(const char *input, const struct sight_buffer *page, char path[PATH_MAX],
                          struct sight_error *err)
 {
     struct stat status;
     if (strcmp(input, "-") != 0 && stat(input, &status) == 0 && S_ISREG(status.st_mode) &&
         snprintf(path, PATH_MAX, "%s.html", input) < PATH_MAX &&
-        sight_file_replace_with(path, &(struct sight_file_options){ .own_name = true }, page, err))
+        sight_file_create(path, 0600 | (status.st_mode & 0066), page, err))
         return true;
     const char *directory = getenv("TMPDIR");
     (void)snprintf(path, PATH_MAX, "%s/rbsight-XXXXXX.html", directory && *directory ? directory : "/tmp");
