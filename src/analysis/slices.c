@@ -37,6 +37,12 @@ static bool clip(const struct sight_view *view, struct sight_slice *slice)
     return true;
 }
 
+bool sight_view_has_process(const struct sight_view *view, sight_id process)
+{
+    return !view->options.pid ||
+           (process && sight_process_at(view->profile, process)->pid == view->options.pid);
+}
+
 static bool cut(const struct sight_view *view, const struct sight_event *event, sight_id thread,
                 sight_id stack, struct sight_slice *slice)
 {

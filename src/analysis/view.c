@@ -134,12 +134,6 @@ void sight_wider_view_deinit(struct sight_view *wider)
     *wider = (struct sight_view){ 0 };
 }
 
-bool sight_view_has_process(const struct sight_view *view, sight_id process)
-{
-    return !view->options.pid ||
-           (process && sight_process_at(view->profile, process)->pid == view->options.pid);
-}
-
 uint64_t sight_view_process_ns(const struct sight_view *view, sight_id process)
 {
     const struct sight_process *row = sight_process_at(view->profile, process);

@@ -7,28 +7,6 @@
 #include "base/protobuf.h"
 #include "import/pprof_reader.h"
 
-void sight_pprof_read_numbers(struct reader *reader, struct sight_cursor message,
-                              uint64_t numbers[FIELDS_MAX])
-{
-    memset(numbers, 0, FIELDS_MAX * sizeof *numbers);
-    for (struct sight_protobuf_field field; sight_protobuf_next(&message, &field);) {
-        if (field.number < FIELDS_MAX)
-            numbers[field.number] = field.value;
-    }
-    reader->malformed |= message.failed;
-}
-
-static sight_id string_id(struct reader *reader, uint64_t index)
-{
-    reader->malformed |= index >= reader->strings.count;
-    return index < reader->strings.count ? reader->strings.items[index] : 0;
-}
-
-const char *sight_pprof_string_at(struct reader *reader, uint64_t index)
-{
-    return sight_string(reader->catalog, string_id(reader, index));
-}
-
 static struct definition *find(struct reader *reader, uint64_t type, uint64_t id)
 {
     sight_id row = sight_table_find(&reader->definitions, &(struct definition){ .type = type, .id = id });
@@ -82,7 +60,9 @@ static sight_id read_line(struct reader *reader, struct sight_cursor message, si
         reader, fields[fields[PPROF_FUNCTION_NAME] ? PPROF_FUNCTION_NAME : PPROF_FUNCTION_SYSTEM_NAME]);
     struct sight_cursor name = sight_cursor_over(text, strlen(text));
     struct sight_function function = {
-        .file = sight_import_strip_c_suffix(&name) ? 0 : string_id(reader, fields[PPROF_FUNCTION_FILE]),
+        .file = sight_import_strip_c_suffix(&name)
+                    ? 0
+                    : sight_pprof_string_id(reader, fields[PPROF_FUNCTION_FILE]),
         .first_line = fields[PPROF_FUNCTION_FIRST_LINE] <= INT32_MAX ? fields[PPROF_FUNCTION_FIRST_LINE] : 0,
     };
     function.name = sight_intern_bytes(reader->catalog, name.at, name.left);
@@ -116,7 +96,7 @@ static void read_location(struct reader *reader, struct definition *location)
     sight_pprof_read_numbers(reader, location->bytes, fields);
     const struct definition *mapping = find(reader, PPROF_MAPPING, fields[PPROF_LOCATION_MAPPING]);
     sight_pprof_read_numbers(reader, mapping ? mapping->bytes : (struct sight_cursor){ 0 }, mapping_fields);
-    sight_id library = string_id(reader, mapping_fields[PPROF_MAPPING_FILE]);
+    sight_id library = sight_pprof_string_id(reader, mapping_fields[PPROF_MAPPING_FILE]);
     uint64_t address = fields[PPROF_LOCATION_ADDRESS];
 
     location->first_frame = reader->frames.count;
@@ -184,7 +164,7 @@ static void read_label(struct reader *reader, struct sight_cursor message, struc
     uint64_t fields[FIELDS_MAX];
     sight_pprof_read_numbers(reader, message, fields);
     const char *key = sight_pprof_string_at(reader, fields[PPROF_LABEL_KEY]);
-    sight_id text = string_id(reader, fields[PPROF_LABEL_TEXT]);
+    sight_id text = sight_pprof_string_id(reader, fields[PPROF_LABEL_TEXT]);
     if (!text && strcmp(key, "pid") == 0)
         origin->pid = fields[PPROF_LABEL_NUMBER];
     else if (!text && strcmp(key, "thread_id") == 0)
@@ -197,7 +177,7 @@ static void read_label(struct reader *reader, struct sight_cursor message, struc
              (strcmp(key, "state") != 0 ||
               !activity_of(sight_string(reader->catalog, text), &origin->activity)))
         origin->labels = sight_intern_label(reader->catalog, origin->labels,
-                                            string_id(reader, fields[PPROF_LABEL_KEY]), text);
+                                            sight_pprof_string_id(reader, fields[PPROF_LABEL_KEY]), text);
 }
 
 static sight_id add_thread(struct reader *reader, const struct origin *origin, uint64_t started_ns)

@@ -1,6 +1,9 @@
 // What the two files of the pprof importer share.
 #pragma once
 
+#include <string.h>
+
+#include "base/protobuf.h"
 #include "import/import.h"
 #include "profile/pprof_schema.h"
 
@@ -60,9 +63,27 @@ struct reader {
 };
 
 // The numbers of a message, by field. These three mark the reader as malformed instead of failing.
-void sight_pprof_read_numbers(struct reader *reader, struct sight_cursor message,
-                              uint64_t numbers[FIELDS_MAX]);
-const char *sight_pprof_string_at(struct reader *reader, uint64_t index);
+static inline void sight_pprof_read_numbers(struct reader *reader, struct sight_cursor message,
+                                            uint64_t numbers[FIELDS_MAX])
+{
+    memset(numbers, 0, FIELDS_MAX * sizeof *numbers);
+    for (struct sight_protobuf_field field; sight_protobuf_next(&message, &field);) {
+        if (field.number < FIELDS_MAX)
+            numbers[field.number] = field.value;
+    }
+    reader->malformed |= message.failed;
+}
+
+static inline sight_id sight_pprof_string_id(struct reader *reader, uint64_t index)
+{
+    reader->malformed |= index >= reader->strings.count;
+    return index < reader->strings.count ? reader->strings.items[index] : 0;
+}
+
+static inline const char *sight_pprof_string_at(struct reader *reader, uint64_t index)
+{
+    return sight_string(reader->catalog, sight_pprof_string_id(reader, index));
+}
 
 // Gives the file's sample types their roles.
 void sight_pprof_choose_columns(struct reader *reader);

@@ -339,8 +339,7 @@ bool sight_html_data(const struct sight_view *view, struct sight_buffer *out, st
     struct sight_view whole = *view;
     whole.options.method = NULL;
     struct sight_buffer report = { 0 };
-    const struct sight_format *json = sight_format_pick("json", NULL, err);
-    if (!json || !json->write(&whole, &report, err)) {
+    if (!sight_format_json.write(&whole, &report, err)) {
         sight_buffer_deinit(&report);
         return false;
     }

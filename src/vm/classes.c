@@ -171,13 +171,3 @@ bool sight_vm_append_owner(struct sight_vm *vm, sight_addr owner, struct sight_b
                                          vm->witnesses.count - first_witness };
     return true;
 }
-
-sight_id sight_vm_name_class(struct sight_vm *vm, struct sight_catalog *catalog, sight_addr klass)
-{
-    sight_vm_bound_caches(vm);
-    vm->name.size = 0;
-    if (!sight_vm_append_owner(vm, klass, &vm->name) || vm->name.failed ||
-        vm->name.bytes[vm->name.size - 1] != '#')
-        return 0;
-    return sight_intern_bytes(catalog, vm->name.bytes, vm->name.size - 1);
-}

@@ -280,3 +280,13 @@ enum sight_naming sight_vm_name_frame(struct sight_vm *vm, struct sight_catalog 
     *frame = named.frame;
     return named.naming;
 }
+
+sight_id sight_vm_name_class(struct sight_vm *vm, struct sight_catalog *catalog, sight_addr klass)
+{
+    sight_vm_bound_caches(vm);
+    vm->name.size = 0;
+    if (!sight_vm_append_owner(vm, klass, &vm->name) || vm->name.failed ||
+        vm->name.bytes[vm->name.size - 1] != '#')
+        return 0;
+    return sight_intern_bytes(catalog, vm->name.bytes, vm->name.size - 1);
+}
