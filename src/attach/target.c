@@ -26,7 +26,7 @@ bool sight_target_check(const struct sight_target *target, struct sight_error *e
     sight_process_title(target->pid, title, sizeof title);
     // The kernel replaces the memory first, and fills in the command line a moment later.
     for (int tries = 0; err && !title[0] && tries < TITLE_TRIES; tries++) {
-        nanosleep(&(struct timespec){ .tv_nsec = 1000000 }, NULL);
+        sight_sleep_ns(SIGHT_MS);
         sight_process_title(target->pid, title, sizeof title);
     }
     return sight_fail(err, SIGHT_NOT_FOUND, "process %d has replaced itself by exec: %s", target->pid, title);
@@ -84,11 +84,9 @@ struct sight_target *sight_target_attach(pid_t pid, const char *forced_version, 
                      "seen from where rbsight runs.");
         return NULL;
     }
-    struct sight_target *target = calloc(1, sizeof *target);
-    if (!target) {
-        sight_fail_memory(err);
+    struct sight_target *target = sight_allocate(sizeof *target, err);
+    if (!target)
         return NULL;
-    }
     target->pid = facts.pid;
     target->memory = &target->process_memory.memory;
     target->mappings = &target->process_mappings;
@@ -137,8 +135,7 @@ struct sight_target *sight_target_await(pid_t pid, const char *forced_version, s
             advise_descendant(pid, err);
             return NULL;
         }
-        struct timespec pause = sight_timespec(RETRY_MS * SIGHT_MS);
-        nanosleep(&pause, NULL);
+        sight_sleep_ns(RETRY_MS * SIGHT_MS);
     }
 }
 

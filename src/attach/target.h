@@ -12,8 +12,7 @@ struct sight_target {
     struct sight_vm *vm;
     struct sight_memory *memory;
     struct sight_mappings *mappings;
-    sight_addr image_base;     // where libruby, or the executable that holds the VM, begins
-    char image_path[PATH_MAX]; // as the target saw it
+    char image_path[PATH_MAX]; // of libruby, or the executable that holds the VM, as the target saw it
     struct sight_core *core;   // NULL for a live process
 
     // Only for a live process.

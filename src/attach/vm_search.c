@@ -87,7 +87,6 @@ static bool try_image(struct sight_target *target, const struct sight_mapping *b
         close(fd);
     bool holds_vm = module && dwfl_report_end(dwfl, NULL, NULL) == 0 && find_symbol(module, "rb_during_gc");
     if (holds_vm) {
-        target->image_base = base->start;
         snprintf(target->image_path, sizeof target->image_path, "%s", base->path);
         target->vm = open_vm(module, target->memory, forced_version, err);
     }

@@ -25,3 +25,10 @@ static inline struct timespec sight_timespec(uint64_t ns)
 {
     return (struct timespec){ .tv_sec = (time_t)(ns / SIGHT_SECOND), .tv_nsec = (long)(ns % SIGHT_SECOND) };
 }
+
+// A signal may cut it short. Context: any thread.
+static inline void sight_sleep_ns(uint64_t ns)
+{
+    struct timespec pause = sight_timespec(ns);
+    nanosleep(&pause, NULL);
+}

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static enum sight_code code_of(int number)
@@ -60,4 +61,12 @@ bool sight_advise(struct sight_error *err, const char *format, ...)
     vsnprintf(err->advice, sizeof err->advice, format, arguments);
     va_end(arguments);
     return false;
+}
+
+void *sight_allocate(size_t size, struct sight_error *err)
+{
+    void *memory = calloc(1, size);
+    if (!memory)
+        sight_fail_memory(err);
+    return memory;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 enum sight_code {
     SIGHT_OK,
@@ -28,3 +29,6 @@ __attribute__((format(printf, 2, 3))) bool sight_fail_errno(struct sight_error *
 bool sight_fail_memory(struct sight_error *err);
 // Adds advice to an error that has just been filled.
 __attribute__((format(printf, 2, 3))) bool sight_advise(struct sight_error *err, const char *format, ...);
+
+// Zeroed memory for free(), or NULL with `err` filled.
+void *sight_allocate(size_t size, struct sight_error *err);

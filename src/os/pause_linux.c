@@ -14,11 +14,7 @@
 
 static long status_number(pid_t tid, const char *heading)
 {
-    struct sight_buffer text = { 0 };
-    sight_procfs_take(sight_procfs_open("%d/status", tid), &text);
-    long number = strtol(sight_procfs_after(sight_buffer_string(&text), heading), NULL, 10);
-    sight_buffer_deinit(&text);
-    return number;
+    return (long)sight_procfs_number(sight_procfs_open("%d/status", tid), heading, 10);
 }
 
 static bool fail_ended(pid_t tid, struct sight_error *err)

@@ -26,6 +26,10 @@ void sight_process_link(pid_t pid, const char *link, char *path, size_t size);
 void sight_process_container(pid_t pid, char id[65]);
 // True between vfork and exec.
 bool sight_process_shares_memory(pid_t pid, pid_t other);
+// Yama's setting; 0 without Yama.
+uint64_t sight_ptrace_scope(void);
+// Whether this process has it, by its CAP_* number.
+bool sight_has_capability(int number);
 // Says which permission is missing to read its memory, and how to get it. Returns false.
 bool sight_process_fail_denied(pid_t pid, int cause, struct sight_error *err);
 
@@ -62,5 +66,6 @@ void sight_births_update(struct sight_births *births);
 void sight_births_deinit(struct sight_births *births);
 
 typedef SIGHT_ARRAY(pid_t) sight_pids;
+void sight_processes_list(sight_pids *pids);
 // Replaces `tids` with the process's threads. False when it is gone.
 bool sight_process_threads(pid_t pid, sight_pids *tids);

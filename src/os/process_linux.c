@@ -18,15 +18,6 @@ static long number_after(const char *text, const char *heading)
     return strtol(sight_procfs_after(text, heading), NULL, 10);
 }
 
-static long number_in(int fd, const char *heading, int base)
-{
-    struct sight_buffer text = { 0 };
-    sight_procfs_take(fd, &text);
-    long number = (long)strtoull(sight_procfs_after(sight_buffer_string(&text), heading), NULL, base);
-    sight_buffer_deinit(&text);
-    return number;
-}
-
 enum {
     FLAGS_FIELD = 9,
     STACK_START_FIELD = 28,
@@ -127,12 +118,22 @@ bool sight_process_shares_memory(pid_t pid, pid_t other)
     return syscall(SYS_kcmp, pid, other, COMPARE_MEMORY, 0, 0) == 0;
 }
 
+uint64_t sight_ptrace_scope(void)
+{
+    return sight_procfs_number(sight_procfs_open("sys/kernel/yama/ptrace_scope"), "", 10);
+}
+
+bool sight_has_capability(int number)
+{
+    return sight_procfs_number(sight_procfs_open("self/status"), "\nCapEff:", 16) >> number & 1;
+}
+
 bool sight_process_fail_denied(pid_t pid, int cause, struct sight_error *err)
 {
     struct sight_process_facts facts;
     sight_process_facts(pid, &facts);
-    long scope = number_in(sight_procfs_open("sys/kernel/yama/ptrace_scope"), "", 10);
-    bool may_trace = number_in(sight_procfs_open("self/status"), "\nCapEff:", 16) >> CAP_SYS_PTRACE & 1;
+    uint64_t scope = sight_ptrace_scope();
+    bool may_trace = sight_has_capability(CAP_SYS_PTRACE);
     const char *reason = "it has changed its user or holds privileges, so only CAP_SYS_PTRACE may read it";
     const char *fix = "Run rbsight with sudo.";
     char owner[64];
@@ -208,6 +209,11 @@ bool sight_process_threads(pid_t pid, sight_pids *tids)
     return list_numbers(sight_procfs_open("%d/task", pid), tids) && tids->count;
 }
 
+void sight_processes_list(sight_pids *pids)
+{
+    list_numbers(sight_procfs_open("."), pids);
+}
+
 static void add_birth(struct sight_births *births, pid_t pid)
 {
     struct sight_process_facts facts;
@@ -223,7 +229,7 @@ void sight_births_update(struct sight_births *births)
     };
     births->found.count = 0;
     // Pids are handed out in order. Each is tried twice, since it shows in /proc a moment after that.
-    pid_t last = (pid_t)number_in(sight_procfs_open("sys/kernel/ns_last_pid"), "", 10);
+    pid_t last = (pid_t)sight_procfs_number(sight_procfs_open("sys/kernel/ns_last_pid"), "", 10);
     if (births->from && last >= births->to && last - births->from <= PROBES_MAX) {
         for (pid_t pid = births->from + 1; pid <= last; pid++)
             add_birth(births, pid);
@@ -235,7 +241,7 @@ void sight_births_update(struct sight_births *births)
     if (births->scanned_ns && now_ns - births->scanned_ns < SCAN_INTERVAL_MS * SIGHT_MS)
         return;
     sight_pids pids = { 0 };
-    list_numbers(sight_procfs_open("."), &pids);
+    sight_processes_list(&pids);
     SIGHT_EACH (pid, &pids)
         add_birth(births, *pid);
     SIGHT_FREE(&pids);

@@ -12,6 +12,8 @@ __attribute__((format(printf, 1, 2))) int sight_procfs_open(const char *format, 
 bool sight_procfs_reread(int fd, struct sight_buffer *text);
 // Replaces `text` with the whole file, and closes `fd`, which may be -1. False with errno on failure.
 bool sight_procfs_take(int fd, struct sight_buffer *text);
+// The number after `heading` in the whole file, and closes `fd`. 0 when either is missing.
+uint64_t sight_procfs_number(int fd, const char *heading, int base);
 // What follows `heading`, or an empty string.
 const char *sight_procfs_after(const char *text, const char *heading);
 // A field of a `stat` file from the third on, numbered as in proc(5), or an empty string.

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -50,6 +51,15 @@ bool sight_procfs_take(int fd, struct sight_buffer *text)
     close(fd);
     errno = cause;
     return got == 0;
+}
+
+uint64_t sight_procfs_number(int fd, const char *heading, int base)
+{
+    struct sight_buffer text = { 0 };
+    sight_procfs_take(fd, &text);
+    uint64_t number = strtoull(sight_procfs_after(sight_buffer_string(&text), heading), NULL, base);
+    sight_buffer_deinit(&text);
+    return number;
 }
 
 const char *sight_procfs_after(const char *text, const char *heading)

@@ -14,11 +14,9 @@ enum {
 
 static struct sight_vm *create(struct sight_memory *memory, struct sight_error *err)
 {
-    struct sight_vm *vm = calloc(1, sizeof *vm);
-    if (!vm) {
-        sight_fail_memory(err);
+    struct sight_vm *vm = sight_allocate(sizeof *vm, err);
+    if (!vm)
         return NULL;
-    }
     vm->memory = memory;
     sight_vm_init_caches(vm);
     return vm;

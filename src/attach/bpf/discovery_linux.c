@@ -100,18 +100,6 @@ static void list_cgroup(int parent, const char *name, int depth, sight_pids *pid
     closedir(directory);
 }
 
-static void list_all(sight_pids *pids)
-{
-    DIR *directory = opendir("/proc");
-    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid && !SIGHT_PUSH(pids, pid))
-            break;
-    }
-    if (directory)
-        closedir(directory);
-}
-
 // Keeps only the candidates that are still in the scope, so the table is as small as that is.
 static void scan(struct sight_discovery *discovery)
 {
@@ -122,14 +110,14 @@ static void scan(struct sight_discovery *discovery)
     else if (by_family)
         list_family(discovery, &pids);
     else
-        list_all(&pids);
+        sight_processes_list(&pids);
     struct sight_table listed = SIGHT_TABLE(struct candidate, sizeof(uint64_t));
     SIGHT_EACH (pid, &pids) {
         uint64_t key = (uint64_t)*pid;
         struct candidate *candidate = *pid == getpid() || (by_family && !is_of_family(discovery, *pid))
                                           ? NULL
                                           : sight_table_upsert(&listed, &key);
-        sight_id known = discovery->candidates.last ? sight_table_find(&discovery->candidates, &key) : 0;
+        sight_id known = sight_table_find(&discovery->candidates, &key);
         if (candidate && known)
             *candidate = *(const struct candidate *)sight_table_row(&discovery->candidates, known);
         else if (candidate)
@@ -265,11 +253,9 @@ static bool load(struct sight_discovery *discovery, struct sight_error *err)
 
 struct sight_discovery *sight_discovery_create(const struct sight_scope *scope, struct sight_error *err)
 {
-    struct sight_discovery *discovery = malloc(sizeof *discovery);
-    if (!discovery) {
-        sight_fail_memory(err);
+    struct sight_discovery *discovery = sight_allocate(sizeof *discovery, err);
+    if (!discovery)
         return NULL;
-    }
     *discovery = (struct sight_discovery){ .scope = scope,
                                            .candidates = SIGHT_TABLE(struct candidate, sizeof(uint64_t)),
                                            .cgroup_fd = -1 };

@@ -136,11 +136,9 @@ static void stop(void *context)
 
 static void *start(const struct sight_engine_options *options, struct sight_error *err)
 {
-    struct engine *engine = calloc(1, sizeof *engine);
-    if (!engine) {
-        sight_fail_memory(err);
+    struct engine *engine = sight_allocate(sizeof *engine, err);
+    if (!engine)
         return NULL;
-    }
     engine->setup.options = *options;
     engine->setup.wait = calloc(2, sizeof *engine->setup.wait);
     if (!(engine->setup.wait || sight_fail_memory(err)) || !load(engine, err)) {

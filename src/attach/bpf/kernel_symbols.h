@@ -1,12 +1,12 @@
 // The names of the kernel's functions.
 #pragma once
 
-#include "base/array.h"
 #include "base/buffer.h"
+#include "native/ranges.h"
 
 // All zeros is empty.
 struct sight_kernel_symbols {
-    SIGHT_ARRAY(struct sight_kernel_symbol) list; // by address
+    struct sight_ranges ranges; // a value is an offset into `names`
     struct sight_buffer names;
 };
 

@@ -9,23 +9,17 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "os/process.h"
+
 #define KERNEL_TYPES "/sys/kernel/btf/vmlinux"
 #define WITHOUT_BPF "`rbsight record` without --engine bpf needs none of this."
 #define INITIAL_PID_NAMESPACE 0xEFFFFFFCU
 
-static bool has_capability(int number)
-{
-    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
-    syscall(SYS_capget, &header, sets);
-    return sets[CAP_TO_INDEX(number)].effective & CAP_TO_MASK(number);
-}
-
 static const char *missing_capabilities(void)
 {
-    bool bpf = has_capability(CAP_BPF);
-    bool perfmon = has_capability(CAP_PERFMON);
-    if (has_capability(CAP_SYS_ADMIN) || (bpf && perfmon))
+    bool bpf = sight_has_capability(CAP_BPF);
+    bool perfmon = sight_has_capability(CAP_PERFMON);
+    if (sight_has_capability(CAP_SYS_ADMIN) || (bpf && perfmon))
         return NULL;
     return bpf ? "CAP_PERFMON" : perfmon ? "CAP_BPF" : "CAP_BPF and CAP_PERFMON";
 }

@@ -12,11 +12,9 @@ struct poller {
 
 static void *start(const struct sight_engine_options *options, struct sight_error *err)
 {
-    struct poller *poller = malloc(sizeof *poller);
-    if (!poller) {
-        sight_fail_memory(err);
+    struct poller *poller = sight_allocate(sizeof *poller, err);
+    if (!poller)
         return NULL;
-    }
     *poller = (struct poller){ .options = *options, .interval_ns = SIGHT_SECOND / options->rate_hz };
     return poller;
 }

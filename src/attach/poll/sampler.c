@@ -41,11 +41,9 @@ struct sight_poll_sampler *sight_poll_sampler_create(struct sight_stream *stream
                                                      const struct sight_engine_options *options,
                                                      struct sight_error *err)
 {
-    struct sight_poll_sampler *sampler = malloc(sizeof *sampler);
-    if (!sampler) {
-        sight_fail_memory(err);
+    struct sight_poll_sampler *sampler = sight_allocate(sizeof *sampler, err);
+    if (!sampler)
         return NULL;
-    }
     *sampler = (struct sight_poll_sampler){ .stream = stream,
                                             .interval_ns = SIGHT_SECOND / options->rate_hz,
                                             .last_ns = stream->process.started_ns,

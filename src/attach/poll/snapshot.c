@@ -41,8 +41,7 @@ static bool look(struct sight_observer *observer, struct sight_error *err)
             return seen;
         if (target->core || looks == LOOKS_MAX)
             return seen;
-        struct timespec pause = sight_timespec(PAUSE_BETWEEN_LOOKS_US * SIGHT_US);
-        nanosleep(&pause, NULL);
+        sight_sleep_ns(PAUSE_BETWEEN_LOOKS_US * SIGHT_US);
         sight_observer_wake_all(observer);
     }
 }

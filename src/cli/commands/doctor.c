@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -16,11 +17,8 @@
 #include "cli/launch/library.h"
 #include "import/load.h"
 #include "os/memory.h"
+#include "os/process.h"
 #include "report/formats.h"
-
-enum {
-    CAPABILITY_SYS_PTRACE = 19
-};
 
 struct trial {
     char library[PATH_MAX];
@@ -100,19 +98,6 @@ static bool check_inside(struct sight_buffer *facts, struct sight_error *err)
     return works;
 }
 
-// The hexadecimal number after `prefix` in a small file; 0 when there is none.
-static uint64_t number_in(const char *path, const char *prefix)
-{
-    char text[4096] = "";
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return 0;
-    (void)!read(fd, text, sizeof text - 1);
-    close(fd);
-    const char *found = strstr(text, prefix);
-    return found ? strtoull(found + strlen(prefix), NULL, 16) : 0;
-}
-
 static bool check_outside(struct sight_buffer *facts, struct sight_error *err)
 {
     struct sight_process_memory self;
@@ -123,8 +108,8 @@ static bool check_outside(struct sight_buffer *facts, struct sight_error *err)
         sight_fail_errno(err, "process_vm_readv does not work here");
         return sight_advise(err, "In a container, add the SYS_PTRACE capability.");
     }
-    uint64_t scope = number_in("/proc/sys/kernel/yama/ptrace_scope", "");
-    bool capable = number_in("/proc/self/status", "CapEff:") >> CAPABILITY_SYS_PTRACE & 1;
+    uint64_t scope = sight_ptrace_scope();
+    bool capable = sight_has_capability(CAP_SYS_PTRACE);
     if (scope > 2 || (scope == 2 && !capable)) {
         sight_fail(err, SIGHT_DENIED, "kernel.yama.ptrace_scope is %d", (int)scope);
         return sight_advise(err, scope == 2 ? "Use sudo." : "That holds until a reboot; use `rbsight run`.");

@@ -32,8 +32,7 @@ static enum sight_delivery send_part(const struct sight_destination *destination
         if (delivery != SIGHT_TRY_LATER || tries == TRIES || *err->advice ||
             attempt.retry_after_ns > 60 * SIGHT_SECOND)
             return delivery;
-        struct timespec pause = sight_timespec(sight_backoff_ns(tries, attempt.retry_after_ns));
-        nanosleep(&pause, NULL);
+        sight_sleep_ns(sight_backoff_ns(tries, attempt.retry_after_ns));
     }
 }
 

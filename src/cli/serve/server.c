@@ -84,11 +84,9 @@ static bool choose_url(struct sight_server *server, struct sight_error *err)
 struct sight_server *sight_server_create(uint16_t port, sight_responder *respond, void *context,
                                          struct sight_error *err)
 {
-    struct sight_server *server = calloc(1, sizeof *server);
-    if (!server) {
-        sight_fail_memory(err);
+    struct sight_server *server = sight_allocate(sizeof *server, err);
+    if (!server)
         return NULL;
-    }
     server->respond = respond;
     server->context = context;
     for (size_t i = 0; i < CONNECTIONS_MAX; i++)
