@@ -41,20 +41,25 @@ static void add_slice(const struct sight_view *view, const struct sight_slice *s
     } else if (sight_is_span(view, slice, SIGHT_SPAN_REQUEST)) {
         group->requests += slice->count;
         group->request_ns += slice->duration_ns;
+    } else if (sight_is_span(view, slice, SIGHT_SPAN_QUEUE)) {
+        group->queue_ns += slice->duration_ns;
     } else {
         group->queries += slice->count;
+        group->query_ns += slice->duration_ns;
     }
 }
 
 // `rows` remembers each label's row in `table`, and has NO_GROUP for trace ids.
 static const sight_id NO_GROUP = UINT32_MAX;
 
-static void add_events(const struct sight_view *view, struct sight_table *table, sight_id *rows)
+static bool add_events(const struct sight_view *view, struct sight_table *table, sight_id *rows)
 {
+    struct sight_histograms histograms = sight_histograms_start();
     const struct sight_catalog *catalog = &view->profile->catalog;
     for (struct sight_slice slice = { 0 }; sight_view_next(view, &slice);) {
-        if (slice.event->kind != SIGHT_EVENT_TIME && !sight_is_span(view, &slice, SIGHT_SPAN_REQUEST) &&
-            !sight_is_span(view, &slice, SIGHT_SPAN_QUERY))
+        bool request = sight_is_span(view, &slice, SIGHT_SPAN_REQUEST);
+        if (slice.event->kind != SIGHT_EVENT_TIME && !request &&
+            !sight_is_span(view, &slice, SIGHT_SPAN_QUEUE) && !sight_is_span(view, &slice, SIGHT_SPAN_QUERY))
             continue;
         for (sight_id id = slice.event->labels; id; id = sight_label_at(catalog, id).parent) {
             struct sight_label label = sight_label_at(catalog, id);
@@ -62,10 +67,17 @@ static void add_events(const struct sight_view *view, struct sight_table *table,
                 rows[id] = is_trace_key(sight_string(catalog, label.key))
                                ? NO_GROUP
                                : sight_table_intern(table, (sight_id[]){ label.key, label.value });
-            if (rows[id] && rows[id] != NO_GROUP)
-                add_slice(view, &slice, sight_table_row(table, rows[id]));
+            if (!rows[id] || rows[id] == NO_GROUP)
+                continue;
+            add_slice(view, &slice, sight_table_row(table, rows[id]));
+            if (request)
+                sight_histograms_add(&histograms, rows[id], &slice);
         }
     }
+    struct sight_percentiles percentiles;
+    for (sight_id row; (row = sight_histograms_next(&histograms, &percentiles));)
+        ((struct sight_label_group *)sight_table_row(table, row))->percentiles = percentiles;
+    return sight_histograms_finish(&histograms) && !table->failed;
 }
 
 static uint64_t weight(const struct sight_label_group *group)
@@ -89,7 +101,10 @@ static void merge(struct sight_label_group *sum, const struct sight_label_group 
     sight_times_add(&sum->times, &more->times);
     sum->requests += more->requests;
     sum->request_ns += more->request_ns;
+    sum->queue_ns += more->queue_ns;
     sum->queries += more->queries;
+    sum->query_ns += more->query_ns;
+    sum->percentiles = (struct sight_percentiles){ 0 };
 }
 
 // Applies the limits to groups that are in order.
@@ -131,10 +146,9 @@ bool sight_label_groups_init(struct sight_label_groups *groups, const struct sig
 {
     struct sight_table table = SIGHT_TABLE(struct sight_label_group, 2 * sizeof(sight_id));
     sight_id *rows = calloc((size_t)view->profile->catalog.labels.last + 1, sizeof *rows);
-    if (rows)
-        add_events(view, &table, rows);
+    bool added = rows && add_events(view, &table, rows);
     *groups = (struct sight_label_groups){
-        .items = rows && !table.failed ? calloc((size_t)table.last + 1, sizeof *groups->items) : NULL,
+        .items = added ? calloc((size_t)table.last + 1, sizeof *groups->items) : NULL,
     };
     for (sight_id id = 1; groups->items && id <= table.last; id++)
         groups->items[groups->count++] = *(struct sight_label_group *)sight_table_row(&table, id);

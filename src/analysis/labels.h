@@ -1,7 +1,7 @@
 // Time and requests by the application's labels.
 #pragma once
 
-#include "analysis/view.h"
+#include "analysis/requests/percentiles.h"
 
 enum {
     SIGHT_LABEL_KEYS_MAX = 20,   // the keys with the least time are left out beyond it
@@ -14,7 +14,8 @@ struct sight_label_group {
     bool rest;           // stands for the key's values beyond the limit
     bool one_off;        // its key is an id: there is about a value for each request
     struct sight_times times;
-    uint64_t requests, request_ns, queries;
+    uint64_t requests, request_ns, queue_ns, queries, query_ns;
+    struct sight_percentiles percentiles; // none for the rest
 };
 
 struct sight_label_groups {

@@ -21,6 +21,7 @@ struct sight_view_options {
     size_t label_count;
     uint64_t from_ns, to_ns;
     const char *show;       // the one table to print, whole; NULL for the summary
+    bool tail;              // print what slow requests do that median ones don't
     uint64_t top;           // the rows of each table; 0 for its usual number
     double flame_min_width; // narrower boxes are left out, in percent of the whole; 0 for the default
     bool color;             // text may use a terminal's escapes

@@ -132,6 +132,15 @@ struct sight_amount sight_amount_count(double count)
     return amount;
 }
 
+struct sight_amount sight_amount_mean(double count)
+{
+    uint64_t tenths = rounded(count * 10);
+    struct sight_amount amount = sight_amount_count(count);
+    if (tenths < 100)
+        snprintf(amount.text, sizeof amount.text, "%u.%u", (unsigned)(tenths / 10), (unsigned)(tenths % 10));
+    return amount;
+}
+
 struct sight_amount sight_amount(enum sight_unit unit, double value)
 {
     if (unit == SIGHT_UNIT_NANOSECONDS)

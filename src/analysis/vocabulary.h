@@ -80,6 +80,8 @@ struct sight_amount {
 struct sight_amount sight_amount(enum sight_unit unit, double value);
 struct sight_amount sight_amount_ns(double ns);
 struct sight_amount sight_amount_count(double count);
+// A count for each request: with tenths below 10.
+struct sight_amount sight_amount_mean(double count);
 struct sight_amount sight_amount_bytes(double bytes);
 struct sight_amount sight_amount_percent(double part, double whole, bool tenths);
 

@@ -82,6 +82,7 @@ bool sight_view_options_parse(struct sight_view_options *options, const struct s
         .lines = sight_option_given(arguments, "lines"),
         .method = sight_option_text(arguments, "method"),
         .show = sight_option_text(arguments, "show"),
+        .tail = sight_option_given(arguments, "tail"),
         .thread_glob = sight_option_text(arguments, "thread"),
         .color = is_stdout(output) && sight_wants_color(STDOUT_FILENO),
     };

@@ -9,7 +9,7 @@ struct sight_format {
     const char *suffixes[3]; // that pick it, the usual one first
     const char *media_type;
     bool binary;
-    bool has_tables; // so --show and --top apply
+    bool has_tables; // so --show, --top and --tail apply
     bool (*write)(const struct sight_view *view, struct sight_buffer *out, struct sight_error *err);
 };
 

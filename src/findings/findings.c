@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "analysis/requests/statements.h"
 #include "base/text.h"
 
 // A rule sees what those before it found, and does not repeat it.
@@ -16,6 +17,7 @@ static const struct rule {
     { sight_find_gvl_contention, 1U << SIGHT_STATE_GVL },
     { sight_find_lock_contention, 1U << SIGHT_STATE_LOCK },
     { sight_find_repeated_queries, UINT32_MAX },
+    { sight_find_slow_query, UINT32_MAX },
     { sight_find_repeated_waits, 1U << SIGHT_STATE_IO | 1U << SIGHT_STATE_IDLE },
     { sight_find_gc_pressure, 1U << SIGHT_STATE_GC },
     { sight_find_heap_growth, UINT32_MAX },
@@ -105,7 +107,7 @@ static bool run_rules(struct sight_findings *findings, const struct sight_view *
 bool sight_findings_init(struct sight_findings *findings, const struct sight_view *view,
                          struct sight_error *err)
 {
-    *findings = (struct sight_findings){ 0 };
+    *findings = (struct sight_findings){ .statements = SIGHT_SET(struct sight_statement_key) };
     if (!run_rules(findings, view))
         findings->failed = true;
     SIGHT_EACH (finding, &findings->list) {
@@ -125,4 +127,5 @@ void sight_findings_deinit(struct sight_findings *findings)
         sight_buffer_deinit(&finding->evidence);
     }
     SIGHT_FREE(&findings->list);
+    sight_table_deinit(&findings->statements);
 }

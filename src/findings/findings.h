@@ -4,6 +4,10 @@
 #include "analysis/view.h"
 #include "base/buffer.h"
 
+enum {
+    SIGHT_EVIDENCE_WIDTH = 140 // for a statement in a line of evidence
+};
+
 // Its text comes from the target in part: escape it like any name.
 struct sight_finding {
     const char *kind;             // such as "gvl_contention"
@@ -22,6 +26,7 @@ struct sight_finding {
 
 struct sight_findings {
     SIGHT_ARRAY(struct sight_finding) list; // the worst first
+    struct sight_table statements;          // of sight_statement_key: those that a finding is about
     bool failed;                            // memory ran out
 };
 
@@ -44,4 +49,5 @@ bool sight_findings_mention(const struct sight_findings *findings, const char *k
 // A rule adds what it finds, and returns false when out of memory.
 typedef bool sight_rule(const struct sight_view *view, struct sight_findings *findings);
 sight_rule sight_find_deadlock, sight_find_gvl_contention, sight_find_lock_contention,
-    sight_find_repeated_queries, sight_find_repeated_waits, sight_find_gc_pressure, sight_find_heap_growth;
+    sight_find_repeated_queries, sight_find_slow_query, sight_find_repeated_waits, sight_find_gc_pressure,
+    sight_find_heap_growth;

@@ -25,6 +25,9 @@ static bool is_iterator(const char *name)
                                                "Set",   NULL };
     static const char *const lookups[] = { "[]", "delete", "dig", "fetch", "next", "peek", NULL };
     static const char *const batches[] = { "find_each", "find_in_batches", "foreach", "in_batches", NULL };
+    static const char *const others[] = { "String#gsub", "String#gsub!", "String#scan", NULL };
+    if (is_one_of(name, strlen(name), others))
+        return true;
     size_t owner_size = strcspn(name, "#.");
     if (!name[owner_size])
         return false;
@@ -120,7 +123,43 @@ bool sight_is_driver(const struct sight_view *view, sight_id loop, sight_id insi
     return repeats_work(view, loop, turn_of(view, loop, inside)) && runs_once(view, loop);
 }
 
-static void follow_stacks(const struct sight_view *view, const bool *iterators, bool *iterating,
+bool sight_is_batched(const struct sight_view *view, sight_id stack, sight_id loop)
+{
+    static const char *const batchers[] = { "#in_batches", "#find_in_batches", "#each_slice", NULL };
+    sight_id site = view->code.stacks[stack].site;
+    bool batched = false;
+    for (sight_id end = loop ? loop : site; stack > end;
+         stack = sight_stack_at(&view->profile->catalog, stack).parent) {
+        if (view->code.functions[sight_leaf_function(&view->profile->catalog, stack)].owner ==
+            SIGHT_OWNER_APPLICATION)
+            continue;
+        // find_each loads batches, and hands them out record by record.
+        if (stack < site && strstr(leaf_name(view, stack), "#find_each"))
+            return batched;
+        batched |= (stack < site || strstr(leaf_name(view, stack), "Batches#")) &&
+                   sight_contains_any(leaf_name(view, stack), batchers);
+    }
+    return batched;
+}
+
+// What a function of Ruby or a gem means for the loops around it.
+enum role {
+    ROLE_NONE,
+    ROLE_ITERATOR,
+    ROLE_RENDERER, // calls a partial for each item of a collection
+    ROLE_REQUEST,
+};
+
+static enum role role_of(const char *name)
+{
+    if (strstr(name, "Rbsight::Request.measure"))
+        return ROLE_REQUEST;
+    if (strstr(name, "CollectionRenderer#collection_with_template"))
+        return ROLE_RENDERER;
+    return is_iterator(name) ? ROLE_ITERATOR : ROLE_NONE;
+}
+
+static void follow_stacks(const struct sight_view *view, const uint8_t *roles, bool *iterating,
                           sight_id *loops)
 {
     const struct sight_catalog *catalog = &view->profile->catalog;
@@ -130,7 +169,7 @@ static void follow_stacks(const struct sight_view *view, const bool *iterators, 
         const struct sight_stack_facts *caller = &view->code.stacks[parent];
         sight_id function = sight_leaf_function(catalog, id);
         const struct sight_function_facts *facts = &view->code.functions[function];
-        loops[id] = loops[parent];
+        loops[id] = roles[function] == ROLE_REQUEST ? 0 : loops[parent];
         if (!caller->in_application || facts->owner == SIGHT_OWNER_NATIVE) {
             iterating[id] = iterating[parent];
             continue;
@@ -141,24 +180,27 @@ static void follow_stacks(const struct sight_view *view, const bool *iterators, 
         bool recursion = same_method && !facts->block && !facts->script && parent == caller->site &&
                          function == sight_leaf_function(catalog, parent);
         bool called_directly = sight_stack_at(catalog, parent).parent == caller->site;
-        if (recursion || (iterating[parent] && (own_block || called_directly)))
+        if (recursion || roles[function] == ROLE_RENDERER ||
+            (iterating[parent] && (own_block || called_directly)))
             loops[id] = caller->site;
-        iterating[id] = iterators[function];
+        iterating[id] = roles[function] == ROLE_ITERATOR;
     }
 }
 
 sight_id *sight_find_loops(const struct sight_view *view)
 {
     const struct sight_catalog *catalog = &view->profile->catalog;
-    bool *iterators = calloc((size_t)catalog->functions.last + 1, sizeof *iterators);
+    uint8_t *roles = calloc((size_t)catalog->functions.last + 1, sizeof *roles);
     bool *iterating = calloc((size_t)catalog->stacks.last + 1, sizeof *iterating);
-    sight_id *loops = iterators && iterating ? calloc((size_t)catalog->stacks.last + 1, sizeof *loops) : NULL;
-    for (sight_id id = 1; loops && id <= catalog->functions.last; id++)
-        iterators[id] = view->code.functions[id].owner != SIGHT_OWNER_APPLICATION &&
-                        is_iterator(sight_string(catalog, sight_function_at(catalog, id).name));
+    sight_id *loops = roles && iterating ? calloc((size_t)catalog->stacks.last + 1, sizeof *loops) : NULL;
+    for (sight_id id = 1; loops && id <= catalog->functions.last; id++) {
+        const char *name = sight_string(catalog, sight_function_at(catalog, id).name);
+        if (view->code.functions[id].owner != SIGHT_OWNER_APPLICATION || sight_after(name, "Rbsight::"))
+            roles[id] = (uint8_t)role_of(name);
+    }
     if (loops)
-        follow_stacks(view, iterators, iterating, loops);
-    free(iterators);
+        follow_stacks(view, roles, iterating, loops);
+    free(roles);
     free(iterating);
     return loops;
 }

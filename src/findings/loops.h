@@ -4,9 +4,11 @@
 
 #include "analysis/view.h"
 
-// By stack: that stack cut after the frame that runs its innermost loop; 0 when it is in none.
-// The caller frees it. NULL when out of memory.
+// By stack: that stack cut after the frame that runs its innermost loop; 0 when it is in none. A loop around
+// a request is none of that request's. The caller frees it. NULL when out of memory.
 sight_id *sight_find_loops(const struct sight_view *view);
+// Whether each turn of the innermost loop, which may be 0, takes a batch of records and not one.
+bool sight_is_batched(const struct sight_view *view, sight_id stack, sight_id loop);
 // Whether the loop that ends the stack `loop` only repeats the program's work, as a benchmark or a load test
 // does. `inside` is a stack within the loop. This reads source files.
 bool sight_is_driver(const struct sight_view *view, sight_id loop, sight_id inside);

@@ -1,144 +1,182 @@
-// One line makes many queries for each request: an N+1, counted by the integrations, since some drivers
-// never release the GVL and so never wait.
-#include "analysis/labels.h"
-#include "analysis/phrases.h"
-#include "findings/blame.h"
+// A request runs the same statement again and again: an N+1. The integrations count statements, since some
+// drivers never release the GVL and so never wait. Each line to change is one finding.
+#include <strings.h>
+
 #include "findings/findings.h"
-#include "findings/loops.h"
+#include "findings/repeats.h"
 
 enum {
-    LEAST_PER_REQUEST = 5,
-    LEAST_WITHOUT_REQUESTS = 50,
+    MOST_STATEMENTS = 3,
+    MOST_OTHER_ENDPOINTS = 2,
 };
 
-struct endpoint {
-    sight_id name;
-    uint64_t requests, queries;
+// What one line repeats in one endpoint.
+struct cluster {
+    const struct sight_repeat *items; // by falling time
+    size_t size;
+    uint64_t ns, count;
+    uint64_t stated_count, requests; // the sum and the most of its repeats'
 };
 
-// The queries of one endpoint that are put down to one method: first by their line, then all together.
-struct repeat {
-    sight_id endpoint, method, line;
-    sight_id culprit, stack, thread, attributes;
-    uint64_t count, ns;
-    bool in_loop;
-};
-
-static void add_query(const struct sight_view *view, const struct sight_slice *slice, sight_id endpoint,
-                      sight_id loop, struct sight_table *lines)
+static int compare_repeats(const void *left, const void *right)
 {
-    sight_id site = view->code.stacks[slice->stack].site;
-    sight_id culprit = loop && !sight_is_script(view, loop) ? loop : site;
-    sight_id key[] = { endpoint, sight_site_method(view, culprit),
-                       sight_stack_at(&view->profile->catalog, site).frame };
-    struct repeat *line = sight_table_upsert(lines, key);
-    if (!line)
-        return;
-    if (!line->count)
-        *line = (struct repeat){ key[0],
-                                 key[1],
-                                 key[2],
-                                 culprit,
-                                 slice->stack,
-                                 slice->thread,
-                                 slice->event->attributes,
-                                 .in_loop = loop != 0 };
-    line->count += slice->count;
-    line->ns += slice->duration_ns;
+    const struct sight_repeat *a = left;
+    const struct sight_repeat *b = right;
+    if (a->line != b->line)
+        return a->line < b->line ? -1 : 1;
+    if (a->endpoint != b->endpoint)
+        return a->endpoint < b->endpoint ? -1 : 1;
+    if (a->runs.ns != b->runs.ns)
+        return a->runs.ns > b->runs.ns ? -1 : 1;
+    return memcmp(&a->key, &b->key, sizeof a->key);
 }
 
-static bool gather(const struct sight_view *view, struct sight_table *endpoints, struct sight_table *lines)
+static int compare_clusters(const void *left, const void *right)
 {
-    sight_id *loops = NULL;
-    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_SPAN, &slice);) {
-        bool query = sight_is_span(view, &slice, SIGHT_SPAN_QUERY);
-        if (!query && !sight_is_span(view, &slice, SIGHT_SPAN_REQUEST))
+    const struct cluster *a = left;
+    const struct cluster *b = right;
+    if (a->items->line != b->items->line)
+        return a->items->line < b->items->line ? -1 : 1;
+    if (a->ns != b->ns)
+        return a->ns > b->ns ? -1 : 1;
+    return (a->items > b->items) - (a->items < b->items);
+}
+
+static struct sight_amount each_request(uint64_t count, uint64_t requests)
+{
+    return sight_amount_count((double)count / (double)SIGHT_MAX(requests, 1));
+}
+
+// A loop that writes often reads as well, as a validation does, and the write is what to change.
+static const char *advice_for(const struct sight_view *view, const struct cluster *cluster)
+{
+    for (size_t i = 0; i < cluster->size; i++) {
+        const char *sql = sight_string(&view->profile->catalog, cluster->items[i].key.text);
+        if (!cluster->items[i].writes)
             continue;
-        sight_id name = sight_endpoint_of(&view->profile->catalog, slice.event->labels);
-        struct endpoint *endpoint = sight_table_upsert(endpoints, &name);
-        loops = loops ? loops : sight_find_loops(view);
-        if (!endpoint || !loops) {
-            free(loops);
-            return false;
-        }
-        *(query ? &endpoint->queries : &endpoint->requests) += slice.count;
-        if (query && view->code.stacks[slice.stack].in_application)
-            add_query(view, &slice, name, loops[slice.stack], lines);
+        sql += strspn(sql, " (");
+        if (strncasecmp(sql, "INSERT", strlen("INSERT")) == 0)
+            return "insert the rows in one statement, as with insert_all";
+        if (strncasecmp(sql, "DELETE", strlen("DELETE")) == 0)
+            return "delete the rows in one statement, as with delete_all";
+        return "write the rows in one statement, as with update_all or upsert_all";
     }
-    free(loops);
-    return !lines->failed;
+    if (cluster->items->key.kind == SIGHT_STATEMENT_REDIS)
+        return "send the commands together, as with MGET or a pipeline";
+    const char *sql = sight_string(&view->profile->catalog, cluster->items->key.text);
+    if (strncasecmp(sql, "SELECT COUNT(", strlen("SELECT COUNT(")) == 0 ||
+        strncasecmp(sql, "SELECT SUM(", strlen("SELECT SUM(")) == 0)
+        return "compute them in one grouped query, or keep a counter cache";
+    return "load them in one query, as with includes or preload";
 }
 
-static const struct endpoint *endpoint_of(const struct sight_table *endpoints, const struct repeat *repeat)
+static void write_message(const struct sight_view *view, struct sight_endpoint endpoint,
+                          const struct cluster *cluster, struct sight_finding *finding)
 {
-    return sight_table_row(endpoints, sight_table_find(endpoints, &repeat->endpoint));
+    const struct sight_repeat *worst = cluster->items;
+    struct sight_buffer *out = &finding->message;
+    bool sql = worst->key.kind == SIGHT_STATEMENT_QUERY;
+    uint64_t requests = cluster->requests;
+    struct sight_amount each = each_request(cluster->stated_count, requests);
+    if (worst->endpoint)
+        sight_buffer_printf(out, "%s: ", sight_string(&view->profile->catalog, worst->endpoint));
+    if (sql && requests && requests == endpoint.requests) {
+        sight_buffer_printf(out, "%s queries per request; %s from %s",
+                            each_request(endpoint.queries, requests).text, each.text,
+                            finding->culprit.function);
+        return;
+    }
+    sight_buffer_printf(out, "%s %s%s from %s", each.text, sql ? "queries" : "Redis commands",
+                        requests ? " per request" : "", finding->culprit.function);
+    if (requests < endpoint.requests)
+        sight_buffer_printf(out, ", in %s of %s", sight_amount_count((double)requests).text,
+                            sight_phrase_count(endpoint.requests, "request", "requests").text);
 }
 
-// Outside requests, only a loop that takes a tenth of the window counts: a program's setup is no N+1.
-static bool is_repeated(const struct sight_view *view, const struct endpoint *endpoint,
-                        const struct repeat *line)
+static void add_statement(const struct sight_view *view, const struct sight_repeat *repeat,
+                          struct sight_finding *finding)
 {
-    if (endpoint->requests)
-        return line->count >= LEAST_PER_REQUEST * endpoint->requests;
-    return line->in_loop && line->count >= LEAST_WITHOUT_REQUESTS &&
-           line->ns >= (view->to_ns - view->from_ns) / 10;
-}
-
-static void describe(const struct sight_view *view, const struct endpoint *endpoint,
-                     const struct repeat *repeat, struct sight_finding *finding)
-{
-    const struct sight_catalog *catalog = &view->profile->catalog;
-    finding->lost_ns = repeat->ns;
-    finding->count = repeat->count;
-    finding->metric = SIGHT_METRIC_WALL;
-    sight_finding_blame(finding, view, repeat->thread, repeat->culprit);
-    finding->victim = sight_site_of(&view->code, repeat->stack);
-    if (endpoint->name)
-        sight_buffer_printf(&finding->message, "%s: ", sight_string(catalog, endpoint->name));
-    double requests = (double)SIGHT_MAX(endpoint->requests, 1);
-    sight_buffer_printf(&finding->message, "%s queries%s; %s from %s",
-                        sight_amount_count((double)endpoint->queries / requests).text,
-                        endpoint->requests ? " per request" : "",
-                        sight_amount_count((double)repeat->count / requests).text, finding->culprit.function);
+    const struct sight_runs *runs = &repeat->runs;
     sight_finding_add_evidence(
-        finding, "%s in %s, mean %s, from %s", sight_phrase_count(repeat->count, "query", "queries").text,
-        endpoint->requests ? sight_phrase_count(endpoint->requests, "request", "requests").text : "all",
-        sight_amount_ns((double)repeat->ns / (double)repeat->count).text,
-        sight_phrase_site(view, finding->culprit).text);
-    sight_id text = sight_label_value(catalog, repeat->attributes, "text");
-    if (text)
-        sight_finding_add_evidence(finding, "Such as: %.160s", sight_string(catalog, text));
+        finding, "%s times%s, mean %s%s: %s", each_request(repeat->count, repeat->requests).text,
+        repeat->requests ? " per request" : "", sight_amount_ns((double)runs->ns / (double)runs->count).text,
+        runs->text_is_example ? ", such as" : "",
+        sight_phrase_statement(view, repeat->key, SIGHT_EVIDENCE_WIDTH).text);
+    if (repeat->key.site_frame != repeat->line)
+        sight_finding_add_evidence(finding, "  run by %s",
+                                   sight_phrase_site(view, sight_site_of(&view->code, runs->stack)).text);
+}
+
+// The clusters are one line's, by falling time.
+static void describe(const struct sight_view *view, const struct sight_endpoints *endpoints,
+                     const struct cluster *clusters, size_t count, struct sight_finding *finding)
+{
+    const struct sight_repeat *worst = clusters->items;
+    for (size_t i = 0; i < count; i++) {
+        finding->lost_ns += clusters[i].ns;
+        finding->count += clusters[i].count;
+    }
+    finding->metric = SIGHT_METRIC_WALL;
+    sight_finding_blame(finding, view, worst->runs.thread, worst->culprit);
+    finding->victim = sight_site_of(&view->code, worst->runs.stack);
+    write_message(view, sight_endpoint_named(endpoints, worst->endpoint), clusters, finding);
+    sight_finding_add_evidence(finding, "%s in all, repeated by %s",
+                               sight_amount_ns((double)finding->lost_ns).text,
+                               sight_phrase_site(view, finding->culprit).text);
+    for (size_t i = 0; i < clusters->size && i < MOST_STATEMENTS; i++)
+        add_statement(view, &worst[i], finding);
+    if (clusters->size > MOST_STATEMENTS)
+        sight_finding_add_evidence(
+            finding, "And %s",
+            sight_phrase_count(clusters->size - MOST_STATEMENTS, "more statement", "more statements").text);
+    for (size_t i = 1; i < count && i <= MOST_OTHER_ENDPOINTS; i++) {
+        const struct sight_repeat *other = clusters[i].items;
+        sight_finding_add_evidence(
+            finding, "Also %s%s %s%.200s", each_request(clusters[i].stated_count, clusters[i].requests).text,
+            other->requests ? " per request" : "", other->endpoint ? "in " : "outside requests",
+            sight_string(&view->profile->catalog, other->endpoint));
+    }
+}
+
+static bool report(const struct sight_view *view, const struct sight_endpoints *endpoints,
+                   const sight_repeats *repeats, struct sight_findings *findings)
+{
+    struct cluster *clusters = calloc(repeats->count, sizeof *clusters);
+    if (!clusters)
+        return false;
+    qsort(repeats->items, repeats->count, sizeof *repeats->items, compare_repeats);
+    size_t count = 0;
+    SIGHT_EACH (repeat, repeats) {
+        if (!count || repeat[-1].line != repeat->line || repeat[-1].endpoint != repeat->endpoint)
+            clusters[count++].items = repeat;
+        struct cluster *cluster = &clusters[count - 1];
+        cluster->size++;
+        cluster->ns += repeat->runs.ns;
+        cluster->count += repeat->runs.count;
+        cluster->stated_count += repeat->count;
+        cluster->requests = SIGHT_MAX(cluster->requests, repeat->requests);
+        sight_table_intern(&findings->statements, &repeat->key);
+    }
+    qsort(clusters, count, sizeof *clusters, compare_clusters);
+    for (size_t from = 0, to = 0; from < count; from = to) {
+        while (to < count && clusters[to].items->line == clusters[from].items->line)
+            to++;
+        struct sight_finding *finding =
+            sight_findings_add(findings, "repeated_queries", advice_for(view, &clusters[from]));
+        if (finding)
+            describe(view, endpoints, &clusters[from], to - from, finding);
+    }
+    free(clusters);
+    return !findings->statements.failed;
 }
 
 bool sight_find_repeated_queries(const struct sight_view *view, struct sight_findings *findings)
 {
-    struct sight_table endpoints = SIGHT_TABLE(struct endpoint, sizeof(sight_id));
-    struct sight_table lines = SIGHT_TABLE(struct repeat, offsetof(struct repeat, culprit));
-    struct sight_table methods = SIGHT_TABLE(struct repeat, offsetof(struct repeat, line));
-    bool whole = gather(view, &endpoints, &lines);
-    for (sight_id id = 1; whole && id <= lines.last; id++) {
-        const struct repeat *line = sight_table_row(&lines, id);
-        struct repeat *sum = is_repeated(view, endpoint_of(&endpoints, line), line)
-                                 ? sight_table_upsert(&methods, line)
-                                 : NULL;
-        if (sum && !sum->count) {
-            *sum = *line;
-        } else if (sum) {
-            sum->count += line->count;
-            sum->ns += line->ns;
-        }
-    }
-    whole = whole && !methods.failed;
-    for (sight_id id = 1; whole && id <= methods.last; id++) {
-        const struct repeat *repeat = sight_table_row(&methods, id);
-        struct sight_finding *finding = sight_findings_add(
-            findings, "repeated_queries", "load them in one query, as with includes or preload");
-        if (finding)
-            describe(view, endpoint_of(&endpoints, repeat), repeat, finding);
-        whole = finding != NULL;
-    }
-    sight_table_deinit(&endpoints);
-    sight_table_deinit(&lines);
-    sight_table_deinit(&methods);
+    struct sight_endpoints endpoints;
+    sight_repeats repeats = { 0 };
+    bool whole = sight_endpoints_init(&endpoints, view) && sight_find_repeats(&repeats, view, &endpoints) &&
+                 (!repeats.count || report(view, &endpoints, &repeats, findings));
+    SIGHT_FREE(&repeats);
+    sight_endpoints_deinit(&endpoints);
     return whole;
 }

@@ -14,6 +14,7 @@ enum {
     // Without an iterator: the waits of one line against those of another line of the same method.
     LEAST_RATIO = 10,
     LEAST_SIBLING_WAITS = 3,
+    LEAST_HANDLED = 5,
     MOST_SUSPECTS = 3,
     MOST_CALLERS = 4,
 };
@@ -35,6 +36,7 @@ struct search {
     const struct sight_view *view;
     struct sight_wait_spots waits;
     sight_id *loops; // by stack
+    bool *counted; // by stack: a site whose statements each request counted, which tells more than its waits
 };
 
 // A thread that runs fibers goes idle for each of their waits, so that tells nothing.
@@ -180,21 +182,33 @@ static bool is_pacing(const struct sight_view *view, const struct sight_spot *sp
            sight_contains_any(sight_site_at(&view->code, loop).function, words);
 }
 
-// A script's loop counts only on the main thread, and when it makes the calls itself or through one method.
+// Whether a block at a file's top level is a handler, such as a route: its thread serves requests, or goes
+// idle between pieces of work.
+static bool is_handler(const struct search *search, const struct sight_spot *spot, sight_id loop)
+{
+    const struct sight_view *view = search->view;
+    const struct sight_units *units = &search->waits.units[spot->thread];
+    return view->code.functions[sight_leaf_function(&view->profile->catalog, loop)].block &&
+           (units->requests || units->thread_idle_waits >= LEAST_HANDLED);
+}
+
+// Any other loop of a script counts only on the main thread, and when it makes the calls itself or through
+// one method.
 static sight_id loop_of(const struct search *search, const struct sight_spot *spot)
 {
     const struct sight_view *view = search->view;
     sight_id loop = search->loops[spot->stack];
-    if (loop && spot->asleep && is_pacing(view, spot, loop))
+    if (loop &&
+        (spot->asleep ? is_pacing(view, spot, loop) : search->counted[view->code.stacks[spot->stack].site]))
         return 0;
-    if (!loop || is_in_method_loop(search, spot->stack))
+    if (!loop || is_in_method_loop(search, spot->stack) || is_handler(search, spot, loop))
         return loop;
     sight_id site = view->code.stacks[spot->stack].site;
     bool direct = sight_is_script(view, site) || sight_is_script(view, caller_of(view, site));
     return direct && sight_thread_at(view->profile, spot->thread)->main ? loop : 0;
 }
 
-static bool add_up(struct search *search, struct sight_table *repeats)
+static void count_single_waits(struct search *search)
 {
     SIGHT_EACH (spot, &search->waits.spots) {
         struct sight_units *units = &search->waits.units[spot->thread];
@@ -205,6 +219,48 @@ static bool add_up(struct search *search, struct sight_table *repeats)
         else
             units->single_waits = SIGHT_MAX(units->single_waits, spot->count);
     }
+}
+
+static bool mark_counted_sites(struct search *search)
+{
+    const struct sight_view *view = search->view;
+    search->counted = calloc((size_t)view->profile->catalog.stacks.last + 1, sizeof *search->counted);
+    for (struct sight_slice slice = { 0 };
+         search->counted && sight_view_next_of(view, SIGHT_EVENT_SPAN, &slice);) {
+        if (slice.event->repeats &&
+            (sight_is_span(view, &slice, SIGHT_SPAN_QUERY) || sight_is_span(view, &slice, SIGHT_SPAN_REDIS)))
+            search->counted[view->code.stacks[slice.stack].site] = true;
+    }
+    return search->counted != NULL;
+}
+
+static bool find_loops_and_units(struct search *search)
+{
+    search->loops = sight_find_loops(search->view);
+    bool whole = search->loops && sight_wait_spots_init(&search->waits, search->view) &&
+                 mark_counted_sites(search) && mark_hidden_loops(search) && forget_drivers(search);
+    if (whole)
+        count_single_waits(search);
+    return whole;
+}
+
+// Keeps the units of work that were found without the filters, but for the requests that pass them.
+static bool narrow(struct search *search, const struct sight_view *view)
+{
+    struct sight_wait_spots all = search->waits;
+    search->view = view;
+    bool whole = sight_wait_spots_init(&search->waits, view);
+    for (sight_id id = 0; whole && id <= view->profile->threads.last; id++) {
+        struct sight_units *units = &search->waits.units[id];
+        all.units[id].fiber_io_ns = units->fiber_io_ns;
+        *units = units->requests ? *units : all.units[id];
+    }
+    sight_wait_spots_deinit(&all);
+    return whole;
+}
+
+static bool add_up(struct search *search, struct sight_table *repeats)
+{
     struct sight_table visits = SIGHT_SET(sight_id[2]); // of { method, thread }
     SIGHT_EACH (spot, &search->waits.spots) {
         sight_id loop = loop_of(search, spot);
@@ -245,11 +301,22 @@ static bool stands_out(const struct sight_view *view, const struct repeat *repea
            (double)repeat->ns >= LEAST_SHARE_OF_BUSY * busy_ns(repeat);
 }
 
+static bool is_found_as_queries(const struct sight_view *view, const struct repeat *repeat,
+                                const struct sight_findings *findings)
+{
+    SIGHT_EACH (finding, &findings->list) {
+        if (strcmp(finding->kind, "repeated_queries") == 0 &&
+            sight_site_method(view, finding->stack) == repeat->method)
+            return true;
+    }
+    return false;
+}
+
 static bool report(const struct sight_view *view, const struct repeat *repeat,
                    struct sight_findings *findings)
 {
     struct sight_site loop = sight_site_at(&view->code, repeat->loop);
-    if (!stands_out(view, repeat) || sight_findings_mention(findings, "repeated_queries", loop.function))
+    if (!stands_out(view, repeat) || is_found_as_queries(view, repeat, findings))
         return true;
     struct sight_finding *finding =
         sight_findings_add(findings, "repeated_waits",
@@ -278,17 +345,20 @@ static bool report(const struct sight_view *view, const struct repeat *repeat,
 
 bool sight_find_repeated_waits(const struct sight_view *view, struct sight_findings *findings)
 {
-    struct search search = {
-        .view = view,
-        .loops = sight_find_loops(view),
-    };
+    // --method and --label hide the waits and requests that tell one piece of work from the next.
+    bool filtered = view->options.method || view->options.label_count;
+    struct sight_view wider = { 0 };
+    struct search search = { .view = filtered ? &wider : view };
     struct sight_table repeats = SIGHT_TABLE(struct repeat, sizeof(sight_id));
-    bool whole = search.loops && sight_wait_spots_init(&search.waits, view) && mark_hidden_loops(&search) &&
-                 forget_drivers(&search) && add_up(&search, &repeats);
+    bool whole = (!filtered || sight_wider_view_init(&wider, view, SIGHT_WIDEN_TO_PROCESSES)) &&
+                 find_loops_and_units(&search) && (!filtered || narrow(&search, view)) &&
+                 add_up(&search, &repeats);
     for (sight_id id = 1; whole && id <= repeats.last; id++)
         whole = report(view, sight_table_row(&repeats, id), findings);
     sight_table_deinit(&repeats);
     sight_wait_spots_deinit(&search.waits);
     free(search.loops);
+    free(search.counted);
+    sight_wider_view_deinit(&wider);
     return whole;
 }

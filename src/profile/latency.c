@@ -113,6 +113,8 @@ bool sight_latency_assign(const struct sight_catalog *catalog, struct sight_even
         // Time has the stack that was seen at its end. A statement's time is that of its first run.
         if (event->kind == SIGHT_EVENT_TIME)
             event->latency = class_at(&requests, event, event->time_ns, event->time_ns + event->duration_ns);
+        else if (event->kind == SIGHT_EVENT_SPAN && event->repeats)
+            event->latency = class_at(&requests, event, event->time_ns, event->time_ns + 1);
     }
     SIGHT_FREE(&requests.list);
     return whole;

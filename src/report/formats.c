@@ -68,7 +68,7 @@ bool sight_format_check(const struct sight_format *format, const struct sight_vi
 {
     if (options->show && !sight_section_check(options->show, err))
         return false;
-    if (format->has_tables || (!options->show && !options->top))
+    if (format->has_tables || (!options->show && !options->top && !options->tail))
         return true;
     sight_fail(err, SIGHT_USAGE, "the format %s has no tables to choose from", format->name);
     return sight_advise(err, "The formats summary, markdown and json have them.");

@@ -6,6 +6,7 @@
 #include "report/libraries.h"
 #include "report/method.h"
 #include "report/overview.h"
+#include "report/requests/tables.h"
 #include "report/terminal.h"
 #include "report/values.h"
 
@@ -13,27 +14,6 @@ enum {
     MOST_METHODS = 100, // of the application, and as many others
     MOST_SITES = 100,
 };
-
-// --show lifts the limit of the table that it names.
-static size_t rows_of(const struct sight_view *view, const char *table, size_t usual)
-{
-    return view->options.show && strcmp(view->options.show, table) != 0 ? usual
-                                                                        : sight_rows_wanted(view, usual);
-}
-
-static void write_times(const struct sight_times *times, struct sight_json *json)
-{
-    sight_json_seconds(json, "cpu_seconds", times->cpu_ns);
-    sight_json_object(json, "states");
-    for (size_t state = 0; state < SIGHT_STATES; state++) {
-        if (times->states_ns[state])
-            sight_json_seconds(json, sight_state_name(state), times->states_ns[state]);
-    }
-    sight_json_end_object(json);
-    sight_json_uint(json, "waits", times->waits);
-    sight_json_uint(json, "gvl_waits", times->gvl_waits);
-    sight_json_uint(json, "samples", times->samples);
-}
 
 static void write_where(const struct sight_view *view, sight_id stack, struct sight_json *json)
 {
@@ -62,7 +42,7 @@ static void write_process(const struct sight_view *view, const struct sight_proc
         sight_json_string(json, properties[i], *value ? value : NULL);
     }
     sight_json_seconds(json, "seconds", sight_view_process_ns(view, row->process));
-    write_times(&row->times, json);
+    sight_json_times(json, &row->times);
     sight_json_seconds(json, "kernel_cpu_seconds", process->usage.cpu_ns);
     sight_json_seconds(json, "overhead_cpu_seconds", process->usage.overhead_cpu_ns);
     if (row->peak_rss_bytes) {
@@ -88,27 +68,9 @@ static void write_thread(const struct sight_overview *overview, sight_id id, str
     sight_json_string(json, "name", view->threads[id].name);
     sight_json_string(json, "ractor", *ractor.text ? ractor.text : NULL);
     sight_json_seconds(json, "seconds", SIGHT_EXCESS(to_ns, from_ns));
-    write_times(&view->threads[id].times, json);
+    sight_json_times(json, &view->threads[id].times);
     write_where(view, overview->thread_wheres[id], json);
     sight_json_end_object(json);
-}
-
-static void write_labels(const struct sight_overview *overview, struct sight_json *json)
-{
-    const struct sight_catalog *catalog = &overview->view->profile->catalog;
-    sight_json_array(json, "labels");
-    for (size_t i = 0; i < overview->labels.count; i++) {
-        const struct sight_label_group *group = &overview->labels.items[i];
-        sight_json_object(json, NULL);
-        sight_json_string(json, "key", sight_string(catalog, group->key));
-        sight_json_string(json, "value", group->rest ? NULL : sight_string(catalog, group->value));
-        sight_json_uint(json, "requests", group->requests);
-        sight_json_seconds(json, "request_seconds", group->request_ns);
-        sight_json_uint(json, "queries", group->queries);
-        write_times(&group->times, json);
-        sight_json_end_object(json);
-    }
-    sight_json_end_array(json);
 }
 
 static void write_methods(const struct sight_overview *overview, struct sight_json *json)
@@ -120,7 +82,7 @@ static void write_methods(const struct sight_overview *overview, struct sight_js
     sight_json_value(json, "total", view->options.metric, overview->outline.sum);
     sight_json_array(json, "methods");
     for (size_t i = 0; i < overview->methods.count; i++) {
-        if ((i < split ? i : i - split) < rows_of(view, "methods", MOST_METHODS))
+        if ((i < split ? i : i - split) < sight_rows_of(view, "methods", MOST_METHODS))
             sight_json_method(json, view, &overview->methods.items[i]);
     }
     sight_json_end_array(json);
@@ -130,7 +92,7 @@ static void write_waits(const char *key, const struct sight_blame *waits, bool w
                         struct sight_json *json)
 {
     sight_json_array(json, key);
-    for (size_t i = 0; i < waits->methods.count && i < rows_of(waits->view, "waits", MOST_SITES); i++) {
+    for (size_t i = 0; i < waits->methods.count && i < sight_rows_of(waits->view, "waits", MOST_SITES); i++) {
         const struct sight_charge *wait = &waits->methods.items[i];
         sight_json_object(json, NULL);
         sight_site_write_json(sight_site_of(&waits->view->code, wait->stack), json);
@@ -169,7 +131,7 @@ static void write_memory(const char *key, const struct sight_blame *sites, struc
     write_objects(sites->value, sites->count, sites->samples, sites->squares, json);
     sight_json_array(json, "sites");
     SIGHT_EACH (site, &sites->methods) {
-        if ((size_t)(site - sites->methods.items) >= rows_of(sites->view, "memory", MOST_SITES) &&
+        if ((size_t)(site - sites->methods.items) >= sight_rows_of(sites->view, "memory", MOST_SITES) &&
             site != most_objects)
             continue;
         sight_json_object(json, NULL);
@@ -238,7 +200,9 @@ static void write_overview(const struct sight_overview *overview, struct sight_j
             write_thread(overview, id, json);
     }
     sight_json_end_array(json);
-    write_labels(overview, json);
+    sight_labels_json(overview, json);
+    sight_statements_json(overview, json);
+    sight_tail_json(overview, json);
     write_methods(overview, json);
     write_waits("waits", &overview->waits, true, json);
     write_waits("fiber_waits", &overview->fiber_waits, false, json);

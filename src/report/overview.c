@@ -262,6 +262,17 @@ static bool add_sites(struct sight_overview *overview)
            sight_blame_rank(&overview->allocations) && sight_blame_rank(&overview->heap);
 }
 
+static bool add_requests(struct sight_overview *overview)
+{
+    const struct sight_view *view = overview->view;
+    struct sight_endpoints endpoints;
+    bool whole = sight_endpoints_init(&endpoints, view) && sight_label_groups_init(&overview->labels, view) &&
+                 sight_statements_init(&overview->statements, view, &endpoints) &&
+                 (!view->options.tail || sight_tails_init(&overview->tails, view, &endpoints));
+    sight_endpoints_deinit(&endpoints);
+    return whole;
+}
+
 static int by_own(const void *left, const void *right)
 {
     const struct sight_method *a = left;
@@ -308,7 +319,7 @@ bool sight_overview_init(struct sight_overview *overview, const struct sight_vie
     if (!overview->outline.sum)
         sight_explain_emptiness(view, &overview->emptiness);
     bool whole = put_application_first(overview) && add_rows(overview) && add_sites(overview) &&
-                 sight_label_groups_init(&overview->labels, view) && sight_gc_init(&overview->gc, view);
+                 add_requests(overview) && sight_gc_init(&overview->gc, view);
     return (whole && !overview->notes.failed && !overview->emptiness.failed) || sight_fail_memory(err);
 }
 
@@ -325,6 +336,8 @@ void sight_overview_deinit(struct sight_overview *overview)
     sight_blame_deinit(&overview->allocations);
     sight_blame_deinit(&overview->heap);
     sight_label_groups_deinit(&overview->labels);
+    sight_statements_deinit(&overview->statements);
+    sight_tails_deinit(&overview->tails);
     sight_gc_deinit(&overview->gc);
     sight_buffer_deinit(&overview->notes);
     sight_buffer_deinit(&overview->emptiness);

@@ -4,6 +4,7 @@
 #include "analysis/gc.h"
 #include "analysis/labels.h"
 #include "analysis/methods.h"
+#include "analysis/requests/tail.h"
 #include "findings/blame.h"
 #include "findings/findings.h"
 
@@ -43,6 +44,8 @@ struct sight_overview {
     struct sight_blame fiber_waits; // time and suspensions
     struct sight_blame allocations, heap; // bytes and objects; a group is the name of a class
     struct sight_label_groups labels;
+    struct sight_statements statements;
+    struct sight_tails tails; // with --tail
     struct sight_gc gc;
     struct sight_buffer notes, emptiness; // printable lines
 };

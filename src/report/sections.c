@@ -2,13 +2,17 @@
 
 #include <string.h>
 
+#include "report/requests/tables.h"
 #include "report/summary.h"
 
 const struct sight_section sight_sections[] = {
+    { NULL, "Slowest requests", sight_tail_text, NULL },
     { "waits", "Fibers", sight_summary_fibers, "No thread waited for the GVL, a lock or I/O." },
     { NULL, "Processes", sight_summary_processes, NULL },
-    { "requests", "Requests", sight_summary_labels,
+    { "requests", "Requests", sight_labels_text,
       "No requests or labels were recorded. The Rails, Rack and job integrations count requests." },
+    { "statements", "Statements", sight_statements_text,
+      "No statements were recorded. The integrations for Rails, Redis and HTTP count them." },
     { NULL, "Threads", sight_summary_threads, NULL },
     { "waits", "Waits", sight_summary_waits, NULL },
     { "methods", "Methods", sight_summary_methods, "No method was sampled." },
@@ -49,13 +53,15 @@ bool sight_section_check(const char *name, struct sight_error *err)
 
 bool sight_report_is_whole(const struct sight_view *view)
 {
-    return !view->options.show;
+    return !view->options.show && !view->options.tail;
 }
 
 bool sight_section_is_shown(const struct sight_view *view, const struct sight_section *section)
 {
     const char *wanted = view->options.show;
-    return !wanted || (section->name && strcmp(section->name, wanted) == 0);
+    if (section->write == sight_tail_text)
+        return view->options.tail;
+    return sight_report_is_whole(view) || (wanted && section->name && strcmp(section->name, wanted) == 0);
 }
 
 const char *sight_section_emptiness(const struct sight_view *view)

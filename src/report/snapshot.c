@@ -9,7 +9,8 @@
 
 enum {
     PROCESS = 1,
-    NAMES_MAX = 8, // of a group
+    NAMES_MAX = 8,           // of a group
+    FEW_LIBRARY_FRAMES = 12, // so few do not hide the application's
 };
 
 struct group {
@@ -94,23 +95,65 @@ static void write_frame(const struct sight_catalog *catalog, sight_id id, struct
     sight_buffer_byte(out, '\n');
 }
 
-static void write_stack(const struct sight_catalog *catalog, sight_id stack, struct sight_buffer *out)
+static bool ends_in_application(const struct sight_view *view, sight_id stack)
+{
+    return view->code.functions[sight_leaf_function(&view->profile->catalog, stack)].owner ==
+           SIGHT_OWNER_APPLICATION;
+}
+
+static bool buries_application(const struct sight_view *view, sight_id stack)
+{
+    size_t others = 0;
+    for (sight_id at = stack; at; at = sight_stack_at(&view->profile->catalog, at).parent)
+        others += !ends_in_application(view, at);
+    return view->code.stacks[stack].in_application && others > FEW_LIBRARY_FRAMES;
+}
+
+// Abridged, a stack has only its innermost frame and the application's.
+static void write_stack(const struct sight_view *view, sight_id stack, bool abridged,
+                        struct sight_buffer *out)
 {
     enum {
         REPEATS_SHOWN = 3
     };
+    const struct sight_catalog *catalog = &view->profile->catalog;
     if (!stack)
         sight_buffer_text(out, "    (no frames)\n");
-    while (stack) {
+    for (sight_id leaf = stack; stack;) {
         sight_id frame = sight_stack_at(catalog, stack).frame;
+        bool shown = !abridged || stack == leaf || ends_in_application(view, stack);
         uint32_t repeats = 0;
         for (; stack && sight_stack_at(catalog, stack).frame == frame;
              stack = sight_stack_at(catalog, stack).parent)
             repeats++;
-        for (uint32_t i = 0; i < (repeats > REPEATS_SHOWN ? 1 : repeats); i++)
+        for (uint32_t i = 0; shown && i < (repeats > REPEATS_SHOWN ? 1 : repeats); i++)
             write_frame(catalog, frame, out);
-        if (repeats > REPEATS_SHOWN)
+        if (shown && repeats > REPEATS_SHOWN)
             sight_buffer_printf(out, "    ... the same %u more times\n", repeats - 1);
+    }
+    if (abridged)
+        sight_buffer_text(out, "    (the frames of gems and Ruby are below)\n");
+}
+
+// The first pass has every group, and abridges the stacks that bury the application. The second has those
+// whole.
+static void write_groups(const struct sight_view *view, const struct sight_table *groups, bool second_pass,
+                         struct sight_buffer *out)
+{
+    const char *separator = second_pass ? "\nWhole stacks:\n\n" : "";
+    for (size_t rank = 0; rank < SIGHT_COUNT(ORDER); rank++) {
+        for (sight_id id = 1; id <= groups->last; id++) {
+            const struct group *group = sight_table_row(groups, id);
+            if (group->key.state != ORDER[rank])
+                continue;
+            bool buried = buries_application(view, group->key.stack);
+            if (second_pass && !buried)
+                continue;
+            sight_buffer_text(out, separator);
+            write_heading(view, group, out);
+            write_stack(view, group->key.stack, buried && !second_pass, out);
+            separator = "\n";
+        }
     }
 }
 
@@ -166,18 +209,8 @@ bool sight_snapshot_write_text(const struct sight_view *view, struct sight_buffe
     group_threads(view, &groups);
     write_process(view, out);
     sight_findings_write_text(view, &findings, SIZE_MAX, out);
-    const char *separator = "";
-    for (size_t rank = 0; rank < SIGHT_COUNT(ORDER); rank++) {
-        for (sight_id id = 1; id <= groups.last; id++) {
-            const struct group *group = sight_table_row(&groups, id);
-            if (group->key.state != ORDER[rank])
-                continue;
-            sight_buffer_text(out, separator);
-            write_heading(view, group, out);
-            write_stack(&view->profile->catalog, group->key.stack, out);
-            separator = "\n";
-        }
-    }
+    write_groups(view, &groups, false, out);
+    write_groups(view, &groups, true, out);
     ok = ok && !groups.failed && !out->failed;
     sight_table_deinit(&groups);
     sight_findings_deinit(&findings);

@@ -14,9 +14,6 @@ void sight_summary_footer(const struct sight_overview *overview, struct sight_bu
 void sight_summary_processes(const struct sight_overview *overview, struct sight_buffer *out);
 void sight_summary_threads(const struct sight_overview *overview, struct sight_buffer *out);
 
-// For what: summary_labels.c
-void sight_summary_labels(const struct sight_overview *overview, struct sight_buffer *out);
-
 // Where: summary_code.c
 void sight_summary_methods(const struct sight_overview *overview, struct sight_buffer *out);
 void sight_summary_waits(const struct sight_overview *overview, struct sight_buffer *out);

@@ -20,6 +20,12 @@ size_t sight_rows_wanted(const struct sight_view *view, size_t usual)
     return view->options.show ? SIZE_MAX : usual;
 }
 
+size_t sight_rows_of(const struct sight_view *view, const char *table, size_t usual)
+{
+    return view->options.show && strcmp(view->options.show, table) != 0 ? usual
+                                                                        : sight_rows_wanted(view, usual);
+}
+
 bool sight_rows_are_chosen(const struct sight_view *view)
 {
     return view->options.top || view->options.show;

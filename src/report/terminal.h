@@ -14,6 +14,8 @@ enum sight_style {
 
 // How many rows a table gets, after --top and --show.
 size_t sight_rows_wanted(const struct sight_view *view, size_t usual);
+// The same in a report that has every table, where --show lifts only the limit of the one that it names.
+size_t sight_rows_of(const struct sight_view *view, const char *table, size_t usual);
 // Whether the user chose that number, so that small rows are not left out either.
 bool sight_rows_are_chosen(const struct sight_view *view);
 

@@ -7,6 +7,28 @@ void sight_json_seconds(struct sight_json *json, const char *key, uint64_t ns)
     sight_json_scaled(json, key, ns, 9);
 }
 
+void sight_json_times(struct sight_json *json, const struct sight_times *times)
+{
+    sight_json_seconds(json, "cpu_seconds", times->cpu_ns);
+    sight_json_object(json, "states");
+    for (size_t state = 0; state < SIGHT_STATES; state++) {
+        if (times->states_ns[state])
+            sight_json_seconds(json, sight_state_name(state), times->states_ns[state]);
+    }
+    sight_json_end_object(json);
+    sight_json_uint(json, "waits", times->waits);
+    sight_json_uint(json, "gvl_waits", times->gvl_waits);
+    sight_json_uint(json, "samples", times->samples);
+}
+
+void sight_json_known_seconds(struct sight_json *json, const char *key, uint64_t ns)
+{
+    if (ns)
+        sight_json_seconds(json, key, ns);
+    else
+        sight_json_null(json, key);
+}
+
 void sight_json_value(struct sight_json *json, const char *key, enum sight_metric metric, uint64_t value)
 {
     sight_json_scaled(json, key, value, sight_metrics[metric].unit == SIGHT_UNIT_NANOSECONDS ? 9 : 0);

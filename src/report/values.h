@@ -5,6 +5,10 @@
 #include "base/json.h"
 
 void sight_json_seconds(struct sight_json *json, const char *key, uint64_t ns);
+// Null for 0.
+void sight_json_known_seconds(struct sight_json *json, const char *key, uint64_t ns);
+// The keys cpu_seconds, states, waits, gvl_waits and samples.
+void sight_json_times(struct sight_json *json, const struct sight_times *times);
 void sight_json_value(struct sight_json *json, const char *key, enum sight_metric metric, uint64_t value);
 // The key "unit": seconds, count or bytes.
 void sight_json_unit(struct sight_json *json, enum sight_metric metric);

@@ -164,7 +164,28 @@ class RepeatsTest < AnalysisTest
     assert_empty findings
   end
 
-  def test_repeated_queries_by_endpoint_and_not_again_as_waits
+  def test_filters_do_not_make_a_short_loop_long
+    record do
+      block "web", 5, AUTHORS, count: 3000, labels: {part: "authors"}
+      block "web", 5, [MAIN, "TCPServer#accept"], count: 1000
+      block "other", 5, AUTHORS, count: 9000, labels: {part: "long"}
+      block "other", 5, [MAIN, "TCPServer#accept"], count: 100
+    end
+    assert_empty findings("--label", "part=authors")
+    assert_empty findings("--method", "Posts#authors", "--thread", "web")
+    assert_equal [9000], findings("--label", "part=long").map { _1["count"] }
+  end
+
+  def test_a_top_level_block_that_handles_work_loops_as_a_method_does
+    route = ["Sinatra::Base#route! #{GEMS}/sinatra-4.0.0/lib/sinatra/base.rb:1", "block in <main> web.rb:11"]
+    record do
+      block "web", 5, [*route, "Array#map", "block (2 levels) in <main> web.rb:12", "User.find user.rb:2", *DB], count: 5000
+      block "web", 5, ["Thread::Queue#pop"], count: 50
+    end
+    assert_equal 11, culprit("repeated_waits").last
+  end
+
+  def test_repeated_queries_of_version_1_by_endpoint_and_not_again_as_waits
     names = ["Blog#author_names config.ru:17", "Enumerable#map", "ActiveRecord::Delegation#each #{RELATION}"]
     author = [*names, "Array#each", "block in Blog#author_names config.ru:17", "Post#author #{RELATION}"]
     record do
@@ -180,6 +201,6 @@ class RepeatsTest < AnalysisTest
     end
     finding = only_finding("repeated_queries")
     assert_equal ["GET /posts: 51 queries per request; 50 from Blog#author_names", 1000], finding.values_at("message", "count")
-    assert_includes finding["evidence"], "Such as: SELECT * FROM authors"
+    assert_includes finding["evidence"], "50 times per request, mean 2.00 ms, such as: SELECT * FROM authors"
   end
 end

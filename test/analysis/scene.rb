@@ -46,11 +46,19 @@ class Scene
     event(:span, thread, at: from, seconds: @clocks[thread] - from, count: 1, name: "request", labels: {endpoint:})
   end
 
+  # One request's runs of a statement, each of `seconds`, and the wait for them. Without labels, they are in no request.
+  def query(thread, text, seconds, frames, times: 1, labels: {}, kind: "query", wait: true)
+    counted = labels.empty? ? {} : {repeats: times, requests: 1}
+    event(:span, thread, at: @clocks[thread], seconds: seconds * times, count: times, longest: seconds, name: kind,
+      attributes: {text:}, frames:, labels:, **counted)
+    block(thread, seconds * times, [*frames, "IO#wait_readable"], count: times, labels:) if wait
+  end
+
   def event(kind, thread = :main, at: 0, seconds: 0, activity: :unknown, weight: 0, count: 0, samples: 0, frames: [],
-    labels: {}, name: "", attributes: {}, by: nil, by_frames: [], lock: 0)
+    labels: {}, name: "", attributes: {}, by: nil, by_frames: [], lock: 0, longest: 0, repeats: 0, requests: 0)
     order "event", KINDS.index(kind), ACTIVITIES.index(activity), instant(at), ns(seconds), weight, count, samples,
       thread ? thread(thread) : 0, stack(frames), label_set(labels), name, label_set(attributes), by ? thread(by) : 0,
-      stack(by_frames), lock
+      stack(by_frames), lock, ns(longest), repeats, requests
   end
 
   def order(name, *words) = @words.push(*words, "!#{name}")

@@ -12,7 +12,7 @@ class SummaryTest < AnalysisTest
       block "web", 5.4, [MAIN, "Slow#show slow.rb:2", "Kernel#sleep"], count: 10, labels: {endpoint: "GET /slow"}
     end
     assert_match(%r{^GET /slow spends 90% of its time asleep}, summary)
-    assert_match(/ idle +WAITS.*\n +10 +600 ms( +-){4} +540 ms +1\.0 /, summary)
+    assert_match(/ idle +WAITS.*\n +10( +600 ms){4} +- +540 ms +1\.0 /, summary)
     refute_includes summary, "mostly idle"
   end
 
@@ -147,7 +147,7 @@ class SummaryTest < AnalysisTest
         event :span, "web", name: "query", seconds: 0.03, count: 2, labels: labels
       end
     end
-    assert_match(%r{^ +4 +100 ms +20\.0 ms +50\.0 ms +- +30\.0 ms +- +3\.0 +2\.0  endpoint=GET /posts$}, summary)
+    assert_match(%r{^ +4( +100 ms){4} +20\.0 ms +50\.0 ms +30\.0 ms +30\.0 ms +2\.0  endpoint=GET /posts$}, summary)
     assert_equal [["endpoint", 4, 8, 12]], json["labels"].map { _1.values_at("key", "requests", "queries", "waits") }
   end
 

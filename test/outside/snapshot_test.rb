@@ -37,6 +37,16 @@ class SnapshotTest < OutsideTest
     assert_equal "deadlock", report_json(record(pid, "-d", "0.4"))["findings"][0]["kind"]
   end
 
+  def test_the_applications_frames_come_before_a_deep_librarys
+    library = write_file("gems/deep-1.0/deep.rb", "module Deep\n#{(1..20).map { "def self.step#{_1}(&b) = step#{_1 + 1}(&b)\n" }.join}def self.step21 = yield\nend")
+    script = write_file("shop.rb", "def checkout = Deep.step1 { pay }\ndef pay = Deep.step1(&$stdin.method(:gets))\nThread.new { sleep 0.01 until Thread.main.stop?; ready }\ncheckout")
+    first, whole = rbsight!("snapshot", "--pid", start_ruby("load #{library.dump}; load #{script.dump}").pid.to_s).out.split("Whole stacks:")
+
+    assert_match(/^Thread "main": io\n.*gets\n.*pay .*shop\.rb:2\n.*block in .*checkout .*\n.*checkout .*shop\.rb:1\n/, first)
+    refute_includes first, "deep.rb"
+    assert_equal 42, whole.scan("deep.rb").size
+  end
+
   def test_a_circle_of_three_with_a_monitor_and_a_bystander
     target = start_ruby(<<~RUBY)
       require "monitor"

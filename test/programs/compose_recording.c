@@ -89,6 +89,9 @@ static void add_event(void)
         .cause_thread = small(12),
         .cause_stack = earlier(13),
         .lock = small(14),
+        .longest_ns = number(15),
+        .repeats = small(16),
+        .requests = small(17),
     };
     sight_writer_event(writer, &event);
 }

@@ -95,6 +95,7 @@ static void read_options(struct job *job)
         .method = copy_text(job, option(job, "method")),
         .show = copy_text(job, option(job, "show")),
         .top = rows_option(job),
+        .tail = RTEST(option(job, "tail")),
         .thread_glob = copy_text(job, option(job, "thread")),
         .pid = NIL_P(pid) ? 0 : NUM2UINT(pid),
         .from_ns = seconds_option(job, "from"),

@@ -12,6 +12,7 @@ static const struct sight_option options[] = {
     { "lines", .help = "Tell frames apart by their lines" },
     { "method", 0, "NAME",
       .help = "Show one method's callers, callees and source; other formats keep its stacks" },
+    { "tail", .help = "Say what the slowest 5% of each endpoint's requests do that its median ones don't" },
     { "show", 0, "TABLE", "Print one table, whole", .choice = sight_section_name },
     { "top", 0, "N", .help = "Print this many rows of each table" },
     SIGHT_FILTER_OPTIONS,

@@ -1,0 +1,22 @@
+// For repeated_queries.c: the statements that are repeated, and the line that repeats each.
+#pragma once
+
+#include "analysis/requests/statements.h"
+
+// One statement of one endpoint, under one line.
+struct sight_repeat {
+    sight_id endpoint;
+    sight_id line; // a frame: that of `culprit`
+    struct sight_statement_key key;
+    sight_id culprit; // a stack that ends at the loop; without one, at the statement's site
+    struct sight_runs runs;
+    // What the finding states: `count` runs in so many requests. Without requests, all of the runs.
+    uint64_t count, requests;
+    bool writes;
+};
+
+typedef SIGHT_ARRAY(struct sight_repeat) sight_repeats;
+
+// False when out of memory. The caller frees the array either way.
+bool sight_find_repeats(sight_repeats *repeats, const struct sight_view *view,
+                        const struct sight_endpoints *endpoints);

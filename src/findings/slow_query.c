@@ -1,0 +1,164 @@
+// Slow statements from one line take much of an endpoint's time, or of the busy time outside requests.
+#include "analysis/requests/statements.h"
+#include "base/clock.h"
+#include "findings/findings.h"
+
+enum {
+    MOST_LISTED = 3
+};
+
+static const uint64_t LEAST_MEAN_NS = 10 * SIGHT_MS, LEAST_TOTAL_NS = 100 * SIGHT_MS;
+static const double LEAST_SHARE = 1.0 / 3;
+static const double LEAST_SHARE_OF_WINDOW = 0.1; // outside requests
+
+// One endpoint's statements at one line.
+struct line {
+    sight_id endpoint, frame;
+    uint64_t all_ns;
+    uint64_t held_up_ns; // in states that hold up a statement's caller, and are not the server's doing
+    uint64_t slow_ns, slow_count;
+    const struct sight_statement_use *slow[MOST_LISTED]; // by falling time
+};
+
+struct search {
+    const struct sight_view *view;
+    struct sight_endpoints endpoints;
+    struct sight_statements statements;
+    struct sight_table lines;
+};
+
+// Outside requests, a Redis command that takes long is how a worker waits for its next job.
+static bool is_judged(const struct search *search, const struct sight_statement_use *use)
+{
+    if (sight_endpoint_named(&search->endpoints, use->endpoint).requests)
+        return use->key.kind == SIGHT_STATEMENT_QUERY || use->key.kind == SIGHT_STATEMENT_REDIS;
+    return use->key.kind == SIGHT_STATEMENT_QUERY &&
+           search->view->code.stacks[use->runs.stack].in_application;
+}
+
+static struct line *line_of(const struct search *search, sight_id endpoint, sight_id frame)
+{
+    sight_id id = sight_table_find(&search->lines, (sight_id[]){ endpoint, frame });
+    return id ? sight_table_row(&search->lines, id) : NULL;
+}
+
+// A query is not over until its thread has the GVL again.
+static void add_holdups(struct search *search)
+{
+    const struct sight_view *view = search->view;
+    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_TIME, &slice);) {
+        if (slice.state != SIGHT_STATE_GVL && slice.state != SIGHT_STATE_GC &&
+            slice.state != SIGHT_STATE_STARVED)
+            continue;
+        struct line *line = line_of(search, search->endpoints.names[slice.event->labels],
+                                    view->code.stacks[slice.stack].site_frame);
+        if (line)
+            line->held_up_ns += slice.duration_ns;
+    }
+}
+
+static void add_if_slow(struct line *line, const struct sight_statement_use *use)
+{
+    double own_share =
+        (double)SIGHT_EXCESS(line->all_ns, line->held_up_ns) / (double)SIGHT_MAX(line->all_ns, 1);
+    uint64_t ns = (uint64_t)(own_share * (double)use->runs.ns);
+    if (!use->runs.count || ns / use->runs.count < LEAST_MEAN_NS)
+        return;
+    line->slow_ns += ns;
+    line->slow_count += use->runs.count;
+    for (size_t i = 0; use && i < MOST_LISTED; i++) {
+        const struct sight_statement_use *other = line->slow[i];
+        if (!other || use->runs.ns > other->runs.ns) {
+            line->slow[i] = use;
+            use = other;
+        }
+    }
+}
+
+static bool find_lines(struct search *search, const struct sight_findings *findings)
+{
+    const struct sight_table *uses = &search->statements.uses;
+    for (sight_id id = 1; id <= uses->last; id++) {
+        const struct sight_statement_use *use = sight_table_row(uses, id);
+        struct line *line =
+            is_judged(search, use)
+                ? sight_table_upsert(&search->lines, (sight_id[]){ use->endpoint, use->key.site_frame })
+                : NULL;
+        if (line)
+            line->all_ns += use->runs.ns;
+    }
+    if (search->lines.last)
+        add_holdups(search);
+    for (sight_id id = 1; id <= uses->last; id++) {
+        const struct sight_statement_use *use = sight_table_row(uses, id);
+        struct line *line = line_of(search, use->endpoint, use->key.site_frame);
+        if (line && is_judged(search, use) && !sight_table_find(&findings->statements, &use->key))
+            add_if_slow(line, use);
+    }
+    return !search->lines.failed;
+}
+
+static void describe(const struct sight_view *view, const struct line *line, uint64_t whole_ns,
+                     bool in_requests, struct sight_finding *finding)
+{
+    const struct sight_statement_use *worst = line->slow[0];
+    finding->lost_ns = line->slow_ns;
+    finding->count = line->slow_count;
+    finding->metric = SIGHT_METRIC_WALL;
+    sight_finding_blame(finding, view, worst->runs.thread, worst->runs.stack);
+    if (line->endpoint)
+        sight_buffer_printf(&finding->message, "%s: ", sight_string(&view->profile->catalog, line->endpoint));
+    sight_buffer_printf(
+        &finding->message, "%s of %s time is in %s from %s",
+        sight_amount_percent((double)SIGHT_MIN(line->slow_ns, whole_ns), (double)whole_ns, false).text,
+        in_requests ? "its" : "the busy", line->slow[1] ? "slow queries" : "a slow query",
+        finding->culprit.function);
+    sight_finding_add_evidence(finding, "%s in all, at %s", sight_amount_ns((double)line->slow_ns).text,
+                               sight_phrase_site(view, finding->culprit).text);
+    for (size_t i = 0; i < MOST_LISTED && line->slow[i]; i++) {
+        const struct sight_runs *runs = &line->slow[i]->runs;
+        sight_finding_add_evidence(
+            finding, "%s of mean %s%s: %s", sight_phrase_count(runs->count, "run", "runs").text,
+            sight_amount_ns((double)runs->ns / (double)runs->count).text,
+            runs->text_is_example ? ", such as" : "",
+            sight_phrase_statement(view, line->slow[i]->key, SIGHT_EVIDENCE_WIDTH).text);
+    }
+}
+
+static bool report(const struct search *search, const struct line *line, uint64_t busy_ns,
+                   struct sight_findings *findings)
+{
+    const struct sight_view *view = search->view;
+    struct sight_endpoint endpoint = sight_endpoint_named(&search->endpoints, line->endpoint);
+    uint64_t whole_ns = endpoint.requests ? endpoint.request_ns : busy_ns;
+    double least_ns = endpoint.requests ? 0 : LEAST_SHARE_OF_WINDOW * (double)(view->to_ns - view->from_ns);
+    if (line->slow_ns < LEAST_TOTAL_NS ||
+        (double)line->slow_ns < SIGHT_MAX(LEAST_SHARE * (double)whole_ns, least_ns))
+        return true;
+    struct sight_finding *finding = sight_findings_add(
+        findings, "slow_query",
+        line->slow[0]->key.kind == SIGHT_STATEMENT_REDIS
+            ? "look for the command in Redis's SLOWLOG; keep its keys small, or scan in steps"
+            : "run EXPLAIN on it; add an index, or make it touch fewer rows");
+    if (finding)
+        describe(view, line, whole_ns, endpoint.requests > 0, finding);
+    return finding != NULL;
+}
+
+bool sight_find_slow_query(const struct sight_view *view, struct sight_findings *findings)
+{
+    struct search search = { .view = view, .lines = SIGHT_TABLE(struct line, offsetof(struct line, all_ns)) };
+    struct sight_view wider = { 0 };
+    bool whole = sight_endpoints_init(&search.endpoints, view) &&
+                 sight_statements_init(&search.statements, view, &search.endpoints) &&
+                 find_lines(&search, findings) &&
+                 (!view->options.method || sight_wider_view_init(&wider, view, SIGHT_WIDEN_TO_PROCESSES));
+    uint64_t busy_ns = sight_times_busy_ns(view->options.method ? &wider.times : &view->times);
+    for (sight_id id = 1; whole && id <= search.lines.last; id++)
+        whole = report(&search, sight_table_row(&search.lines, id), busy_ns, findings);
+    sight_wider_view_deinit(&wider);
+    sight_table_deinit(&search.lines);
+    sight_statements_deinit(&search.statements);
+    sight_endpoints_deinit(&search.endpoints);
+    return whole;
+}
