@@ -1,6 +1,7 @@
 #include "push/destination.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -62,9 +63,9 @@ bool sight_pairs_parse(struct sight_pairs *pairs, const char *text)
 {
     char *copy = strdup(text ? text : "");
     bool valid = copy != NULL;
-    for (char *rest = copy, *value; valid && (value = strsep(&rest, ","));) {
+    for (char *rest = copy, *value; (value = strsep(&rest, ","));) {
         char *key = decode(strsep(&value, "="));
-        valid = value ? *key && sight_pairs_set(pairs, key, decode(value)) : !*key;
+        valid &= value ? *key && sight_pairs_set(pairs, key, decode(value)) : !*key;
     }
     free(copy);
     return valid;
@@ -204,20 +205,30 @@ static bool read_file_name(const struct sight_destination *destination, const ch
     return sight_fail_memory(err);
 }
 
-static bool read_transport(struct sight_destination *destination, struct sight_error *err)
+// OpenTelemetry's specification has milliseconds, but Ruby's own exporter reads the same variable as seconds.
+// Nobody means less than a second by it.
+static bool read_timeout(struct sight_destination *destination, struct sight_error *err)
 {
     struct setting timeout = setting_for(destination, "TIMEOUT");
     char *end = "";
-    destination->timeout_ms = timeout.value ? strtol(timeout.value, &end, 10) : 10000;
-    if (*end || destination->timeout_ms < 0 || destination->timeout_ms > INT32_MAX)
+    double ms = timeout.value ? strtod(timeout.value, &end) : 10000;
+    if (*end || !(ms >= 0 && ms <= INT32_MAX))
         return sight_fail(err, SIGHT_USAGE, "%s takes milliseconds, not \"%s\"", timeout.name, timeout.value);
+    bool in_seconds = strncmp(timeout.name, "OTEL_", strlen("OTEL_")) == 0 && ms < 1000;
+    destination->timeout_ms = (long)ceil(in_seconds ? 1000 * ms : ms);
+    return true;
+}
+
+static bool read_transport(struct sight_destination *destination, struct sight_error *err)
+{
     struct setting compression = setting_for(destination, "COMPRESSION");
     bool plain = compression.value && strcmp(compression.value, "none") == 0;
     if (compression.value && !plain && strcmp(compression.value, "gzip") != 0)
         return sight_fail(err, SIGHT_USAGE, "%s takes gzip or none, not \"%s\"", compression.name,
                           compression.value);
     destination->compress = !plain || destination->backend == SIGHT_BACKEND_PYROSCOPE;
-    return read_file_name(destination, "CERTIFICATE", &destination->ca_file, err) &&
+    return read_timeout(destination, err) &&
+           read_file_name(destination, "CERTIFICATE", &destination->ca_file, err) &&
            read_file_name(destination, "CLIENT_CERTIFICATE", &destination->client_certificate, err) &&
            read_file_name(destination, "CLIENT_KEY", &destination->client_key, err);
 }
@@ -225,11 +236,6 @@ static bool read_transport(struct sight_destination *destination, struct sight_e
 static bool read_identity(struct sight_destination *destination, const char *service, struct sight_error *err)
 {
     const char *resource = variable("OTEL_RESOURCE_ATTRIBUTES", "").value;
-    struct sight_pairs pairs = { 0 };
-    bool valid = sight_pairs_parse(&pairs, resource);
-    sight_pairs_deinit(&pairs);
-    if (!valid)
-        return sight_fail(err, SIGHT_USAGE, "OTEL_RESOURCE_ATTRIBUTES must be like key=value,key=value");
     const char *named = variable("RBSIGHT_SERVICE", "").value;
     return copy(&destination->service, service, err) && copy(&destination->resource, resource, err) &&
            copy(&destination->default_service, named ? named : variable("OTEL_SERVICE_NAME", "").value, err);

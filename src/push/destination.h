@@ -40,6 +40,7 @@ void sight_destination_deinit(struct sight_destination *destination);
 bool sight_destination_leaks_in(const struct sight_destination *destination, const char *text);
 
 // Adds those of "key=value,key=value", percent-decoded; a later key replaces an earlier. Accepts NULL.
+// False when it has had to leave an entry out.
 bool sight_pairs_parse(struct sight_pairs *pairs, const char *text);
 bool sight_pairs_set(struct sight_pairs *pairs, const char *key, const char *value);
 // NULL when absent.

@@ -111,6 +111,9 @@ static void read_outcome(CURL *easy, CURLcode code, bool sent_whole, struct sigh
     curl_off_t seconds = 0;
     curl.easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &reply->status);
     curl.easy_getinfo(easy, CURLINFO_RETRY_AFTER, &seconds);
+    const char *type = NULL;
+    curl.easy_getinfo(easy, CURLINFO_CONTENT_TYPE, &type);
+    reply->plain_text = type && strncmp(type, "text/plain", strlen("text/plain")) == 0;
     reply->status = reply->status < 200 ? 0 : reply->status;
     reply->retry_after_ns = (uint64_t)SIGHT_MIN(SIGHT_MAX(seconds, 0), 3600) * SIGHT_SECOND;
     reply->unconfirmed = !reply->status && code == CURLE_OPERATION_TIMEDOUT && sent_whole;

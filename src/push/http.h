@@ -5,6 +5,7 @@
 
 struct sight_reply {
     long status;              // 0 when none came
+    bool plain_text;          // by its Content-Type
     bool unconfirmed;         // all was sent, and we stopped waiting for the reply
     uint64_t retry_after_ns;  // 0 when the server named no time
     struct sight_buffer body; // its start

@@ -57,6 +57,52 @@ static sight_id bound(struct bounds *bounds, sight_id labels)
     return bounded;
 }
 
+struct class_use {
+    sight_id name;
+    uint64_t bytes;
+};
+
+static int heaviest_first(const void *left, const void *right)
+{
+    const struct class_use *a = left;
+    const struct class_use *b = right;
+    return a->bytes != b->bytes ? (a->bytes < b->bytes) - (a->bytes > b->bytes)
+                                : (a->name > b->name) - (a->name < b->name);
+}
+
+static bool has_class(const struct sight_event *event)
+{
+    return event->kind == SIGHT_EVENT_ALLOCATION || event->kind == SIGHT_EVENT_HEAP;
+}
+
+// An object's class goes out as a label too. Those with the most bytes keep their names.
+static bool bound_classes(struct sight_profile *profile)
+{
+    struct sight_catalog *catalog = &profile->catalog;
+    size_t count = (size_t)catalog->strings.last + 1;
+    struct class_use *uses = calloc(count, sizeof *uses);
+    sight_id *kept = calloc(count, sizeof *kept);
+    bool whole = uses && kept;
+    if (whole) {
+        SIGHT_EACH (event, &profile->events) {
+            if (has_class(event))
+                uses[event->name] =
+                    (struct class_use){ event->name, uses[event->name].bytes + event->weight + 1 };
+        }
+        qsort(uses, count, sizeof *uses, heaviest_first);
+        for (size_t i = 0; i < SIGHT_MIN(count, (size_t)SIGHT_PUSHED_VALUES_MAX); i++)
+            kept[uses[i].name] = shorten(catalog, uses[i].name, SIGHT_PUSHED_VALUE_BYTES_MAX);
+        sight_id other = sight_intern_string(catalog, "(other)");
+        SIGHT_EACH (event, &profile->events) {
+            if (has_class(event) && event->name)
+                event->name = kept[event->name] ? kept[event->name] : other;
+        }
+    }
+    free(uses);
+    free(kept);
+    return whole;
+}
+
 bool sight_push_bound_labels(struct sight_profile *profile)
 {
     struct bounds bounds = { &profile->catalog, SIGHT_TABLE(struct key_use, sizeof(sight_id)),
@@ -69,7 +115,8 @@ bool sight_push_bound_labels(struct sight_profile *profile)
             rewritten[event->labels] = bound(&bounds, event->labels);
         event->labels = rewritten[event->labels];
     }
-    bool whole = !bounds.keys.failed && !bounds.pairs.failed && !sight_profile_failed(profile);
+    bool whole = bound_classes(profile) && !bounds.keys.failed && !bounds.pairs.failed &&
+                 !sight_profile_failed(profile);
     free(rewritten);
     sight_table_deinit(&bounds.keys);
     sight_table_deinit(&bounds.pairs);

@@ -10,5 +10,6 @@ enum {
     SIGHT_PUSHED_VALUE_BYTES_MAX = 500, // an invalid byte is later spelt out in four
 };
 
-// Rewrites the events' labels within the limits: further keys go, further values become "(other)".
+// Rewrites the events' labels and classes within the limits: further keys go, further values become
+// "(other)".
 bool sight_push_bound_labels(struct sight_profile *profile);

@@ -16,7 +16,7 @@
 // Pyroscope's default limits. It takes OTLP too.
 enum {
     SAMPLES_MAX = 16000,
-    BYTES_MAX = 4 << 20,
+    BYTES_MAX = 1 << 20,    // uncompressed; one beyond its burst of 2 MB gets 429 every time
     SERIES_LABELS_MAX = 10, // of its 30; samples have the rest
 };
 
@@ -55,9 +55,9 @@ static bool describe(struct cutter *cutter, const struct sight_profile *profile,
         set_if_given(pairs, "service.name", "unknown_service:ruby") &&
         set_if_given(pairs, "host.name", sight_process_property(profile, process, SIGHT_PROPERTY_HOST)) &&
         set_if_given(pairs, "container.id",
-                     sight_process_property(profile, process, SIGHT_PROPERTY_CONTAINER)) &&
-        sight_pairs_parse(pairs, destination->resource) &&
-        set_if_given(pairs, "service.name", destination->default_service);
+                     sight_process_property(profile, process, SIGHT_PROPERTY_CONTAINER));
+    sight_pairs_parse(pairs, destination->resource);
+    whole = whole && set_if_given(pairs, "service.name", destination->default_service);
     sight_pairs_parse(pairs, sight_process_property(profile, process, SIGHT_PROPERTY_RESOURCE));
     return (whole &&
             set_if_given(pairs, "service.name",

@@ -35,6 +35,28 @@ static void explain(const struct sight_destination *destination, const char *ver
     sight_fail(err, SIGHT_SYSTEM, "%s %s%s%s", destination->shown, verdict, *text ? ": " : "", text);
 }
 
+// Pyroscope answers 422 both to a profile that it finds invalid and when its own storage is away.
+static bool names_invalid_profile(const struct sight_buffer *body)
+{
+    static const char *const phrases[] = { "invalid_argument", "profile with labels", "profile series",
+                                           "invalid labels" };
+    for (size_t i = 0; body->size && i < SIGHT_COUNT(phrases); i++) {
+        if (memmem(body->bytes, body->size, phrases[i], strlen(phrases[i])))
+            return true;
+    }
+    return false;
+}
+
+static bool will_pass(enum sight_backend backend, const struct sight_reply *reply)
+{
+    long status = reply->status;
+    if (backend == SIGHT_BACKEND_PYROSCOPE)
+        return status >= 500 || status == 408 || status == 429 ||
+               (status == 422 && !names_invalid_profile(&reply->body));
+    // A collector's 500, which has a body in protobuf, is final. One in plain text is Pyroscope's outage.
+    return status == 429 || (status >= 502 && status <= 504) || (status == 500 && reply->plain_text);
+}
+
 static enum sight_delivery judge(const struct sight_destination *destination, const struct sight_reply *reply,
                                  struct sight_error *err)
 {
@@ -51,11 +73,10 @@ static enum sight_delivery judge(const struct sight_destination *destination, co
     char verdict[32];
     (void)snprintf(verdict, sizeof verdict, "answered %ld", status);
     struct sight_cursor message = field_of(body, MESSAGE).bytes;
-    explain(destination, verdict, otlp && message.left ? message : body, err);
+    explain(destination, verdict, otlp && !reply->plain_text && message.left ? message : body, err);
     if (status == 401 || status == 403)
         sight_advise(err, "Credentials go in RBSIGHT_PUSH_HEADERS, as Authorization=VALUE.");
-    bool passing = otlp ? status >= 502 && status <= 504 : status >= 500;
-    return passing || status == 429 ? SIGHT_TRY_LATER : SIGHT_REFUSED;
+    return will_pass(destination->backend, reply) ? SIGHT_TRY_LATER : SIGHT_REFUSED;
 }
 
 enum sight_delivery sight_part_send(const struct sight_destination *destination, struct sight_part *part,
@@ -70,6 +91,7 @@ enum sight_delivery sight_part_send(const struct sight_destination *destination,
     else if (reply.unconfirmed)
         delivery = SIGHT_UNCONFIRMED;
     attempt->retry_after_ns = reply.retry_after_ns;
+    attempt->answered = reply.status != 0;
     sight_buffer_deinit(&reply.body);
     return delivery;
 }

@@ -14,6 +14,7 @@ struct sight_attempt {
     void (*before_end)(void *context); // as in sight_post
     void *context;
     uint64_t retry_after_ns; // set to what the server asked for, or 0
+    bool answered;           // set when a reply came
 };
 
 // `err` says why it was not delivered.

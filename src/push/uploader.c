@@ -20,6 +20,10 @@
 // What killing a helper and waiting for it may take.
 static const uint64_t WINDING_UP_NS = 150 * SIGHT_MS;
 
+enum {
+    OVERTAKEN_MAX = 2
+};
+
 enum trouble {
     TROUBLE_WAITING = 1 << 0,
     TROUBLE_TRIMMED = 1 << 1,
@@ -49,6 +53,10 @@ struct progress {
     uint64_t next_try_ns;
     bool told_to_wait;
     unsigned failures;
+    struct {
+        uint64_t name; // its hash
+        unsigned put_off, overtaken;
+    } first; // the oldest recording that waits
 };
 
 static void log_once(struct sight_uploader *uploader, enum trouble trouble, const char *outcome,
@@ -114,6 +122,8 @@ static bool is_waiting(const struct sight_uploader *uploader, struct progress *p
 static void take_outcome(struct sight_uploader *uploader, struct progress *progress,
                          const struct sight_pass_outcome *outcome)
 {
+    progress->first.put_off += outcome->answered;
+    progress->first.overtaken += outcome->overtaken;
     if (outcome->sent)
         progress->failures = 0;
     if (outcome->dropped)
@@ -127,14 +137,26 @@ static void take_outcome(struct sight_uploader *uploader, struct progress *progr
     uploader->tally->sent += outcome->sent;
 }
 
+// Every other try is in order, since it may be the newest that the server will never take.
+static enum sight_pass_plan plan_for(struct progress *progress, const char *first)
+{
+    uint64_t name = sight_hash(first, strlen(first));
+    if (progress->first.name != name)
+        progress->first.put_off = progress->first.overtaken = 0;
+    progress->first.name = name;
+    if (!progress->first.put_off || progress->first.put_off % 2)
+        return SIGHT_PASS_IN_ORDER;
+    return progress->first.overtaken < OVERTAKEN_MAX ? SIGHT_PASS_NEWEST_FIRST : SIGHT_PASS_LAST_CHANCE;
+}
+
 static void send_from(struct sight_uploader *uploader, struct progress *progress, char *first)
 {
-    char failures[16];
-    (void)snprintf(failures, sizeof failures, "%u", progress->failures);
+    char plan[16];
+    (void)snprintf(plan, sizeof plan, "%d", (int)plan_for(progress, first));
     struct sight_pass_outcome outcome = { 0 };
     struct sight_helper_job job = {
         .executable = uploader->executable,
-        .arguments = (char *[]){ "rbsight", SIGHT_PASS_ARGUMENT, uploader->directory, first, failures, NULL },
+        .arguments = (char *[]){ "rbsight", SIGHT_PASS_ARGUMENT, uploader->directory, first, plan, NULL },
         .environment = uploader->variables.items,
         .reply = &outcome,
         .reply_size = sizeof outcome,

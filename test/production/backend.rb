@@ -11,6 +11,12 @@ class Backend
     def message = Message.new(body.start_with?("\x1f\x8b".b) ? Zlib.gunzip(body) : body)
   end
   Refusal = Class.new(StandardError)
+  Overload = Class.new(StandardError)
+  BURST_BYTES = 2_000_000
+  SERIES = 5000
+  # What Pyroscope answers while its own storage is away, at /ingest and for OTLP.
+  INGEST_OUTAGE = [422, {}, '{"code":"unknown","message":"unavailable: empty ring"}'].freeze
+  OTLP_OUTAGE = [500, {"Content-Type" => "text/plain; charset=utf-8"}, "failed to make a GRPC request: unavailable"].freeze
 
   # A protobuf message.
   class Message
@@ -116,7 +122,10 @@ class Backend
     [200]
   rescue Refusal => error
     faults << error.message
-    [400, {}, error.message]
+    upload.path.end_with?("/ingest") ? [422, {}, "invalid_argument: profile with labels '{}' fails on its #{error.message}"] : [400, {}, error.message]
+  rescue Overload => error
+    faults << error.message
+    [429, {}, error.message]
   end
 
   def rule(what, holds) = holds || raise(Refusal, what)
@@ -128,12 +137,16 @@ class Backend
     rule "window", Integer(upload.query["from"]) < Integer(upload.query["until"])
     message = upload.message
     rule "size", message.size <= 4 << 20 && message.all(2).size <= 16_000
+    raise Overload, "burst" if message.size > BURST_BYTES
+
     rule "period type", message.all(11).any?
     rule "age", (message[9] / 1e9 - Time.now.to_f).between?(-3600, 600)
     pprof(message).tap { check(_1, series) }
   end
 
   def check(profile, series)
+    raise Overload, "series" if profile.samples.uniq { _1.labels.except("span_id", "trace_id") }.size > SERIES
+
     rule "type", profile.types.none?(/-/) && [/cpu/, /\Awall/, /alloc_|inuse_/].one? { profile.types.any?(_1) }
     profile.samples.each do |sample|
       rule "values", sample.amounts.size == profile.types.size
@@ -161,6 +174,8 @@ class Backend
     rule "encoding", (upload.headers["content-encoding"] == "gzip") == upload.body.start_with?("\x1f\x8b".b)
     message = upload.message
     dictionary = message.messages(2).first
+    raise Overload, "burst" if message.size > BURST_BYTES
+
     rule "zero entries", (1..7).all? { dictionary.all(_1).any? } && dictionary.all(5).first == ""
     profiles = message.messages(1).flat_map { _1.messages(2) }.flat_map { _1.messages(2) }
     rule "one value", profiles.flat_map { _1.messages(2) }.all? { _1.numbers(4).size == 1 }
