@@ -6,7 +6,7 @@ module Rbsight
   # Labels and counts each job, with its callbacks and the loading of its arguments.
   module LabelledJob
     def perform_now
-      Request.measure({job: self.class.name}) { super() }
+      Request.measure({job: self.class.name}, nil, job_id) { super() }
     end
   end
 end

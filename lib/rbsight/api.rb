@@ -9,7 +9,9 @@ require_relative "settings"
 require_relative "continuous"
 require_relative "slow"
 require_relative "span"
+require_relative "queueing"
 require_relative "request"
+require_relative "endpoint"
 
 # Profiles this process from inside. Rbsight.label is defined in C.
 module Rbsight

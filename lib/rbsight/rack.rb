@@ -7,11 +7,9 @@ module Rbsight
   class Middleware
     ENDPOINTS_MAX = 200
     OTHER = {endpoint: "(other)"}.freeze
-    # A segment with a digit (but for a version), with an unusual character, or a long one.
-    IDENTIFIER = %r{/(?!v\d{1,2}(?:/|\z))(?:[^/]*[^/a-zA-Z_.-]|[^/]{32})[^/]*}n
     ASKING = /(?:\A|&)rbsight(?:=|&|\z)/n
     HEADERS = {"content-type" => "text/html; charset=utf-8", "cache-control" => "no-store", "x-content-type-options" => "nosniff"}.freeze
-    private_constant :ENDPOINTS_MAX, :OTHER, :IDENTIFIER, :ASKING, :HEADERS
+    private_constant :ENDPOINTS_MAX, :OTHER, :ASKING, :HEADERS
 
     # `route` and `permit` are called with the Rack environment. `route: false` leaves labels to another layer.
     def initialize(app, options = {})
@@ -21,11 +19,13 @@ module Rbsight
       @warned = {}
       @route = callback(options, :route)
       @permit = callback(options, :permit)
+      @framework_counts = @route != false && Endpoint.follow_routers
       unknown = options.keys - %i[route permit]
       Extension.tell("the middleware ignores #{unknown.first.inspect}; its options are route, permit") if unknown.any?
     end
 
     def call(env)
+      Queueing.note_arrival(env)
       (@permit && asks?(env) && permitted?(env)) ? profile(env) : serve(env)
     end
 
@@ -41,9 +41,16 @@ module Rbsight
     def serve(env)
       return @app.call(env) if @route == false || !Sampler.running?
 
-      name = "#{env["REQUEST_METHOD"]} #{route(env)}"
+      route = ask(@route, env, "route")
+      return serve_route(env, route) if route
+
+      @framework_counts ? @app.call(env) : Endpoint.measure(env, Endpoint::NO_ROUTE) { @app.call(env) }
+    end
+
+    def serve_route(env, route)
+      name = "#{Endpoint.method_of(env)} #{route}"
       known = @endpoints[name]
-      response = Request.measure(known || trial_labels(name)) { @app.call(env) }
+      response = Request.measure(known || trial_labels(name), env) { @app.call(env) }
       admit(name, response) unless known
       response
     end
@@ -60,10 +67,6 @@ module Rbsight
       return if @endpoints.size >= ENDPOINTS_MAX || status.to_i.between?(400, 499)
 
       @endpoints[name] = @tried.delete(name) || {endpoint: name}
-    end
-
-    def route(env)
-      ask(@route, env, "route") || "#{env["SCRIPT_NAME"]&.b}#{env["PATH_INFO"]&.b}".b.byteslice(0, 200).to_s.gsub(IDENTIFIER, "/:id")
     end
 
     def asks?(env)

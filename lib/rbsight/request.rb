@@ -7,29 +7,34 @@ module Rbsight
       # Gives further labels for the request that is beginning, or nil.
       attr_accessor :context
 
-      # One inside another, such as a job that is performed inline, is part of the outer one.
-      def measure(labels, &block)
+      def open? = !Thread.current[:__rbsight_request__].nil?
+
+      # One inside another, such as a job that is performed inline, is part of the outer one. `env` is a web
+      # request's Rack environment, and `id` a job's.
+      def measure(labels, env = nil, id = nil)
         thread = Thread.current
-        return yield if !Sampler.running? || thread[:__rbsight_request__] || thread.frozen?
+        return yield if !Sampler.running? || open? || thread.frozen?
 
         more = context&.call
-        Rbsight.label(more ? labels.merge(more) : labels) { count(thread, labels, &block) }
+        Rbsight.label(more ? labels.merge(more) : labels) do
+          # The extension tells requests apart by the start that it finds in this variable.
+          started = Sampler.now
+          begin
+            thread[:__rbsight_request__] = started
+            yield
+          ensure
+            thread[:__rbsight_request__] = nil unless thread.frozen?
+            finish(labels, started, env, id)
+          end
+        end
       end
 
       private
 
-      # The extension tells requests apart by the start that it finds in this variable.
-      def count(thread, labels)
-        started = Sampler.now
-        begin
-          thread[:__rbsight_request__] = started
-          yield
-        ensure
-          thread[:__rbsight_request__] = nil unless thread.frozen?
-          finished = Sampler.now
-          Sampler.span(Span::REQUEST, nil, 0, started, finished)
-          Slow.current&.consider(labels, started, finished)
-        end
+      def finish(labels, started, env, id)
+        finished = Sampler.now
+        Sampler.span(Span::REQUEST, nil, 0, started, finished)
+        Slow.current&.consider(labels, started, finished)
       end
     end
   end

@@ -9,5 +9,13 @@ module Rbsight
     VIEW = 3
     REDIS = 4
     HTTP = 5
+
+    # Counts the block as one statement.
+    def self.time(kind, text)
+      started = Sampler.now
+      yield
+    ensure
+      Sampler.span(kind, text, 0, started, Sampler.now) if started
+    end
   end
 end

@@ -62,7 +62,7 @@ class AgentTest < BpfTest
       ready
       $stdin.gets
       fork { after_fork }
-      exec "sh", "-c", "sleep 0.1; exec #{RUBY} --disable-gems second.rb"
+      exec "sh", "-c", "sleep 0.1; exec #{RUBY} --disable-gems second.rb --password=secret"
     RUBY
     start_ruby(PARKED)
     agent = start_agent("--period", "0.5", scope: ["--pid", target.pid.to_s])
@@ -73,6 +73,7 @@ class AgentTest < BpfTest
     assert_predicate finish(agent).status, :success?
     assert_equal 3, report_json(joined)["processes"].map { _1["pid"] }.uniq.size
     assert_match(/second\.rb/, titles(joined).join)
+    refute_includes File.binread(joined), "secret"
   end
 
   def test_inside_a_pid_namespace_it_sees_only_that

@@ -14,11 +14,12 @@ class IntegrationsTest < ProductionTest
       app = ->(env) { [env["PATH_INFO"].start_with?("/missing") ? 404 : 200, {}, ["body"]] }
       client = ->(**options) { Rack::MockRequest.new(Rack::Lint.new(Rbsight::Middleware.new(app, options))) }
       %w[/v1/users/7/posts /v1/users/a%40b.example/posts].each { client.().get(_1) }
+      client.().request("WORD", "/")
       client.(route: ->(_) { "/named" }).post("/7")
       print client.().get("/a?rbsight").body, client.(permit: ->(_) { raise "broken" }).get("/a?rbsight").body
       print client.(permit: ->(_) { true }).get("/a", "HTTP_X_RBSIGHT" => "1").body[0, 15]
     RUBY
-    assert_equal({"GET /v1/users/:id/posts" => 2, "POST /named" => 1, "GET /a" => 3}, requests)
+    assert_equal({"GET (no route)" => 5, "POST /named" => 1, "(other) (no route)" => 1}, requests)
     assert_equal "bodybody<!doctype html>", result.out
     assert_match(/\Arbsight: .*permit: raised RuntimeError: broken\n\z/, result.err)
   end
@@ -34,7 +35,7 @@ class IntegrationsTest < ProductionTest
     assert_equal "200200200", result.out
     assert_equal ["permit: raised NotImplementedError: later", "route: raised RuntimeError: lost"],
       result.err.lines(chomp: true).map { _1.delete_prefix("rbsight: the middleware's ") }
-    assert_equal({"GET /a" => 3}, requests)
+    assert_equal({"GET (no route)" => 3}, requests)
   end
 
   def test_rack_bounds_its_endpoints_and_scanners_use_none_up
@@ -42,7 +43,7 @@ class IntegrationsTest < ProductionTest
       require "rbsight/rack"
       Rbsight.continuous(dir: "profiles")
       Rbsight.singleton_class.prepend(Module.new { def label(labels) = super(labels).tap { ($seen ||= []) << labels[:endpoint] } })
-      middleware = Rbsight::Middleware.new(->(env) { [env["status"], {}, []] })
+      middleware = Rbsight::Middleware.new(->(env) { [env["status"], {}, []] }, route: ->(env) { env["PATH_INFO"] })
       [["/x", 404], ["/", 200], ["/", 200]].each do |prefix, status|
         ("aa".."zz").each { middleware.call("REQUEST_METHOD" => "GET", "PATH_INFO" => prefix + _1, "status" => status) }
       end
@@ -141,10 +142,8 @@ class IntegrationsTest < ProductionTest
 
   def test_sidekiq_and_active_job
     needs_gems "sidekiq", "railties", "activerecord", "activejob", "sqlite3"
-    skip "redis-server is not installed; bin/setup installs it" unless system("redis-server --version", out: File::NULL, err: File::NULL)
-    start("redis-server", "--port", "0", "--unixsocket", path("redis"), "--save", "", log: "redis.log")
+    start_redis
     capture!(RUBY, File.join(APP, "seed.rb"))
-    wait_until("Redis") { File.socket?(path("redis")) }
     write_file("jobs.rb", "require 'logger'\nrequire 'rails'\nrequire 'sidekiq/rails'\nrequire #{File.join(APP, "application").inspect}\n#{SIDEKIQ_APP}")
     sidekiq = start(*gem_command("sidekiq"), "-r", "./jobs.rb", "-c", "25", "-e", "production", env: {"REDIS_URL" => "unix://#{path("redis")}", "RBSIGHT_DIR" => "profiles"})
     wait_until("the jobs", timeout: 120) { log.include?("Error") ? flunk(log) : Dir[path("done-*")].size == 29 }

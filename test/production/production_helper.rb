@@ -51,6 +51,12 @@ class ProductionTest < RbsightTest
     waiter.value
   end
 
+  def start_redis
+    skip "redis-server is not installed; bin/setup installs it" unless system("redis-server --version", out: File::NULL, err: File::NULL)
+    start("redis-server", "--port", "0", "--unixsocket", path("redis"), "--save", "", log: "redis.log")
+    wait_until("Redis") { File.socket?(path("redis")) }
+  end
+
   def gem_command(name) = [RUBY, "-e", "load Gem.activate_bin_path(#{name.inspect}, #{name.inspect})", "--"]
 
   def log = File.read(path("log"))

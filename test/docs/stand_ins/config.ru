@@ -6,7 +6,7 @@ if ENV["RAILS_APP"]
   run Rails.application
 else
   require "rbsight/rack"
-  use Rbsight::Middleware
+  use Rbsight::Middleware, route: ->(env) { env["PATH_INFO"] }
   kept = []
   run(lambda do |env|
     stop = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) + 0.02
