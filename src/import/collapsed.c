@@ -142,12 +142,15 @@ static bool fail_line(const struct reader *reader, struct sight_cursor line, str
     return false;
 }
 
-static bool read_line(struct reader *reader, struct sight_cursor line, struct sight_error *err)
+static bool read_line(struct reader *reader, struct sight_cursor untrimmed, struct sight_error *err)
 {
+    struct sight_cursor line = trim(untrimmed);
     // Names such as #<Class:Foo> begin with the comment sign too, but without the space.
     if (!line.left || starts_with(line, "# ") || (line.left == 1 && starts_with(line, "#")))
         return true;
-    struct sight_cursor frames = line;
+    // The blank before a count may be all that there is: py-spy writes samples without frames so.
+    struct sight_cursor frames =
+        sight_cursor_over(untrimmed.at, (size_t)(line.at + line.left - untrimmed.at));
     struct sight_event event = { .kind = SIGHT_EVENT_TIME, .thread = reader->thread };
     if (!drop_count(&frames, &event.weight))
         return fail_line(reader, line, err);
@@ -187,7 +190,7 @@ static bool read_lines(const struct sight_import *import, struct sight_cursor te
         struct sight_cursor lines = take_until(&text, '\n');
         do {
             reader.line_number++;
-            if (!read_line(&reader, trim(take_until(&lines, '\r')), err))
+            if (!read_line(&reader, take_until(&lines, '\r'), err))
                 return false;
         } while (lines.left);
     }

@@ -56,6 +56,11 @@ class CollapsedTest < FormatsTest
     assert_equal({["<main> (/a - b/x.rb:3)", "sleep", "a - b"] => 7}, read(text, "--lines"))
   end
 
+  def test_a_sample_without_frames_as_py_spy_writes_it
+    text = " 9\n<module> (w.py:5);f (w.py:4) 98\n"
+    [text, text.lines.reverse.join].each { assert_equal({["(unsampled)"] => 9, %w[<module> f] => 98}, read(_1)) }
+  end
+
   def test_a_bad_line_is_named_by_number
     ["main;work", "main;work -3", "main;work 1,234", "main;work 1e3", "main;work 3ms", "42"].each do |line|
       file = write_file("in.txt", "a 1\r\n\r\n#{line}\r\nb 2\r\n")
