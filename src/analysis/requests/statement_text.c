@@ -91,6 +91,9 @@ struct sight_phrase sight_phrase_statement(const struct sight_view *view, struct
     char sql[SQL_BYTES_MAX];
     copy_unquoted(sql, text);
     drop_table_names(sql);
+    char *order = strlen(sql) > width ? find_clause(sql, " ORDER BY ", NULL) : NULL;
+    if (order && !find_clause(order, " WHERE ", NULL))
+        memcpy(order, "...", sizeof "...");
     char *end = sql + strlen(sql);
     char *from = find_clause(sql, " FROM ", sql);
     char *where = find_clause(from, " WHERE ", end);

@@ -61,7 +61,7 @@ bool sight_statements_init(struct sight_statements *statements, const struct sig
                            const struct sight_endpoints *endpoints);
 void sight_statements_deinit(struct sight_statements *statements);
 
-// Its text in `width` bytes, which is at least 60. SQL that is longer loses its quotes, then its columns,
-// then its joins, and last the middle of its WHERE.
+// Its text in `width` bytes, which is at least 60. SQL that is longer loses its quotes and ORDER BY, then its
+// columns, then its joins, and last the middle of its WHERE.
 struct sight_phrase sight_phrase_statement(const struct sight_view *view, struct sight_statement_key key,
                                            size_t width);

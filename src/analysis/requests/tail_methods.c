@@ -108,10 +108,11 @@ static void charge_callers(const struct sight_view *view, const struct sight_tai
     }
 }
 
-// A method that is most of every request, such as the controller's action, tells nothing.
+// A method that is only slower in step with the whole request, as the controller's action is, tells nothing.
 static bool is_telling(const struct sight_tail *tail, const struct suspect *suspect)
 {
-    return is_cause(tail, suspect) && suspect->ns.median < tail->ns.median / 2;
+    return is_cause(tail, suspect) &&
+           suspect->ns.slow * tail->ns.median > 2 * suspect->ns.median * tail->ns.slow;
 }
 
 static const struct suspect *pick_caller(const struct sight_tail *tail, const struct sight_table *suspects)

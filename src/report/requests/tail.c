@@ -102,9 +102,9 @@ static void write_tail(const struct sight_view *view, const struct sight_tail *t
     }
     if (!tail->methods.count && !tail->statements.count)
         sight_put_line(view, SIGHT_STYLE_FAINT, out, "%s",
-                       sight_tail_is_flat(tail)
-                           ? "That is too little difference to look into."
-                           : "No method or statement explains a tenth of that beyond the noise of sampling.");
+                       sight_tail_is_flat(tail) ? "That is too little difference to look into."
+                                                : "No method or statement stands out: the extra time is "
+                                                  "spread, or within the noise of sampling.");
     sight_buffer_byte(out, '\n');
 }
 
