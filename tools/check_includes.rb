@@ -14,12 +14,13 @@ MAY_INCLUDE = {
   "src/export" => %w[base profile analysis],
   "src/report" => %w[base profile analysis findings export],
   "src/push" => %w[base os profile record analysis import export],
+  "src/history" => %w[base os profile record analysis import],
   "src/vm" => %w[base os profile],
   "src/native" => %w[base os profile vm],
   "src/attach" => %w[base os profile record vm native],
   "src/attach/poll" => %w[base os profile record vm native attach],
   "src/attach/bpf" => %w[base os profile record vm native attach],
-  "src/cli" => %w[base os profile record analysis findings import export report push vm native attach attach/poll attach/bpf],
+  "src/cli" => %w[base os profile record analysis findings import export report history push vm native attach attach/poll attach/bpf],
   "src/optional" => %w[base import push attach attach/poll attach/bpf cli],
   "ext/rbsight" => %w[base os profile record vm native]
 }.freeze

@@ -19,7 +19,9 @@ static void add_span(struct sight_gc *gc, const struct sight_catalog *catalog,
     const struct sight_event *event = slice->event;
     gc->ns += slice->duration_ns;
     gc->pauses += slice->count;
-    gc->longest_pause_ns = SIGHT_MAX(gc->longest_pause_ns, event->duration_ns / SIGHT_MAX(event->count, 1));
+    gc->longest_pause_ns =
+        SIGHT_MAX(gc->longest_pause_ns,
+                  event->step ? event->longest_ns : event->duration_ns / SIGHT_MAX(event->count, 1));
     if (has_attribute(catalog, event->attributes, "phase", "mark"))
         gc->mark_ns += slice->duration_ns;
     else if (has_attribute(catalog, event->attributes, "phase", "sweep"))
@@ -29,6 +31,12 @@ static void add_span(struct sight_gc *gc, const struct sight_catalog *catalog,
     struct sight_gc_cause *cause = name ? sight_table_upsert(&gc->causes, &name) : NULL;
     if (cause)
         cause->ns += slice->duration_ns;
+
+    // A sum has no cycle's number, and counts the cycles that began in it.
+    uint32_t begun = event->step ? slice->samples : 0;
+    gc->runs += begun;
+    gc->loads[event->process].runs += begun;
+    gc->major_runs += has_attribute(catalog, event->attributes, "kind", "major") ? begun : 0;
 
     struct cycle key = { event->process, sight_label_value(catalog, event->attributes, "cycle"), false };
     struct cycle *cycle = key.number ? sight_table_upsert(cycles, &key) : NULL;
@@ -90,7 +98,7 @@ bool sight_gc_init(struct sight_gc *gc, const struct sight_view *view)
     }
     add_loads(gc, view, paused_ns);
     free(paused_ns);
-    gc->runs = cycles.last;
+    gc->runs += cycles.last;
     for (sight_id id = 1; id <= cycles.last; id++)
         gc->loads[((const struct cycle *)sight_table_row(&cycles, id))->process].runs++;
     gc->main_cause = main_cause(&gc->causes);

@@ -10,12 +10,12 @@ struct key_use {
     struct sight_label_group *rest;
 };
 
-static bool is_trace_key(const char *key)
+bool sight_is_trace_key(const char *key)
 {
     return strcmp(key, "trace_id") == 0 || strcmp(key, "span_id") == 0;
 }
 
-static bool is_endpoint_key(const char *key)
+bool sight_is_endpoint_key(const char *key)
 {
     return strcmp(key, "endpoint") == 0 || strcmp(key, "job") == 0;
 }
@@ -26,9 +26,9 @@ sight_id sight_endpoint_of(const struct sight_catalog *catalog, sight_id labels)
     for (; labels; labels = sight_label_at(catalog, labels).parent) {
         struct sight_label label = sight_label_at(catalog, labels);
         const char *key = sight_string(catalog, label.key);
-        if (is_endpoint_key(key))
+        if (sight_is_endpoint_key(key))
             return label.value;
-        outermost = is_trace_key(key) ? outermost : label.value;
+        outermost = sight_is_trace_key(key) ? outermost : label.value;
     }
     return outermost;
 }
@@ -64,7 +64,7 @@ static bool add_events(const struct sight_view *view, struct sight_table *table,
         for (sight_id id = slice.event->labels; id; id = sight_label_at(catalog, id).parent) {
             struct sight_label label = sight_label_at(catalog, id);
             if (!rows[id])
-                rows[id] = is_trace_key(sight_string(catalog, label.key))
+                rows[id] = sight_is_trace_key(sight_string(catalog, label.key))
                                ? NO_GROUP
                                : sight_table_intern(table, (sight_id[]){ label.key, label.value });
             if (!rows[id] || rows[id] == NO_GROUP)
@@ -129,7 +129,7 @@ static bool bound(struct sight_label_groups *groups, const struct sight_view *vi
             merge(use->rest, &group);
             continue;
         }
-        bool endpoint = is_endpoint_key(sight_string(&view->profile->catalog, group.key));
+        bool endpoint = sight_is_endpoint_key(sight_string(&view->profile->catalog, group.key));
         size_t most = endpoint ? SIGHT_ENDPOINTS_MAX : SIGHT_LABEL_VALUES_MAX;
         group.one_off = !endpoint && use->values > SIGHT_LABEL_VALUES_MAX && use->values > use->requests / 2;
         group.rest = use->kept++ == SIGHT_MAX(most, view->options.top);

@@ -28,5 +28,7 @@ struct sight_label_groups {
 bool sight_label_groups_init(struct sight_label_groups *groups, const struct sight_view *view);
 void sight_label_groups_deinit(struct sight_label_groups *groups);
 
+bool sight_is_trace_key(const char *key);
+bool sight_is_endpoint_key(const char *key);
 // The string that names the work in a label set: its endpoint or job, or else its outermost label; or 0.
 sight_id sight_endpoint_of(const struct sight_catalog *catalog, sight_id labels);

@@ -133,10 +133,29 @@ static const char *metric_with_values(const struct sight_view *view)
     return NULL;
 }
 
+bool sight_window_is_empty(const struct sight_view *view)
+{
+    if (!view->options.from_ns && !view->options.to_ns)
+        return !view->profile->processes.last && view->profile->input_to_ns;
+    SIGHT_EACH (event, &view->profile->events) {
+        struct sight_slice slice = { .event = event,
+                                     .time_ns = event->time_ns,
+                                     .duration_ns = event->duration_ns };
+        if (view->from_ns < view->to_ns && sight_slice_clip(&slice, view->from_ns, view->cut_ns))
+            return false;
+    }
+    return true;
+}
+
 void sight_explain_emptiness(const struct sight_view *view, struct sight_buffer *out)
 {
     const struct sight_view_options *options = &view->options;
     const struct sight_profile *profile = view->profile;
+    if (sight_window_is_empty(view)) {
+        sight_buffer_printf(out, "Nothing was recorded in that window. The input %s.\n",
+                            sight_phrase_coverage(profile->input_from_ns, profile->input_to_ns).text);
+        return;
+    }
     if (!profile->threads.last || profile->events.count == view->kind_counts[SIGHT_EVENT_COUNTER]) {
         sight_buffer_text(
             out, "Nothing was recorded: the program ended before the first sample, or ran no Ruby.\n");
@@ -146,10 +165,7 @@ void sight_explain_emptiness(const struct sight_view *view, struct sight_buffer 
         explain_flag(view, out))
         return;
     const char *other = metric_with_values(view);
-    if (options->from_ns && options->from_ns >= profile->duration_ns)
-        sight_buffer_printf(out, "--from is past the end of the recording, which lasts %s.\n",
-                            sight_amount_ns((double)profile->duration_ns).text);
-    else if (!other && sight_view_is_filtered(view))
+    if (!other && sight_view_is_filtered(view))
         sight_buffer_text(out, "Nothing matches the filters. A report without them shows what there is.\n");
     else
         sight_buffer_printf(out, "No %s %s.%s%s%s\n", sight_metrics[options->metric].title,

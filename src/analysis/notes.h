@@ -9,3 +9,5 @@
 void sight_write_notes(const struct sight_view *view, struct sight_buffer *out);
 // Why the view's metric adds up to nothing, and what to try.
 void sight_explain_emptiness(const struct sight_view *view, struct sight_buffer *out);
+// Whether a window was asked for, and the input has nothing there.
+bool sight_window_is_empty(const struct sight_view *view);

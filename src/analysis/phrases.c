@@ -76,8 +76,9 @@ struct sight_phrase sight_phrase_waits(uint64_t count, uint64_t ns)
 struct sight_date sight_phrase_window(const struct sight_view *view)
 {
     uint64_t start_ns = view->profile->start_epoch_ns;
-    return start_ns ? sight_date_range(start_ns + view->from_ns, start_ns + view->to_ns)
-                    : (struct sight_date){ "" };
+    return start_ns && view->from_ns < view->to_ns
+               ? sight_date_range(start_ns + view->from_ns, start_ns + view->to_ns)
+               : (struct sight_date){ "" };
 }
 
 struct sight_phrase sight_phrase_coverage(uint64_t from_epoch_ns, uint64_t to_epoch_ns)

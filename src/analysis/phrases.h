@@ -22,7 +22,7 @@ struct sight_phrase sight_phrase_ractor(const struct sight_view *view, sight_id 
 // "72 waits, mean 100 ms"
 struct sight_phrase sight_phrase_waits(uint64_t count, uint64_t ns);
 
-// The view's window as times of day; empty for an input without dates.
+// The view's window as times of day; empty for an input without dates, and for an empty window.
 struct sight_date sight_phrase_window(const struct sight_view *view);
 // "covers 2026-12-25 14:05:30 to 14:10:00 CET (270 s)", or "lasts 270 s" for an input without dates.
 struct sight_phrase sight_phrase_coverage(uint64_t from_epoch_ns, uint64_t to_epoch_ns);

@@ -16,15 +16,15 @@ static uint64_t portion(uint64_t amount, double from, double to)
            (start < (double)amount ? (uint64_t)start : amount);
 }
 
-static bool clip(const struct sight_view *view, struct sight_slice *slice)
+bool sight_slice_clip(struct sight_slice *slice, uint64_t from_ns, uint64_t to_ns)
 {
     uint64_t start = slice->time_ns;
-    uint64_t length = slice->event->kind == SIGHT_EVENT_HEAP ? 0 : slice->duration_ns;
+    uint64_t length = slice->event->kind == SIGHT_EVENT_HEAP || slice->event->step ? 0 : slice->duration_ns;
     uint64_t end = length > UINT64_MAX - start ? UINT64_MAX : start + length;
-    uint64_t from = SIGHT_MAX(start, view->options.from_ns);
-    uint64_t to = SIGHT_MIN(end, view->cut_ns);
+    uint64_t from = SIGHT_MAX(start, from_ns);
+    uint64_t to = SIGHT_MIN(end, to_ns);
     if (from == start && to == end)
-        return start < view->cut_ns;
+        return start < to_ns;
     if (from >= to)
         return false;
     double head = (double)(from - start) / (double)length;
@@ -70,7 +70,7 @@ static bool cut(const struct sight_view *view, const struct sight_event *event, 
         if (view->options.states && !(view->options.states & 1U << slice->state))
             return false;
     }
-    return clip(view, slice);
+    return sight_slice_clip(slice, view->options.from_ns, view->cut_ns);
 }
 
 static const struct sight_event *take_event(const struct sight_view *view, struct sight_slice *slice)

@@ -121,6 +121,8 @@ static inline const struct sight_event *sight_view_ahead(const struct sight_view
     return &view->profile->events.items[SIGHT_MIN(slice->next + LOOKAHEAD, view->profile->events.count - 1)];
 }
 
+// Cuts a slice to a window; false when nothing is left. A sum or a census is in or out as a whole.
+bool sight_slice_clip(struct sight_slice *slice, uint64_t from_ns, uint64_t to_ns);
 // What a slice adds to `metric`. For gvl-caused it belongs to the event's cause, not to the slice's stack.
 uint64_t sight_slice_value(const struct sight_view *view, const struct sight_slice *slice,
                            enum sight_metric metric);

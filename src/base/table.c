@@ -74,6 +74,17 @@ sight_id sight_table_find(const struct sight_table *table, const void *key)
     return table->used_slots ? probe(table, key, (uint32_t)sight_hash(key, table->key_size))->id : 0;
 }
 
+void sight_table_rehash(struct sight_table *table)
+{
+    if (table->used_slots)
+        memset(table->slots, 0, ((size_t)table->slot_mask + 1) * sizeof *table->slots);
+    for (sight_id id = 1; id <= table->last; id++) {
+        const void *key = sight_table_row(table, id);
+        uint32_t hash = (uint32_t)sight_hash(key, table->key_size);
+        *probe(table, key, hash) = (struct sight_table_slot){ hash, id };
+    }
+}
+
 static bool grow_slots(struct sight_table *table)
 {
     size_t old_count = table->slots ? (size_t)table->slot_mask + 1 : 0;

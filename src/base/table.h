@@ -27,6 +27,8 @@ struct sight_table {
 void sight_table_deinit(struct sight_table *table);
 // Forgets the rows and keeps their memory.
 void sight_table_clear(struct sight_table *table);
+// After keys were changed in place, and are still distinct. Not for a table of children.
+void sight_table_rehash(struct sight_table *table);
 // 0 when absent.
 sight_id sight_table_find(const struct sight_table *table, const void *key);
 // Finds the row, or adds one that is zero after its key. 0 when out of memory.

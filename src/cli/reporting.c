@@ -5,11 +5,8 @@
 #include <unistd.h>
 
 #include "analysis/notes.h"
-#include "base/clock.h"
 #include "cli/terminal.h"
-#include "import/load.h"
-
-static const double MOST_SECONDS = 1e9;
+#include "history/inputs.h"
 
 static bool is_stdout(const char *output)
 {
@@ -58,19 +55,13 @@ static bool parse_lists(struct sight_view_options *options, const struct sight_a
     return true;
 }
 
-static bool parse_window(struct sight_view_options *options, const struct sight_arguments *arguments,
-                         struct sight_error *err)
+struct sight_selection sight_selection_of(const struct sight_arguments *arguments, char *const *operands,
+                                          size_t count)
 {
-    double from = 0;
-    double to = 0;
-    if (!sight_option_number(arguments, "from", 0, MOST_SECONDS, &from, err) ||
-        !sight_option_number(arguments, "to", 0, MOST_SECONDS, &to, err))
-        return false;
-    options->from_ns = (uint64_t)(from * (double)SIGHT_SECOND + 0.5);
-    options->to_ns = (uint64_t)(to * (double)SIGHT_SECOND + 0.5);
-    if (sight_option_given(arguments, "to") && options->to_ns <= options->from_ns)
-        return sight_fail(err, SIGHT_USAGE, "--to must be later than %s", options->from_ns ? "--from" : "0");
-    return true;
+    return (struct sight_selection){ operands, count,
+                                     .times = { sight_option_text(arguments, "from"),
+                                                sight_option_text(arguments, "to"),
+                                                sight_option_text(arguments, "at") } };
 }
 
 bool sight_view_options_parse(struct sight_view_options *options, const struct sight_arguments *arguments,
@@ -90,7 +81,7 @@ bool sight_view_options_parse(struct sight_view_options *options, const struct s
            sight_option_integer(arguments, "pid", 1, UINT32_MAX, &options->pid, err) &&
            sight_option_integer(arguments, "top", 1, UINT32_MAX, &options->top, err) &&
            sight_option_number(arguments, "flame-min-width", 0, 100, &options->flame_min_width, err) &&
-           parse_window(options, arguments, err) && parse_lists(options, arguments, err);
+           parse_lists(options, arguments, err);
 }
 
 void sight_view_options_deinit(struct sight_view_options *options)
@@ -104,33 +95,36 @@ bool sight_check_output(const char *output, char *const *inputs, size_t count, s
     struct stat target;
     if (is_stdout(output) || stat(output, &target) != 0 || !S_ISREG(target.st_mode))
         return true;
-    for (size_t i = 0; i < count; i++) {
+    struct sight_inputs files;
+    bool is_input = false;
+    sight_inputs_init(&files, inputs, count, NULL);
+    SIGHT_EACH (file, &files.files) {
         struct stat source;
-        if (stat(inputs[i], &source) == 0 && source.st_dev == target.st_dev &&
-            source.st_ino == target.st_ino) {
-            sight_fail(err, SIGHT_USAGE, "writing %s would destroy the input", output);
-            return sight_advise(err, "Give -o another file.");
-        }
+        is_input |= stat(file->path, &source) == 0 && source.st_dev == target.st_dev &&
+                    source.st_ino == target.st_ino;
     }
-    return true;
+    sight_inputs_deinit(&files);
+    return !is_input || sight_fail(err, SIGHT_USAGE, "writing %s would destroy the input", output) ||
+           sight_advise(err, "Give -o another file.");
 }
 
-bool sight_load_with_warning(struct sight_profile *profile, char *const *paths, size_t count,
-                             struct sight_error *err)
+bool sight_load_with_warning(struct sight_profile *profile, const struct sight_selection *selection,
+                             struct sight_view_options *options, struct sight_error *err)
 {
-    if (!sight_profile_load(profile, paths, count, err))
+    if (!sight_history_load(profile, selection, options, err))
         return false;
     if (profile->damaged_bytes)
         sight_warn("warning: %s is cut or damaged; skipped %s bytes and read the rest",
-                   count == 1 ? paths[0] : "the input",
+                   selection->count == 1 ? selection->operands[0] : "the input",
                    sight_amount_count((double)profile->damaged_bytes).text);
     return true;
 }
 
-// The summaries say this themselves, and the page has every metric.
-static void warn_if_empty(const struct sight_view *view, const struct sight_format *format)
+void sight_warn_if_empty(const struct sight_view *view, const struct sight_format *format)
 {
-    if (format->has_tables || format == &sight_format_summary_by_line || format == &sight_format_html ||
+    // The summaries say this themselves, and the page has every metric.
+    if (format->has_tables || format == &sight_format_summary_by_line ||
+        (format == &sight_format_html && !sight_window_is_empty(view)) ||
         sight_view_next_value(view, view->options.metric, &(struct sight_slice){ 0 }))
         return;
     struct sight_buffer why = { 0 };
@@ -140,18 +134,29 @@ static void warn_if_empty(const struct sight_view *view, const struct sight_form
     sight_buffer_deinit(&why);
 }
 
-bool sight_render(char *const *paths, size_t count, const struct sight_view_options *options,
-                  const struct sight_format *format, struct sight_buffer *out, struct sight_error *err)
+bool sight_render_selection(struct sight_selection selection, const struct sight_view_options *options,
+                            const struct sight_format *format, struct sight_buffer *out,
+                            struct sight_error *err)
 {
     struct sight_profile profile = { 0 };
     struct sight_view view = { 0 };
-    bool done = sight_load_with_warning(&profile, paths, count, err) &&
-                sight_view_init(&view, &profile, options, err) && format->write(&view, out, err);
+    struct sight_view_options in_window = *options;
+    selection.for_timeline = format == &sight_format_html || format == &sight_format_firefox ||
+                             format == &sight_format_perfetto || format == &sight_format_speedscope;
+    bool done = sight_load_with_warning(&profile, &selection, &in_window, err) &&
+                sight_view_init(&view, &profile, &in_window, err) && format->write(&view, out, err);
     if (done)
-        warn_if_empty(&view, format);
+        sight_warn_if_empty(&view, format);
     sight_view_deinit(&view);
     sight_profile_deinit(&profile);
     return done;
+}
+
+bool sight_render(char *const *paths, size_t count, const struct sight_view_options *options,
+                  const struct sight_format *format, struct sight_buffer *out, struct sight_error *err)
+{
+    return sight_render_selection((struct sight_selection){ .operands = paths, .count = count }, options,
+                                  format, out, err);
 }
 
 const char *sight_format_choice(size_t index)

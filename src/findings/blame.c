@@ -65,7 +65,8 @@ void sight_blame_add(struct sight_blame *blame, struct sight_charge charge)
 
 double sight_slice_squares(const struct sight_slice *slice)
 {
-    return slice->samples ? (double)slice->count * slice->count / slice->samples : 0;
+    return slice->samples ? (double)slice->count * slice->count / (slice->event->drawn ? 1 : slice->samples)
+                          : 0;
 }
 
 void sight_blame_memory(struct sight_blame *blame, enum sight_event_kind kind)

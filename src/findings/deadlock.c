@@ -2,7 +2,7 @@
 #include "findings/findings.h"
 
 #include "analysis/phrases.h"
-#include "base/clock.h"
+#include "profile/step.h"
 
 enum {
     LASTING_MS = 100, // the waits of a recording must overlap for this long
@@ -17,6 +17,12 @@ struct wait {
     sight_id visited_from;
 };
 
+// A sum is one unbroken wait only if it fills its step. Its parts were placed by their middles.
+static uint64_t leeway_ns(const struct sight_event *event)
+{
+    return event->step ? SIGHT_MIN(2 * SIGHT_SECOND, sight_step_ns(event->step) / 8) : SIGHT_MS;
+}
+
 static void add_wait(struct wait *wait, const struct sight_slice *slice)
 {
     const struct sight_event *event = slice->event;
@@ -24,9 +30,12 @@ static void add_wait(struct wait *wait, const struct sight_slice *slice)
         !event->cause_thread || event->cause_thread == event->thread || slice->time_ns < wait->from_ns ||
         (event->count > 1 && event->samples < SAMPLES_MIN))
         return;
+    if (event->step && (event->drawn || event->count > 1 ||
+                        event->duration_ns + leeway_ns(event) < sight_step_ns(event->step)))
+        return;
     bool goes_on = wait->event && wait->event->lock == event->lock &&
                    wait->event->cause_thread == event->cause_thread && !event->count &&
-                   slice->time_ns <= wait->to_ns + SIGHT_MS;
+                   slice->time_ns <= wait->to_ns + SIGHT_MAX(leeway_ns(event), leeway_ns(wait->event));
     if (!goes_on)
         wait->from_ns = slice->time_ns;
     wait->to_ns = slice->time_ns + slice->duration_ns;

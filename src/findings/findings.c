@@ -21,6 +21,7 @@ static const struct rule {
     { sight_find_repeated_waits, 1U << SIGHT_STATE_IO | 1U << SIGHT_STATE_IDLE },
     { sight_find_gc_pressure, 1U << SIGHT_STATE_GC },
     { sight_find_heap_growth, UINT32_MAX },
+    { sight_find_slowdown, UINT32_MAX },
 };
 
 struct sight_finding *sight_findings_add(struct sight_findings *findings, const char *kind,
@@ -75,12 +76,14 @@ bool sight_findings_mention(const struct sight_findings *findings, const char *k
     return false;
 }
 
-// A deadlock never ends, so it comes first. Growth costs no time yet, so it comes last.
+// A deadlock never ends, so it comes first, and then a slowdown, which is news. Growth costs no time yet, so
+// it comes last.
 static int compare_findings(const void *left, const void *right)
 {
     const struct sight_finding *a = left;
     const struct sight_finding *b = right;
     int order = (strcmp(b->kind, "deadlock") == 0) - (strcmp(a->kind, "deadlock") == 0);
+    order = order ? order : (b->endpoint != NULL) - (a->endpoint != NULL);
     if (order)
         return order;
     if (a->lost_ns != b->lost_ns)

@@ -20,6 +20,8 @@ struct sight_finding {
     enum sight_metric metric;         // the one that shows it best
     sight_id thread;                  // the culprit's; may be 0
     sight_id stack;                   // where the culprit was seen; may be 0
+    const char *endpoint;             // of a slowdown, with its time; else NULL
+    uint64_t since_epoch_ns;
     struct sight_site culprit;
     struct sight_site victim; // where the time is lost, if that is elsewhere; else all zeros
 };
@@ -48,6 +50,6 @@ __attribute__((format(printf, 2, 3))) void sight_finding_add_evidence(struct sig
 bool sight_findings_mention(const struct sight_findings *findings, const char *kind, const char *function);
 // A rule adds what it finds, and returns false when out of memory.
 typedef bool sight_rule(const struct sight_view *view, struct sight_findings *findings);
-sight_rule sight_find_deadlock, sight_find_gvl_contention, sight_find_lock_contention,
+sight_rule sight_find_deadlock, sight_find_slowdown, sight_find_gvl_contention, sight_find_lock_contention,
     sight_find_repeated_queries, sight_find_slow_query, sight_find_repeated_waits, sight_find_gc_pressure,
     sight_find_heap_growth;

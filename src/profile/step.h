@@ -8,8 +8,6 @@
 enum {
     SIGHT_STEP_SECOND = 1,
     SIGHT_STEP_MINUTE = 4,
-    SIGHT_STEP_TEN_MINUTES = 6,
-    SIGHT_STEP_HOUR = 8,
     SIGHT_STEP_DAY = 12,
     SIGHT_STEP_LAST = 24,
 };
@@ -20,6 +18,14 @@ static inline uint64_t sight_step_ns(unsigned step)
     static const uint32_t seconds[] = { 0, 1, 5, 15, 60, 300, 600, 1800, 3600, 7200, 14400, 43200, 86400 };
     return step <= SIGHT_STEP_DAY ? seconds[step] * SIGHT_SECOND
                                   : seconds[SIGHT_STEP_DAY] * SIGHT_SECOND << (step - SIGHT_STEP_DAY);
+}
+
+// Such as "10 min".
+static inline const char *sight_step_name(unsigned step)
+{
+    static const char *const names[] = { "",       "1 s", "5 s", "15 s", "1 min", "5 min", "10 min",
+                                         "30 min", "1 h", "2 h", "4 h",  "12 h",  "1 day", "several days" };
+    return names[step <= SIGHT_STEP_DAY ? step : SIGHT_STEP_DAY + 1];
 }
 
 // The start of the step that holds an instant.

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/table.h"
 #include "os/directory.h"
 
 enum {
@@ -54,6 +55,42 @@ static void append_time(struct sight_buffer *name, uint64_t epoch_ns)
     sight_buffer_printf(name, "%u%02u%02uT%02u%02u%02u.%03uZ", 100 * century + year + (month >= 10),
                         (month + 2) % 12 + 1, day + 1, second / 3600, second / 60 % 60, second % 60,
                         (unsigned)(epoch_ns / SIGHT_MS % 1000));
+}
+
+static const char *read_time(const char *text, uint64_t *epoch_ns)
+{
+    struct tm time = { 0 };
+    const char *point = strptime(text, "%Y%m%dT%H%M%S", &time);
+    char *end = NULL;
+    uint64_t ms = point && *point == '.' ? strtoull(point + 1, &end, 10) : 0;
+    *epoch_ns = (uint64_t)timegm(&time) * SIGHT_SECOND + ms * SIGHT_MS;
+    return end && strncmp(end, "Z-", 2) == 0 ? end + 2 : NULL;
+}
+
+bool sight_spool_read_name(const char *name, struct sight_spool_name *facts)
+{
+    *facts = (struct sight_spool_name){ 0 };
+    const char *rest = fnmatch(own_names, name, 0) == 0 ? read_time(name, &facts->made_ns) : NULL;
+    if (rest && sight_spool_is_rolled(name))
+        return read_time(rest, &facts->until_ns) != NULL;
+    const char *serial = rest ? strrchr(rest, '-') : NULL;
+    if (!serial || strcmp(serial + 1 + strspn(serial + 1, "0123456789"), ".rbsight") != 0)
+        return false;
+    facts->writer = sight_hash(rest, (size_t)(serial - rest));
+    return true;
+}
+
+bool sight_spool_is_rolled(const char *name)
+{
+    return fnmatch("*.rolled.rbsight", name, 0) == 0;
+}
+
+void sight_spool_name_rolled(struct sight_buffer *name, uint64_t from_ns, uint64_t until_ns, uint32_t random)
+{
+    append_time(name, from_ns);
+    sight_buffer_byte(name, '-');
+    append_time(name, until_ns + SIGHT_MS - 1);
+    sight_buffer_printf(name, "-%08x.rolled.rbsight", random);
 }
 
 static bool create_locked(const char *path, struct sight_appender *file, struct sight_error *err)

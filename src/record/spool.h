@@ -33,6 +33,18 @@ struct sight_spool_names {
 bool sight_spool_list(const char *directory, struct sight_spool_names *names, struct sight_error *err);
 void sight_spool_names_deinit(struct sight_spool_names *names);
 
+// What the name of a recording says, to the millisecond.
+struct sight_spool_name {
+    uint64_t made_ns;  // since the epoch; for a roll-up, when its first period began
+    uint64_t until_ns; // when a roll-up's last period ended; 0 for a period
+    uint64_t writer;   // a hash that the periods of one process share
+};
+
+// False unless it is a name of a spool's own. Not for a sampler: the C library takes a lock.
+bool sight_spool_read_name(const char *name, struct sight_spool_name *facts);
+bool sight_spool_is_rolled(const char *name);
+void sight_spool_name_rolled(struct sight_buffer *name, uint64_t from_ns, uint64_t until_ns, uint32_t random);
+
 // Locks a finished recording. Returns the descriptor to release, or -1 when it is in use or gone.
 int sight_spool_claim(const char *directory, const char *name);
 void sight_spool_release(int claim);

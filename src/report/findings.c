@@ -72,6 +72,10 @@ static void write_finding(const struct sight_view *view, struct sight_finding *f
     sight_json_string(json, "suggestion", finding->suggestion);
     sight_json_seconds(json, "seconds", finding->lost_ns);
     sight_json_uint(json, "count", finding->count);
+    if (finding->endpoint) {
+        sight_json_string(json, "endpoint", finding->endpoint);
+        sight_json_string(json, "since", sight_date_iso(finding->since_epoch_ns).text);
+    }
     if (finding->bytes)
         sight_json_uint(json, "bytes", finding->bytes);
     if (finding->bytes_per_second)

@@ -184,6 +184,11 @@ static void write_overview(const struct sight_overview *overview, struct sight_j
     const struct sight_view *view = overview->view;
     sight_json_object(json, NULL);
     sight_json_seconds(json, "seconds", view->to_ns - view->from_ns);
+    uint64_t start_ns = view->profile->start_epoch_ns;
+    sight_json_string(json, "from",
+                      *sight_phrase_window(view).text ? sight_date_iso(start_ns + view->from_ns).text : NULL);
+    sight_json_string(json, "to",
+                      *sight_phrase_window(view).text ? sight_date_iso(start_ns + view->to_ns).text : NULL);
     sight_json_seconds(json, "cpu_seconds", overview->times.cpu_ns);
     sight_json_uint(json, "samples", overview->times.samples);
     sight_json_uint(json, "lost_samples", overview->lost_samples);

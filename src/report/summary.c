@@ -30,10 +30,12 @@ void sight_summary_headline(const struct sight_overview *overview, struct sight_
         sight_buffer_printf(out, "CPU %s, GC %s, ",
                             sight_amount_percent((double)times->cpu_ns, span_ns, false).text,
                             sight_amount_percent((double)overview->gc.cpu_ns, span_ns, false).text);
-    sight_buffer_printf(
-        out, "%s, %s lost%s\n\n", sight_phrase_count(times->samples, "sample", "samples").text,
-        overview->lost_samples ? sight_amount_count((double)overview->lost_samples).text : "none",
-        sight_view_is_filtered(view) ? " (filtered)" : "");
+    sight_buffer_printf(out, "%s, %s lost%s\n", sight_phrase_count(times->samples, "sample", "samples").text,
+                        overview->lost_samples ? sight_amount_count((double)overview->lost_samples).text
+                                               : "none",
+                        sight_view_is_filtered(view) ? " (filtered)" : "");
+    struct sight_date window = sight_phrase_window(view);
+    sight_buffer_printf(out, "%s%s\n", window.text, *window.text ? "\n" : "");
 }
 
 static uint64_t running_ns(const struct sight_times *times)

@@ -75,7 +75,7 @@ class ReportTest < AnalysisTest
   def test_emptiness_is_explained
     assert_includes summary("--thread", "nobody"), 'No thread matches "nobody". Try "exporter", "web-*", "main".'
     assert_includes summary("--pid", "7"), "No process has pid 7. The recording has 100, 101."
-    assert_includes summary("--from", "60"), "--from is past the end of the recording, which lasts 10.0 s."
+    assert_match(/Nothing was recorded in that window. The input covers .* \(10.0 s\)\./, summary("--from", "60"))
     assert_includes summary("--label", "a=b"), "Nothing matches the filters."
     assert_includes summary("--thread", "web-1"), "No CPU time found with these filters. Try --metric wall."
     record("b.rbsight") { run :main, 1, [MAIN] }
@@ -112,7 +112,7 @@ class ReportTest < AnalysisTest
     assert_fails 2, /unknown state "busy"/, "report", "a.rbsight", "--state", "busy"
     assert_fails 2, /KEY=VALUE/, "report", "a.rbsight", "--label", "endpoint"
     assert_fails 2, /--to must be later than --from/, "report", "a.rbsight", "--from", "2", "--to", "1"
-    assert_fails 2, /--from takes a number/, "report", "a.rbsight", "--from", "nan"
+    assert_fails 2, /--from takes a time/, "report", "a.rbsight", "--from", "nan"
     assert_fails 1, /missing\.rbsight/, "report", "missing.rbsight"
   end
 

@@ -8,7 +8,7 @@ class Scene
   ACTIVITIES = %i[unknown holding native gc ready blocked starved].freeze
   START = 1000
 
-  def initialize(pid: 100, title: "ruby app.rb", seconds: 10, finished: true, directory: "/app", host: nil)
+  def initialize(pid: 100, title: "ruby app.rb", seconds: 10, at: nil, finished: true, directory: "/app", host: nil)
     @words = []
     @made = {}
     @threads = {}
@@ -16,6 +16,7 @@ class Scene
     @seconds = seconds
     @finished = finished
     order "process", pid, instant(0)
+    order "clock", (at.to_r * 10**9).to_i - instant(0) if at
     order "property", "title", title
     order "property", "directory", directory
     order "property", "host", host if host

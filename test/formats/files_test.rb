@@ -23,7 +23,7 @@ class FilesTest < FormatsTest
 
   def test_input_that_is_no_profile
     assert_refused(/cannot read absent: No such file/, "report", "absent")
-    assert_refused(/Is a directory/, "report", dir)
+    assert_refused(/has no recordings/, "report", dir)
     assert_refused(/empty: the file is empty/, "report", write_file("empty", ""))
     assert_refused(/empty/, "report", write_file("blank", "\n \n"))
     assert_refused(/not a recording/, "report", write_file("app.rb", "puts :hello\n"))

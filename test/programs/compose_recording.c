@@ -42,6 +42,11 @@ static void add_process(void)
         sight_writer_create(&catalog, &(struct sight_process_info){ number(0), number(0), 1, number(1) });
 }
 
+static void set_clock(void)
+{
+    sight_writer_set_clock(writer, number(0));
+}
+
 static void add_property(void)
 {
     sight_writer_property(writer, words[0], words[1]);
@@ -128,10 +133,10 @@ static const struct {
     const char *name;
     void (*run)(void);
 } orders[] = {
-    { "!process", add_process }, { "!property", add_property }, { "!thread", add_thread },
-    { "!stack", add_stack },     { "!labels", add_labels },     { "!event", add_event },
-    { "!usage", add_usage },     { "!loss", add_loss },         { "!note", add_note },
-    { "!end", add_end },         { "!flush", flush },
+    { "!process", add_process }, { "!clock", set_clock }, { "!property", add_property },
+    { "!thread", add_thread },   { "!stack", add_stack }, { "!labels", add_labels },
+    { "!event", add_event },     { "!usage", add_usage }, { "!loss", add_loss },
+    { "!note", add_note },       { "!end", add_end },     { "!flush", flush },
 };
 
 int main(void)

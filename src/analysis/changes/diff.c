@@ -257,7 +257,10 @@ static bool find_culprit(struct comparison *comparison, struct sight_endpoint_ch
         }
     }
     const struct sight_grown_method *culprit = sight_growth_culprit(&growth);
-    endpoint->culprit = culprit ? culprit->stack : 0;
+    // When all code slows alike, the method that holds the growth is merely the one that holds all code.
+    bool holds_all = culprit && culprit->costs.values[SIGHT_BEFORE] > endpoint->cost.before * 2 / 3 &&
+                     culprit->own_after < culprit->costs.values[SIGHT_AFTER] / 2;
+    endpoint->culprit = culprit && !holds_all ? culprit->stack : 0;
     bool whole = !growth.methods.failed;
     sight_growth_deinit(&growth);
     return whole;

@@ -36,7 +36,7 @@ void sight_growth_add(struct sight_growth *growth, enum sight_side side, const s
     double value = (double)slice->value * scale;
     double variance = sight_slice_variance(slice) * scale * scale;
     growth->total.values[side] += value;
-    growth->total.variance += variance;
+    growth->total.variances[side] += variance;
     growth->visits++;
     sight_id innermost = stack == view->unsampled ? 0 : view->code.stacks[stack].site;
     for (sight_id site = innermost; site; site = sight_outer_site(view, site)) {
@@ -46,7 +46,7 @@ void sight_growth_add(struct sight_growth *growth, enum sight_side side, const s
             continue;
         row->last_visit = growth->visits;
         row->costs.values[side] += value;
-        row->costs.variance += variance;
+        row->costs.variances[side] += variance;
         if (slice->event->activity == SIGHT_ACTIVITY_BLOCKED)
             row->waiting_growth += side == SIGHT_AFTER ? value : -value;
         if (side == SIGHT_BEFORE)
@@ -77,7 +77,7 @@ const struct sight_grown_method *sight_growth_culprit(const struct sight_growth 
     for (sight_id id = 1; !growth->methods.failed && id <= growth->methods.last; id++) {
         const struct sight_grown_method *row = sight_table_row(&growth->methods, id);
         if (row->costs.values[SIGHT_AFTER] - row->costs.values[SIGHT_BEFORE] <=
-            STANDARD_ERRORS * sqrt(row->costs.variance))
+            STANDARD_ERRORS * sqrt(row->costs.variances[SIGHT_BEFORE] + row->costs.variances[SIGHT_AFTER]))
             continue;
         // Between a method and a caller that does little else, noise must not decide.
         double score =

@@ -12,7 +12,7 @@ enum sight_side {
 // A cost of one request, on each side.
 struct sight_costs {
     double values[SIGHT_SIDES];
-    double variance; // of their difference
+    double variances[SIGHT_SIDES];
 };
 
 struct sight_grown_method {

@@ -1,6 +1,9 @@
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
+#include "analysis/notes.h"
+#include "analysis/phrases.h"
 #include "cli/reporting.h"
 #include "cli/terminal.h"
 #include "os/replace.h"
@@ -21,6 +24,7 @@ static const struct sight_option options[] = {
     { "format", 'f', "FORMAT", "The format (default: by the suffix of -o, or else summary)",
       .choice = format_name },
     { "output", 'o', "FILE", .alias = "out", .help = "Write to this file instead of stdout" },
+    { "at", 0, "WHEN", .help = "Compare one input before and after this time; requests by wall time" },
     SIGHT_METRIC_OPTION,
     { "fail-above", 0, "PERCENT", .help = "Exit with status 3 if the metric grew by more than this" },
     { "totals", .help = "Compare totals, even where both sides have requests" },
@@ -32,6 +36,7 @@ static const struct sight_option options[] = {
 
 static const struct sight_example examples[] = {
     { "rbsight diff before.rbsight after.rbsight", "See which methods got slower or faster" },
+    { "rbsight diff /var/tmp/rbsight --at 14:05", "See what a deploy changed" },
     { "rbsight diff before.rbsight after.rbsight -o diff.svg", "Draw a differential flame graph" },
     { "rbsight diff main.rbsight branch.rbsight --metric alloc-bytes --fail-above 5",
       "Fail a CI job on 5% more allocation" },
@@ -41,6 +46,7 @@ static const struct sight_example examples[] = {
 struct job {
     const struct sight_diff_format *format;
     const char *output;
+    struct sight_selection selections[SIGHT_SIDES];
     struct sight_view_options view_options;
     bool gated, by_totals;
     double limit_percent;
@@ -105,48 +111,98 @@ static int gate(const struct job *job, const struct sight_diff *diff, struct sig
     return endpoint_exceeds(job, diff) || whole_exceeds ? SIGHT_EXIT_THRESHOLD : 0;
 }
 
-static int compare(const struct job *job, char *const *paths, struct sight_error *err)
+static bool check_window(const struct sight_view *view, const char *side, struct sight_error *err)
 {
-    struct sight_profile before = { 0 };
-    struct sight_profile after = { 0 };
-    struct sight_diff_side sides[] = { { &before, job->view_options }, { &after, job->view_options } };
+    return !sight_window_is_empty(view) ||
+           sight_fail(err, SIGHT_NOT_FOUND, "the %s side's window has nothing in it", side) ||
+           sight_advise(err, "Its input %s.%s",
+                        sight_phrase_coverage(view->profile->input_from_ns, view->profile->input_to_ns).text,
+                        view->profile->pulses.last ? " The step of old periods that holds --at is left out."
+                                                   : "");
+}
+
+// Whoever asks what changed at some time has seen slow requests, and waits slow them too.
+static bool compare_sides(struct job *job, struct sight_diff_side *sides, struct sight_diff *diff,
+                          struct sight_error *err)
+{
+    if (!job->selections[SIGHT_BEFORE].times.at || job->view_options.metric_chosen)
+        return sight_diff_init(diff, sides, job->by_totals, err);
+    sides[SIGHT_BEFORE].options.metric = sides[SIGHT_AFTER].options.metric = SIGHT_METRIC_WALL;
+    bool done = sight_diff_init(diff, sides, job->by_totals, err);
+    job->view_options.metric = diff->per_request ? SIGHT_METRIC_WALL : SIGHT_METRIC_CPU;
+    if (!done || diff->per_request)
+        return done;
+    sight_diff_deinit(diff);
+    sides[SIGHT_BEFORE].options.metric = sides[SIGHT_AFTER].options.metric = SIGHT_METRIC_CPU;
+    return sight_diff_init(diff, sides, true, err);
+}
+
+static int compare(struct job *job, struct sight_error *err)
+{
+    struct sight_profile profiles[SIGHT_SIDES] = { 0 };
+    struct sight_diff_side sides[] = { { &profiles[SIGHT_BEFORE], job->view_options },
+                                       { &profiles[SIGHT_AFTER], job->view_options } };
     struct sight_diff diff = { 0 };
     struct sight_buffer out = { 0 };
-    bool done = sight_load_with_warning(&before, &paths[0], 1, err) &&
-                sight_load_with_warning(&after, &paths[1], 1, err) &&
-                sight_diff_init(&diff, sides, job->by_totals, err) &&
-                check_recorded(&diff.before, paths[0], err) && check_recorded(&diff.after, paths[1], err) &&
-                job->format->write(&diff, &out, err) &&
-                sight_file_replace(job->output ? job->output : "-", &out, err);
+    bool done = true;
+    for (enum sight_side side = 0; done && side < SIGHT_SIDES; side++)
+        done = sight_load_with_warning(&profiles[side], &job->selections[side], &sides[side].options, err);
+    done = done && compare_sides(job, sides, &diff, err) && check_window(&diff.before, "earlier", err) &&
+           check_window(&diff.after, "later", err) &&
+           check_recorded(&diff.before, job->selections[SIGHT_BEFORE].operands[0], err) &&
+           check_recorded(&diff.after, job->selections[SIGHT_AFTER].operands[0], err) &&
+           job->format->write(&diff, &out, err) &&
+           sight_file_replace(job->output ? job->output : "-", &out, err);
     int status = !done ? -1 : job->gated ? gate(job, &diff, err) : 0;
     sight_buffer_deinit(&out);
     sight_diff_deinit(&diff);
-    sight_profile_deinit(&before);
-    sight_profile_deinit(&after);
+    for (enum sight_side side = 0; side < SIGHT_SIDES; side++)
+        sight_profile_deinit(&profiles[side]);
     return status;
+}
+
+static bool select_sides(struct job *job, const struct sight_arguments *arguments, struct sight_error *err)
+{
+    char *const *operands = arguments->operands.items;
+    size_t count = arguments->operands.count;
+    bool at = sight_option_given(arguments, "at");
+    if (at ? !count : count != 2)
+        return sight_fail(err, SIGHT_USAGE,
+                          "diff takes two profiles, BEFORE and AFTER, or a directory and --at");
+    for (size_t i = 0; at && i < count; i++) {
+        struct stat status;
+        if (strcmp(operands[i], "-") == 0 || (stat(operands[i], &status) == 0 && S_ISFIFO(status.st_mode)))
+            return sight_fail(err, SIGHT_USAGE, "--at reads its input twice, which a pipe does not allow");
+    }
+    for (enum sight_side side = 0; side < SIGHT_SIDES; side++) {
+        job->selections[side] = at ? sight_selection_of(arguments, operands, count)
+                                   : sight_selection_of(arguments, &operands[side], 1);
+        job->selections[side].part = !at                    ? SIGHT_PART_WHOLE
+                                     : side == SIGHT_BEFORE ? SIGHT_PART_BEFORE_AT
+                                                            : SIGHT_PART_AFTER_AT;
+    }
+    return true;
 }
 
 static int run(const struct sight_arguments *arguments, struct sight_error *err)
 {
-    if (arguments->operands.count != 2) {
-        sight_fail(err, SIGHT_USAGE, "diff takes two profiles: BEFORE and AFTER");
-        return -1;
-    }
     struct job job = { .output = sight_option_text(arguments, "output"),
                        .by_totals = sight_option_given(arguments, "totals"),
                        .gated = sight_option_given(arguments, "fail-above") };
-    job.format = pick_format(sight_option_text(arguments, "format"), job.output, err);
+    job.format = select_sides(&job, arguments, err)
+                     ? pick_format(sight_option_text(arguments, "format"), job.output, err)
+                     : NULL;
     bool valid = job.format && sight_view_options_parse(&job.view_options, arguments, job.output, err) &&
                  sight_option_number(arguments, "fail-above", 0, LARGEST_PERCENT, &job.limit_percent, err) &&
-                 sight_check_output(job.output, arguments->operands.items, 2, err);
-    int status = valid ? compare(&job, arguments->operands.items, err) : -1;
+                 sight_check_output(job.output, arguments->operands.items, arguments->operands.count, err);
+    int status = valid ? compare(&job, err) : -1;
     sight_view_options_deinit(&job.view_options);
     return status;
 }
 
 const struct sight_command sight_command_diff = {
     .name = "diff",
-    .usage = "BEFORE AFTER [OPTIONS]",
+    .usage = "(BEFORE AFTER | DIR --at WHEN) [OPTIONS]",
     .summary = "Show what got slower or faster between two profiles",
     .description =
         "Where both sides have requests, compares the cost of one request, by endpoint. Otherwise it "

@@ -23,6 +23,7 @@ static const struct sight_option options[] = {
 
 static const struct sight_example examples[] = {
     { "rbsight report app.rbsight", "Print the summary" },
+    { "rbsight report /var/tmp/rbsight --from 14:00 --to 14:10", "Summarize ten minutes of continuous mode" },
     { "rbsight report app.rbsight -o flame.svg", "Draw a flame graph of CPU time" },
     { "rbsight report app.rbsight --metric gvl-caused", "See whose code keeps other threads waiting" },
     { "rbsight report app.rbsight --method 'Api#query' --metric wall", "See one method line by line" },
@@ -33,11 +34,11 @@ static const struct sight_example examples[] = {
     { 0 },
 };
 
-static bool report(char *const *paths, size_t count, const struct sight_view_options *view_options,
+static bool report(struct sight_selection selection, const struct sight_view_options *view_options,
                    const struct sight_format *format, const char *output, struct sight_error *err)
 {
     struct sight_buffer out = { 0 };
-    bool done = sight_render(paths, count, view_options, format, &out, err) &&
+    bool done = sight_render_selection(selection, view_options, format, &out, err) &&
                 sight_file_replace(output ? output : "-", &out, err);
     sight_buffer_deinit(&out);
     return done;
@@ -75,7 +76,7 @@ static int run(const struct sight_arguments *arguments, struct sight_error *err)
     bool done = format && sight_view_options_parse(&view_options, arguments, output, err) &&
                 sight_format_check(format, &view_options, err) && check(format, count, output, err) &&
                 sight_check_output(output, paths, count, err) &&
-                report(paths, count, &view_options, format, output, err);
+                report(sight_selection_of(arguments, paths, count), &view_options, format, output, err);
     sight_view_options_deinit(&view_options);
     free(paths);
     return done ? 0 : -1;
@@ -83,12 +84,13 @@ static int run(const struct sight_arguments *arguments, struct sight_error *err)
 
 const struct sight_command sight_command_report = {
     .name = "report",
-    .usage = "FILE... [OPTIONS]",
+    .usage = "(FILE | DIR)... [OPTIONS]",
     .summary = "Summarize recordings, or convert them to another format",
-    .description = "Reads rbsight's recordings, pprof and collapsed files, and rbspy's raw files. Several "
-                   "files are merged into one report.\n\n"
-                   "The filters apply to every format. An existing output file is replaced only once the new "
-                   "one is whole.",
+    .description =
+        "Reads rbsight's recordings, pprof and collapsed files, and rbspy's raw files. Several "
+        "files are merged into one report. Of a directory, it reads the recordings that the window needs.\n\n"
+        "The filters apply to every format. An existing output file is replaced only once the new "
+        "one is whole.",
     .options = options,
     .examples = examples,
     .run = run,

@@ -63,8 +63,9 @@ static int view(const struct sight_arguments *arguments, struct sight_error *err
     struct sight_buffer page = { 0 };
     char path[PATH_MAX];
     bool saved = check_operands(arguments, out, err) &&
-                 sight_render(arguments->operands.items, arguments->operands.count,
-                              &(struct sight_view_options){ 0 }, &sight_format_html, &page, err) &&
+                 sight_render_selection(
+                     sight_selection_of(arguments, arguments->operands.items, arguments->operands.count),
+                     &(struct sight_view_options){ 0 }, &sight_format_html, &page, err) &&
                  (out ? sight_file_replace(out, &page, err)
                       : save_unnamed(arguments->operands.items[0], &page, path, err));
     sight_buffer_deinit(&page);
@@ -76,12 +77,12 @@ static int view(const struct sight_arguments *arguments, struct sight_error *err
 
 const struct sight_command sight_command_view = {
     .name = "view",
-    .usage = "FILE... [OPTIONS]",
+    .usage = "(FILE | DIR)... [OPTIONS]",
     .summary = "Explore a recording in the browser",
     .description =
         "Writes one page that works offline, prints its path, and opens it with $BROWSER or xdg-open. "
         "It has the findings, a timeline of threads, a flame graph and a table of methods.\n\n"
-        "FILE may be anything that `rbsight report` reads. To filter first, use `rbsight report -f html`.",
+        "It opens anything that `rbsight report` reads. For the other filters, use `rbsight report -f html`.",
     .options =
         (const struct sight_option[]){
             { .name = "out",
@@ -89,6 +90,7 @@ const struct sight_command sight_command_view = {
               .alias = "output",
               .value = "FILE",
               .help = "Save the page here (default: FILE.html)" },
+            SIGHT_WINDOW_OPTIONS,
             { .name = "no-open", .help = "Start no browser" },
             { 0 },
         },

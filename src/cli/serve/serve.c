@@ -2,20 +2,24 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "cli/commands/run.h"
+#include "cli/reporting.h"
 #include "cli/serve/browser.h"
 #include "cli/serve/server.h"
 #include "cli/terminal.h"
-#include "import/load.h"
+#include "history/inputs.h"
 #include "report/formats.h"
 #include "report/html.h"
 
 enum {
     PERFETTO_PORT = 9001, // the only one that its page may fetch from
     STEP_MS = 100,
+    // A directory changes each second. One that is slow to read is read for a tenth of the time at most.
+    SLOW_LOAD_MS = 500,
+    REST_PER_LOAD = 9,
 };
 
 // What the page links to. Each is named after its format.
@@ -31,12 +35,11 @@ struct loaded {
     struct sight_profile profile;
     struct sight_view view;
     struct sight_buffer data; // for the page; empty until it asks
-    uint64_t version;
+    uint64_t version, fresh_until_ns;
 };
 
 struct site {
-    char *const *paths;
-    size_t path_count;
+    struct sight_selection selection;
     struct loaded *loaded; // may be NULL
     bool running;
 };
@@ -46,17 +49,11 @@ static volatile sig_atomic_t stop_requested;
 // Changes whenever one of the files does. Pipes can be read only once, so with one it never changes.
 static uint64_t version_of(const struct site *site)
 {
-    uint64_t version = 0;
-    for (size_t i = 0; i < site->path_count; i++) {
-        struct stat status;
-        if (strcmp(site->paths[i], "-") == 0 || stat(site->paths[i], &status) != 0 ||
-            !S_ISREG(status.st_mode))
-            return site->loaded ? site->loaded->version : 0;
-        uint64_t facts[] = { version, status.st_ino, (uint64_t)status.st_size,
-                             (uint64_t)status.st_mtim.tv_sec, (uint64_t)status.st_mtim.tv_nsec };
-        version = sight_hash(facts, sizeof facts);
-    }
-    return version;
+    const struct loaded *loaded = site->loaded;
+    uint64_t version = loaded && sight_now_ns() < loaded->fresh_until_ns
+                           ? 0
+                           : sight_inputs_version(site->selection.operands, site->selection.count);
+    return version || !loaded ? version : loaded->version;
 }
 
 static void unload(struct loaded *loaded)
@@ -78,11 +75,16 @@ static bool refresh(struct site *site, struct sight_error *err)
     if (!fresh)
         return sight_fail_memory(err);
     fresh->version = version;
-    if (!sight_profile_load(&fresh->profile, site->paths, site->path_count, err) ||
-        !sight_view_init(&fresh->view, &fresh->profile, &(struct sight_view_options){ 0 }, err)) {
+    uint64_t began_ns = sight_now_ns();
+    struct sight_view_options options = { 0 };
+    site->selection.for_timeline = true;
+    if (!sight_history_load(&fresh->profile, &site->selection, &options, err) ||
+        !sight_view_init(&fresh->view, &fresh->profile, &options, err)) {
         unload(fresh);
         return false;
     }
+    uint64_t took_ns = sight_now_ns() - began_ns;
+    fresh->fresh_until_ns = took_ns > SLOW_LOAD_MS * SIGHT_MS ? sight_now_ns() + REST_PER_LOAD * took_ns : 0;
     unload(site->loaded);
     site->loaded = fresh;
     return true;
@@ -171,6 +173,7 @@ static int serve_files(struct sight_server *server, struct site *site,
 {
     if (!refresh(site, err))
         return -1;
+    sight_warn_if_empty(&site->loaded->view, &sight_format_html);
     catch_stop_signals();
     announce(server, arguments, stdout);
     while (!stop_requested)
@@ -186,7 +189,7 @@ static int serve_command(struct sight_server *server, struct site *site,
     if (!sight_run_start(&child, arguments, err))
         return -1;
     char *recording = child.output.path;
-    *site = (struct site){ .paths = &recording, .path_count = 1, .running = true };
+    *site = (struct site){ .selection = { .operands = &recording, .count = 1 }, .running = true };
     announce(server, arguments, stderr);
     while (!sight_child_poll(&child))
         sight_server_step(server, STEP_MS);
@@ -201,7 +204,7 @@ static int serve_command(struct sight_server *server, struct site *site,
                       sight_server_url(server));
     while (stays && !stop_requested)
         sight_server_step(server, STEP_MS);
-    site->paths = NULL;
+    site->selection.operands = NULL;
     return sight_child_pass_status(&child);
 }
 
@@ -210,12 +213,14 @@ static bool check_usage(const struct sight_arguments *arguments, struct sight_er
     if (arguments->program && arguments->operands.count)
         return sight_fail(err, SIGHT_USAGE, "give a recording or a command, not both");
     if (arguments->program)
-        return true;
+        return (!sight_option_given(arguments, "from") && !sight_option_given(arguments, "to")) ||
+               sight_fail(err, SIGHT_USAGE, "--from and --to need a recording, not a command");
     if (!arguments->operands.count)
         return sight_fail(err, SIGHT_USAGE, "nothing to serve; give a recording, or a command after --");
     SIGHT_EACH (given, &arguments->options) {
         const char *name = given->option->name;
-        if (strcmp(name, "port") != 0 && strcmp(name, "open") != 0)
+        if (strcmp(name, "port") != 0 && strcmp(name, "open") != 0 && strcmp(name, "from") != 0 &&
+            strcmp(name, "to") != 0)
             return sight_fail(err, SIGHT_USAGE, "--%s needs a command after --", name);
     }
     return true;
@@ -226,7 +231,8 @@ static int serve(const struct sight_arguments *arguments, struct sight_error *er
     uint64_t port = PERFETTO_PORT;
     if (!check_usage(arguments, err) || !sight_option_integer(arguments, "port", 0, UINT16_MAX, &port, err))
         return -1;
-    struct site site = { .paths = arguments->operands.items, .path_count = arguments->operands.count };
+    struct site site = { .selection = sight_selection_of(arguments, arguments->operands.items,
+                                                         arguments->operands.count) };
     bool chosen = sight_option_given(arguments, "port");
     struct sight_server *server = sight_server_create((uint16_t)port, respond, &site, chosen ? err : NULL);
     if (!server && !chosen)
@@ -241,7 +247,7 @@ static int serve(const struct sight_arguments *arguments, struct sight_error *er
 
 const struct sight_command sight_command_serve = {
     .name = "serve",
-    .usage = "[OPTIONS] (FILE... | -- COMMAND...)",
+    .usage = "[OPTIONS] (FILE... | DIR... | -- COMMAND...)",
     .summary = "Serve the viewer on this machine, live while a command runs",
     .description =
         "Serves the page of `rbsight view` on 127.0.0.1, under an address with a random token, with links "
@@ -255,6 +261,7 @@ const struct sight_command sight_command_serve = {
               .value = "PORT",
               .help = "Listen here; 0 for any (default: 9001 if it is free)" },
             { .name = "open", .help = "Open the page with $BROWSER or xdg-open" },
+            SIGHT_WINDOW_OPTIONS,
             SIGHT_RUN_OPTIONS,
             { 0 },
         },
