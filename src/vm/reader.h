@@ -59,6 +59,7 @@ struct sight_vm {
     sight_addr symbol_table;     // 0 when its shape is unknown
     sight_addr shapes;           // only where class names need them
     sight_offset fiber_ec;       // where a fiber embeds its execution context
+    sight_offset resumer_offset; // see fiber_links.h; 0 until known
     sight_offset pthread_tid;    // in the C library's thread
     uint64_t ivars[SIGHT_IVARS]; // their IDs, once seen
 
@@ -86,6 +87,7 @@ struct sight_vm {
 
     // Room that calls reuse, and leave nothing in.
     struct sight_buffer bytes, name;
+    struct sight_raw_stack resumer;
     SIGHT_ARRAY(struct sight_read) reads;
     SIGHT_ARRAY(struct sight_pending_env) envs;
     SIGHT_ARRAY(struct sight_frame_env) frame_envs;

@@ -46,6 +46,7 @@ static bool parse_thread(struct sight_vm *vm, const uint8_t *bytes, struct sight
     int32_t status = bytes[layout->thread.status_bit / 8] >> layout->thread.status_bit % 8 & STATUS_MASK;
     thread->object = sight_word_at(bytes, layout->thread.self);
     thread->ec = sight_word_at(bytes, layout->thread.ec);
+    thread->root_fiber = sight_word_at(bytes, layout->thread.root_fiber);
     thread->name = sight_word_at(bytes, layout->thread.name);
     thread->ractor =
         layout->thread.ractor == SIGHT_ABSENT ? vm->address : sight_word_at(bytes, layout->thread.ractor);

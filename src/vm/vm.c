@@ -31,6 +31,7 @@ void sight_vm_destroy(struct sight_vm *vm)
     SIGHT_FREE(&vm->reads);
     SIGHT_FREE(&vm->envs);
     SIGHT_FREE(&vm->frame_envs);
+    sight_raw_stack_deinit(&vm->resumer);
     SIGHT_FREE(&vm->ids);
     sight_stack_memo_deinit(&vm->memo);
     free(vm);

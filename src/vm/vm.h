@@ -133,6 +133,10 @@ bool sight_vm_read_stack(struct sight_vm *vm, sight_addr ec, struct sight_raw_st
 // The same for one that may be running. It reads the frames three times in one system call, and keeps
 // those that belong together.
 bool sight_vm_sample_stack(struct sight_vm *vm, sight_addr ec, struct sight_raw_stack *stack);
+// To the stack just read from `ec`, adds the frames and labels of the fibers that wait for it to yield. One
+// that was transferred to, as by a scheduler, has none, and gets the labels of its thread's first fiber.
+void sight_vm_add_resumers(struct sight_vm *vm, sight_addr ec, sight_addr root_fiber,
+                           struct sight_raw_stack *stack);
 static inline bool sight_stack_stood_still(const struct sight_raw_stack *stack)
 {
     return !stack->torn && !stack->unsteady;
@@ -178,6 +182,7 @@ struct sight_vm_thread {
     sight_addr address; // of its rb_thread_t
     sight_addr object;  // the Thread
     sight_addr ec, ractor;
+    sight_addr root_fiber;    // 0 until the thread has another
     sight_addr name;          // a String, or nil
     sight_addr locking_mutex; // the Mutex that it waits for, or the one inside a Monitor
     uint32_t tid;             // in the target's pid namespace; 0 when unknown, or parked under M:N

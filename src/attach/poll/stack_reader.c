@@ -60,13 +60,22 @@ const struct sight_task_registers *sight_registers_in_core(const struct sight_co
     return found && found->registers.known ? &found->registers : NULL;
 }
 
+static bool read_with_resumers(struct sight_vm *vm, const struct sight_vm_thread *thread,
+                               struct sight_raw_stack *raw)
+{
+    bool read = sight_vm_read_stack(vm, thread->ec, raw);
+    if (read)
+        sight_vm_add_resumers(vm, thread->ec, thread->root_fiber, raw);
+    return read;
+}
+
 static bool read_from_core(struct sight_stack_reader *reader, struct sight_stack_copy *copy,
                            const struct sight_vm_thread *thread)
 {
     const struct sight_task_registers *registers = sight_registers_in_core(reader->target->core, thread);
     if (reader->native && registers)
         copy_machine_stack(reader, copy, registers);
-    return sight_vm_read_stack(reader->target->vm, thread->ec, &copy->raw);
+    return read_with_resumers(reader->target->vm, thread, &copy->raw);
 }
 
 // The thread is read again, since it may have switched fibers, or native threads under M:N.
@@ -78,7 +87,7 @@ static bool read_still(struct sight_stack_reader *reader, struct sight_stack_cop
     if (!sight_vm_read_thread(vm, thread->address, &now) || now.ended || now.tid != thread->tid)
         return false;
     copy->ec = now.ec;
-    return sight_vm_read_stack(vm, now.ec, &copy->raw);
+    return read_with_resumers(vm, &now, &copy->raw);
 }
 
 static bool read_paused(struct sight_stack_reader *reader, struct sight_stack_copy *copy,
@@ -136,8 +145,10 @@ bool sight_stack_reader_copy(struct sight_stack_reader *reader, struct sight_sta
         return read_exactly(reader, copy, thread, task, err);
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         if (sight_vm_sample_stack(vm, thread->ec, &copy->raw) &&
-            (!exact || sight_stack_stood_still(&copy->raw)))
+            (!exact || sight_stack_stood_still(&copy->raw))) {
+            sight_vm_add_resumers(vm, thread->ec, thread->root_fiber, &copy->raw);
             return true;
+        }
     }
     return false;
 }
