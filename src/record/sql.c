@@ -45,7 +45,9 @@ struct shape {
 
 static bool is_mark(struct sight_sql_token token, const char *marks)
 {
-    return token.kind == SIGHT_SQL_MARK && strchr(marks, *token.start);
+    while (token.kind == SIGHT_SQL_MARK && *marks && *marks != *token.start)
+        marks++;
+    return token.kind == SIGHT_SQL_MARK && *marks;
 }
 
 // Leaves out what lies between the first third of the room and WHERE.
@@ -208,7 +210,7 @@ static bool is_keyword(struct sight_sql_token token)
                  "USE", "GRANT", "REVOKE", "SELECT", "INSERT", "UPDATE", "DELETE", "WITH");
 }
 
-// These two are true when they have reached the end of the text.
+// These three are true when they have reached the end of the text.
 
 static bool put_keywords(struct shape *shape, struct sight_sql_token token)
 {
@@ -233,7 +235,8 @@ static bool put_statement(struct shape *shape, struct sight_sql_token token)
         else if (token.kind == SIGHT_SQL_NAME ||
                  (token.kind == SIGHT_SQL_NAME_OR_STRING && must_be_name(shape, token)))
             put_token(shape, token);
-        else if (token.kind == SIGHT_SQL_DOUBT || (token.kind == SIGHT_SQL_MARK && !put_mark(shape, token)))
+        else if (token.kind == SIGHT_SQL_DOUBT || token.kind == SIGHT_SQL_UNCLOSED ||
+                 (token.kind == SIGHT_SQL_MARK && !put_mark(shape, token)))
             return false;
         else if (token.kind != SIGHT_SQL_MARK)
             put(shape, "?", 1);
@@ -258,21 +261,28 @@ static const char *end_of_trust(const char *sql, const char *end, enum sight_sql
     return end;
 }
 
+static bool put_text(struct shape *shape, const char *sql)
+{
+    struct sight_sql_token first = token_after(shape, sql);
+    return shape->dialect != SIGHT_SQL_REJECTED && is_about_rows(first) ? put_statement(shape, first)
+                                                                        : put_keywords(shape, first);
+}
+
 size_t sight_sql_without_values(const char *sql, size_t size, enum sight_sql_dialect dialect, char *copy,
                                 size_t room)
 {
     const size_t ending_size = strlen(" " OMITTED);
     if (room < ending_size)
         return 0;
-    struct shape shape = { .dialect = dialect,
-                           .end = end_of_trust(sql, sql + size, dialect),
-                           .copy = copy,
-                           .room = room - ending_size };
-    struct sight_sql_token first = token_after(&shape, sql);
-    bool whole = dialect != SIGHT_SQL_REJECTED && is_about_rows(first) ? put_statement(&shape, first)
-                                                                       : put_keywords(&shape, first);
+    struct shape shape = { .dialect = dialect, .end = sql + size, .copy = copy, .room = room - ending_size };
+    bool whole = put_text(&shape, sql);
+    const char *end = whole ? shape.end : end_of_trust(sql, shape.end, dialect);
+    if (end != shape.end) {
+        shape = (struct shape){ .dialect = dialect, .end = end, .copy = copy, .room = shape.room };
+        put_text(&shape, sql);
+    }
     size_t used = shape.used - (shape.used && copy[shape.used - 1] == ' ');
-    if (whole && !shape.full && shape.end == sql + size)
+    if (whole && !shape.full)
         return used;
     const char *ending = used ? " " OMITTED : OMITTED;
     return (size_t)((char *)mempcpy(copy + used, ending, strlen(ending)) - copy);

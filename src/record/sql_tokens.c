@@ -29,7 +29,9 @@ static bool is_space(char character)
 
 static bool is_among(char character, const char *characters)
 {
-    return character && strchr(characters, character);
+    while (*characters && *characters != character)
+        characters++;
+    return *characters;
 }
 
 static bool holds_any(const char *at, const char *end, const char *characters)
@@ -214,19 +216,4 @@ struct sight_sql_token sight_sql_token_at(const char *at, const char *end, enum 
     default:
         return mark(text);
     }
-}
-
-bool sight_sql_token_among(struct sight_sql_token token, const char *const *words)
-{
-    if (token.kind != SIGHT_SQL_WORD)
-        return false;
-    for (; *words; words++) {
-        const char *at = token.start;
-        const char *letter = *words;
-        while (at < token.end && (*at & ~0x20) == *letter)
-            at++, letter++;
-        if (at == token.end && !*letter)
-            return true;
-    }
-    return false;
 }

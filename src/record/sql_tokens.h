@@ -26,8 +26,22 @@ struct sight_sql_token {
 
 // The token that begins at `at`, in a text that ends at `end`.
 struct sight_sql_token sight_sql_token_at(const char *at, const char *end, enum sight_sql_dialect dialect);
+
 // Whether it is one of `words`, which are in upper case and end in NULL.
-bool sight_sql_token_among(struct sight_sql_token token, const char *const *words);
+static inline bool sight_sql_token_among(struct sight_sql_token token, const char *const *words)
+{
+    if (token.kind != SIGHT_SQL_WORD)
+        return false;
+    for (; *words; words++) {
+        const char *at = token.start;
+        const char *letter = *words;
+        while (at < token.end && (*at & ~0x20) == *letter)
+            at++, letter++;
+        if (at == token.end && !*letter)
+            return true;
+    }
+    return false;
+}
 
 // Not isalnum, which follows the program's locale.
 static inline bool sight_sql_is_letter(char character)
