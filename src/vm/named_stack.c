@@ -1,10 +1,6 @@
 // Turns a raw stack into an interned one.
 #include "vm/reader.h"
 
-enum {
-    SIGHTINGS_TO_RULE_OUT = 3 // of one callee at a call, before another there is taken for a torn read
-};
-
 struct sight_recent_frame {
     struct sight_raw_frame raw;
     struct sight_named_frame named;
@@ -69,14 +65,13 @@ static bool name_unsteady_frame(struct walk *walk)
 {
     struct sight_raw_frame *frame = &walk->frame;
     struct sight_raw_frame usual = { 0 };
-    uint64_t agreed = sight_vm_recall_call(walk->vm, walk->call, &usual);
+    bool known = sight_vm_recall_call(walk->vm, walk->call, &usual);
     if (frame->iseq)
         sight_vm_note_call(walk->vm, walk->call, *frame,
-                           (struct sight_lease){ walk->vm->epoch, walk->named.lease.old });
-    if (agreed && !frame->iseq && !frame->method)
+                           (struct sight_lease){ walk->vm->epoch, walk->named.lease.old }, false);
+    if (known && !frame->iseq && !frame->method)
         frame->method = usual.method;
-    if (agreed >= SIGHTINGS_TO_RULE_OUT &&
-        (frame->iseq ? frame->iseq != usual.iseq : frame->method != usual.method))
+    if (known && (frame->iseq ? frame->iseq != usual.iseq : frame->method != usual.method))
         return false;
     if (frame->iseq)
         sight_vm_recall_iseq_entry(walk->vm, frame);
@@ -102,7 +97,7 @@ static bool name_moving_frame(struct walk *walk)
     }
     if (!known && walk->named.lease.epoch)
         sight_vm_note_call(vm, walk->call, walk->frame,
-                           (struct sight_lease){ vm->epoch, walk->named.lease.old && old_caller });
+                           (struct sight_lease){ vm->epoch, walk->named.lease.old && old_caller }, true);
     return true;
 }
 

@@ -244,17 +244,18 @@ void sight_vm_bound_caches(struct sight_vm *vm);
 struct sight_usual_row {
     sight_addr place, iseq, entry;
     struct sight_lease lease;
-    uint64_t agreed; // sightings in a row that did not differ from the one before
+    uint64_t sightings, dissent; // of a call: all, and those that differed from the callee of the time
+    uint64_t lead;               // of this callee in the vote
+    bool proven, varied;         // frames that stood still have shown this callee, and another
 };
 
 void sight_vm_note_iseq_entry(struct sight_vm *vm, sight_addr iseq, sight_addr entry);
 // Sets the frame's `method`. False when nothing was noted for its iseq.
 bool sight_vm_recall_iseq_entry(struct sight_vm *vm, struct sight_raw_frame *frame);
 void sight_vm_note_call(struct sight_vm *vm, sight_addr pc, struct sight_raw_frame callee,
-                        struct sight_lease lease);
-// Gives an iseq, or else a C method's entry. Returns how many sightings agree on that; with 0, nothing is
-// known.
-uint64_t sight_vm_recall_call(struct sight_vm *vm, sight_addr pc, struct sight_raw_frame *callee);
+                        struct sight_lease lease, bool steady);
+// Gives an iseq, or else a C method's entry. False unless the call is known to have one callee.
+bool sight_vm_recall_call(struct sight_vm *vm, sight_addr pc, struct sight_raw_frame *callee);
 
 // ---- stack.c
 

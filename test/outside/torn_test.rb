@@ -8,6 +8,7 @@ class TornTest < OutsideTest
 
   def impossible?(frames)
     chain = frames.drop_while { !_1.match?(/\ATorn\.[ab]\d|unknown/) }
+    chain.pop if chain.last == "(frames omitted)"
     chain != Array.new(chain.size) { "Torn.#{chain.first.to_s[5]}#{_1}" }
   end
 
@@ -23,19 +24,13 @@ class TornTest < OutsideTest
     stacks.sum { |frames, value| impossible?(frames) ? value : 0 }.fdiv(stacks.values.sum)
   end
 
-  # One sample after a stall of 3 ms weighs as much as the limit, so a recording may be repeated.
-  def test_few_stacks_are_impossible
-    pid = start_torn(other_ruby("3.4.8"))
+  # One sample after a stall of 3 ms weighs as much as the limit, hence the median.
+  def assert_few_impossible(pid) = assert_operator(Array.new(5) { impossible_share(pid) }.sort[2], :<=, 0.005)
 
-    assert(5.times.any? { impossible_share(pid) <= 0.005 })
-  end
+  def test_few_stacks_are_impossible = assert_few_impossible(start_torn(other_ruby("3.4.8")))
 
-  # Compiled, both chains come and go within one read, and how often that fools it depends on the processor.
-  def test_few_stacks_are_impossible_under_yjit
-    pid = start_torn(other_ruby("3.4.8"), env: {"RUBY_YJIT_ENABLE" => "1"})
-
-    assert(5.times.any? { impossible_share(pid) <= 0.05 })
-  end
+  # Compiled, both chains come and go within one read.
+  def test_few_stacks_are_impossible_under_yjit = assert_few_impossible(start_torn(other_ruby("3.4.8"), env: {"RUBY_YJIT_ENABLE" => "1"}))
 
   # A view lasts about two microseconds, which is less than a copy of the whole stack takes.
   def test_short_calls_keep_their_time
