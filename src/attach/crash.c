@@ -192,6 +192,7 @@ static void write_properties(struct report *report)
 
     char text[PATH_MAX];
     sight_process_title(report->frozen.crash.pid, text, sizeof text);
+    sight_writer_this_host(report->writer);
     sight_writer_property(report->writer, SIGHT_PROPERTY_TITLE, text);
     if (getcwd(text, sizeof text))
         sight_writer_property(report->writer, SIGHT_PROPERTY_DIRECTORY, text);

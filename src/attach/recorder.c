@@ -287,8 +287,12 @@ bool sight_recorder_step(struct sight_recorder *recorder, uint64_t deadline_ns, 
     uint64_t now_ns = sight_now_ns();
     size_t followed = recorder->members.count;
     bool due = now_ns >= recorder->check_ns;
-    SIGHT_EACH (member, &recorder->members)
-        due |= member->stream && member->stream->unreadable;
+    SIGHT_EACH (member, &recorder->members) {
+        if (!member->stream)
+            continue;
+        due |= member->stream->unreadable;
+        sight_stream_note_peak(member->stream, now_ns);
+    }
     if (due)
         check_members(recorder, now_ns);
     if (followed && !recorder->members.count)

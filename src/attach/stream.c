@@ -7,6 +7,7 @@ enum {
     STACKS_MAX = 1 << 19,
     FRAMES_MAX = 1 << 17,
     STRINGS_MAX = 1 << 16,
+    PEAK_CPU_MS = 20,
 };
 
 static bool begin(struct sight_stream *stream)
@@ -89,6 +90,17 @@ static void read_process(struct sight_stream *stream, uint64_t now_ns)
     sight_process_log_title(&stream->log, stream->writer, title);
     for (size_t i = 0; i < count; i++)
         sight_writer_event(stream->writer, &counters[i]);
+}
+
+void sight_stream_note_peak(struct sight_stream *stream, uint64_t now_ns)
+{
+    if (stream->usage.cpu_ns - stream->peak_read_at_cpu_ns < PEAK_CPU_MS * SIGHT_MS)
+        return;
+    stream->peak_read_at_cpu_ns = stream->usage.cpu_ns;
+    struct sight_event peak;
+    if (sight_rss_gauge_read_peak(&stream->rss, &stream->catalog, now_ns, &peak) &&
+        sight_target_check(stream->target, NULL))
+        sight_writer_event(stream->writer, &peak);
 }
 
 bool sight_stream_flush(struct sight_stream *stream, uint64_t now_ns, struct sight_buffer *out)

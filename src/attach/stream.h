@@ -21,6 +21,7 @@ struct sight_stream {
     struct sight_process_info process;
     struct sight_process_log log;
     struct sight_rss_gauge rss;
+    uint64_t peak_read_at_cpu_ns;
 };
 
 // Takes `target`, also on failure, and borrows the strings. NULL when out of memory.
@@ -30,6 +31,9 @@ struct sight_stream *sight_stream_create(struct sight_target *target, const char
 void sight_stream_destroy(struct sight_stream *stream);
 // Writes the thread, unless this generation has it as it is.
 void sight_stream_thread(struct sight_stream *stream, struct sight_known_thread *thread);
+// The peak RSS goes with the process, which may end before the next flush. This reads it whenever the process
+// has worked for a moment.
+void sight_stream_note_peak(struct sight_stream *stream, uint64_t now_ns);
 // Adds the usage, the RSS and a changed title, and appends all that was written to `out`, as chunks.
 bool sight_stream_flush(struct sight_stream *stream, uint64_t now_ns, struct sight_buffer *out);
 // Whether the catalog has grown so large that it is time to restart.

@@ -19,3 +19,5 @@ uint64_t sight_process_birth(pid_t pid);
 void sight_process_title(pid_t pid, char *title, size_t size);
 // 0 when it is gone.
 uint64_t sight_process_rss_bytes(pid_t pid);
+// The most that it has had since its last exec, by the kernel's count. 0 when it is gone.
+uint64_t sight_process_peak_rss_bytes(pid_t pid);

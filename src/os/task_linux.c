@@ -62,3 +62,8 @@ uint64_t sight_process_rss_bytes(pid_t pid)
     read_proc_file(pid, "statm", text, sizeof text);
     return strtoull(sight_procfs_after(text, " "), NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE);
 }
+
+uint64_t sight_process_peak_rss_bytes(pid_t pid)
+{
+    return sight_procfs_number(open_proc_file(pid, "status"), "\nVmHWM:", 10) * 1024;
+}

@@ -17,6 +17,7 @@ static void write_property(struct sight_writer *writer, const char *key, const c
 void sight_process_log_begin(const struct sight_process_log *log, struct sight_writer *writer)
 {
     char text[PATH_MAX];
+    sight_writer_this_host(writer);
     write_property(writer, SIGHT_PROPERTY_TITLE, log->title);
     write_property(writer, SIGHT_PROPERTY_RUBY, log->ruby);
     write_property(writer, SIGHT_PROPERTY_ENGINE, log->engine);
@@ -57,6 +58,16 @@ void sight_process_log_usage(struct sight_process_log *log, struct sight_writer 
     sight_writer_usage(writer, &growth);
 }
 
+bool sight_rss_gauge_read_peak(struct sight_rss_gauge *gauge, struct sight_catalog *catalog, uint64_t now_ns,
+                               struct sight_event *event)
+{
+    *event = (struct sight_event){ .kind = SIGHT_EVENT_COUNTER,
+                                   .time_ns = now_ns,
+                                   .name = sight_intern_string(catalog, SIGHT_COUNTER_PEAK_RSS),
+                                   .weight = sight_process_peak_rss_bytes(gauge->pid) };
+    return advance(&gauge->peak_bytes, event->weight) != 0;
+}
+
 size_t sight_rss_gauge_read(struct sight_rss_gauge *gauge, struct sight_catalog *catalog, uint64_t now_ns,
                             struct sight_event events[static SIGHT_RSS_EVENTS_MAX])
 {
@@ -64,5 +75,5 @@ size_t sight_rss_gauge_read(struct sight_rss_gauge *gauge, struct sight_catalog 
                                       .time_ns = now_ns,
                                       .name = sight_intern_string(catalog, SIGHT_COUNTER_RSS),
                                       .weight = sight_process_rss_bytes(gauge->pid) };
-    return events[0].weight != 0;
+    return events[0].weight ? 1 + sight_rss_gauge_read_peak(gauge, catalog, now_ns, &events[1]) : 0;
 }

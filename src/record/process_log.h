@@ -31,9 +31,13 @@ void sight_process_log_usage(struct sight_process_log *log, struct sight_writer 
 // One for each process. Start with { .pid }.
 struct sight_rss_gauge {
     pid_t pid;
+    uint64_t peak_bytes; // as last written
 };
 
 // Fills `events` with the counters that the caller is to write, and gives their number: 0 when the process is
 // gone.
 size_t sight_rss_gauge_read(struct sight_rss_gauge *gauge, struct sight_catalog *catalog, uint64_t now_ns,
                             struct sight_event events[static SIGHT_RSS_EVENTS_MAX]);
+// The same for the kernel's high-water mark alone. False unless it has risen.
+bool sight_rss_gauge_read_peak(struct sight_rss_gauge *gauge, struct sight_catalog *catalog, uint64_t now_ns,
+                               struct sight_event *event);
