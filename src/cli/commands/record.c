@@ -16,6 +16,7 @@
 enum {
     FLUSH_INTERVAL_MS = 1000,
     PROGRESS_INTERVAL_MS = 250,
+    DAEMON_PATIENCE_MS = 200, // for a process that is left behind to turn out to be a Ruby
 };
 
 struct session {
@@ -24,8 +25,8 @@ struct session {
     struct sight_recorder *recorder;
     struct sight_child child; // its pid is 0 for a process that was running already; its output serves both
     pid_t pid;
-    uint64_t duration_ns;
-    bool quiet, shows_progress;
+    uint64_t duration_ns, command_ended_ns;
+    bool quiet, shows_progress, told_of_daemon;
     bool refused; // a Ruby was found and could not be read
 };
 
@@ -59,10 +60,36 @@ static void notify(void *context, pid_t pid, const struct sight_error *what)
     sight_warn_error(what);
 }
 
+// With --subprocesses, the Rubies that a command leaves behind are recorded until they end, unless the user
+// has asked to end.
+static bool is_command_over(struct session *session, uint64_t now_ns, uint64_t *attached_ns)
+{
+    if (!session->child.ended) {
+        *attached_ns = now_ns;
+        if (!sight_child_poll(&session->child))
+            return false;
+        if (!session->options.children || session->child.asked_to_end)
+            return true;
+        sight_catch_interrupts();
+        session->command_ended_ns = now_ns;
+    }
+    struct sight_recorder_counts counts = sight_recorder_counts(session->recorder);
+    if (counts.attached)
+        *attached_ns = now_ns;
+    if (counts.attached && !session->told_of_daemon &&
+        now_ns - session->command_ended_ns > DAEMON_PATIENCE_MS * SIGHT_MS) {
+        session->told_of_daemon = true;
+        clear_progress(session);
+        if (!session->quiet)
+            sight_warn("the command has ended, and a Ruby that it started runs on; Ctrl-C saves");
+    }
+    return sight_interrupted() || !counts.followed || now_ns - *attached_ns > DAEMON_PATIENCE_MS * SIGHT_MS;
+}
+
 static bool is_over(struct session *session, uint64_t now_ns, uint64_t *attached_ns)
 {
     if (session->child.pid)
-        return sight_child_poll(&session->child);
+        return is_command_over(session, now_ns, attached_ns);
     return sight_interrupted() ||
            sight_record_is_over(session->recorder, session->options.children, now_ns, attached_ns);
 }
