@@ -18,3 +18,17 @@ static inline enum sight_activity sight_activity_of(struct sight_thread_facts fa
         return SIGHT_ACTIVITY_READY;
     return facts.on_cpu ? SIGHT_ACTIVITY_NATIVE : SIGHT_ACTIVITY_BLOCKED;
 }
+
+// Takes `starved_ns` off the start of a TIME event, and returns that part. It is measured, so it has no
+// samples.
+static inline struct sight_event sight_split_starved(struct sight_event *event, uint64_t starved_ns)
+{
+    struct sight_event starved = { .activity = SIGHT_ACTIVITY_STARVED,
+                                   .time_ns = event->time_ns,
+                                   .duration_ns = starved_ns,
+                                   .stack = event->stack,
+                                   .labels = event->labels };
+    event->time_ns += starved_ns;
+    event->duration_ns -= starved_ns;
+    return starved;
+}

@@ -8,10 +8,12 @@
 struct sight_monitored_task {
     pid_t tid, inner_tid; // in our pid namespace, and in its own
     uint64_t cpu_ns;
-    uint64_t arrivals;            // how often it was put on a CPU
-    uint64_t moved_ns;            // when it was last seen to have run
-    uint64_t unclaimed_ns;        // grows with `cpu_ns`; the caller takes from it
-    uint64_t blocks, preemptions; // as of the last sight_task_monitor_state
+    uint64_t starved_ns;           // in the run queue. A wait counts only once it is over
+    uint64_t arrivals;             // how often it was put on a CPU
+    uint64_t moved_ns;             // when it was last seen to have run
+    uint64_t unclaimed_ns;         // grows with `cpu_ns`; the caller takes from it
+    uint64_t unclaimed_starved_ns; // the same for `starved_ns`
+    uint64_t blocks, preemptions;  // as of the last sight_task_monitor_state
     bool woken;
     bool moved; // since the refresh before
     bool gone;
@@ -57,3 +59,5 @@ enum sight_task_state {
 enum sight_task_state sight_task_monitor_state(struct sight_task_monitor *monitor,
                                                struct sight_monitored_task *task, uint64_t arrivals);
 uint64_t sight_task_monitor_arrivals(struct sight_task_monitor *monitor, struct sight_monitored_task *task);
+// Whether a signal, a debugger or a cgroup's freezer holds the process. The last costs more to find out.
+bool sight_task_monitor_is_stopped(struct sight_task_monitor *monitor, bool or_frozen);

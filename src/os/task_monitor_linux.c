@@ -28,23 +28,30 @@ static bool read_task_file(struct sight_task_monitor *monitor, pid_t tid, const 
     return ok;
 }
 
-// "CPU time, time in the run queue, arrivals". Arrivals are 0 where the kernel does not count them.
+// The fields of schedstat. The last two are 0 where the kernel does not count them.
+struct schedule {
+    uint64_t cpu_ns, starved_ns, arrivals;
+};
+
+static bool read_task_file_once(struct sight_task_monitor *monitor, pid_t tid, const char *name)
+{
+    return sight_procfs_take(sight_procfs_open("%d/task/%d/%s", monitor->pid, tid, name), &monitor->text) &&
+           monitor->text.size;
+}
+
 static bool read_schedule(struct sight_task_monitor *monitor, struct sight_monitored_task *task,
-                          uint64_t *cpu_ns, uint64_t *arrivals)
+                          struct schedule *schedule)
 {
     char *at;
     read_task_file(monitor, task->tid, "schedstat", &task->schedule_fd);
-    *cpu_ns = strtoull(sight_buffer_string(&monitor->text), &at, 10);
-    (void)strtoull(at, &at, 10);
-    *arrivals = strtoull(at, &at, 10);
-    if (*arrivals)
+    schedule->cpu_ns = strtoull(sight_buffer_string(&monitor->text), &at, 10);
+    schedule->starved_ns = strtoull(at, &at, 10);
+    schedule->arrivals = strtoull(at, &at, 10);
+    if (schedule->arrivals)
         return true;
-    int fd = sight_procfs_open("%d/task/%d/stat", monitor->pid, task->tid);
-    bool ok = sight_procfs_reread(fd, &monitor->text);
-    if (fd >= 0)
-        close(fd);
+    bool ok = read_task_file_once(monitor, task->tid, "stat");
     uint64_t ticks = strtoull(sight_procfs_stat_field(sight_buffer_string(&monitor->text), 14), &at, 10);
-    *cpu_ns = (ticks + strtoull(at, NULL, 10)) * (SIGHT_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+    schedule->cpu_ns = (ticks + strtoull(at, NULL, 10)) * (SIGHT_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
     return ok;
 }
 
@@ -52,20 +59,21 @@ static void read_task(struct sight_task_monitor *monitor, size_t index, uint64_t
 {
     struct sight_monitored_task **tasks = monitor->tasks.items;
     struct sight_monitored_task *task = tasks[index];
-    uint64_t cpu_ns;
-    uint64_t arrivals;
+    struct schedule now;
     if (task->gone)
         return;
-    if (!read_schedule(monitor, task, &cpu_ns, &arrivals)) {
+    if (!read_schedule(monitor, task, &now)) {
         task->gone = monitor->lost_tasks = true;
-    } else if (arrivals && arrivals == task->arrivals && cpu_ns == task->cpu_ns) {
+    } else if (now.arrivals && now.arrivals == task->arrivals && now.cpu_ns == task->cpu_ns) {
         return;
     } else {
-        uint64_t used_ns = SIGHT_EXCESS(cpu_ns, task->cpu_ns);
+        uint64_t used_ns = SIGHT_EXCESS(now.cpu_ns, task->cpu_ns);
         task->cpu_ns += used_ns;
         task->unclaimed_ns += used_ns;
         monitor->explained_ns += used_ns;
-        task->arrivals = arrivals;
+        task->unclaimed_starved_ns += SIGHT_EXCESS(now.starved_ns, task->starved_ns);
+        task->starved_ns = SIGHT_MAX(now.starved_ns, task->starved_ns);
+        task->arrivals = now.arrivals;
     }
     task->moved = true;
     task->moved_ns = now_ns;
@@ -141,7 +149,7 @@ void sight_task_monitor_init(struct sight_task_monitor *monitor, pid_t pid)
     sight_task_monitor_refresh(monitor, sight_now_ns());
     monitor->departed_ns = 0;
     SIGHT_EACH (task, &monitor->tasks)
-        (*task)->unclaimed_ns = (*task)->moved_ns = 0;
+        (*task)->unclaimed_ns = (*task)->unclaimed_starved_ns = (*task)->moved_ns = 0;
 }
 
 static void destroy_task(struct sight_monitored_task *task)
@@ -214,8 +222,23 @@ enum sight_task_state sight_task_monitor_state(struct sight_task_monitor *monito
 
 uint64_t sight_task_monitor_arrivals(struct sight_task_monitor *monitor, struct sight_monitored_task *task)
 {
-    uint64_t cpu_ns;
-    uint64_t arrivals;
-    read_schedule(monitor, task, &cpu_ns, &arrivals);
-    return arrivals;
+    struct schedule now;
+    read_schedule(monitor, task, &now);
+    return now.arrivals;
+}
+
+bool sight_task_monitor_is_stopped(struct sight_task_monitor *monitor, bool or_frozen)
+{
+    struct sight_monitored_task *task = monitor->tasks.count ? monitor->tasks.items[0] : NULL;
+    if (!task || !read_task_file(monitor, task->tid, "status", &task->status_fd))
+        return false;
+    char state = *sight_procfs_after(sight_buffer_string(&monitor->text), "\nState:\t");
+    if (state == 'T' || state == 't')
+        return true;
+    // A frozen thread seems to sleep. Only the kernel's function that it sleeps in tells.
+    if (!or_frozen || state == 'R' || !read_task_file_once(monitor, task->tid, "wchan"))
+        return false;
+    const char *function = sight_buffer_string(&monitor->text);
+    return strstr(function, "freezer") || strstr(function, "refrigerator") ||
+           strcmp(function, "get_signal") == 0;
 }

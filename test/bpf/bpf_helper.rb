@@ -68,17 +68,7 @@ class BpfTest < OutsideTest
     end
   end
 
-  # The program begins once it is being recorded. Returns the recording and what the program printed.
-  def record_program(code, *options, ruby: RUBY, env: {}, setup: "")
-    target = start_ruby("#{setup}\nready; $stdin.gets\n#{code}\nputs; puts 'done'; $stdin.gets", ruby:, env:)
-    FileUtils.rm_f(path("out.rbsight"))
-    recorder = start_recording(target.pid, "-q", "--engine", "bpf", *options)
-    target.input.puts
-    printed = Enumerator.produce { read_line(target) || flunk("the program failed") }.take_while { _1 != "done" }
-    Process.kill("INT", recorder.pid)
-    finish(recorder).then { assert_predicate _1.status, :success?, _1.err }
-    ["out.rbsight", printed.join("\n")]
-  end
+  def engine = "bpf"
 
   private
 

@@ -1,8 +1,11 @@
 # frozen_string_literal: true
 
+require_relative "../outside/both_engines"
 require_relative "bpf_helper"
 
 class BpfRecordTest < BpfTest
+  include BothEngines
+
   def setup = bpf!
 
   def test_cpu_shares_match_the_threads_own_clocks
@@ -75,6 +78,36 @@ class BpfRecordTest < BpfTest
       assert_operator waited, :>, 300_000
       assert_operator total_under(collapsed(recording, "--metric", "gvl-caused"), "Object#hog"), :>, waited * 0.7
     end
+  end
+
+  def test_a_frozen_cgroup_has_no_gvl_contention_for_either_engine
+    %w[bpf poll].each do |name|
+      define_singleton_method(:engine) { name }
+      assert_time_is_unknown(prefix: in_cgroup) do
+        File.write(File.join(cgroup, "cgroup.freeze"), "1")
+        sleep 1
+        File.write(File.join(cgroup, "cgroup.freeze"), "0")
+      end
+    end
+  end
+
+  def test_a_thread_parked_under_m_n_is_not_charged_where_it_merely_ends_up
+    recording, = record_program(<<~RUBY, ruby: other_ruby("3.4.8"), env: {"RUBY_MN_THREADS" => "1"}, setup: <<~SETUP)
+      FIRST_GATE << 1
+      sleep 0.5
+      SECOND_GATE << 1
+      sleep 2.7
+    RUBY
+      FIRST_GATE, SECOND_GATE = Queue.new, Queue.new
+      def first; FIRST_GATE.pop; end
+      def second; SECOND_GATE.pop; end
+      def last; sleep; end
+      named("parked") { first; second; last }
+      settle
+    SETUP
+    wall = collapsed(recording, "--metric", "wall", "--thread", "parked")
+
+    assert_includes 1.0..(wall.values.sum / 1e6 - 0.45), total_under(wall, "Object#last") / 1e6
   end
 
   def test_gc_is_a_state_of_its_own

@@ -95,6 +95,21 @@ class OutsideTest < RbsightTest
     "out.rbsight"
   end
 
+  def engine = "poll"
+
+  # The program begins once it is being recorded. Returns the recording and what the program printed.
+  def record_program(code, *options, ruby: RUBY, env: {}, setup: "", prefix: [])
+    target = start_ruby("#{setup}\nready; $stdin.gets\n#{code}\nputs; puts 'done'; $stdin.gets", ruby:, env:, prefix:)
+    FileUtils.rm_f(path("out.rbsight"))
+    recorder = start_recording(target.pid, "-q", "--engine", engine, *options)
+    target.input.puts
+    yield target if block_given?
+    printed = Enumerator.produce { read_line(target) || flunk("the program failed") }.take_while { _1 != "done" }
+    Process.kill("INT", recorder.pid)
+    finish(recorder).then { assert_predicate _1.status, :success?, _1.err }
+    ["out.rbsight", printed.join("\n")]
+  end
+
   def record_command(*command, options: [], **capturing)
     rbsight!("record", "-q", "-o", "out.rbsight", *options, "--", *command, **capturing)
     "out.rbsight"

@@ -1,9 +1,12 @@
 # frozen_string_literal: true
 
+require_relative "both_engines"
 require_relative "outside_helper"
 
 # The numbers of a recording, against what the program measured itself.
 class RecordTest < OutsideTest
+  include BothEngines
+
   def record_between_lines(target, *options)
     recorder = start_recording(target.pid, "-q", *options)
     target.input.puts
@@ -79,7 +82,7 @@ class RecordTest < OutsideTest
   def test_cpu_without_the_gvl_is_native
     report = report_json(record_command(RUBY, "--disable-gems", example("native_nogvl.rb"), env: {"DURATION" => "0.8"}))
 
-    assert_equal "native", thread_named(report, "archiver")["states"].max_by(&:last).first
+    assert_equal "native", thread_named(report, "archiver")["states"].except("starved").max_by(&:last).first
     assert_equal "idle", thread_named(report, "poller")["states"].max_by(&:last).first
     stacks = collapsed("out.rbsight", "--thread", "archiver")
     assert_operator total_under(stacks, "Zlib.deflate"), :>, stacks.values.sum * 0.9
@@ -116,8 +119,9 @@ class RecordTest < OutsideTest
       sleep
     RUBY
     seconds, = record_between_lines(target, "-r", "500")
+    states = thread_named(report_json("out.rbsight"), "main")["states"]
 
-    assert_operator thread_named(report_json("out.rbsight"), "main")["states"]["gc"], :>, seconds * 0.7
+    assert_operator states["gc"], :>, (seconds - states.fetch("starved", 0)) * 0.7
     assert_operator seconds_under("Object#collect", "--metric", "gc"), :>, 0
   end
 
@@ -126,6 +130,14 @@ class RecordTest < OutsideTest
     record_between_lines(target)
 
     assert_in_delta 400, total_under(collapsed("out.rbsight", "--metric", "waits"), "Object#query"), 60
+  end
+
+  def test_a_long_wait_is_not_charged_with_the_short_ones_before_it
+    recording, = record_program("def nap; sleep 0.7; end; sleep 0.5; 100.times { IO.select(nil, nil, nil, 0.00001) }; nap", "-r", "5")
+    waits = collapsed(recording, "--metric", "waits")
+
+    assert_equal 1, total_under(waits, "Object#nap")
+    assert_operator waits.values.sum, :>, 50
   end
 
   def test_a_lock_wait_names_the_owner
@@ -194,7 +206,7 @@ class RecordTest < OutsideTest
 
       assert_operator heavy["cpu_seconds"], :>, report["processes"][0]["cpu_seconds"] * 0.7
       # On a crowded machine, its GCs wait long for the other Ractor to stop.
-      assert_includes %w[ruby gc], heavy["states"].max_by(&:last).first
+      assert_includes %w[ruby gc], heavy["states"].except("starved").max_by(&:last).first
       assert_operator light["states"].fetch("idle"), :>, light["states"].fetch("gc", 0)
       assert_operator seconds_under("Pricing.simulate"), :>, heavy["cpu_seconds"] * 0.8
       assert_operator seconds_under("Pricing.lookup", "--metric", "wall"), :>, light["states"].values.sum * 0.8

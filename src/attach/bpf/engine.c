@@ -119,6 +119,7 @@ static bool load(struct engine *engine, struct sight_error *err)
     engine->ring = ring_buffer__new(bpf_map__fd(sight_bpf_map(object, "ring")), take, engine, NULL);
     return (engine->ring || sight_bpf_fail(err, "map the BPF sampler's ring")) &&
            sight_bpf_attach(object, options->on_cpu ? "rbsight_exit" : "rbsight_switch", err) &&
+           (options->on_cpu || sight_bpf_attach(object, "rbsight_wake", err)) &&
            sight_bpf_attach(object, "rbsight_start", err) &&
            sight_bpf_attach_clocks(object, "rbsight_tick", settings.interval_ns, err);
 }

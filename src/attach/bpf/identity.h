@@ -23,6 +23,9 @@ struct sight_bpf_thread {
     uint64_t seen_ns;    // when it was last known to be alive
     uint64_t written_ns; // no wait before this is still to be written
     uint64_t spent_ns;   // wall time written since the last flush
+    uint64_t stream_ns;  // wall time written into this `generation` of the stream
+    uint32_t generation;
+    uint64_t parked_hash; // of the frames that it had at the last flush
     struct sight_bpf_wait wait;
     // The kernel sees no wait that began before the recording, nor one of a thread parked under M:N.
     bool unseen, parked;

@@ -41,6 +41,7 @@ struct thread_struct {
 };
 struct task_struct {
     unsigned __state, flags;
+    unsigned long jobctl;
     int pid, tgid;
     struct sched_entity se;
     struct task_struct *group_leader;
@@ -63,7 +64,9 @@ struct task_struct {
 #endif
 
 enum {
+    TASK_STOPPED_OR_TRACED = 0x4 | 0x8,
     TASK_DEAD = 0x80,
+    JOBCTL_TRAP_FREEZE = 1 << 23,
     PF_EXITING = 0x4,
     NAMESPACE_DEPTH = 6,
 };

@@ -1,5 +1,10 @@
 // Samples Ruby threads in the kernel: those that run at each tick of a CPU clock, and those that wait from
-// the scheduler's switches. Both of these run with interrupts off, so each CPU needs one scratch area.
+// the scheduler's switches.
+//
+// There are no locks. Ticks and switches run with interrupts off, so each CPU needs one scratch area. A
+// thread's rows in `tasks` and `waits` are written only while it is the current task or is being switched to,
+// except for `queued_ns`, which whoever wakes it writes while it is on no CPU. The loader may copy a row of
+// `waits` while it changes, and so copies it twice.
 #include "attach/bpf/frames.bpf.h"
 
 enum {
@@ -20,6 +25,8 @@ struct task {
     __u64 awake_ns;   // since its last tick
     __u64 runtime_ns; // the scheduler's count at that tick; 0 before the first
     __u64 owed_ns;    // short waits that no sample stands for yet
+    __u64 queued_ns;  // since when it has been ready for a CPU; 0 while it runs or sleeps
+    __u64 starved_ns; // the part of `awake_ns` in which it was
     __u32 tid;
     bool blocked, saved;
     bool sampled, ended; // the Ruby thread, since it was bound
@@ -164,7 +171,7 @@ static __always_inline bool bind_thread(struct task *task, const struct sight_bp
         task->bound_ns = task->key.thread ? task->counted_ns : task->woke_ns;
         task->key.thread = thread;
         task->object = object;
-        task->awake_ns = task->runtime_ns = task->new_ns = 0;
+        task->awake_ns = task->starved_ns = task->runtime_ns = task->new_ns = 0;
         task->sampled = task->ended = false;
     }
     return true;
@@ -297,11 +304,12 @@ int rbsight_tick(void *context)
     // A thread's first tick stands for a whole interval, which makes up for the short ones that get none.
     sample->cpu_ns = task->runtime_ns ? runtime_ns - task->runtime_ns : settings.interval_ns;
     sample->wall_ns = awake_ns && (task->runtime_ns || awake_ns > sample->cpu_ns) ? awake_ns : sample->cpu_ns;
+    sample->starved_ns = task->starved_ns;
     sample->from_ns = task->counted_ns;
     sample->until_ns = task->counted_ns = task->ticked_ns = now_ns;
     sample->is_wait = false;
     sample->interrupted = true;
-    task->awake_ns = 0;
+    task->awake_ns = task->starved_ns = 0;
     task->runtime_ns = runtime_ns;
     send(sample, ruby);
     return 0;
@@ -348,6 +356,7 @@ static __always_inline void begin_wait(void *context, struct task_struct *curren
     if (!task)
         return;
     __u64 now_ns = bpf_ktime_get_ns();
+    task->queued_ns = preempted ? now_ns : 0;
     if (preempted && now_ns - task->ticked_ns < BUSY_INTERVALS * settings.interval_ns)
         return;
     bool bound = bind_thread(task, ruby, current);
@@ -375,7 +384,9 @@ static __always_inline void begin_wait(void *context, struct task_struct *curren
     wait->kernel_tid = current->pid;
     wait->is_wait = true;
     wait->interrupted = preempted;
-    wait->cpu_ns = 0;
+    if (!preempted && (current->__state & TASK_STOPPED_OR_TRACED || current->jobctl & JOBCTL_TRAP_FREEZE))
+        wait->standing = SIGHT_BPF_STOPPED;
+    wait->cpu_ns = wait->starved_ns = 0;
     wait->from_ns = now_ns;
     wait->until_ns = task->saved ? 0 : now_ns;
 }
@@ -388,13 +399,20 @@ static __always_inline void end_wait(struct task_struct *next)
         return;
     __u64 now_ns = bpf_ktime_get_ns();
     struct task *task = find_task(next, ruby, now_ns);
-    if (!task || !task->blocked)
+    if (!task)
         return;
+    __u64 starved_ns = task->queued_ns && task->queued_ns < now_ns ? now_ns - task->queued_ns : 0;
+    task->queued_ns = 0;
+    if (!task->blocked) {
+        task->starved_ns += starved_ns;
+        return;
+    }
     struct sight_bpf_sample *wait = task->saved ? bpf_map_lookup_elem(&waits, &task->key) : NULL;
     task->blocked = task->saved = false;
     task->woke_ns = task->counted_ns = now_ns;
     if (!wait || wait->until_ns || wait->kernel_tid != next->pid)
         return;
+    wait->starved_ns = starved_ns;
     wait->until_ns = now_ns;
     wait->wall_ns = now_ns - wait->from_ns;
     if (wait->wall_ns < settings.interval_ns) {
@@ -405,6 +423,16 @@ static __always_inline void end_wait(struct task_struct *next)
         wait->wall_ns = settings.interval_ns;
     }
     send(wait, ruby);
+}
+
+SEC("tp_btf/sched_wakeup")
+int rbsight_wake(__u64 *arguments)
+{
+    __u32 kernel_tid = ((struct task_struct *)arguments[0])->pid;
+    struct task *task = bpf_map_lookup_elem(&tasks, &kernel_tid);
+    if (task && task->blocked && !task->queued_ns)
+        task->queued_ns = bpf_ktime_get_ns();
+    return 0;
 }
 
 SEC("tp_btf/sched_switch")

@@ -59,6 +59,7 @@ struct sight_bpf_frame {
 };
 
 enum sight_bpf_standing {
+    SIGHT_BPF_STOPPED, // by a signal, a debugger or a cgroup's freezer
     SIGHT_BPF_RELEASED,
     SIGHT_BPF_QUEUED, // for the GVL
     SIGHT_BPF_HOLDING,
@@ -85,6 +86,7 @@ struct sight_bpf_sample {
     __u64 bound_ns;              // when this thread was first seen to run on its native thread
     __u64 from_ns, until_ns;     // a wait's `until_ns` is 0 while it lasts
     __u64 wall_ns, cpu_ns;       // what it stands for
+    __u64 starved_ns; // how much of a tick's `wall_ns`, or of the end of a wait, it was queued for a CPU
     __u32 tid, kernel_tid;
     __u16 depth, gap; // frames are missing before `gap`, unless that is 0
     __u8 is_wait, standing, top_in_jit, unreadable;

@@ -9,6 +9,10 @@
 #define LOSS_UNREADABLE "a stack could not be read"
 #define LOSS_ENDED "the process ended before a stack was named"
 
+enum {
+    STARVED_SHARE_MIN = 200 // one part in
+};
+
 struct sight_bpf_translator {
     struct sight_stream *stream;
     const struct sight_bpf_translator_setup *setup;
@@ -34,6 +38,12 @@ static void read_unseen_wait(struct sight_bpf_translator *translator, struct sig
                                         .awaits_gvl = !read->released };
     thread->wait = (struct sight_bpf_wait){ thread->written_ns, read->locking_mutex, sight_activity_of(facts),
                                             .counted = true };
+}
+
+static uint64_t hash_frames(const struct sight_raw_stack *raw)
+{
+    return raw->frames.count ? sight_hash(raw->frames.items, raw->frames.count * sizeof *raw->frames.items)
+                             : 0;
 }
 
 static void name_unseen_wait(struct sight_bpf_translator *translator, struct sight_bpf_thread *thread)
@@ -62,6 +72,8 @@ void sight_bpf_translator_list_threads(struct sight_bpf_translator *translator, 
             read_unseen_wait(translator, thread);
             name_unseen_wait(translator, thread);
         }
+        if (first)
+            thread->parked_hash = hash_frames(&thread->raw);
     }
 }
 
@@ -80,6 +92,14 @@ static void write_event(struct sight_bpf_translator *translator, struct sight_bp
 {
     event.kind = SIGHT_EVENT_TIME;
     event.thread = thread->known.serial;
+    // A first tick, or a short wait, stands for more than its own time. That must not outgrow the recording.
+    struct sight_stream *stream = translator->stream;
+    if (thread->generation != stream->generation)
+        thread->stream_ns = 0;
+    thread->generation = stream->generation;
+    event.duration_ns = SIGHT_MIN(
+        event.duration_ns, SIGHT_EXCESS(sight_now_ns() - stream->process.started_ns, thread->stream_ns));
+    thread->stream_ns += event.duration_ns;
     thread->spent_ns += event.duration_ns;
     sight_stream_thread(translator->stream, &thread->known);
     sight_writer_event(translator->stream->writer, &event);
@@ -147,6 +167,10 @@ static void write_wait(struct sight_bpf_translator *translator, struct sight_bpf
 
 static enum sight_activity find_activity(const struct sight_bpf_sample *sample)
 {
+    if (sample->standing == SIGHT_BPF_STOPPED)
+        return SIGHT_ACTIVITY_UNKNOWN;
+    if (sample->is_wait && sample->interrupted)
+        return SIGHT_ACTIVITY_STARVED;
     return sight_activity_of(
         (struct sight_thread_facts){ .holds_gvl = sample->standing >= SIGHT_BPF_HOLDING,
                                      .awaits_gvl = sample->standing == SIGHT_BPF_QUEUED && sample->is_wait,
@@ -201,14 +225,17 @@ static void take_tick(struct sight_bpf_translator *translator, struct sight_bpf_
     struct sight_stream *stream = translator->stream;
     sight_id stack = name_sample(translator, sample);
     uint64_t from_ns = SIGHT_EXCESS(sample->until_ns, sample->wall_ns);
-    write_event(translator, thread,
-                (struct sight_event){
-                    .time_ns = SIGHT_MAX(SIGHT_MAX(from_ns, sample->from_ns), stream->process.started_ns),
-                    .duration_ns = sample->wall_ns,
-                    .weight = sample->cpu_ns,
-                    .samples = stack != 0,
-                    .stack = stack,
-                    .activity = (uint8_t)find_activity(sample) });
+    struct sight_event event = { .time_ns = SIGHT_MAX(SIGHT_MAX(from_ns, sample->from_ns),
+                                                      stream->process.started_ns),
+                                 .duration_ns = sample->wall_ns,
+                                 .weight = sample->cpu_ns,
+                                 .samples = stack != 0,
+                                 .stack = stack,
+                                 .activity = (uint8_t)find_activity(sample) };
+    if (sample->starved_ns)
+        write_event(translator, thread,
+                    sight_split_starved(&event, SIGHT_MIN(sample->starved_ns, sample->wall_ns)));
+    write_event(translator, thread, event);
     stream->usage.ticks++;
     stream->usage.tick_span_ns += sample->cpu_ns;
     struct sight_gvl_holder sighting = { sample->until_ns, thread->known.serial, stack };
@@ -254,7 +281,14 @@ void sight_bpf_translator_take(struct sight_bpf_translator *translator, const st
     }
     adopt_wait(translator, thread, sample);
     uint64_t length_ns = SIGHT_MAX(sample->until_ns - sample->from_ns, 1);
-    write_wait(translator, thread, sample->until_ns, (double)sample->wall_ns / (double)length_ns, 0);
+    double times = (double)sample->wall_ns / (double)length_ns;
+    // Every wake-up takes a moment, which is worth an event only where it shows.
+    uint64_t starved_ns =
+        sample->starved_ns > length_ns / STARVED_SHARE_MIN ? SIGHT_MIN(sample->starved_ns, length_ns - 1) : 0;
+    write_wait(translator, thread, sample->until_ns - starved_ns, times, 0);
+    thread->wait = (struct sight_bpf_wait){ sample->from_ns, .activity = SIGHT_ACTIVITY_STARVED,
+                                            thread->wait.stack, thread->wait.generation };
+    write_wait(translator, thread, sample->until_ns, times, 0);
 }
 
 // ---- Flushes
@@ -306,11 +340,14 @@ static void write_lasting_wait(struct sight_bpf_translator *translator, struct s
     if (sample)
         meet(translator, thread, sample);
     if (thread->parked) {
-        // All its time that the kernel has not seen goes to where it stands now.
+        // Its time that the kernel has not seen goes to where it stands, if it stood there at the last flush
+        // too.
         uint64_t alive_ns =
             now_ns - SIGHT_MIN(now_ns, SIGHT_MAX(translator->threads.flushed_ns, thread->known.started_ns));
         thread->wait.from_ns = thread->written_ns = now_ns - SIGHT_EXCESS(alive_ns, thread->spent_ns);
         name_unseen_wait(translator, thread);
+        if (hash_frames(&thread->raw) != thread->parked_hash)
+            thread->wait.stack = 0;
     } else if (thread->unseen) {
         if (thread->wait.generation != translator->stream->generation && thread->seen_ns == now_ns)
             read_unseen_wait(translator, thread);
@@ -334,6 +371,7 @@ void sight_bpf_translator_flush(struct sight_bpf_translator *translator, uint64_
         sight_bpf_thread_confirm_name(thread, translator->listed_ns);
         if (!ended && !translator->setup->options.on_cpu)
             write_lasting_wait(translator, thread, now_ns);
+        thread->parked_hash = thread->parked ? hash_frames(&thread->raw) : 0;
         // Their stacks may not outlive this flush.
         thread->sightings.count = thread->spent_ns = 0;
         if (ended || last) {

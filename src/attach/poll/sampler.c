@@ -1,5 +1,6 @@
 #include "attach/poll/sampler.h"
 
+#include "attach/activity.h"
 #include "attach/poll/observer.h"
 #include "base/clock.h"
 
@@ -10,6 +11,7 @@ enum {
     GAP_MAX_MS = 1000,     // one look says nothing about a longer time
     UNCLAIMED_TICKS = 5,   // this many intervals of CPU time are not left waiting for a sample,
     UNCLAIMED_MIN_MS = 50, // nor this much
+    STARVED_KEPT_TICKS = 3,
 };
 
 struct sampled {
@@ -17,6 +19,9 @@ struct sampled {
     struct sight_event held;                // grows while the thread stays as it is
     sight_id running_stack, running_labels; // where it was last seen to run
     uint64_t counted_blocks, counted_ticks;
+    uint64_t starved_ns;   // waited for a CPU, and not yet written
+    uint64_t advanced_ns;  // of a wait for a CPU that still lasts, so that the kernel has yet to count it
+    uint32_t unseen_waits; // came before the last look's, and may or may not have been at its stack
 };
 
 struct sight_poll_sampler {
@@ -28,7 +33,8 @@ struct sight_poll_sampler {
     uint64_t running, torn;    // samples of running threads, and those of them that lack their leaf
     uint64_t first_cpu_ns;
     uint32_t generation;
-    bool stalled; // since the last look
+    bool stalled;        // since the last look
+    bool quiet, stopped; // no thread has run since the last look, and none can
     bool on_cpu, noted_foreign_threads, noted_torn;
 };
 
@@ -58,32 +64,6 @@ struct sight_poll_sampler *sight_poll_sampler_create(struct sight_stream *stream
     return NULL;
 }
 
-// Adds the ticks through which the thread has slept.
-static void catch_up(const struct sight_poll_sampler *sampler, struct sampled *thread)
-{
-    if (thread->held.thread) {
-        thread->held.duration_ns = sampler->last_ns - thread->held.time_ns;
-        thread->held.samples += (uint32_t)(sampler->ticks - thread->counted_ticks);
-    }
-    thread->counted_ticks = sampler->ticks;
-}
-
-static void write_held(struct sight_poll_sampler *sampler, struct sampled *thread)
-{
-    struct sight_event *held = &thread->held;
-    catch_up(sampler, thread);
-    struct sight_event event = *held;
-    // Of these, only a gap has CPU time.
-    if (sampler->on_cpu && !sight_activity_runs(event.activity))
-        event.duration_ns = SIGHT_MIN(event.duration_ns, event.weight);
-    if (event.duration_ns || event.weight) {
-        sight_stream_thread(sampler->stream, &thread->seen.known);
-        sight_writer_event(sampler->stream->writer, &event);
-    }
-    held->time_ns += held->duration_ns;
-    held->duration_ns = held->weight = held->count = held->samples = 0;
-}
-
 static uint64_t take(uint64_t *amount, uint64_t limit)
 {
     uint64_t taken = SIGHT_MIN(*amount, limit);
@@ -91,19 +71,85 @@ static uint64_t take(uint64_t *amount, uint64_t limit)
     return taken;
 }
 
+static void write_event(struct sight_poll_sampler *sampler, struct sampled *thread, struct sight_event event)
+{
+    event.kind = SIGHT_EVENT_TIME;
+    event.thread = thread->seen.known.serial;
+    if (!event.duration_ns && !event.weight && !event.count)
+        return;
+    sight_stream_thread(sampler->stream, &thread->seen.known);
+    sight_writer_event(sampler->stream->writer, &event);
+}
+
+// The kernel counts every block, of which the looks see only some. If the thread has moved on, its waits are
+// short, and the one that was seen stands for the unseen. A long one does not.
+static void settle_unseen_waits(struct sight_poll_sampler *sampler, struct sampled *thread, bool still_waits)
+{
+    if (!still_waits)
+        thread->held.count += thread->unseen_waits;
+    else if (!sampler->on_cpu)
+        write_event(sampler, thread,
+                    (struct sight_event){ .activity = SIGHT_ACTIVITY_BLOCKED,
+                                          .time_ns = thread->held.time_ns,
+                                          .count = thread->unseen_waits });
+    thread->unseen_waits = 0;
+}
+
+// Adds the ticks through which the thread has slept.
+static void catch_up(struct sight_poll_sampler *sampler, struct sampled *thread)
+{
+    if (thread->held.thread) {
+        thread->held.duration_ns = sampler->last_ns - thread->held.time_ns;
+        thread->held.samples += (uint32_t)(sampler->ticks - thread->counted_ticks);
+    }
+    if (thread->counted_ticks != sampler->ticks)
+        settle_unseen_waits(sampler, thread, true);
+    thread->counted_ticks = sampler->ticks;
+}
+
+// The kernel says how long a thread waited for a CPU, and not where. First claim has the time in which it
+// seemed to run and used none. The rest came after its wake-ups, while it still seemed to wait.
+static uint64_t claim_starved(const struct sight_poll_sampler *sampler, struct sampled *thread)
+{
+    const struct sight_event *held = &thread->held;
+    uint64_t room_ns = SIGHT_EXCESS(held->duration_ns, held->weight);
+    if (held->activity == SIGHT_ACTIVITY_UNKNOWN)
+        return 0;
+    if (!sight_activity_runs(held->activity) && !thread->seen.known.ended_ns)
+        room_ns =
+            SIGHT_MIN(room_ns, SIGHT_EXCESS(thread->starved_ns, STARVED_KEPT_TICKS * sampler->interval_ns));
+    return take(&thread->starved_ns, room_ns);
+}
+
+static void write_held(struct sight_poll_sampler *sampler, struct sampled *thread)
+{
+    struct sight_event *held = &thread->held;
+    catch_up(sampler, thread);
+    if (thread->seen.known.ended_ns)
+        settle_unseen_waits(sampler, thread, false);
+    struct sight_event event = *held;
+    struct sight_event starved = sight_split_starved(&event, claim_starved(sampler, thread));
+    // Of these, only a gap has CPU time.
+    if (sampler->on_cpu && !sight_activity_runs(event.activity)) {
+        event.duration_ns = SIGHT_MIN(event.duration_ns, event.weight);
+        event.count = 0;
+    }
+    if (!sampler->on_cpu)
+        write_event(sampler, thread, starved);
+    write_event(sampler, thread, event);
+    held->time_ns += held->duration_ns;
+    held->duration_ns = held->weight = held->count = held->samples = 0;
+}
+
 // For CPU time that no sample of a running thread has claimed.
 static void write_unclaimed(struct sight_poll_sampler *sampler, struct sampled *thread, uint64_t cpu_ns)
 {
-    if (!cpu_ns)
-        return;
-    sight_stream_thread(sampler->stream, &thread->seen.known);
-    sight_writer_event(sampler->stream->writer, &(struct sight_event){ .kind = SIGHT_EVENT_TIME,
-                                                                       .activity = SIGHT_ACTIVITY_HOLDING,
-                                                                       .thread = thread->seen.known.serial,
-                                                                       .time_ns = sampler->last_ns,
-                                                                       .weight = cpu_ns,
-                                                                       .stack = thread->running_stack,
-                                                                       .labels = thread->running_labels });
+    write_event(sampler, thread,
+                (struct sight_event){ .activity = SIGHT_ACTIVITY_HOLDING,
+                                      .time_ns = sampler->last_ns,
+                                      .weight = cpu_ns,
+                                      .stack = thread->running_stack,
+                                      .labels = thread->running_labels });
 }
 
 static uint64_t unclaimed_limit_ns(const struct sight_poll_sampler *sampler)
@@ -128,7 +174,7 @@ static uint64_t claim_cpu(struct sight_poll_sampler *sampler, struct sampled *th
     return 0;
 }
 
-// The kernel counts every block, of which the samples see only some. One is spent on each wait for the GVL.
+// One of the kernel's blocks is spent on each wait for the GVL.
 static uint32_t claim_waits(struct sampled *thread, bool changed)
 {
     uint64_t blocks = thread->seen.blocks;
@@ -146,19 +192,57 @@ static uint32_t claim_waits(struct sampled *thread, bool changed)
         return 0;
     uint64_t unseen = SIGHT_EXCESS(blocks, thread->counted_blocks);
     thread->counted_blocks = blocks;
-    return (uint32_t)SIGHT_MAX(unseen, began);
+    thread->unseen_waits = (uint32_t)SIGHT_EXCESS(unseen, 1);
+    return unseen || began;
 }
 
-static void sample_thread(struct sight_poll_sampler *sampler, struct sampled *thread)
+// A long wait for a CPU, as under a quota, would be counted only after its time has been written.
+static void note_starvation(struct sight_poll_sampler *sampler, struct sampled *thread, uint64_t elapsed_ns)
+{
+    struct sight_monitored_task *task = thread->seen.task;
+    if (!task)
+        return;
+    if (task->moved) {
+        uint64_t counted_ns = take(&task->unclaimed_starved_ns, UINT64_MAX);
+        thread->starved_ns += SIGHT_EXCESS(counted_ns, thread->advanced_ns);
+        thread->advanced_ns = 0;
+    } else if (sight_activity_runs(thread->seen.activity) && !sampler->stopped) {
+        enum sight_task_state state =
+            sight_task_monitor_state(&sampler->observer.monitor, task, task->arrivals);
+        if (state == SIGHT_TASK_PREEMPTED || state == SIGHT_TASK_WOKEN) {
+            thread->starved_ns += elapsed_ns;
+            thread->advanced_ns += elapsed_ns;
+        }
+    }
+}
+
+static struct sight_event describe(struct sight_poll_sampler *sampler, const struct sampled *thread)
+{
+    struct sight_event event = sight_observed_event(&thread->seen);
+    struct sight_catalog *catalog = &sampler->stream->catalog;
+    // Whoever had the GVL then keeps no other thread waiting.
+    if (sampler->stopped)
+        event = (struct sight_event){ .thread = event.thread, .stack = event.stack, .labels = event.labels };
+    if (thread->seen.torn && event.stack)
+        event.stack =
+            sight_intern_stack(catalog, event.stack, sight_intern_marker(catalog, SIGHT_MARKER_GAP));
+    return event;
+}
+
+static void sample_thread(struct sight_poll_sampler *sampler, struct sampled *thread, uint64_t now_ns)
 {
     struct sight_event *held = &thread->held;
     catch_up(sampler, thread);
-    struct sight_event event = sight_observed_event(&thread->seen);
+    settle_unseen_waits(sampler, thread, thread->seen.task && !thread->seen.task->moved);
+    note_starvation(sampler, thread, now_ns - sampler->last_ns);
+    struct sight_event event = describe(sampler, thread);
     bool changed = event.activity != held->activity || event.stack != held->stack || event.lock != held->lock;
     if (!held->thread && thread->seen.known.started_ns)
         thread->seen.known.started_ns = sampler->last_ns;
     uint64_t cpu_ns = claim_cpu(sampler, thread);
-    uint32_t waits = claim_waits(thread, changed && (held->stack || held->activity != event.activity));
+    uint32_t waits = sampler->stopped
+                         ? 0
+                         : claim_waits(thread, changed && (held->stack || held->activity != event.activity));
     if (changed || event.labels != held->labels || event.cause_thread != held->cause_thread ||
         event.cause_stack != held->cause_stack) {
         write_held(sampler, thread);
@@ -199,6 +283,9 @@ static void skip_gap(struct sight_poll_sampler *sampler, uint64_t until_ns)
         if (!thread->held.thread)
             continue;
         write_held(sampler, thread);
+        thread->starved_ns = thread->advanced_ns = 0;
+        if (thread->seen.task)
+            thread->seen.task->unclaimed_starved_ns = 0;
         thread->held = (struct sight_event){
             .kind = SIGHT_EVENT_TIME,
             .thread = thread->seen.known.serial,
@@ -231,6 +318,24 @@ void sight_poll_sampler_note_stall(struct sight_poll_sampler *sampler, uint64_t 
         sampled(*entry)->running_stack = sampled(*entry)->running_labels = 0;
 }
 
+static void sample_threads(struct sight_poll_sampler *sampler, uint64_t now_ns)
+{
+    struct sight_observer *observer = &sampler->observer;
+    bool was_stopped = sampler->stopped;
+    bool quiet = !observer->monitor.moved_count;
+    // Every thread runs as its process stops, and again as it goes on.
+    if (quiet != sampler->quiet)
+        sampler->stopped = quiet && sight_task_monitor_is_stopped(&observer->monitor, observer->awake.count);
+    sampler->quiet = quiet;
+    if (sampler->stopped != was_stopped) {
+        SIGHT_EACH (thread, &observer->table.threads)
+            sample_thread(sampler, sampled(*thread), now_ns);
+    } else {
+        SIGHT_EACH (thread, &observer->awake)
+            sample_thread(sampler, sampled(&(*thread)->known), now_ns);
+    }
+}
+
 bool sight_poll_sampler_tick(struct sight_poll_sampler *sampler, uint64_t missed, struct sight_error *err)
 {
     struct sight_stream *stream = sampler->stream;
@@ -255,8 +360,7 @@ bool sight_poll_sampler_tick(struct sight_poll_sampler *sampler, uint64_t missed
     write_ended(sampler);
     if (after_gap)
         skip_gap(sampler, now_ns - sampler->interval_ns);
-    SIGHT_EACH (thread, &sampler->observer.awake)
-        sample_thread(sampler, sampled(&(*thread)->known));
+    sample_threads(sampler, now_ns);
     sampler->ticks++;
     sampler->last_ns = now_ns;
     sampler->stalled = false;
@@ -292,7 +396,7 @@ static void note_torn_stacks(struct sight_poll_sampler *sampler)
     sampler->noted_torn = true;
     sight_writer_note(sampler->stream->writer,
                       "Over a tenth of the running stacks changed while they were read, so calls of about a "
-                      "microsecond count partly for their callers. --pause is exact.");
+                      "microsecond show as (frames omitted). --pause is exact.");
 }
 
 void sight_poll_sampler_flush(struct sight_poll_sampler *sampler)
