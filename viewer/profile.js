@@ -75,20 +75,13 @@ export class Profile {
       gem: header.strings[tables.functions.gem[id]],
     }));
 
-    /** @type {Code[]} A method is all the functions of one name and their blocks, as in the summary. */
+    /** @type {Code[]} A method is one definition with its blocks, as in the summary. */
     this.methods = earlier ? [...earlier.methods] : [NO_CODE];
     this.methodNamed = new Map(this.methods.map((code, method) => [code.name, method]));
     this.methodOf = this.functions.map((code, id) => {
       const name = header.strings[tables.functions.method[id]];
       if (!this.methodNamed.has(name)) this.methodNamed.set(name, this.methods.push({ ...code, name }) - 1);
-      const method = this.methodNamed.get(name) ?? 0;
-      const first = this.methods[method];
-      // Such as <top (required)>, which no one file stands for.
-      if (method && first.file !== code.file) {
-        const owner = code.owner === "application" ? code.owner : first.owner;
-        this.methods[method] = { ...first, file: "", library: "several files", owner };
-      }
-      return method;
+      return this.methodNamed.get(name) ?? 0;
     });
     this.stacks = new Stacks(tables.stacks, (frame) => this.methodOf[tables.frames.function[frame]]);
     this.everyStack = this.stacks.nearestKept(() => true);

@@ -1,14 +1,16 @@
 #include "analysis/code.h"
 
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
+#include "analysis/naming/blocks.h"
+#include "analysis/naming/names.h"
+#include "analysis/naming/paths.h"
 #include "analysis/waits.h"
 #include "base/array.h"
 #include "base/words.h"
-
-enum {
-    SHORTEST_SERIALS = 12
-};
 
 const char *sight_owner_name(enum sight_owner owner)
 {
@@ -16,81 +18,44 @@ const char *sight_owner_name(enum sight_owner owner)
     return names[owner];
 }
 
-static const char *without_blocks(const char *name)
-{
-    const char *in =
-        sight_after(name, "block in ") || sight_after(name, "block (") ? strstr(name, " in ") : NULL;
-    return in && in[4] ? in + 4 : name;
-}
-
-// Rails ends the name of a compiled template with a hash and an object id, which differ between processes.
-static size_t size_without_serials(const char *name, const char *file)
-{
-    size_t whole = strlen(name);
-    const char *suffix = strrchr(file, '.');
-    if (!suffix || strcmp(suffix, ".rb") == 0)
-        return whole;
-    size_t size = whole;
-    while (size && strchr("0123456789_", name[size - 1]))
-        size--;
-    return size && whole - size > SHORTEST_SERIALS && sight_after(name + size, "__") ? size : whole;
-}
-
-// The size of NAME in a directory "NAME-VERSION/", or "NAME-COMMIT/" under Bundler; 0 for any other.
-static size_t gem_name_size(const char *directory, bool from_git)
-{
-    size_t size = strcspn(directory, "/");
-    size_t last_dash = 0;
-    for (size_t i = 1; directory[size] && i < size; i++) {
-        if (directory[i] != '-')
-            continue;
-        size_t digits = strspn(directory + i + 1, "0123456789");
-        if (digits && (directory[i + 1 + digits] == '.' || i + 1 + digits == size))
-            return i;
-        last_dash = i;
-    }
-    return from_git ? last_dash : 0;
-}
-
 static sight_id gem_of(struct sight_catalog *catalog, const char *file)
 {
-    sight_id gem = 0;
-    for (const char *at = file; (at = strstr(at, "/gems/")); at++) {
-        const char *directory = at + strlen("/gems/");
-        bool from_git = at - file >= 8 && sight_after(at - 8, "/bundler");
-        size_t size = gem_name_size(directory, from_git);
-        gem = size ? sight_intern_bytes(catalog, directory, size) : gem;
-    }
-    const char *vendored = gem ? NULL : strstr(file, "/vendor_ruby/");
-    if (vendored) {
-        vendored += strlen("/vendor_ruby/");
-        return sight_intern_bytes(catalog, vendored, strcspn(vendored, "/."));
-    }
-    if (!gem && (strstr(file, "/lib/rbsight/") || strstr(file, "/lib/rbsight.rb")))
-        return sight_intern_string(catalog, "rbsight");
-    return gem;
+    struct sight_gem_path gem = sight_gem_path_of(file);
+    return gem.name ? sight_intern_bytes(catalog, gem.name, gem.name_size) : 0;
 }
 
 static bool is_rubys_own(const char *file)
 {
-    static const char *const homes[] = { "/lib/ruby/", "/lib64/ruby/", "/usr/share/ruby",
-                                         "/share/rubygems/" };
-    if (!*file || sight_after(file, "<internal:") || strcmp(file, "(eval)") == 0 ||
-        strcmp(file, "<cfunc>") == 0)
-        return true;
-    for (size_t i = 0; i < SIGHT_COUNT(homes); i++) {
-        if (strstr(file, homes[i]))
+    return !*file || sight_is_built_in(file) || sight_after(file, "<internal:") ||
+           strcmp(file, "(eval)") == 0 || sight_within_ruby(file) || sight_is_installed_gemspec(file);
+}
+
+// A relative glob may start at any directory of the path, and one that names a directory takes all below it.
+static bool matches_path(const char *glob, const char *path)
+{
+    while (sight_after(glob, "./"))
+        glob += strlen("./");
+    size_t size = strlen(glob);
+    char directory[PATH_MAX];
+    if (size > 1 && size < sizeof directory && glob[size - 1] == '/') {
+        snprintf(directory, sizeof directory, "%.*s", (int)size - 1, glob);
+        glob = directory;
+    }
+    for (const char *at = path; at; at = (at = strchr(at, '/')) ? at + 1 : NULL) {
+        if (fnmatch(glob, at, FNM_LEADING_DIR) == 0)
             return true;
     }
     return false;
 }
 
-// Such as bin/rails: it only starts what the user is looking at.
-static bool is_launcher(const char *file)
+// A gem's name means that gem, and not another's directory of that name.
+static bool matches_app_glob(const struct sight_catalog *catalog, struct sight_function function,
+                             sight_id gem, const char *glob)
 {
-    const char *name = sight_base_name(file);
-    size_t directory = (size_t)(name - file);
-    return !strchr(name, '.') && directory >= 4 && sight_after(name - 4, "bin/");
+    if (gem && !strchr(glob, '/'))
+        return fnmatch(glob, sight_string(catalog, gem), 0) == 0;
+    return function.file &&
+           matches_path(glob, sight_string(catalog, function.real_path ? function.real_path : function.file));
 }
 
 // Ruby calls these on a fiber scheduler, on behalf of the code that waits.
@@ -107,16 +72,22 @@ static bool is_scheduler_hook(const char *name)
     return false;
 }
 
-static struct sight_function_facts describe_function(struct sight_catalog *catalog, sight_id id)
+static struct sight_function_facts describe_function(struct sight_catalog *catalog, sight_id id,
+                                                     struct sight_function_names names)
 {
     struct sight_function function = sight_function_at(catalog, id);
-    const char *name = sight_string(catalog, function.name);
+    const char *name = sight_string(catalog, sight_own_name(function));
     const char *file = sight_string(catalog, function.file);
-    const char *method = without_blocks(name);
+    const char *method = sight_string(catalog, names.plain);
     struct sight_function_facts facts = {
-        .method = sight_intern_bytes(catalog, method, size_without_serials(method, file)),
-        .script = *method == '<' ? sight_intern_string(catalog, sight_base_name(file)) : 0,
-        .block = method != name,
+        .name = names.name,
+        .method = names.method,
+        .plain = names.plain,
+        .definition = names.definition,
+        .twin = names.twin,
+        .shift = names.shift,
+        .script = *method == '<' && *file,
+        .block = sight_block_name_of(name).level != 0,
         .hook = is_scheduler_hook(name),
         .top_level = strcmp(name, "<main>") == 0 || strcmp(name, "<top (required)>") == 0,
     };
@@ -134,9 +105,44 @@ static struct sight_function_facts describe_function(struct sight_catalog *catal
     facts.gem = gem_of(catalog, file);
     if (facts.gem)
         facts.owner = SIGHT_OWNER_GEM;
-    else if (!is_rubys_own(file) && !(facts.top_level && is_launcher(file)))
+    else if (!is_rubys_own(file) && !(facts.top_level && sight_is_launcher(file)))
         facts.owner = SIGHT_OWNER_APPLICATION;
     return facts;
+}
+
+static void adopt_as_application(struct sight_code_index *index, const char *glob)
+{
+    bool matched = false;
+    for (sight_id id = 1; id <= index->catalog->functions.last; id++) {
+        struct sight_function function = sight_function_at(index->catalog, id);
+        struct sight_function_facts *facts = &index->functions[id];
+        if (function.kind != SIGHT_FRAME_RUBY ||
+            !matches_app_glob(index->catalog, function, facts->gem, glob))
+            continue;
+        matched = true;
+        if (!facts->top_level || !sight_is_launcher(sight_string(index->catalog, function.file)))
+            facts->owner = SIGHT_OWNER_APPLICATION;
+    }
+    if (!matched && !index->idle_app_glob)
+        index->idle_app_glob = glob;
+}
+
+static bool describe_functions(struct sight_code_index *index, struct sight_profile *profile,
+                               const struct sight_code_options *options)
+{
+    struct sight_function_names *names = sight_name_functions(profile, options->earlier);
+    if (!names)
+        return false;
+    for (sight_id id = 1; id <= profile->catalog.functions.last; id++)
+        index->functions[id] = describe_function(&profile->catalog, id, names[id]);
+    free(names);
+    for (size_t i = 0; i < options->app_glob_count; i++)
+        adopt_as_application(index, options->app_globs[i]);
+    for (sight_id id = 1; id <= profile->catalog.functions.last; id++) {
+        if (index->functions[id].owner == SIGHT_OWNER_APPLICATION)
+            index->functions[id].gem = 0;
+    }
+    return true;
 }
 
 static void describe_wait(struct sight_stack_facts *facts, const struct sight_wait *wait,
@@ -192,17 +198,17 @@ static struct sight_stack_facts describe_stack(const struct sight_code_index *in
     return facts;
 }
 
-bool sight_code_index_init(struct sight_code_index *index, struct sight_catalog *catalog)
+bool sight_code_index_init(struct sight_code_index *index, struct sight_profile *profile,
+                           const struct sight_code_options *options)
 {
+    const struct sight_catalog *catalog = &profile->catalog;
     *index = (struct sight_code_index){
         .catalog = catalog,
         .functions = calloc((size_t)catalog->functions.last + 1, sizeof *index->functions),
         .stacks = calloc((size_t)catalog->stacks.last + 1, sizeof *index->stacks),
     };
-    if (!index->functions || !index->stacks)
+    if (!index->functions || !index->stacks || !describe_functions(index, profile, options))
         return false;
-    for (sight_id id = 1; id <= catalog->functions.last; id++)
-        index->functions[id] = describe_function(catalog, id);
     index->stacks[0].state = SIGHT_STATE_UNKNOWN;
     for (sight_id id = 1; id <= catalog->stacks.last; id++) {
         __builtin_prefetch(&index->stacks[sight_parent_ahead(catalog, id)]);
@@ -216,6 +222,20 @@ void sight_code_index_deinit(struct sight_code_index *index)
     free(index->functions);
     free(index->stacks);
     *index = (struct sight_code_index){ 0 };
+}
+
+struct sight_function sight_named_function(const struct sight_code_index *index, sight_id function)
+{
+    struct sight_function row = sight_function_at(index->catalog, function);
+    row.name = index->functions[function].name;
+    return row;
+}
+
+struct sight_frame sight_latest_frame(const struct sight_code_index *index, sight_id frame)
+{
+    struct sight_frame row = sight_frame_at(index->catalog, frame);
+    const struct sight_function_facts *facts = &index->functions[row.function];
+    return (struct sight_frame){ facts->twin, row.line ? row.line + (uint32_t)facts->shift : 0 };
 }
 
 enum sight_state sight_state_of(const struct sight_code_index *index, const struct sight_event *event,
@@ -242,7 +262,7 @@ enum sight_state sight_state_of(const struct sight_code_index *index, const stru
 static struct sight_site site_of_frame(const struct sight_code_index *index, sight_id id)
 {
     const struct sight_catalog *catalog = index->catalog;
-    struct sight_frame frame = sight_frame_at(catalog, id);
+    struct sight_frame frame = sight_latest_frame(index, id);
     return (struct sight_site){
         .function = sight_string(catalog, index->functions[frame.function].method),
         .file = sight_string(catalog, sight_function_at(catalog, frame.function).file),

@@ -2,6 +2,7 @@
 // thread that is blocked there waits for.
 #pragma once
 
+#include "analysis/naming/sightings.h"
 #include "analysis/vocabulary.h"
 #include "profile/catalog.h"
 #include "profile/event.h"
@@ -18,10 +19,12 @@ enum sight_owner {
 const char *sight_owner_name(enum sight_owner owner);
 
 struct sight_function_facts {
-    sight_id method; // a string: its name with blocks folded, so "Api#handle" for "block in Api#handle"
-    sight_id gem;    // a string; 0 unless a gem owns it
-    sight_id script; // a string: the file's base name, where only that tells code apart, as for "<main>"
-    uint8_t owner;   // enum sight_owner
+    // These six are as in naming/names.h. Reports take names from here, never from the catalog.
+    sight_id name, method, plain, definition, twin;
+    int32_t shift;
+    sight_id gem;  // a string; 0 unless a gem owns it
+    bool script;   // the body of a file or a class, or a block in one
+    uint8_t owner; // enum sight_owner
     bool block;
     bool hook;      // named as a fiber scheduler's
     bool top_level; // of a file, and no block in it
@@ -46,11 +49,24 @@ struct sight_code_index {
     const struct sight_catalog *catalog;
     struct sight_function_facts *functions; // by id
     struct sight_stack_facts *stacks;       // by id
+    const char *idle_app_glob;              // the first that matched no file; NULL for none
+};
+
+struct sight_code_options {
+    const char *const *app_globs; // gems and paths that count as the application
+    size_t app_glob_count;
+    const struct sight_earlier_code *earlier; // NULL but in a diff
 };
 
 // Covers what the catalog holds now, and adds strings to it. False when out of memory; deinit is still due.
-bool sight_code_index_init(struct sight_code_index *index, struct sight_catalog *catalog);
+bool sight_code_index_init(struct sight_code_index *index, struct sight_profile *profile,
+                           const struct sight_code_options *options);
 void sight_code_index_deinit(struct sight_code_index *index);
+
+// The catalog's row, with the name that reports give it.
+struct sight_function sight_named_function(const struct sight_code_index *index, sight_id function);
+// The same place in the latest version of its file.
+struct sight_frame sight_latest_frame(const struct sight_code_index *index, sight_id frame);
 
 // The state of a TIME, SPELL or CRASH event; only its activity, stack and lock are read. `reason` may be
 // NULL.

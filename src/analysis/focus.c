@@ -1,74 +1,7 @@
 #include "analysis/focus.h"
 
-#include <string.h>
-
+#include "analysis/lookup.h"
 #include "analysis/totals.h"
-#include "base/buffer.h"
-
-enum {
-    MOST_SUGGESTED = 5
-};
-
-enum match {
-    MATCH_EXACT,
-    MATCH_ENDING, // "query" or "Api#query" for "V1::Api#query"
-    MATCH_PART,
-};
-
-static bool matches(const char *name, const char *wanted, enum match match)
-{
-    size_t size = strlen(name);
-    size_t wanted_size = strlen(wanted);
-    if (match == MATCH_EXACT)
-        return strcmp(name, wanted) == 0;
-    if (match == MATCH_PART)
-        return strcasestr(name, wanted) != NULL;
-    return size > wanted_size && strcmp(name + size - wanted_size, wanted) == 0 &&
-           strchr("#.:", name[size - wanted_size - 1]);
-}
-
-static size_t find_methods(const struct sight_view *view, enum match match, sight_id found[MOST_SUGGESTED])
-{
-    const struct sight_catalog *catalog = &view->profile->catalog;
-    size_t count = 0;
-    for (sight_id id = 1; id <= catalog->functions.last && count < MOST_SUGGESTED; id++) {
-        sight_id method = view->code.functions[id].method;
-        size_t at = 0;
-        while (at < count && found[at] != method)
-            at++;
-        if (at == count && (matches(sight_string(catalog, method), view->options.method, match) ||
-                            matches(sight_string(catalog, sight_function_at(catalog, id).name),
-                                    view->options.method, match)))
-            found[count++] = method;
-    }
-    return count;
-}
-
-static bool resolve(struct sight_view *view, struct sight_error *err)
-{
-    sight_id found[MOST_SUGGESTED];
-    size_t count = 0;
-    enum match match = MATCH_EXACT;
-    while (!(count = find_methods(view, match, found)) && match < MATCH_PART)
-        match++;
-    if (count == 1 && match != MATCH_PART) {
-        view->method = found[0];
-        return true;
-    }
-    if (match == MATCH_PART)
-        sight_fail(err, SIGHT_NOT_FOUND, "no method \"%s\" was sampled", view->options.method);
-    else
-        sight_fail(err, SIGHT_USAGE, "several methods are called \"%s\"", view->options.method);
-    struct sight_buffer names = { 0 };
-    for (size_t i = 0; i < count; i++)
-        sight_buffer_printf(&names, "%s%s", i ? ", " : "", sight_string(&view->profile->catalog, found[i]));
-    if (count)
-        sight_advise(err, "Try %s.", sight_buffer_string(&names));
-    else
-        sight_advise(err, "`rbsight report -f summary-by-line --metric wall` lists those that were.");
-    sight_buffer_deinit(&names);
-    return false;
-}
 
 static bool ends_in_method(const struct sight_view *view, sight_id stack)
 {
@@ -78,7 +11,7 @@ static bool ends_in_method(const struct sight_view *view, sight_id stack)
 bool sight_select_method(struct sight_view *view, struct sight_error *err)
 {
     const struct sight_catalog *catalog = &view->profile->catalog;
-    if (!resolve(view, err))
+    if (!sight_find_method(&view->code, view->options.method, &view->method, err))
         return false;
     view->under_method = calloc((size_t)catalog->stacks.last + 1, sizeof *view->under_method);
     if (!view->under_method)
@@ -131,23 +64,14 @@ static void trace(const struct sight_view *view, struct passage *passages)
     }
 }
 
-// The function that is named as the method and starts first, in the file that has most of the value.
-static sight_id find_definition(const struct sight_view *view, const struct sight_totals *totals,
-                                const struct passage *passages)
+static sight_id find_definition(const struct sight_view *view)
 {
-    const struct sight_catalog *catalog = &view->profile->catalog;
-    sight_id heaviest = 0;
-    for (sight_id id = 1; id < totals->count; id++)
-        heaviest = totals->items[id].value > totals->items[heaviest].value ? id : heaviest;
-    sight_id best = sight_frame_at(catalog, passages[heaviest].inside).function;
-    for (sight_id id = 1; id <= catalog->functions.last; id++) {
-        struct sight_function function = sight_function_at(catalog, id);
-        if (function.name == view->method &&
-            (!best || (sight_function_at(catalog, best).name != view->method &&
-                       function.file == sight_function_at(catalog, best).file)))
-            best = id;
+    for (sight_id id = 1; id <= view->profile->catalog.functions.last; id++) {
+        const struct sight_function_facts *facts = &view->code.functions[id];
+        if (facts->method == view->method && facts->definition)
+            return view->code.functions[facts->definition].twin;
     }
-    return best;
+    return 0;
 }
 
 static void tally_up(struct sight_focus *focus, const struct sight_view *view,
@@ -159,19 +83,19 @@ static void tally_up(struct sight_focus *focus, const struct sight_view *view,
         uint64_t value = totals->items[id].value;
         if (!value)
             continue;
-        struct sight_frame caller = sight_frame_at(catalog, passages[id].caller);
-        struct sight_frame inside = sight_frame_at(catalog, passages[id].inside);
-        struct sight_frame callee = sight_frame_at(catalog, passages[id].callee);
+        struct sight_frame caller = sight_latest_frame(&view->code, passages[id].caller);
+        struct sight_frame inside = sight_latest_frame(&view->code, passages[id].inside);
+        struct sight_frame callee = sight_latest_frame(&view->code, passages[id].callee);
         uint64_t self = callee.function ? 0 : value;
         bool same_file = sight_function_at(catalog, inside.function).file ==
                          sight_function_at(catalog, focus->function).file;
         focus->total += value;
         focus->self += self;
-        add(&tables[CALLERS], sight_function_at(catalog, caller.function).name,
+        add(&tables[CALLERS], view->code.functions[caller.function].name,
             (struct sight_focus_row){ caller.function, caller.line, value, self });
         add(&tables[LINES], 0,
             (struct sight_focus_row){ inside.function, same_file ? inside.line : 0, value, self });
-        add(&tables[CALLEES], sight_function_at(catalog, callee.function).name,
+        add(&tables[CALLEES], view->code.functions[callee.function].name,
             (struct sight_focus_row){ callee.function, 0, value, self });
     }
 }
@@ -218,7 +142,7 @@ bool sight_focus_init(struct sight_focus *focus, const struct sight_view *view, 
         sight_totals_init(&totals, view, err) ? calloc(totals.count, sizeof *passages) : NULL;
     if (passages) {
         trace(view, passages);
-        focus->function = find_definition(view, &totals, passages);
+        focus->function = find_definition(view);
         tally_up(focus, view, &totals, passages, tables);
     }
     bool whole = passages && list_rows(&focus->callers, &tables[CALLERS], by_value) &&

@@ -18,12 +18,13 @@ static bool group_frames(const struct sight_view *view, const struct sight_outli
     for (sight_id id = 1; frames && id <= catalog->frames.last; id++) {
         if (!frames[id].total)
             continue;
-        sight_id function = sight_frame_at(catalog, id).function;
-        const struct sight_function_facts *facts = &view->code.functions[function];
-        struct group key = { .name = fold_blocks ? facts->method : sight_function_at(catalog, function).name,
-                             .file = view->options.lines ? sight_function_at(catalog, function).file
-                                                         : facts->script,
-                             .line = view->options.lines ? sight_frame_at(catalog, id).line : 0 };
+        struct sight_frame frame = sight_latest_frame(&view->code, id);
+        const struct sight_function_facts *facts = &view->code.functions[frame.function];
+        struct group key = { .name = fold_blocks ? facts->method : facts->name };
+        if (view->options.lines) {
+            key.file = sight_function_at(catalog, frame.function).file;
+            key.line = frame.line;
+        }
         groups[id] = sight_table_intern(table, &key);
         if (!groups[id])
             break;
@@ -62,7 +63,7 @@ bool sight_methods_init(struct sight_methods *methods, const struct sight_view *
     };
     for (sight_id id = 1; rollups && methods->items && id <= table.last; id++) {
         const struct group *group = sight_table_row(&table, id);
-        struct sight_frame frame = sight_frame_at(catalog, group->frame);
+        struct sight_frame frame = sight_latest_frame(&view->code, group->frame);
         struct sight_rollup sums = rollups[id];
         methods->items[methods->count++] =
             (struct sight_method){ group->name,       frame.function,   frame.line,

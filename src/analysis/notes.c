@@ -68,6 +68,11 @@ void sight_write_notes(const struct sight_view *view, struct sight_buffer *out)
                             sight_phrase_count(profile->damaged_bytes, "byte", "bytes").text);
     note_unfinished(view, out);
     note_low_rate(view, out);
+    if (view->code.idle_app_glob) {
+        sight_buffer_text(out, "No sampled gem or file matches --app \"");
+        sight_text_printable(out, view->code.idle_app_glob);
+        sight_buffer_text(out, "\".\n");
+    }
     for (sight_id id = 1; id <= profile->notes.last; id++) {
         sight_text_printable(
             out, sight_string(&profile->catalog, *(sight_id *)sight_table_row(&profile->notes, id)));

@@ -18,7 +18,7 @@ static void invent_name(const struct sight_view *view, const struct sight_thread
     else if (facts->gem)
         sight_buffer_text(name, sight_string(catalog, facts->gem));
     else if (!facts->script)
-        sight_buffer_text(name, sight_string(catalog, facts->method));
+        sight_buffer_text(name, sight_string(catalog, facts->plain));
     else if (function.first_line)
         sight_buffer_printf(name, "%s:%u", file, function.first_line);
     else

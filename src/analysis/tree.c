@@ -59,8 +59,8 @@ static sight_id add_node(struct sight_tree *tree, const struct sight_view *view,
                          sight_id stack)
 {
     const struct sight_catalog *catalog = &view->profile->catalog;
-    struct sight_frame frame = sight_frame_at(catalog, sight_stack_at(catalog, stack).frame);
-    struct sight_function function = sight_function_at(catalog, frame.function);
+    struct sight_frame frame = sight_latest_frame(&view->code, sight_stack_at(catalog, stack).frame);
+    struct sight_function function = sight_named_function(&view->code, frame.function);
     struct sight_node key = { .parent = parent, .name = function.name };
     if (view->options.lines) {
         key.file = function.file;

@@ -84,7 +84,7 @@ bool sight_view_init(struct sight_view *view, struct sight_profile *profile,
         .census_ns = calloc((size_t)profile->processes.last + 1, sizeof *view->census_ns),
     };
     if (!view->threads || !view->selected_labels || !view->census_ns ||
-        !sight_code_index_init(&view->code, catalog) || !sight_name_threads(view, profile) ||
+        !sight_code_index_init(&view->code, profile, &options->code) || !sight_name_threads(view, profile) ||
         sight_catalog_failed(catalog))
         return sight_fail_memory(err);
     if (options->method && !sight_select_method(view, err))

@@ -19,6 +19,7 @@ struct sight_view_options {
     uint32_t states;           // a bit for each state to keep
     const char *const *labels; // each "KEY=VALUE"
     size_t label_count;
+    struct sight_code_options code;
     uint64_t from_ns, to_ns;
     const char *show;       // the one table to print, whole; NULL for the summary
     bool tail;              // print what slow requests do that median ones don't

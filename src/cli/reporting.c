@@ -41,11 +41,15 @@ static bool parse_lists(struct sight_view_options *options, const struct sight_a
 {
     const char **labels = calloc(arguments->options.count + 1, sizeof(const char *));
     options->labels = labels;
-    if (!labels)
+    const char **globs = calloc(arguments->options.count + 1, sizeof(const char *));
+    options->code.app_globs = globs;
+    if (!labels || !globs)
         return sight_fail_memory(err);
     SIGHT_EACH (given, &arguments->options) {
         if (strcmp(given->option->name, "state") == 0 && !add_states(options, given->value, err))
             return false;
+        if (strcmp(given->option->name, "app") == 0)
+            globs[options->code.app_glob_count++] = given->value;
         if (strcmp(given->option->name, "label") != 0)
             continue;
         if (!strchr(given->value, '=') || given->value[0] == '=')
@@ -87,7 +91,9 @@ bool sight_view_options_parse(struct sight_view_options *options, const struct s
 void sight_view_options_deinit(struct sight_view_options *options)
 {
     free((void *)options->labels);
+    free((void *)options->code.app_globs);
     options->labels = NULL;
+    options->code.app_globs = NULL;
 }
 
 bool sight_check_output(const char *output, char *const *inputs, size_t count, struct sight_error *err)

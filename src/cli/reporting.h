@@ -9,6 +9,8 @@
 // clang-format off
 #define SIGHT_METRIC_OPTION \
     { "metric", 'm', "METRIC", "What to add up (default: cpu)", .choice = sight_metric_name }
+#define SIGHT_APP_OPTION \
+    { "app", 0, "GLOB", .help = "Count these gems or paths as the application; may be repeated" }
 #define SIGHT_FILTER_OPTIONS \
     { "thread", 0, "GLOB", .help = "Keep the threads whose name matches" }, \
     { "pid", 'p', "PID", .help = "Keep one process" }, \

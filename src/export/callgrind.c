@@ -39,6 +39,7 @@ struct call {
 
 struct writer {
     const struct sight_catalog *catalog;
+    const struct sight_code_index *code;
     struct sight_buffer *out;
     struct sight_outline outline;
     struct sight_table routines;
@@ -59,7 +60,7 @@ static struct routine *routine_at(struct writer *writer, sight_id id)
 static sight_id routine_of(struct writer *writer, sight_id id)
 {
     if (!writer->function_routines[id]) {
-        struct sight_function function = sight_function_at(writer->catalog, id);
+        struct sight_function function = sight_named_function(writer->code, id);
         struct routine key = { .name = function.name,
                                .file = function.file ? function.file : function.library };
         writer->function_routines[id] = sight_table_intern(&writer->routines, &key);
@@ -70,7 +71,7 @@ static sight_id routine_of(struct writer *writer, sight_id id)
 
 static bool enter(struct writer *writer, const struct sight_outline_row *row, uint64_t unit)
 {
-    struct sight_frame frame = sight_frame_at(writer->catalog, row->frame);
+    struct sight_frame frame = sight_latest_frame(writer->code, row->frame);
     struct call call = { routine_of(writer, frame.function), frame.line, writer->passed };
     struct cost own = { call.routine, frame.line, .amount.value = (row->self.value + unit / 2) / unit };
     routine_at(writer, call.routine)->active++;
@@ -215,6 +216,7 @@ static bool write_file(struct writer *writer, const struct sight_view *view)
 static bool write_callgrind(const struct sight_view *view, struct sight_buffer *out, struct sight_error *err)
 {
     struct writer writer = {
+        .code = &view->code,
         .catalog = &view->profile->catalog,
         .out = out,
         .routines = SIGHT_TABLE(struct routine, offsetof(struct routine, first_line)),

@@ -149,7 +149,8 @@ static void number_frames(struct sight_firefox_tables *tables, struct sight_fire
     }
     for (size_t i = 0; i < count; i++) {
         keys[i].category = keys[i].category ? keys[i].category : tables->categories[keys[i].function];
-        keys[i].function = sight_number(&tables->functions, keys[i].function);
+        keys[i].function =
+            sight_number(&tables->functions, tables->view->code.functions[keys[i].function].twin);
     }
     sight_table_prefetch(&tables->frames, keys, sizeof *keys, count);
     for (size_t i = 0; i < count; i++)
@@ -217,7 +218,7 @@ static void write_function_cell(struct sight_firefox_tables *tables, struct sigh
                                 enum function_column column)
 {
     const struct sight_catalog *catalog = &tables->view->profile->catalog;
-    struct sight_function function = sight_function_at(catalog, id);
+    struct sight_function function = sight_named_function(&tables->view->code, id);
     sight_id file = function.file ? function.file : function.library;
     if (column == FUNCTION_NAME)
         sight_json_uint(json, NULL, sight_firefox_string(tables, sight_string(catalog, function.name)));

@@ -309,7 +309,8 @@ static void write_dictionary(struct encoder *encoder)
     for (sight_id number = 1; number <= encoder->frames.last; number++)
         write_location(encoder, sight_frame_at(encoder->catalog, encoder->frames.ids[number]));
     for (sight_id number = 1; number <= encoder->functions.last; number++)
-        write_function(encoder, sight_function_at(encoder->catalog, encoder->functions.ids[number]));
+        write_function(encoder,
+                       sight_named_function(&encoder->samples.view->code, encoder->functions.ids[number]));
     for (sight_id id = 1; id <= encoder->links.last; id++)
         write_link(out, sight_table_row(&encoder->links, id));
     for (sight_id id = 1; id <= encoder->attributes.last; id++)

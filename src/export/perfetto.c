@@ -300,7 +300,8 @@ static bool write_file(struct writer *writer, struct sight_buffer *out)
     writer->process_tracks = calloc((size_t)profile->processes.last + 1, sizeof(uint64_t));
     writer->thread_tracks = calloc((size_t)profile->threads.last + 1, sizeof(uint64_t));
     if (!writer->process_tracks || !writer->thread_tracks ||
-        !sight_trace_init(&writer->trace, &profile->catalog) || !sight_task_ids_init(&writer->ids, profile) ||
+        !sight_trace_init(&writer->trace, &writer->view->code) ||
+        !sight_task_ids_init(&writer->ids, profile) ||
         !sight_timeline_init_values(&writer->values, writer->view))
         return false;
     declare_tracks(writer);

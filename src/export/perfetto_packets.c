@@ -74,9 +74,10 @@ enum {
     ENTRIES_A_PACKET = 256, // readers hold a packet in one piece
 };
 
-bool sight_trace_init(struct sight_trace *trace, const struct sight_catalog *catalog)
+bool sight_trace_init(struct sight_trace *trace, const struct sight_code_index *code)
 {
-    *trace = (struct sight_trace){ .catalog = catalog };
+    const struct sight_catalog *catalog = code->catalog;
+    *trace = (struct sight_trace){ .code = code, .catalog = catalog };
     for (sight_id id = 1; id <= catalog->functions.last; id++)
         trace->has_kernel_frames |= sight_function_at(catalog, id).kind == SIGHT_FRAME_KERNEL;
     return sight_catalog_init(&trace->names) && sight_numbering_init(&trace->stacks, &catalog->stacks) &&
@@ -255,7 +256,7 @@ static void write_stack(struct sight_trace *trace, sight_id number, struct sight
 static void write_frame(struct sight_trace *trace, sight_id number, struct sight_buffer *out)
 {
     struct sight_frame frame = sight_frame_at(trace->catalog, trace->frames.ids[number]);
-    struct sight_function function = sight_function_at(trace->catalog, frame.function);
+    struct sight_function function = sight_named_function(trace->code, frame.function);
     sight_protobuf_uint(out, FRAME_NAME, sight_number(&trace->function_names, function.name));
     sight_protobuf_uint(out, FRAME_MAPPING, RUBY_MAPPING + sight_number(&trace->libraries, function.library));
     sight_protobuf_uint(out, FRAME_ADDRESS, number);

@@ -1,10 +1,12 @@
 // The packets of a Perfetto trace, all in one sequence, and the names and stacks that they intern.
 #pragma once
 
+#include "analysis/code.h"
 #include "base/buffer.h"
 #include "export/numbering.h"
 
 struct sight_trace {
+    const struct sight_code_index *code;
     const struct sight_catalog *catalog;
     struct sight_buffer body;
     struct sight_catalog names; // of events; nothing else in it is used
@@ -23,7 +25,7 @@ enum sight_trace_type {
 };
 
 // False when out of memory; deinit is then still due.
-bool sight_trace_init(struct sight_trace *trace, const struct sight_catalog *catalog);
+bool sight_trace_init(struct sight_trace *trace, const struct sight_code_index *code);
 void sight_trace_deinit(struct sight_trace *trace);
 // Appends what was interned, then the packets. False when memory ran out at any point.
 bool sight_trace_finish(struct sight_trace *trace, struct sight_buffer *out);

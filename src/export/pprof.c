@@ -102,7 +102,8 @@ static void write_location(struct encoder *encoder, sight_id number)
 static void write_function(struct encoder *encoder, sight_id number)
 {
     struct sight_buffer *out = encoder->out;
-    struct sight_function function = sight_function_at(encoder->catalog, encoder->functions.ids[number]);
+    struct sight_function function =
+        sight_named_function(&encoder->samples.view->code, encoder->functions.ids[number]);
     size_t message = sight_protobuf_begin(out, PPROF_FUNCTION);
     sight_protobuf_uint(out, PPROF_ID, number);
     sight_protobuf_uint(out, PPROF_FUNCTION_NAME, sight_samples_string(&encoder->samples, function.name));

@@ -76,8 +76,9 @@ static void write_stack(struct writer *writer, sight_id stack)
     text->size = depth ? writer->text_sizes.items[depth - 1] : 0;
     for (size_t i = writer->path.stacks.count; i--;) {
         sight_id prefix = writer->path.stacks.items[i];
-        sight_id id = writer->view->options.lines ? sight_stack_at(catalog, prefix).frame
-                                                  : sight_leaf_function(catalog, prefix);
+        sight_id id = writer->view->options.lines
+                          ? sight_stack_at(catalog, prefix).frame
+                          : writer->view->code.functions[sight_leaf_function(catalog, prefix)].twin;
         sight_buffer_byte(text, text->size ? ',' : '[');
         sight_decimal(text, sight_number(&writer->frames, id) - 1, 0);
         sight_number(&writer->prefixes, prefix);
@@ -149,7 +150,7 @@ static void write_frame(struct writer *writer, sight_id id)
 {
     bool lines = writer->view->options.lines;
     struct sight_frame frame = lines ? sight_frame_at(writer->catalog, id) : (struct sight_frame){ id, 0 };
-    struct sight_function function = sight_function_at(writer->catalog, frame.function);
+    struct sight_function function = sight_named_function(&writer->view->code, frame.function);
     sight_id file = function.file ? function.file : function.library;
     uint32_t line = lines ? frame.line : function.first_line;
     sight_json_object(&writer->json, NULL);

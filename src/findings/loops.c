@@ -44,7 +44,7 @@ bool sight_is_script(const struct sight_view *view, sight_id stack)
     const struct sight_function_facts *facts = &view->code.functions[sight_leaf_function(catalog, stack)];
     if (!facts->script)
         return false;
-    const char *body = sight_string(catalog, facts->method);
+    const char *body = sight_string(catalog, facts->plain);
     return !facts->block || (!sight_after(body, "<class:") && !sight_after(body, "<module:"));
 }
 

@@ -124,7 +124,7 @@ bool sight_strata_init(struct sight_strata *strata, struct sight_profile *profil
     strata->request = sight_intern_string(catalog, SIGHT_SPAN_REQUEST);
     strata->gc = sight_intern_string(catalog, SIGHT_SPAN_GC);
     return find_plain_labels(strata) && find_coarse_labels(strata) && find_pools(strata) &&
-           sight_code_index_init(&strata->code, catalog);
+           sight_code_index_init(&strata->code, profile, &(struct sight_code_options){ 0 });
 }
 
 void sight_strata_deinit(struct sight_strata *strata)

@@ -113,6 +113,7 @@ const struct sight_layout_source sight_layout_sources[] = {
     OFFSET(method.original_id, DEFINITION "original_id"),
     VALUE(method.ruby_type, "VM_METHOD_TYPE_ISEQ"),
     VALUE(method.c_type, "VM_METHOD_TYPE_CFUNC"),
+    VALUE(method.block_type, "VM_METHOD_TYPE_BMETHOD"),
     VALUE(imemo.shift, "RUBY_FL_USHIFT"),
     VALUE(imemo.svar, "imemo_svar"),
     VALUE(imemo.method, "imemo_ment"),

@@ -22,6 +22,9 @@ struct sight_function {
     uint32_t first_line;
     uint32_t kind;      // enum sight_frame_kind
     sight_id real_path; // a string: where a relative `file` is, if known
+    sight_id
+        defined_name; // a string: after the method that define_method made of this block, or of one around it
+    uint32_t earlier; // 1 keeps a diff's copy of a block apart from the one that now starts on its line
 };
 
 struct sight_frame {

@@ -43,6 +43,7 @@ sight_id sight_copy_function(struct sight_copy *copy, sight_id id)
         function.file = sight_copy_string(copy, function.file);
         function.library = sight_copy_string(copy, function.library);
         function.real_path = sight_copy_string(copy, function.real_path);
+        function.defined_name = sight_copy_string(copy, function.defined_name);
         copy->functions[id] = sight_intern_function(copy->to, function);
     }
     return copy->functions[id];

@@ -113,9 +113,11 @@ static void locate(struct sight_reader *reader, struct sight_function *function)
 {
     const char *file = sight_string(reader->catalog, function->file);
     // Such as "(eval)", "<internal:kernel>" and "-e".
-    if (function->kind != SIGHT_FRAME_RUBY || !*file || strchr("/(<-", *file))
+    if (function->kind != SIGHT_FRAME_RUBY || !*file || strchr("/(<-", *file)) {
+        function->real_path = 0;
         return;
-    if (!function->real_path)
+    }
+    if (*sight_string(reader->catalog, function->real_path) != '/')
         function->real_path = in_directory_of(reader, reader->stream->process, file);
     if (function->real_path && function->real_path != in_directory_of(reader, 1, file)) {
         function->file = function->real_path;
@@ -126,7 +128,7 @@ static void locate(struct sight_reader *reader, struct sight_function *function)
 static void read_function(struct sight_reader *reader, struct sight_cursor *record)
 {
     uint64_t id = field(record);
-    struct sight_function function;
+    struct sight_function function = { 0 };
     function.name = lookup(reader, SIGHT_RECORD_STRING, field(record));
     function.file = lookup(reader, SIGHT_RECORD_STRING, field(record));
     function.first_line = (uint32_t)field(record);
@@ -134,6 +136,7 @@ static void read_function(struct sight_reader *reader, struct sight_cursor *reco
     function.kind = kind < SIGHT_FRAME_KINDS ? (uint32_t)kind : SIGHT_FRAME_MARKER;
     function.library = lookup(reader, SIGHT_RECORD_STRING, field(record));
     function.real_path = lookup(reader, SIGHT_RECORD_STRING, field(record));
+    function.defined_name = lookup(reader, SIGHT_RECORD_STRING, field(record));
     locate(reader, &function);
     if (function.name)
         define(reader, SIGHT_RECORD_FUNCTION, id, sight_intern_function(reader->catalog, function));

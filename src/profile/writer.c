@@ -107,8 +107,9 @@ static void define_function(struct sight_writer *writer, sight_id id)
     define_string(writer, row.file);
     define_string(writer, row.library);
     define_string(writer, row.real_path);
+    define_string(writer, row.defined_name);
     PUT(writer, SIGHT_RECORD_FUNCTION, NULL, id, row.name, row.file, row.first_line, row.kind, row.library,
-        row.real_path);
+        row.real_path, row.defined_name);
 }
 
 static void define_frame(struct sight_writer *writer, sight_id id)

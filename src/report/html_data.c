@@ -170,7 +170,7 @@ static void write_code_tables(struct packer *packer)
     bool *strings = packer->used.strings;
     struct table table = { .shape = &frame_shape };
     for (sight_id id = 0; id <= catalog->frames.last; id++) {
-        struct sight_frame frame = sight_frame_at(catalog, packer->used.frames[id] ? id : 0);
+        struct sight_frame frame = sight_latest_frame(&packer->view->code, packer->used.frames[id] ? id : 0);
         add_row(&table,
                 (const uint64_t[COLUMNS_MAX]){ use(packer->used.functions, frame.function), frame.line });
     }
@@ -179,7 +179,7 @@ static void write_code_tables(struct packer *packer)
     table = (struct table){ .shape = &function_shape };
     for (sight_id id = 0; id <= catalog->functions.last; id++) {
         sight_id shown = packer->used.functions[id] ? id : 0;
-        struct sight_function function = sight_function_at(catalog, shown);
+        struct sight_function function = sight_named_function(&packer->view->code, shown);
         const struct sight_function_facts *facts = &packer->view->code.functions[shown];
         add_row(&table, (const uint64_t[COLUMNS_MAX]){
                             use(strings, function.name),

@@ -35,7 +35,7 @@ static void write_rows(const struct sight_view *view, const sight_focus_rows *ro
     size_t most = sight_rows_wanted(view, MOST_ROWS);
     for (size_t i = 0; i < rows->count && i < most; i++) {
         const struct sight_focus_row *row = &rows->items[i];
-        struct sight_function function = sight_function_at(catalog, row->function);
+        struct sight_function function = sight_named_function(&view->code, row->function);
         put_share(view, row->value, total, out);
         sight_buffer_text(out, "  ");
         sight_put_function(view, row->function ? sight_string(catalog, function.name) : nobody, row->function,
@@ -158,8 +158,7 @@ static void write_rows_json(const struct sight_view *view, const char *key, cons
         if (!row->function)
             continue;
         sight_json_object(json, NULL);
-        sight_json_function(json, view, sight_function_at(&view->profile->catalog, row->function).name,
-                            row->function, row->line);
+        sight_json_function(json, view, view->code.functions[row->function].name, row->function, row->line);
         sight_json_value(json, "total", view->options.metric, row->value);
         sight_json_value(json, "self", view->options.metric, row->self);
         sight_json_end_object(json);

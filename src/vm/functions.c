@@ -12,6 +12,7 @@ enum {
 
 struct method {
     sight_addr owner, iseq, function;
+    sight_addr block; // the iseq that define_method was given
     uint64_t original_id;
 };
 
@@ -81,6 +82,11 @@ static bool read_method(struct sight_vm *vm, sight_addr entry, struct method *me
         .function = type == layout->method.c_type ? sight_word_at(definition, layout->method.function) : 0,
         .original_id = sight_word_at(definition, layout->method.original_id),
     };
+    // method.h: the Proc is the first word of the definition's body, as the iseq is of another's.
+    if (type == layout->method.block_type) {
+        sight_addr proc = sight_vm_data(vm, sight_word_at(definition, layout->method.body));
+        method->block = sight_vm_word(vm, proc, layout->data.proc_iseq);
+    }
     return true;
 }
 
@@ -134,6 +140,14 @@ static bool is_another_method(const struct method *method, const struct sight_is
     return method->function || (method->iseq && method->iseq != iseq->address);
 }
 
+static void append_blocks(struct sight_vm *vm, int levels)
+{
+    if (levels > 1)
+        sight_buffer_printf(&vm->name, "block (%d levels) in ", levels);
+    else
+        sight_buffer_text(&vm->name, "block in ");
+}
+
 static bool append_label(struct sight_vm *vm, struct sight_iseq iseq, const struct method *method,
                          struct sight_vm_function *out)
 {
@@ -150,16 +164,57 @@ static bool append_label(struct sight_vm *vm, struct sight_iseq iseq, const stru
             if (!step_out(vm, &iseq, &steps))
                 return false;
         }
-        if (levels > 1)
-            sight_buffer_printf(&vm->name, "block (%d levels) in ", levels);
-        else if (steps)
-            sight_buffer_text(&vm->name, "block in ");
+        if (steps)
+            append_blocks(vm, levels);
     }
     if (iseq.type == layout->iseq_type.method) {
         out->provisional = !sight_vm_append_owner(vm, method->owner, &vm->name);
         out->foreign = !method->owner || is_another_method(method, &iseq);
     }
     return sight_vm_append_string(vm, iseq.label, &vm->name);
+}
+
+// 0 unless `iseq` is the block that the method was made of, or lies within it.
+static sight_id name_defined_method(struct sight_vm *vm, struct sight_catalog *catalog,
+                                    struct sight_iseq iseq, const struct method *method,
+                                    struct sight_vm_function *out)
+{
+    int levels = 0;
+    for (int steps = 0; iseq.address != method->block;) {
+        levels += iseq.type == vm->layout.iseq_type.block;
+        if (!iseq.parent || iseq.local == iseq.address || !step_out(vm, &iseq, &steps))
+            return 0;
+    }
+    vm->name.size = 0;
+    if (levels)
+        append_blocks(vm, levels);
+    out->provisional |= !sight_vm_append_owner(vm, method->owner, &vm->name);
+    const char *bare = sight_vm_symbol(vm, method->original_id);
+    if (!bare)
+        return 0;
+    sight_buffer_text(&vm->name, bare);
+    return intern_name(vm, catalog);
+}
+
+// 0 for none.
+static sight_id intern_string(struct sight_vm *vm, struct sight_catalog *catalog, sight_addr string)
+{
+    vm->name.size = 0;
+    return sight_vm_append_string(vm, string, &vm->name) ? intern_name(vm, catalog) : 0;
+}
+
+// Evaluated code has its host's name. Given its host's file too, it must not pass for a second definition.
+static uint32_t first_line_of(struct sight_vm *vm, struct sight_catalog *catalog, struct sight_iseq iseq,
+                              sight_id file)
+{
+    struct sight_iseq host = iseq;
+    for (int steps = 0; host.parent && host.type == vm->layout.iseq_type.eval;) {
+        if (!step_out(vm, &host, &steps))
+            return iseq.first_line;
+    }
+    bool shares_file =
+        host.address != iseq.address && intern_string(vm, catalog, sight_vm_iseq_path(vm, &host)) == file;
+    return shares_file ? host.first_line : iseq.first_line;
 }
 
 static void name_ruby_code(struct sight_vm *vm, struct sight_catalog *catalog, const struct method *method,
@@ -182,9 +237,13 @@ static void name_ruby_code(struct sight_vm *vm, struct sight_catalog *catalog, c
     struct sight_function function = {
         .name = sight_intern_bytes(catalog, vm->name.bytes, name_size),
         .file = sight_intern_bytes(catalog, vm->name.bytes + name_size, vm->name.size - name_size),
-        .first_line = iseq.first_line,
         .kind = SIGHT_FRAME_RUBY,
     };
+    function.first_line = first_line_of(vm, catalog, iseq, function.file);
+    if (method->block)
+        function.defined_name = name_defined_method(vm, catalog, iseq, method, out);
+    if (*sight_string(catalog, function.file) != '/')
+        function.real_path = intern_string(vm, catalog, sight_vm_array_item(vm, iseq.path, 1));
     out->id = sight_intern_function(catalog, function);
     out->naming = is_handler(layout, &out->iseq) ? SIGHT_NAMED_FOLDED : SIGHT_NAMED;
 }

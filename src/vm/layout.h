@@ -60,7 +60,7 @@ struct sight_layout {
     } lines;
     struct {
         sight_offset definition, called_id, owner, body, function, original_id;
-        int32_t ruby_type, c_type;
+        int32_t ruby_type, c_type, block_type;
     } method;
     struct {
         int32_t shift, svar, method, iseq;

@@ -112,6 +112,7 @@ const struct sight_layout_row sight_layout_rows[] = {
     ALL(method.original_id,          32,   32,   32,   32,   32,   32,   32,   32,   32),
     ALL(method.ruby_type,             0,    0,    0,    0,    0,    0,    0,    0,    0),
     ALL(method.c_type,                1,    1,    1,    1,    1,    1,    1,    1,    1),
+    ALL(method.block_type,            4,    4,    4,    4,    4,    4,    4,    4,    4),
     ALL(imemo.shift,                 12,   12,   12,   12,   12,   12,   12,   12,   12),
     ALL(imemo.svar,                   2,    2,    2,    2,    2,    2,    2,    2,    2),
     ALL(imemo.method,                 6,    6,    6,    6,    6,    6,    6,    6,    6),

@@ -20,12 +20,12 @@ class RepeatsTest < AnalysisTest
   end
 
   def test_a_block_in_a_class_body_loops_as_a_method_does
-    route = ["Sinatra::Base#route! #{GEMS}/sinatra-4.0.0/lib/sinatra/base.rb:1", "block in <class:Web> web.rb:11"]
+    route = ["Sinatra::Base#route! #{GEMS}/sinatra-4.0.0/lib/sinatra/base.rb:1", "block in <class:Web> web.rb:11@10"]
     record do
-      block "web", 5, [*route, "Array#map", "block (2 levels) in <class:Web> web.rb:12", *DB], count: 5000
+      block "web", 5, [*route, "Array#map", "block (2 levels) in <class:Web> web.rb:12@11", *DB], count: 5000
       block "web", 5, ["Thread::Queue#pop"], count: 50
     end
-    assert_equal ["<class:Web>", 11], culprit("repeated_waits")
+    assert_equal ["block in <class:Web>", 11], culprit("repeated_waits")
   end
 
   def test_a_while_loop_shows_against_a_line_that_waits_once
@@ -42,7 +42,7 @@ class RepeatsTest < AnalysisTest
     file = write_file("posts.rb", lines.join("\r\n"))
     FileUtils.rm_f(path("a.rbsight"))
     line = lines.index { _1.include?("query") } + 1
-    record { block :main, 5, [MAIN, "Posts#authors #{File.expand_path(file)}:#{line}", *calls, *DB], count: 5000 }
+    record { block :main, 5, [MAIN, "Posts#authors #{File.expand_path(file)}:#{line}", *calls.map { _1.sub("posts.rb", file) }, *DB], count: 5000 }
     findings.map { _1["culprit"]["function"] }
   end
 

@@ -3,6 +3,7 @@
 # Describes one process's recording for test/programs/compose_recording.c, which writes it with the real writer.
 # Times are seconds. A stack is an array from the root: "Name file:line" for Ruby code, a bare name for a C method,
 # "name [native]" for a native frame and "(name)" for a marker. A relative file is under the directory.
+# "file:line@first" gives the first line of the method or block, which is otherwise the line rounded down to tens.
 class Scene
   KINDS = %i[time spell span counter fiber_wait allocation heap].freeze
   ACTIVITIES = %i[unknown holding native gc ready blocked starved].freeze
@@ -90,7 +91,7 @@ class Scene
   # The name, file, line, first line and kind.
   def describe(frame)
     case frame
-    when /\A(.*) (\S+):(\d+)\z/m then [$1, $2.start_with?("/", "<", "(") ? $2 : "#{@directory}/#{$2}", $3, [$3.to_i / 10 * 10, 1].max, 0]
+    when /\A(.*) (\S+):(\d+)(?:@(\d+))?\z/m then [$1, $2.start_with?("/", "<", "(") ? $2 : "#{@directory}/#{$2}", $3, $4 || [$3.to_i / 10 * 10, 1].max, 0]
     when /\A(.*) \[native\]\z/ then [$1, "", 0, 0, 2]
     when /\A\(/ then [frame, "", 0, 0, 4]
     else [frame, "", 0, 0, 1]

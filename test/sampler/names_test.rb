@@ -20,13 +20,15 @@ class NamesTest < SamplerTest
     end
     Api.new.defined { burn(0.2); sleep 0.1 }
   RUBY
-  NAMES = ["<main>", "block in <class:Api>", "Api#rescued", "Audit#mixed", "Audit.remember", "Enumerable#each_with_index",
+  NAMES = ["<main>", "Api#defined", "Api#rescued", "Audit#mixed", "Audit.remember", "Enumerable#each_with_index",
     "Array#each", "block in Audit#mixed", "Kernel#then", "block (2 levels) in Audit#mixed", "block in Api#rescued",
     "block in <main>"].freeze
+  # Ruby's public API does not tell which method a block has become.
+  PUBLIC_NAMES = NAMES.map { _1.sub("Api#defined", "block in <class:Api>") }.freeze
 
-  def check_zoo
-    assert_equal NAMES + ["Object#burn"], stacks.max_by(&:last).first.first(NAMES.size + 1)
-    assert_equal NAMES + ["Kernel#sleep"], stacks("wall", "--state", "idle").max_by(&:last).first if gvl_hooks?
+  def check_zoo(names = NAMES)
+    assert_equal names + ["Object#burn"], stacks.max_by(&:last).first.first(NAMES.size + 1)
+    assert_equal names + ["Kernel#sleep"], stacks("wall", "--state", "idle").max_by(&:last).first if gvl_hooks?
     assert_match(/\AApi#rescued \(.*app\.rb:11\)/, stacks("cpu", "--lines").max_by(&:last).first[2])
   end
 
@@ -38,7 +40,7 @@ class NamesTest < SamplerTest
 
   def test_the_same_without_signals
     profile(ZOO, "--no-signals")
-    check_zoo
+    check_zoo(PUBLIC_NAMES)
     assert_equal "safepoints", report["processes"].first["engine"]
   end
 
@@ -46,7 +48,7 @@ class NamesTest < SamplerTest
     run_with_api(<<~RUBY.chomp + "; #{ZOO}")
       Naive.forbid_reading_memory; Rbsight.start(out: #{RECORDING.dump}); named_thread("helper") { sleep 0.05; burn(0.05) }
     RUBY
-    check_zoo
+    check_zoo(PUBLIC_NAMES)
     assert_match(/public API alone/, report["notes"].join)
     assert_equal %w[helper main], report["threads"].map { _1["name"] }.sort
     assert_lifetimes_add_up

@@ -281,6 +281,8 @@ static sight_id carry_frame(sight_id frame)
     function.name = sight_stacks_carry_string(function.name);
     function.file = sight_stacks_carry_string(function.file);
     function.library = sight_stacks_carry_string(function.library);
+    function.real_path = sight_stacks_carry_string(function.real_path);
+    function.defined_name = sight_stacks_carry_string(function.defined_name);
     return sight_intern_frame(&sight_stacks_catalog, sight_intern_function(&sight_stacks_catalog, function),
                               old.line);
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analysis/methods.h"
+#include "analysis/naming/blocks.h"
 #include "profile/copy.h"
 
 // Many methods are compared at once, so two standard errors would let several through by chance.
@@ -101,9 +102,7 @@ static struct sight_method_change *change_of(struct comparison *comparison, cons
     struct sight_diff *diff = comparison->diff;
     const struct sight_view *view = &diff->after;
     sight_id file = sight_function_at(&view->profile->catalog, method->function).file;
-    sight_id key[] = { method->name,
-                       view->options.lines ? file : view->code.functions[method->function].script,
-                       view->options.lines ? method->line : 0 };
+    sight_id key[] = { method->name, view->options.lines ? file : 0, view->options.lines ? method->line : 0 };
     sight_id place = sight_table_intern(&comparison->places, key);
     if (!place || (place > diff->methods.count &&
                    !SIGHT_PUSH(&diff->methods, (struct sight_method_change){ .name = method->name,
@@ -305,9 +304,25 @@ static bool copy_earlier_stacks(struct comparison *comparison, struct sight_cata
     const struct sight_catalog *catalog = &comparison->diff->before.profile->catalog;
     if (!sight_copy_init(&comparison->earlier, catalog, later_catalog))
         return false;
+    for (sight_id id = 1; id <= catalog->functions.last; id++) {
+        struct sight_function copy =
+            sight_function_at(later_catalog, sight_copy_function(&comparison->earlier, id));
+        copy.earlier = sight_is_loose_block(later_catalog, copy);
+        comparison->earlier.functions[id] = sight_intern_function(later_catalog, copy);
+    }
     for (sight_id id = 1; id <= catalog->stacks.last; id++)
         sight_copy_stack(&comparison->earlier, id);
     return !sight_catalog_failed(later_catalog);
+}
+
+static bool view_later(struct comparison *comparison, struct sight_diff_side later, struct sight_error *err)
+{
+    struct sight_diff *diff = comparison->diff;
+    later.options.code.earlier =
+        &(struct sight_earlier_code){ diff->before.profile, comparison->earlier.functions };
+    bool made = sight_view_init(&diff->after, later.profile, &later.options, err);
+    diff->after.options.code.earlier = NULL;
+    return made;
 }
 
 bool sight_diff_init(struct sight_diff *diff, const struct sight_diff_side sides[SIGHT_SIDES], bool by_totals,
@@ -321,7 +336,7 @@ bool sight_diff_init(struct sight_diff *diff, const struct sight_diff_side sides
     bool whole =
         sight_view_init(&diff->before, sides[SIGHT_BEFORE].profile, &sides[SIGHT_BEFORE].options, err) &&
         (copy_earlier_stacks(&comparison, &later->catalog) || sight_fail_memory(err)) &&
-        sight_view_init(&diff->after, later, &sides[SIGHT_AFTER].options, err) &&
+        view_later(&comparison, sides[SIGHT_AFTER], err) &&
         (by_totals || compare_requests(&comparison, &later->catalog) || sight_fail_memory(err)) &&
         add_up(&comparison, SIGHT_BEFORE, &diff->before_totals, err) &&
         add_up(&comparison, SIGHT_AFTER, &diff->after_totals, err) && judge_methods(&comparison, err);

@@ -29,6 +29,7 @@ static const struct sight_option options[] = {
     { "fail-above", 0, "PERCENT", .help = "Exit with status 3 if the metric grew by more than this" },
     { "totals", .help = "Compare totals, even where both sides have requests" },
     { "lines", .help = "Compare lines instead of methods" },
+    SIGHT_APP_OPTION,
     SIGHT_FILTER_OPTIONS,
     { "flame-min-width", 0, "PERCENT", .help = "Leave narrower frames out of a flame graph" },
     { 0 },
