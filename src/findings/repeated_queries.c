@@ -1,5 +1,6 @@
 // A request runs the same statement again and again: an N+1. The integrations count statements, since some
 // drivers never release the GVL and so never wait. Each line to change is one finding.
+#include <stdio.h>
 #include <strings.h>
 
 #include "findings/findings.h"
@@ -15,7 +16,7 @@ struct cluster {
     const struct sight_repeat *items; // by falling time
     size_t size;
     uint64_t ns, count;
-    uint64_t stated_count, requests; // the sum and the most of its repeats'
+    uint64_t requests; // the most of any repeat
 };
 
 static int compare_repeats(const void *left, const void *right)
@@ -26,8 +27,8 @@ static int compare_repeats(const void *left, const void *right)
         return a->line < b->line ? -1 : 1;
     if (a->endpoint != b->endpoint)
         return a->endpoint < b->endpoint ? -1 : 1;
-    if (a->runs.ns != b->runs.ns)
-        return a->runs.ns > b->runs.ns ? -1 : 1;
+    if (a->ns != b->ns)
+        return a->ns > b->ns ? -1 : 1;
     return memcmp(&a->key, &b->key, sizeof a->key);
 }
 
@@ -77,7 +78,7 @@ static void write_message(const struct sight_view *view, struct sight_endpoint e
     struct sight_buffer *out = &finding->message;
     bool sql = worst->key.kind == SIGHT_STATEMENT_QUERY;
     uint64_t requests = cluster->requests;
-    struct sight_amount each = each_request(cluster->stated_count, requests);
+    struct sight_amount each = each_request(cluster->count, requests);
     if (worst->endpoint)
         sight_buffer_printf(out, "%s: ", sight_string(&view->profile->catalog, worst->endpoint));
     if (sql && requests && requests == endpoint.requests) {
@@ -93,15 +94,19 @@ static void write_message(const struct sight_view *view, struct sight_endpoint e
                             sight_phrase_count(endpoint.requests, "request", "requests").text);
 }
 
-static void add_statement(const struct sight_view *view, const struct sight_repeat *repeat,
+static void add_statement(const struct sight_view *view, const struct sight_repeat *repeat, uint64_t requests,
                           struct sight_finding *finding)
 {
     const struct sight_runs *runs = &repeat->runs;
-    sight_finding_add_evidence(
-        finding, "%s times%s, mean %s%s: %s", each_request(repeat->count, repeat->requests).text,
-        repeat->requests ? " per request" : "", sight_amount_ns((double)runs->ns / (double)runs->count).text,
-        runs->text_is_example ? ", such as" : "",
-        sight_phrase_statement(view, repeat->key, SIGHT_EVIDENCE_WIDTH).text);
+    char fewer[64] = "";
+    if (repeat->requests < requests)
+        snprintf(fewer, sizeof fewer, " in %s of them", sight_amount_count((double)repeat->requests).text);
+    sight_finding_add_evidence(finding, "%s times%s%s, mean %s%s: %s",
+                               each_request(repeat->count, repeat->requests).text,
+                               requests ? " per request" : "", fewer,
+                               sight_amount_ns((double)repeat->ns / (double)repeat->count).text,
+                               runs->text_is_example ? ", such as" : "",
+                               sight_phrase_statement(view, repeat->key, SIGHT_EVIDENCE_WIDTH).text);
     if (repeat->key.site_frame != repeat->line)
         sight_finding_add_evidence(finding, "  run by %s",
                                    sight_phrase_site(view, sight_site_of(&view->code, runs->stack)).text);
@@ -124,7 +129,7 @@ static void describe(const struct sight_view *view, const struct sight_endpoints
                                sight_amount_ns((double)finding->lost_ns).text,
                                sight_phrase_site(view, finding->culprit).text);
     for (size_t i = 0; i < clusters->size && i < MOST_STATEMENTS; i++)
-        add_statement(view, &worst[i], finding);
+        add_statement(view, &worst[i], clusters->requests, finding);
     if (clusters->size > MOST_STATEMENTS)
         sight_finding_add_evidence(
             finding, "And %s",
@@ -132,7 +137,7 @@ static void describe(const struct sight_view *view, const struct sight_endpoints
     for (size_t i = 1; i < count && i <= MOST_OTHER_ENDPOINTS; i++) {
         const struct sight_repeat *other = clusters[i].items;
         sight_finding_add_evidence(
-            finding, "Also %s%s %s%.200s", each_request(clusters[i].stated_count, clusters[i].requests).text,
+            finding, "Also %s%s %s%.200s", each_request(clusters[i].count, clusters[i].requests).text,
             other->requests ? " per request" : "", other->endpoint ? "in " : "outside requests",
             sight_string(&view->profile->catalog, other->endpoint));
     }
@@ -151,9 +156,8 @@ static bool report(const struct sight_view *view, const struct sight_endpoints *
             clusters[count++].items = repeat;
         struct cluster *cluster = &clusters[count - 1];
         cluster->size++;
-        cluster->ns += repeat->runs.ns;
-        cluster->count += repeat->runs.count;
-        cluster->stated_count += repeat->count;
+        cluster->ns += repeat->ns;
+        cluster->count += repeat->count;
         cluster->requests = SIGHT_MAX(cluster->requests, repeat->requests);
         sight_table_intern(&findings->statements, &repeat->key);
     }

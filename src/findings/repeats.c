@@ -203,6 +203,7 @@ static bool judge(const struct search *search, struct group *group)
     repeat->writes = repeat->key.kind == SIGHT_STATEMENT_QUERY &&
                      writes(sight_string(&view->profile->catalog, repeat->key.text));
     repeat->count = repeat->runs.count;
+    repeat->ns = repeat->runs.ns;
     repeat->requests = endpoint.requests;
     if (!endpoint.requests)
         return group->in_loop && is_heavy(repeat->runs.count, repeat->runs.ns, view->to_ns - view->from_ns);
@@ -210,6 +211,7 @@ static bool judge(const struct search *search, struct group *group)
         return true;
     if ((double)tally->repeated_requests < NEARLY_ALL * (double)endpoint.requests) {
         repeat->count = tally->repeated_count;
+        repeat->ns = tally->repeated_ns;
         repeat->requests = SIGHT_MAX(tally->repeated_requests, 1);
     }
     return is_repeated_at_a_stack(tally, endpoint);

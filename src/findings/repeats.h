@@ -10,8 +10,8 @@ struct sight_repeat {
     struct sight_statement_key key;
     sight_id culprit; // a stack that ends at the loop; without one, at the statement's site
     struct sight_runs runs;
-    // What the finding states: `count` runs in so many requests. Without requests, all of the runs.
-    uint64_t count, requests;
+    // The part of the runs that is the repeat, and its requests: all of them, unless only some repeat it.
+    uint64_t count, ns, requests;
     bool writes;
 };
 

@@ -102,6 +102,14 @@ static uint8_t class_at(const struct requests *requests, const struct sight_even
     return running ? running : ended;
 }
 
+// A sample has the stack that was seen at its end. A wait that was polled runs on into the next request.
+static uint8_t class_of_time(const struct requests *requests, const struct sight_event *event)
+{
+    uint64_t middle_ns = event->time_ns + event->duration_ns / 2;
+    uint8_t class = event->samples ? 0 : class_at(requests, event, middle_ns, middle_ns);
+    return class ? class : class_at(requests, event, event->time_ns, event->time_ns + event->duration_ns);
+}
+
 bool sight_latency_assign(const struct sight_catalog *catalog, struct sight_event *events, size_t count)
 {
     struct requests requests = { .catalog = catalog };
@@ -110,9 +118,9 @@ bool sight_latency_assign(const struct sight_catalog *catalog, struct sight_even
         struct sight_event *event = &events[i];
         if (event->latency || event->step || !event->labels)
             continue;
-        // Time has the stack that was seen at its end. A statement's time is that of its first run.
+        // A statement's time is that of its first run.
         if (event->kind == SIGHT_EVENT_TIME)
-            event->latency = class_at(&requests, event, event->time_ns, event->time_ns + event->duration_ns);
+            event->latency = class_of_time(&requests, event);
         else if (event->kind == SIGHT_EVENT_SPAN && event->repeats)
             event->latency = class_at(&requests, event, event->time_ns, event->time_ns + 1);
     }

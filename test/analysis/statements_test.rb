@@ -118,6 +118,7 @@ class StatementsTest < AnalysisTest
   def test_an_n_plus_one_in_some_requests_or_in_one_heavy_one
     serve(40) { |labels, number| query "web", AUTHOR, 0.001, LOOP, times: (number % 10 == 5) ? 25 : 1, labels: labels }
     assert_equal ["GET /posts: 25 queries per request from Posts#names, in 4 of 40 requests"], messages
+    assert_equal [100, 0.1], findings.first.values_at("count", "seconds")
     afresh
     serve(1) { query "web", AUTHOR, 0.001, LOOP, times: 500, labels: _1 }
     assert_equal ["GET /posts: 500 queries per request; 500 from Posts#names"], messages

@@ -72,6 +72,16 @@ class TailTest < AnalysisTest
     assert_match(/No requests pass the filters/, summary("--tail", "--method", "Page#render"))
   end
 
+  def test_a_polled_wait_that_runs_into_the_next_request_stays_with_its_own
+    record do
+      labels = {endpoint: "GET /cart"}
+      event :span, seconds: 0.5, count: 1, name: "request", labels: labels
+      event :time, at: 0.003, seconds: 0.5, activity: :blocked, frames: [*SHOW, "IO#read"], labels: labels
+      19.times { event :span, at: 0.5 + _1 * 0.01, seconds: 0.01, count: 1, name: "request", labels: }
+    end
+    assert_equal [[0.5, 0]], tail["methods"].map { _1.values_at("slow_seconds", "median_seconds") }
+  end
+
   def test_time_of_requests_that_overlap_on_a_thread_goes_by_their_labels
     record do
       40.times do |number|
