@@ -118,8 +118,8 @@ check-signal-code: $(EXTENSION_OBJECTS) $(GEM_OBJECTS)
 	"$(RUBY)" tools/check_signal_code.rb $^
 
 check-structure: $(CLI_OBJECTS) $(CORE_OBJECTS) $(EXTENSION_OBJECTS)
-	"$(RUBY)" tools/check_folders.rb src
-	"$(RUBY)" tools/check_circles.rb $(CLI_OBJECTS) $(CORE_OBJECTS)
+	"$(RUBY)" tools/check_folders.rb src ext
+	"$(RUBY)" tools/check_circles.rb $(CLI_OBJECTS) $(CORE_OBJECTS) $(EXTENSION_OBJECTS)
 
 # A file is checked again when its object has changed.
 TIDY = clang-tidy --quiet $< -- $(LANGUAGE) $(RUBY_INCLUDES) $(CPPFLAGS) > $@.log 2>&1 && mv $@.log $@ || \

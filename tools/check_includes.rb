@@ -27,7 +27,7 @@ MAY_INCLUDE = {
 
 # The extension's files that are no part of its sampler.
 BINDINGS = {
-  "ext/rbsight/binding/report.c" => %w[analysis import report os], "ext/rbsight/sinks/periods.h" => %w[push]
+  "ext/rbsight/binding/report.c" => %w[analysis import report os], "ext/rbsight/sinks/sinks.h" => %w[push]
 }.freeze
 
 def layer_of(file) = MAY_INCLUDE.keys.select { file.start_with?("#{_1}/") }.max_by(&:size)

@@ -5,12 +5,12 @@
 
 require "open3"
 
-# Bare system calls, pure functions, and two of Ruby's that only read a word.
+# Bare system calls, pure functions, and three of Ruby's that only read a word.
 SAFE = %w[
   _GLOBAL_OFFSET_TABLE_ __errno_location __stack_chk_fail __stack_chk_guard
   clock_gettime clone getpid getrusage gettid process_vm_readv sigaction syscall
   memcmp memcpy memmove memset
-  rb_during_gc rb_gc_count
+  rb_during_gc rb_errno_ptr rb_gc_count
 ].freeze
 # What compilers turn atomics and fortified copies into.
 SAFE_PATTERN = /\A(__aarch64_(cas|swp|ld)|__mem(cpy|move|set)_chk\z)/

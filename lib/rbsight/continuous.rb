@@ -59,21 +59,22 @@ module Rbsight
       @starts_paused = settings.flag(:paused).then { |paused| paused.nil? ? !@signal.nil? : paused }
       @plan = plan(settings)
       @sessions = []
-      @stopped = false
+      @planned = @stopped = false
     end
 
     def launch
       raise Error, Extension.problem unless Rbsight.available?
 
-      Sampler.check_directory(dir)
+      problem = Sampler.plan_periods(@plan)
+      @planned = true
+      Sampler.subscribe_periods(nil)
       @options.crash_report&.then { |directory| Rbsight.report_crashes(dir: directory) }
       listen
-      problem = Sampler.plan_periods(@plan)
       resume unless @starts_paused
       Extension.tell("recordings stay in #{dir}, and are not pushed: #{problem}") if problem
       self
     rescue
-      stop if Rbsight.available?
+      stop if @planned
       raise
     end
 
@@ -86,7 +87,7 @@ module Rbsight
     end
 
     def resume
-      @sessions << Sampler.subscribe(-1, File::NULL, @options.sampling.merge(role: :periods)) unless recording? || stopped?
+      @sessions << Sampler.subscribe_periods(@options.sampling) unless recording? || stopped?
       self
     end
 
@@ -132,7 +133,7 @@ module Rbsight
       return unless (signal = @signal)
 
       # A first session hooks into Ruby, which may call code that a signal handler cannot run.
-      Sampler.unsubscribe(Sampler.subscribe(-1, File::NULL, @options.sampling))
+      Sampler.unsubscribe(Sampler.subscribe(File::NULL, :append, @options.sampling))
       previous = Signal.trap(signal) { toggle } #: untyped
       return @previous_handler = previous if %w[DEFAULT SYSTEM_DEFAULT].include?(previous)
 

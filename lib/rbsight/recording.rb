@@ -12,9 +12,9 @@ module Rbsight
     # Why the recording ended before its session did, such as a full disk; otherwise nil.
     attr_reader :error
 
-    def initialize(path, file)
+    def initialize(path)
       @path = path
-      @file = file
+      @contents = ""
       @error = nil
     end
 
@@ -24,26 +24,23 @@ module Rbsight
 
     # The report in any format, as a String.
     def render(format, **options)
-      Report.render(source, nil, format.to_s, report_options(options))
+      Report.render(@path, @contents, nil, format.to_s, report_options(options))
     end
 
     # Writes the format that `format:` or else the suffix names; ".rbsight" saves the recording itself.
     # A failure leaves an existing file as it was. Returns `path`.
     def write(path, format: nil, **options)
-      Report.render(source, File.path(path), format&.to_s, report_options(options))
+      Report.render(@path, @contents, File.path(path), format&.to_s, report_options(options))
       path
     end
 
     # For Session.
-    def finish(error)
+    def finish(error, contents)
       @error = error
+      @contents = contents
     end
 
     private
-
-    def source
-      @path || "/proc/self/fd/#{@file&.fileno}"
-    end
 
     def report_options(options)
       Options.reject_unknown(options, REPORT_OPTIONS)

@@ -30,11 +30,9 @@ module Rbsight
     def initialize(options, append, launched)
       @launched = launched
       @path = options.out
-      @file = open_file(append)
-      @id = Sampler.subscribe(@file&.fileno || -1, @path, options.sampling)
-      @recording = Recording.new(@path, @file)
-    ensure
-      @file&.close unless @recording
+      refuse_shared_file unless append
+      @id = Sampler.subscribe(@path || ENV.fetch("TMPDIR", "/tmp"), use_of_file(append), options.sampling)
+      @recording = Recording.new(@path)
     end
 
     # The absolute path of `out:`, or nil.
@@ -51,36 +49,24 @@ module Rbsight
     # Returns the Recording, the same one each time.
     def stop
       Thread.handle_interrupt(Object => :never) do # steep:ignore UnexpectedBlockGiven
-        @recording.finish(Sampler.unsubscribe(@id)) if Session.running.delete(self)
+        @recording.finish(*Sampler.unsubscribe(@id)) if Session.running.delete(self)
       end
       @recording
     end
 
     private
 
-    # Ruby holds only a nameless file open. The sampler has a descriptor of its own.
-    def open_file(append)
-      return unless Rbsight.available?
-      return open_nameless_file unless (path = @path)
+    def use_of_file(append)
+      return :nameless unless @path
+      return :replace unless append
 
-      empty_file(path) unless append
-      nil
-    rescue SystemCallError => error
-      raise Error, "cannot write #{@path || "a temporary file"}: #{error.message.split(/ [@-] /).first}"
+      launched? ? ENV.fetch("RBSIGHT_RUN") : :append
     end
 
-    def empty_file(path)
-      if File.file?(path) && Session.running.map(&:path).compact.any? { |other| File.identical?(other, path) }
-        raise Error, "a running session already records to #{path}; give this one another file"
-      end
+    def refuse_shared_file
+      return unless (path = @path) && Session.running.map(&:path).compact.any? { |other| File.identical?(other, path) && File.file?(path) }
 
-      File.open(path, File::WRONLY | File::CREAT | File::TRUNC | File::NONBLOCK).close
-    end
-
-    def open_nameless_file
-      directory = [ENV["TMPDIR"], "/tmp", "/dev/shm"].find { |name| name && File.directory?(name) && File.writable?(name) }
-      name = File.join(directory || ".", "rbsight-#{Random.urandom(8).unpack1("H*")}")
-      File.new(name, File::RDWR | File::CREAT | File::EXCL, 0o600).tap { File.unlink(name) }
+      raise Error, "a running session already records to #{path}; give this one another file"
     end
   end
 end

@@ -39,8 +39,7 @@ module Rbsight
     def launch
       raise Error, Extension.problem unless Rbsight.available?
 
-      Sampler.check_directory(dir)
-      @id = Sampler.subscribe(-1, File::NULL, {rate: @rate, timeline: true, no_signals: @no_signals, role: :backlog})
+      @id = Sampler.subscribe_recent({dir: dir, max_size: @max_size}, {rate: @rate, timeline: true, no_signals: @no_signals})
       self
     end
 
@@ -52,10 +51,7 @@ module Rbsight
 
     # Called on the thread that has just finished a request.
     def consider(labels, started, finished)
-      Sampler.keep_slow(dir, @max_size, labels.values.first.to_s.b.delete("\0"), started) if finished - started >= @over * 1e9 && admit(finished)
-    rescue Error => error
-      Extension.tell("a slow request was not kept: #{error.message}") unless @warned
-      @warned = true
+      Sampler.keep_slow(labels.values.first.to_s.b.delete("\0"), started) if finished - started >= @over * 1e9 && admit(finished)
     end
 
     private

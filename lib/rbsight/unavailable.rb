@@ -12,13 +12,13 @@ module Rbsight
   end
 
   module Sampler
-    def self.subscribe(_fd, _path, _options)
+    def self.subscribe(_path, _use, _options)
       warn_once
       0
     end
 
     def self.unsubscribe(_id)
-      nil
+      [nil, ""]
     end
 
     def self.running?
@@ -42,7 +42,7 @@ module Rbsight
   end
 
   module Report
-    def self.render(_source, _target, _format, _options)
+    def self.render(_source, _contents, _target, _format, _options)
       "Nothing was recorded: #{Extension.problem}\n"
     end
   end

@@ -99,6 +99,9 @@ struct sight_event {
 #define SIGHT_PROPERTY_CONTAINER "container"
 #define SIGHT_PROPERTY_HOST "host" // tells processes with one pid apart, so it goes in a stream's first chunk
 
+// How the note begins that says why a sampler could not use its signals.
+#define SIGHT_NOTE_SAFEPOINTS "Sampled at safepoints"
+
 // What a process used in the time since its previous usage record.
 struct sight_usage {
     uint64_t cpu_ns;          // by the kernel's count

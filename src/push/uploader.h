@@ -31,8 +31,8 @@ struct sight_uploader_options {
 struct sight_uploader;
 
 // Copies the options and reads the environment. It starts no thread.
-__attribute__((weak)) struct sight_uploader *
-sight_uploader_create(const struct sight_uploader_options *options, struct sight_error *err);
+struct sight_uploader *sight_uploader_create(const struct sight_uploader_options *options,
+                                             struct sight_error *err);
 // Starts the thread, unless this process has it already. One caller at a time.
 void sight_uploader_start(struct sight_uploader *uploader);
 // The same, and has it look for recordings now.

@@ -25,6 +25,7 @@ static bool take_copy(struct sight_appender *appender, int fd, struct sight_erro
         return sight_fail_errno(err, "cannot write %s", name_of(appender));
     appender->device = status.st_dev;
     appender->inode = status.st_ino;
+    appender->identity = sight_identity_of(fd);
     appender->fd = fcntl(fd, F_DUPFD_CLOEXEC, LOWEST_FD);
     if (appender->fd < 0)
         appender->fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
@@ -36,7 +37,9 @@ static bool open_path(struct sight_appender *appender, int flags, struct sight_e
     int fd = open(appender->path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NONBLOCK | flags, 0666);
     if (fd < 0)
         return sight_fail_errno(err, "cannot write %s", appender->path);
-    bool copied = take_copy(appender, fd, err);
+    bool copied = flags & O_CREAT || sight_identity_matches(fd, appender->identity.text)
+                      ? take_copy(appender, fd, err)
+                      : sight_fail(err, SIGHT_NOT_FOUND, "%s is another recording by now", appender->path);
     close(fd);
     return copied;
 }
@@ -55,6 +58,16 @@ bool sight_appender_adopt(struct sight_appender *appender, int fd, const char *p
 bool sight_appender_open(struct sight_appender *appender, const char *path, struct sight_error *err)
 {
     return sight_appender_adopt(appender, -1, path, err);
+}
+
+bool sight_appender_join(struct sight_appender *appender, const char *path, struct sight_identity identity,
+                         struct sight_error *err)
+{
+    *appender = (struct sight_appender){ .fd = -1, .path = strdup(path), .identity = identity };
+    if (appender->path ? open_path(appender, 0, err) : sight_fail_memory(err))
+        return true;
+    sight_appender_close(appender);
+    return false;
 }
 
 // A daemon may close every descriptor, and then get our number for a file of its own.
@@ -106,4 +119,16 @@ bool sight_appender_write(struct sight_appender *appender, struct sight_buffer *
         done += written > 0 ? (size_t)written : 0;
     }
     return true;
+}
+
+void sight_appender_read_back(const struct sight_appender *appender, struct sight_buffer *contents)
+{
+    enum {
+        STEP = 1 << 16
+    };
+    ssize_t got = still_ours(appender);
+    for (uint8_t *room; got > 0 && (room = sight_buffer_room(contents, STEP));) {
+        got = pread(appender->fd, room, STEP, (off_t)contents->size);
+        contents->size += got > 0 ? (size_t)got : 0;
+    }
 }

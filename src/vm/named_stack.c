@@ -128,6 +128,7 @@ struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_c
     struct walk walk = { vm,  catalog,           raw->memo ? raw->memo : &vm->memo,
                          raw, .kept = raw->kept, .steady = true };
     struct sight_stack_builder *builder = &walk.memo->builder;
+    uint64_t young_iseqs_read = vm->young_iseqs_read;
     sight_vm_bound_caches(vm);
     if (!sight_builder_begin(builder, raw->frames.count) ||
         !SIGHT_RESERVE(&walk.memo->frames, raw->frames.count))
@@ -150,6 +151,7 @@ struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_c
         sight_builder_add(builder, catalog, named.naming,
                           (struct sight_landmark){ named.frame, entries, named.c_function });
     }
+    out.has_new_code = vm->young_iseqs_read != young_iseqs_read;
     out.stack = sight_builder_finish(builder, catalog, max_depth);
     SIGHT_EACH (string, &raw->labels)
         out.labels = sight_vm_read_labels(vm, catalog, *string, out.labels);

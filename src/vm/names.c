@@ -172,6 +172,7 @@ static void read_function(struct sight_vm *vm, struct sight_catalog *catalog, st
     if (row->function.naming == SIGHT_NAMED_NOTHING)
         return;
     row->lease = grant(vm, ages);
+    vm->young_iseqs_read += !sight_flags_are_old(vm, sight_word_at(ages, 0));
     if (row->iseq && !row->function.foreign)
         sight_vm_note_iseq_entry(vm, row->iseq, row->entry);
 }

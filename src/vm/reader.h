@@ -79,6 +79,7 @@ struct sight_vm {
     struct sight_buffer texts; // NUL-terminated, for `symbols` and `classes`
     SIGHT_ARRAY(struct sight_witness) witnesses;
     bool witnessing;
+    uint64_t young_iseqs_read;
 
     const char *(*find_library)(void *context, sight_addr function);
     void *library_context;

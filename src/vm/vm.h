@@ -147,6 +147,7 @@ void sight_vm_stacks_changed(struct sight_vm *vm, struct sight_raw_stack *const 
                              bool *changed);
 void sight_raw_stack_deinit(struct sight_raw_stack *stack);
 
+// The method entry behind a raw frame's `method`: itself, what an svar holds, or 0 when there is none.
 sight_addr sight_vm_method_entry(struct sight_vm *vm, sight_addr method);
 
 // Names a frame as Ruby 3.4 would, into `catalog`. A pc outside its iseq, as 0 is, leaves the line unknown.
@@ -158,6 +159,7 @@ struct sight_named_stack {
     sight_id stack, labels;
     uint32_t unknown_frames; // how many could not be named, and stand as SIGHT_MARKER_UNKNOWN
     bool torn;               // frames of a running thread were left off the leaf end
+    bool has_new_code;       // it has young instructions that were not seen before, as an eval has
 };
 
 // Names, folds and hides the frames, and interns the result. A stack deeper than `max_depth` or

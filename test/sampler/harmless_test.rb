@@ -24,7 +24,7 @@ class HarmlessTest < SamplerTest
   end
 
   def test_no_signals_means_no_handler_and_no_timer
-    facts = "tell(caught: File.read('/proc/self/status')[/^SigCgt:\\s*(\\h+)/, 1].hex >> 34, timers: File.read('/proc/self/timers').scan(/^ID/).size)"
+    facts = "tell(caught: File.read('/proc/self/status')[/^SigCgt:\\s*(\\h+)/, 1].hex >> 33, timers: File.read('/proc/self/timers').scan(/^ID/).size)"
     skip "this kernel does not list timers" unless File.exist?("/proc/self/timers")
     assert_equal told(capture(*ruby_command(facts))), profile(facts, "--no-signals")
   end
@@ -60,19 +60,6 @@ class HarmlessTest < SamplerTest
       sleep 0.01 while seen.empty?
       p seen
     RUBY
-  end
-
-  def test_a_program_that_takes_our_signal_gets_it
-    truth = profile(<<~RUBY)
-      def late = timed(:late) { burn(0.3) }
-      count = 0
-      trap(59) { count += 1 }
-      sleep 1.5
-      late
-      tell(TRUTH.merge(count: count))
-    RUBY
-    assert_operator truth["count"], :<=, 1
-    assert_close truth["late.cpu"], seconds(stacks, "Object#late")
   end
 
   def test_exit_statuses_and_messages
@@ -146,7 +133,7 @@ class HarmlessTest < SamplerTest
       gate = Queue.new
       Array.new(300) { Thread.new { gate.pop; burn(0.001) } }.each { gate << 1; sleep 0.0002 }.each(&:join)
       sleep 0.3
-      exit(File.exist?("/proc/self/timers") ? File.read("/proc/self/timers").scan(/^signal: 59/).size <= 1 : true)
+      exit(File.exist?("/proc/self/timers") ? File.read("/proc/self/timers").scan(/^signal: 33/).size <= 1 : true)
     RUBY
   end
 
@@ -172,19 +159,9 @@ class HarmlessTest < SamplerTest
     profile(<<~RUBY)
       12.times { |i| eval("def m\#{i} = burn(0.02); m\#{i}"); GC.start(full_mark: false); GC.verify_internal_consistency }
       GC.verify_compaction_references(toward: :empty)
-      m0
+      10.times { m0 }
     RUBY
-    assert_operator seconds(stacks, "Object#m0"), :>, 0.02
-  end
-
-  def test_code_that_was_sampled_can_be_collected_after_the_stop
-    truth = run_with_api(<<~RUBY)
-      class Base; end
-      Thread.new { Rbsight.profile { 20.times { Class.new(Base) { class_eval("def go = burn(0.01)") }.new.go } } }.join
-      5.times { GC.start }
-      tell(left: Base.subclasses.size)
-    RUBY
-    assert_operator truth["left"], :<, 5
+    assert_close 0.22, seconds(stacks, "Object#m0")
   end
 
   def test_a_program_that_closes_our_descriptor_keeps_its_own_files

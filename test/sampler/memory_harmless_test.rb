@@ -141,7 +141,7 @@ class MemoryHarmlessTest < MemoryTest
 
   def test_a_failure_to_set_up_is_a_note_and_not_an_exception
     run_with_api(<<~RUBY)
-      Module.prepend(Module.new { def method_added(name) = (raise "no" if name == :new) })
+      Ractor.freeze
       Rbsight.profile(out: "#{RECORDING}", heap: true) { 1000.times(&:to_s) }
     RUBY
 

@@ -64,8 +64,8 @@ class NamesTest < SamplerTest
   end
 
   def test_deep_stacks_keep_their_root_and_leaf
-    [[], ["--no-signals"]].each do |options|
-      profile("def down(n) = n.zero? ? (burn(0.2); sleep 1.2) : down(n - 1)\ndef top = down(5000)\ntop", *options)
+    [[], [FORBID, "errno", "process_vm_readv"]].each do |wrapper|
+      profile("def down(n) = n.zero? ? (burn(0.2); sleep 1.2) : down(n - 1)\ndef top = down(5000)\ntop", wrapper: wrapper)
       [stacks.max_by(&:last).first, stacks("wall", "--state", "idle").max_by(&:last).first].each do |frames|
         assert_equal ["<main>", "Object#top", "Object#down"], frames.first(3)
         assert_equal 1, frames.count("(frames omitted)")
@@ -107,8 +107,8 @@ class NamesTest < SamplerTest
   RUBY
 
   def test_names_stay_right_under_eval_gc_and_compaction
-    [[], ["--no-signals"]].each do |options|
-      profile(CHURN, "-r", "1000", *options)
+    [[], [FORBID, "errno", "process_vm_readv"]].each do |wrapper|
+      profile(CHURN, "-r", "1000", wrapper: wrapper)
       pairs = stacks.keys.filter_map { |frames| frames.grep(/(made|leaf)\d/).map { _1[-1] } if frames.any?(/leaf/) }
       assert_operator pairs.size, :>=, 5
       assert_empty pairs.reject { _1.size == 3 && _1.uniq.size == 1 }

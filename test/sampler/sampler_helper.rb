@@ -4,6 +4,7 @@ require_relative "../test_helper"
 
 class SamplerTest < RbsightTest
   FIXTURES = File.join(__dir__, "fixtures")
+  FORBID = File.join(ROOT, "build/test/programs/forbid_calls")
   RECORDING = "test.rbsight"
 
   def self.naive_extension
@@ -22,8 +23,8 @@ class SamplerTest < RbsightTest
       "-r", SamplerTest.naive_extension, write_file("app.rb", program)]
   end
 
-  def run_profiled(program, *options, ruby: [], **capture_options)
-    rbsight("run", "-q", "-o", RECORDING, *options, "--", *ruby_command(program, *ruby), **capture_options)
+  def run_profiled(program, *options, ruby: [], wrapper: [], **capture_options)
+    rbsight("run", "-q", "-o", RECORDING, *options, "--", *wrapper, *ruby_command(program, *ruby), **capture_options)
   end
 
   # Returns what the program has told.

@@ -74,9 +74,7 @@ void sight_labels_define(VALUE rbsight)
     fiber_key = rb_intern("__rbsight_labels__");
     labels_class = rb_define_class_under(rbsight, "Labels", rb_cString);
     rb_gc_register_mark_object(labels_class);
-    rb_ext_ractor_safe(true);
     rb_define_method(labels_class, "apply", apply, 0);
     rb_define_singleton_method(rbsight, "label", label, -1);
-    rb_ext_ractor_safe(false);
     rb_funcall(rbsight, rb_intern("private_constant"), 1, ID2SYM(rb_intern("Labels")));
 }

@@ -70,7 +70,7 @@ static VALUE at_vm_exit(RB_BLOCK_CALL_FUNC_ARGLIST(object_id, unused))
     return unused;
 }
 
-void sight_lifecycle_hook(VALUE sampler)
+void sight_lifecycle_hook(void)
 {
     static bool hooked;
     if (hooked)
@@ -82,7 +82,7 @@ void sight_lifecycle_hook(VALUE sampler)
     rb_gc_register_mark_object(immortal);
     rb_define_finalizer(immortal, rb_proc_new(at_vm_exit, Qnil));
 
-    VALUE forking = rb_define_module_under(sampler, "Forking");
+    VALUE forking = rb_path2class("Rbsight::Sampler::Forking");
     rb_define_method(forking, "_fork", hooked_fork, 0);
     rb_define_method(forking, "daemon", hooked_daemon, -1);
     if (!RB_OBJ_FROZEN(rb_mProcess))

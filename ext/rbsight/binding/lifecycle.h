@@ -4,4 +4,4 @@
 #include <ruby.h>
 
 // Context: gvl. Called at the first session, so that merely loading the gem changes nothing.
-void sight_lifecycle_hook(VALUE sampler);
+void sight_lifecycle_hook(void);

@@ -6,48 +6,26 @@
 
 #include "base/clock.h"
 #include "binding/labels.h"
+#include "binding/sampler.h"
+#include "binding/subscriptions.h"
 #include "capture/threads.h"
-#include "collector/collector.h"
-#include "collector/names.h"
-#include "collector/thread_list.h"
-#include "record/spool.h"
-#include "sinks/periods.h"
-#include "sinks/recent.h"
+#include "sinks/sinks.h"
 
-static struct sight_push_tally *tally; // shared with forked children
-
-_Noreturn static void raise_error(const struct sight_error *err)
-{
-    rb_raise(rb_path2class("Rbsight::Error"), "%s", err->message);
-}
-
-static uint64_t nanoseconds(VALUE seconds)
-{
-    double number = NUM2DBL(seconds);
-    return number > 0 && number < 1e10 ? (uint64_t)(number * 1e9) : 0;
-}
+// Continuous mode's, which outlast its session: uploads go on while it is paused.
+static struct {
+    struct sight_directory_plan *plan;
+    struct sight_push_tally *tally; // shared with forked children
+    bool ends_with_vm;
+} continuous;
 
 static void log_line(const char *line)
 {
-    struct sight_buffer text = { 0 };
-    sight_buffer_printf(&text, "rbsight: %s\n", line);
-    ssize_t written = write(STDERR_FILENO, text.bytes, text.size);
-    (void)written;
-    sight_buffer_deinit(&text);
+    dprintf(STDERR_FILENO, "rbsight: %s\n", line);
 }
 
-static struct sight_uploader *replace_plan(struct sight_period_plan plan, struct sight_uploader *uploader)
+static void *release_plan(void *plan)
 {
-    sight_collector_lock();
-    struct sight_uploader *old = sight_periods_plan(plan, uploader);
-    sight_collector_unlock();
-    return old;
-}
-
-static void *finish_uploads(void *uploader)
-{
-    if (uploader)
-        sight_uploader_finish(uploader);
+    sight_directory_plan_release(plan);
     return NULL;
 }
 
@@ -55,39 +33,31 @@ static void *finish_uploads(void *uploader)
 static void at_vm_exit(ruby_vm_t *vm)
 {
     (void)vm;
-    if (!sight_collector_try_lock())
-        return;
-    struct sight_session *session = sight_session_in_role(SIGHT_ROLE_PERIODS);
-    if (session)
-        sight_sessions_remove(session);
-    sight_collector_unlock();
-    finish_uploads(replace_plan((struct sight_period_plan){ 0 }, NULL));
+    sight_directory_plan_release(continuous.plan);
 }
 
-static struct sight_uploader *create_uploader(const char *destination, const struct sight_period_plan *plan,
-                                              struct sight_error *err)
+static struct sight_uploader *
+create_uploader(const char *destination, const struct sight_directory_plan *plan, struct sight_error *err)
 {
-    if (!sight_uploader_create) {
-        sight_fail(
-            err, SIGHT_UNSUPPORTED,
-            "this rbsight was built without libcurl; install libcurl4-openssl-dev, then the gem again");
-        return NULL;
-    }
-    void *page = mmap(NULL, sizeof *tally, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    void *page =
+        mmap(NULL, sizeof *continuous.tally, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED) {
         sight_fail_memory(err);
         return NULL;
     }
-    tally = page;
-    struct sight_uploader_options options = { destination,     NULL,
-                                              plan->directory, SIGHT_MIN(plan->period_ns, 15 * SIGHT_SECOND),
-                                              tally,           log_line };
+    continuous.tally = page;
+    struct sight_uploader_options options = { .destination = destination,
+                                              .directory = plan->directory,
+                                              .scan_interval_ns =
+                                                  SIGHT_MIN(plan->period_ns, 15 * SIGHT_SECOND),
+                                              .tally = continuous.tally,
+                                              .log = log_line };
     return sight_uploader_create(&options, err);
 }
 
 static VALUE setting(VALUE hash, const char *key)
 {
-    return rb_hash_fetch(hash, ID2SYM(rb_intern(key)));
+    return rb_hash_lookup(hash, ID2SYM(rb_intern(key)));
 }
 
 static const char *text_setting(VALUE hash, const char *key)
@@ -96,54 +66,58 @@ static const char *text_setting(VALUE hash, const char *key)
     return NIL_P(text) ? "" : StringValueCStr(text);
 }
 
-// Sampler.check_directory(path): raises unless recordings can be written there.
-static VALUE check_directory(VALUE self, VALUE path)
+static struct sight_directory_plan *create_plan(VALUE settings)
 {
-    (void)self;
-    struct sight_appender file;
-    struct sight_error err;
-    if (!sight_spool_begin(StringValueCStr(path), NULL, &file, &err))
-        raise_error(&err);
-    sight_spool_end(&file);
-    return Qnil;
-}
-
-// Sampler.plan_periods(settings): due before a session in that role. Returns why it cannot push, or nil.
-static VALUE plan_periods(VALUE self, VALUE settings)
-{
-    (void)self;
-    static bool hooked;
-    if (!hooked)
-        ruby_vm_at_exit(at_vm_exit);
-    hooked = true;
     Check_Type(settings, T_HASH);
-    if (sight_session_in_role(SIGHT_ROLE_PERIODS))
-        rb_raise(rb_path2class("Rbsight::Error"), "another thread has just started it");
-    struct sight_period_plan plan = { .period_ns = nanoseconds(setting(settings, "period")),
-                                      .max_bytes = NUM2ULL(setting(settings, "max_size")),
-                                      .budget = NUM2DBL(setting(settings, "budget")) / 100 };
-    plan.directory = (strdup)(text_setting(settings, "dir"));
-    plan.service = (strdup)(text_setting(settings, "service"));
-    plan.resource = (strdup)(text_setting(settings, "resource"));
-    if (!plan.directory || !plan.service || !plan.resource)
+    uint64_t max_bytes = NUM2ULL(setting(settings, "max_size"));
+    struct sight_directory_plan *plan = sight_directory_plan_create(
+        text_setting(settings, "dir"), text_setting(settings, "service"), text_setting(settings, "resource"));
+    if (!plan)
         rb_memerror();
-    const char *destination = text_setting(settings, "push");
-    struct sight_error err = { 0 };
-    tally = NULL;
-    finish_uploads(replace_plan(plan, *destination ? create_uploader(destination, &plan, &err) : NULL));
-    return err.code ? rb_utf8_str_new_cstr(err.message) : Qnil;
+    plan->max_bytes = max_bytes;
+    return plan;
 }
 
-// Sampler.end_periods: due after that session has stopped. One that another thread has started keeps its
-// plan.
+// Sampler.end_periods: due after that session has stopped.
 static VALUE end_periods(VALUE self)
 {
     (void)self;
-    if (sight_session_in_role(SIGHT_ROLE_PERIODS))
-        return Qnil;
-    struct sight_uploader *uploader = replace_plan((struct sight_period_plan){ 0 }, NULL);
-    rb_thread_call_without_gvl(finish_uploads, uploader, NULL, NULL);
+    struct sight_directory_plan *plan = continuous.plan;
+    if (plan && !sight_sampler_session_of(&sight_periods_sink)) {
+        continuous.plan = NULL;
+        rb_thread_call_without_gvl(release_plan, plan, NULL, NULL);
+    }
     return Qnil;
+}
+
+// Sampler.plan_periods(settings): due before the session. Returns why it cannot push, or nil.
+static VALUE plan_periods(VALUE self, VALUE settings)
+{
+    (void)self;
+    if (!continuous.ends_with_vm)
+        ruby_vm_at_exit(at_vm_exit);
+    continuous.ends_with_vm = true;
+    if (continuous.plan)
+        rb_raise(rb_path2class("Rbsight::Error"), "another thread has just started it");
+    struct sight_directory_plan *plan = continuous.plan = create_plan(settings);
+    plan->period_ns = (uint64_t)(NUM2DBL(setting(settings, "period")) * SIGHT_SECOND);
+    plan->budget = NUM2DBL(setting(settings, "budget")) / 100;
+    const char *destination = text_setting(settings, "push");
+    struct sight_error err = { 0 };
+    continuous.tally = NULL;
+    plan->uploader = *destination ? create_uploader(destination, plan, &err) : NULL;
+    return err.code ? rb_utf8_str_new_cstr(err.message) : Qnil;
+}
+
+// Sampler.subscribe_periods(options). With nil, it only raises unless recordings can be written.
+static VALUE subscribe_periods(VALUE self, VALUE options)
+{
+    (void)self;
+    if (!continuous.plan)
+        rb_raise(rb_path2class("Rbsight::Error"), "another thread has just stopped it");
+    struct sight_outlet *outlet =
+        sight_directory_outlet_create(continuous.plan, "the recording pauses until it can be written again");
+    return sight_subscribe(options, &sight_periods_sink, continuous.plan, outlet);
 }
 
 // Sampler.period_counts: [rate, sent, dropped, retries]
@@ -151,62 +125,56 @@ static VALUE period_counts(VALUE self)
 {
     (void)self;
     static const struct sight_push_tally none;
-    const struct sight_push_tally *counts = tally ? tally : &none;
-    sight_collector_lock();
-    const struct sight_session *session = sight_session_in_role(SIGHT_ROLE_PERIODS);
-    unsigned rate_hz = session && session->writer ? session->options.rate_hz : 0;
-    sight_collector_unlock();
+    const struct sight_push_tally *counts = continuous.tally ? continuous.tally : &none;
+    const struct sight_session *session = sight_sampler_session_of(&sight_periods_sink);
+    unsigned rate_hz = 0;
+    if (session && !sight_outbox_failed(session->asked.outbox, &(struct sight_error){ 0 })) {
+        sight_collector_lock(sight_sampler_collector());
+        rate_hz = session->rate_hz;
+        sight_collector_unlock(sight_sampler_collector());
+    }
     return rb_ary_new_from_args(4, UINT2NUM(rate_hz), ULL2NUM(counts->sent), ULL2NUM(counts->dropped),
                                 ULL2NUM(counts->retries));
 }
 
-static void save_backlog(const struct sight_appender *file, VALUE threads, uint64_t from_ns,
-                         struct sight_error *err)
-{
-    VALUE text = sight_labels_of(rb_thread_current());
-    sight_collector_lock();
-    const struct sight_session *source = sight_session_in_role(SIGHT_ROLE_BACKLOG);
-    const struct sight_ruby_thread *thread = sight_thread_current();
-    struct sight_session *session =
-        source && thread ? sight_session_create(file->fd, file->path, &source->options, threads, err) : NULL;
-    if (session) {
-        uint64_t now_ns = sight_now_ns();
-        sight_collector_settle(now_ns, false);
-        sight_roster_settle(now_ns, true);
-        session->failure_told = true;
-        sight_id labels =
-            NIL_P(text) ? 0 : sight_stacks_label_text(RSTRING_PTR(text), (size_t)RSTRING_LEN(text));
-        sight_backlog_save(session, thread, labels, from_ns, now_ns);
-        *err = session->failure;
-        sight_session_destroy(session);
-    }
-    sight_collector_unlock();
-}
-
-// Sampler.keep_slow(directory, max_bytes, name, started): saves what this thread has done since `started`.
-static VALUE keep_slow(VALUE self, VALUE directory, VALUE max_bytes, VALUE name, VALUE started)
+// Sampler.subscribe_recent(settings, options)
+static VALUE subscribe_recent(VALUE self, VALUE settings, VALUE options)
 {
     (void)self;
-    uint64_t from_ns = NUM2ULL(started);
-    uint64_t limit = NUM2ULL(max_bytes);
-    VALUE threads = rb_ary_new_from_args(1, rb_thread_current());
-    struct sight_appender file;
-    struct sight_error err = { 0 };
-    if (!sight_spool_begin(StringValueCStr(directory), StringValueCStr(name), &file, &err))
-        raise_error(&err);
-    save_backlog(&file, threads, from_ns, &err);
-    sight_spool_end(&file);
-    sight_spool_trim(StringValueCStr(directory), limit);
-    if (err.code)
-        raise_error(&err);
+    struct sight_directory_plan *plan = create_plan(settings);
+    struct sight_outlet *outlet = sight_directory_outlet_create(plan, "a slow request was not kept");
+    sight_directory_plan_release(plan);
+    return sight_subscribe(options, &sight_recent_sink, NULL, outlet);
+}
+
+// Sampler.keep_slow(name, started_ns): saves what this thread has done since then.
+static VALUE keep_slow(VALUE self, VALUE name, VALUE started_ns)
+{
+    (void)self;
+    uint64_t from_ns = NUM2ULL(started_ns);
+    const char *tag = StringValueCStr(name);
+    VALUE text = sight_labels_of(rb_thread_current());
+    struct sight_session *session = sight_sampler_session_of(&sight_recent_sink);
+    const struct sight_ruby_thread *thread = sight_thread_current();
+    if (!session || !thread)
+        return Qnil;
+    struct sight_collector *collector = sight_sampler_collector();
+    sight_collector_lock(collector);
+    sight_id labels =
+        NIL_P(text) ? 0
+                    : sight_names_label_text(collector->names, RSTRING_PTR(text), (size_t)RSTRING_LEN(text));
+    sight_recent_save(collector, session, thread, labels, from_ns, tag);
+    sight_collector_unlock(collector);
+    RB_GC_GUARD(name);
     return Qnil;
 }
 
 void sight_production_define(VALUE sampler)
 {
-    rb_define_singleton_method(sampler, "check_directory", check_directory, 1);
     rb_define_singleton_method(sampler, "plan_periods", plan_periods, 1);
+    rb_define_singleton_method(sampler, "subscribe_periods", subscribe_periods, 1);
     rb_define_singleton_method(sampler, "end_periods", end_periods, 0);
     rb_define_singleton_method(sampler, "period_counts", period_counts, 0);
-    rb_define_singleton_method(sampler, "keep_slow", keep_slow, 4);
+    rb_define_singleton_method(sampler, "subscribe_recent", subscribe_recent, 2);
+    rb_define_singleton_method(sampler, "keep_slow", keep_slow, 2);
 }

@@ -14,10 +14,11 @@
 
 // Holds copies of all strings, because Ruby's may move or change while the GVL is released.
 struct job {
-    const VALUE *arguments; // source, target, format, options
+    const VALUE *arguments; // source, target, format, options, contents
     SIGHT_ARRAY(char *) copies;
     SIGHT_ARRAY(const char *) labels;
-    char *source, *target;
+    char *source, *target; // without a source, `recording` is it
+    struct sight_buffer recording;
     const struct sight_format *format; // NULL for the recording itself
     struct sight_view_options options;
     struct sight_buffer output;
@@ -123,6 +124,10 @@ static bool read_recording(struct job *job)
     enum {
         STEP = 1 << 16
     };
+    if (!job->source) {
+        sight_buffer_append(&job->output, job->recording.bytes, job->recording.size);
+        return true;
+    }
     int fd = open(job->source, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return sight_fail_errno(&job->err, "cannot read %s", job->source);
@@ -138,7 +143,9 @@ static bool write_report(struct job *job)
 {
     struct sight_profile profile = { 0 };
     struct sight_view view = { 0 };
-    bool written = sight_profile_load(&profile, &job->source, 1, &job->err) &&
+    bool written = (job->source ? sight_profile_load(&profile, &job->source, 1, &job->err)
+                                : sight_profile_load_bytes(&profile, job->recording.bytes,
+                                                           job->recording.size, &job->err)) &&
                    sight_view_init(&view, &profile, &job->options, &job->err) &&
                    job->format->write(&view, &job->output, &job->err);
     sight_view_deinit(&view);
@@ -159,7 +166,11 @@ static void *work(void *data)
 static VALUE run_job(VALUE data)
 {
     struct job *job = (struct job *)data;
-    job->source = copy_text(job, rb_String(job->arguments[0]));
+    job->source = copy_text(job, job->arguments[0]);
+    VALUE contents = rb_String(job->arguments[4]);
+    sight_buffer_append(&job->recording, RSTRING_PTR(contents), (size_t)RSTRING_LEN(contents));
+    if (job->recording.failed)
+        rb_memerror();
     job->target = copy_text(job, job->arguments[1]);
     read_options(job);
     pick_format(job);
@@ -181,19 +192,21 @@ static VALUE free_job(VALUE data)
     SIGHT_FREE(&job->copies);
     SIGHT_FREE(&job->labels);
     sight_buffer_deinit(&job->output);
+    sight_buffer_deinit(&job->recording);
     return Qnil;
 }
 
-// Report.render(source, target, format, options): writes the file `target`, or without one returns a String.
-static VALUE render(VALUE self, VALUE source, VALUE target, VALUE format, VALUE options)
+// Report.render(source, contents, target, format, options): reads the file `source`, or without one the
+// String `contents`. It writes the file `target`, or without one returns a String.
+static VALUE render(VALUE self, VALUE source, VALUE contents, VALUE target, VALUE format, VALUE options)
 {
     (void)self;
-    struct job job = { .arguments = (const VALUE[]){ source, target, format, options } };
+    struct job job = { .arguments = (const VALUE[]){ source, target, format, options, contents } };
     return rb_ensure(run_job, (VALUE)&job, free_job, (VALUE)&job);
 }
 
 void sight_define_report(VALUE rbsight)
 {
     rb_define_const(rbsight, "VERSION", rb_obj_freeze(rb_usascii_str_new_cstr(SIGHT_VERSION)));
-    rb_define_singleton_method(rb_define_module_under(rbsight, "Report"), "render", render, 4);
+    rb_define_singleton_method(rb_define_module_under(rbsight, "Report"), "render", render, 5);
 }

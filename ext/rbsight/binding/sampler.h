@@ -4,12 +4,19 @@
 
 #include "collector/sessions.h"
 
-// Due before each subscription. Unlike the rest, it calls Ruby, which may raise or run other threads.
+// Due before each subscription. It calls Ruby, which may raise or run other threads.
 bool sight_sampler_prepare(const struct sight_options *options, struct sight_error *err);
-// Takes the session, also when it fails.
-bool sight_sampler_subscribe(struct sight_session *session, struct sight_error *err);
-// Writes the rest of the session's recording, and gives the session back.
-void sight_sampler_unsubscribe(struct sight_session *session);
+// Gives the session's id, or 0. The outbox stays the caller's until then.
+uint64_t sight_sampler_subscribe(struct sight_subscription asked, struct sight_error *err);
+// Sends the rest of the session's recording, and gives its outbox back; NULL when there is no such session.
+// `failure` says why it stopped early, if it did.
+struct sight_outbox *sight_sampler_unsubscribe(uint64_t id, struct sight_error *failure);
+// Due after a subscription, and before its end. It may raise, and may run other threads.
+void sight_sampler_survey(void);
+
+// NULL while no session runs. Both are valid until Ruby is next called.
+struct sight_collector *sight_sampler_collector(void);
+struct sight_session *sight_sampler_session_of(const struct sight_sink *sink);
 
 // Writes all recordings up to now, for a process that is about to end or be replaced. They go on if it is
 // not.

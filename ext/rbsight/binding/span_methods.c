@@ -78,11 +78,9 @@ void sight_span_methods_define(VALUE sampler)
     rb_ractor_local_storage_ptr_set(main_ractor_key, &main_ractor_key);
     request_key = rb_intern("__rbsight_request__");
     starts_key = rb_intern("__rbsight_starts__");
-    rb_ext_ractor_safe(true);
     rb_define_singleton_method(sampler, "running?", is_running, 0);
     rb_define_singleton_method(sampler, "now", now, 0);
     rb_define_singleton_method(sampler, "span", span, 5);
     rb_define_singleton_method(sampler, "push_start", push_start, 0);
     rb_define_singleton_method(sampler, "pop_start", pop_start, 0);
-    rb_ext_ractor_safe(false);
 }

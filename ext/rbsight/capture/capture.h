@@ -6,11 +6,6 @@
 enum {
     SIGHT_DEPTH_MAX = 2048,
     SIGHT_NESTED_LABELS_MAX = 32,
-    // The `method` of a captured frame that stands for the middle of a deep stack,
-    SIGHT_GAP_METHOD = 0x1004,
-    // and of one from the public API, whose `pc` points to its sight_public_name. Neither is a possible
-    // VALUE, since a torn read can find any of those in a method's place.
-    SIGHT_PUBLIC_METHOD = 0x2004,
 };
 
 enum sight_capture_kind {
@@ -31,9 +26,10 @@ struct sight_capture {
     uint32_t gc_count; // when the copy began
     uint32_t body_size;
     uint16_t kept, fresh; // the stack is `kept` frames of the thread's last one, and `fresh` more
-    uint8_t labels;       // words: each an Rbsight::Labels, or with `label_text` all of them its bytes
+    uint16_t gap;         // frames are missing before this index, unless it is 0
+    uint8_t labels;       // words: each an Rbsight::Labels, or from the public API all of them its bytes
     uint8_t kind;         // enum sight_capture_kind
-    bool has_stack, label_text;
+    bool has_stack, interrupted;
     bool unpinned; // copied while another thread collected garbage, which may have moved its frames
 };
 
@@ -41,6 +37,7 @@ struct sight_cpu_body {
     uint64_t cpu_ns, held_ns, gc_ns; // the thread's totals
     uint8_t activity;                // enum sight_activity
     bool slept;                      // it has blocked without releasing the GVL since its last sample
+    bool has_unseen_gc;              // no sample sees a GC, so `gc_ns` is to be split off
     // What the native feature has copied follows.
 };
 
@@ -64,12 +61,13 @@ struct sight_wait_body {
 struct sight_thread_room {
     struct sight_raw_frame frames[SIGHT_DEPTH_MAX];
     struct sight_wait_body deferred_wait;
+    uint8_t remains[2048]; // a copy of its rb_thread_t, once it has ended
 };
 
 // A stack that Ruby's public API has given.
 struct sight_public_stack {
-    struct sight_raw_frame frames[SIGHT_DEPTH_MAX]; // root first
-    size_t depth;
+    struct sight_raw_frame frames[SIGHT_DEPTH_MAX]; // root first; each `pc` is a sight_public_name
+    size_t depth, gap;
     sight_addr labels[UINT8_MAX]; // as an Rbsight::Labels holds them, and then NULs
     size_t label_words;
 };
@@ -96,8 +94,28 @@ void sight_capture_commit(struct sight_capture *capture);
 bool sight_capture_push(struct sight_ruby_thread *thread, const struct sight_capture_request *request,
                         const void *body);
 
-// Copies the stack of a thread that stands still, root first, into SIGHT_DEPTH_MAX frames. Gives its depth.
-size_t sight_capture_frames(uintptr_t thread_address, struct sight_raw_frame *frames);
+// Copies the stack of an execution context that stands still, root first, into SIGHT_DEPTH_MAX frames. Gives
+// its depth.
+size_t sight_capture_frames(uintptr_t ec, struct sight_raw_frame *frames);
+
+// The control frames of an execution context that stands still: from `top` up to `end`, which is past the
+// root. They are none before it has started and after it has ended.
+struct sight_control_frames {
+    uintptr_t values, top, end;
+};
+
+static inline struct sight_control_frames sight_control_frames_of(uintptr_t ec)
+{
+    const struct sight_layout *layout = &sight_shared.layout;
+    if (!ec)
+        return (struct sight_control_frames){ 0 };
+    struct sight_control_frames frames = { sight_load_word(ec, layout->ec.vm_stack),
+                                           sight_load_word(ec, layout->ec.cfp), 0 };
+    frames.end = frames.values + sight_load_word(ec, layout->ec.vm_stack_size) * sizeof(VALUE);
+    return frames.values && frames.top >= frames.values && frames.top < frames.end
+               ? frames
+               : (struct sight_control_frames){ 0 };
+}
 
 // Splits a wait into its amounts. A wait is counted with the part in which it begins.
 void sight_wait_amounts(const struct sight_wait *wait, uint64_t amounts[SIGHT_TALLIES]);

@@ -6,52 +6,44 @@
 
 enum {
     ENVS_MAX = 256,
-    POINTER_TAG = 3,
     REGION_BITS = 20,
 };
 
 // One pass over the control frames, from the root to the top. It reads no Ruby object, since the GC may have
 // moved it or protected its page; envs are on the VM stack or in malloc'd memory.
 struct walk {
-    uintptr_t stack_start, stack_end;
+    struct sight_control_frames stack;
     bool interrupted;               // by a signal, at any instruction
     struct sight_raw_frame *frames; // holds the last stack, and is overwritten with this one
-    size_t depth;
-    size_t kept;
-    unsigned finishes;
+    size_t depth, kept, gap;
     size_t label_count;
     sight_addr *labels; // room for SIGHT_NESTED_LABELS_MAX
 };
 
-// ep[-2], ep[-1] and ep[0]: VM_ENV_DATA_INDEX_* in vm_core.h.
-struct env {
-    uintptr_t method, parent, flags;
-};
-
 static bool on_stack(const struct walk *walk, uintptr_t ep)
 {
-    return ep - walk->stack_start - 2 * sizeof ep < walk->stack_end - walk->stack_start - 2 * sizeof ep;
+    return ep - walk->stack.values - 2 * sizeof ep < walk->stack.end - walk->stack.values - 2 * sizeof ep;
 }
 
 // A frame that is being pushed still holds an older frame's ep, which may point anywhere.
-static inline bool read_env(const struct walk *walk, uintptr_t ep, bool doubtful, struct env *env)
+static inline bool read_env(const struct walk *walk, uintptr_t ep, bool doubtful, struct sight_env *env)
 {
-    uintptr_t start = ep - offsetof(struct env, flags);
+    uintptr_t start = ep - offsetof(struct sight_env, flags);
     if (ep % sizeof ep || !ep)
         return false;
     if (!doubtful || on_stack(walk, ep))
         memcpy(env, (const void *)start, sizeof *env);
     else if (!sight_memory_read(&sight_shared.memory.memory, start, env, sizeof *env))
         return false;
-    return env->flags & RUBY_FIXNUM_FLAG;
+    return sight_env_is_sound(env->flags);
 }
 
 // Continuation#call copies other values over the VM stack, so a signal can find any of them where an env's
 // parent should be. One that is off the stack is only believed in a region where envs have been found before.
-static inline bool read_parent(const struct walk *walk, bool doubtful, struct env *env)
+static inline bool read_parent(const struct walk *walk, bool doubtful, struct sight_env *env)
 {
     static _Atomic uintptr_t regions[512];
-    uintptr_t ep = env->parent & ~(uintptr_t)POINTER_TAG;
+    uintptr_t ep = sight_env_parent_ep(env);
     uintptr_t region = (ep >> REGION_BITS) + 1;
     _Atomic uintptr_t *known = &regions[region % SIGHT_COUNT(regions)];
     bool unknown = walk->interrupted && !on_stack(walk, ep) &&
@@ -66,8 +58,6 @@ static inline bool read_parent(const struct walk *walk, bool doubtful, struct en
 static inline void add_frame(struct walk *walk, struct sight_raw_frame frame)
 {
     struct sight_raw_frame *slot = &walk->frames[walk->depth];
-    frame.iseq |= SIGHT_MIN(walk->finishes, (unsigned)SIGHT_ENTRIES_MASK);
-    walk->finishes = 0;
     if (walk->depth >= walk->kept || slot->iseq != frame.iseq || slot->pc != frame.pc ||
         slot->method != frame.method) {
         walk->kept = SIGHT_MIN(walk->kept, walk->depth);
@@ -76,63 +66,52 @@ static inline void add_frame(struct walk *walk, struct sight_raw_frame frame)
     walk->depth++;
 }
 
-static inline bool copy_frame(struct walk *walk, uintptr_t cfp, bool maybe_stale, bool doubtful)
+static inline bool copy_frame(struct walk *walk, uintptr_t cfp, bool running, bool doubtful)
 {
     const struct sight_layout *layout = &sight_shared.layout;
-    struct env env;
+    struct sight_env env;
     if (!read_env(walk, sight_load_word(cfp, layout->frame.ep), doubtful, &env))
         return false;
-    walk->finishes += walk->depth && (env.flags & layout->flag.finish);
-
-    if ((env.flags & layout->flag.magic_mask) == layout->flag.magic_cfunc) {
+    struct sight_frame_words words = { env.flags, sight_load_word(cfp, layout->frame.iseq),
+                                       sight_load_word(cfp, layout->frame.pc), .running = running };
+    words.jit_return =
+        running && (sight_shared.jit_leaves_no_trace || (layout->frame.jit_return != SIGHT_ABSENT &&
+                                                         sight_load_word(cfp, layout->frame.jit_return)));
+    enum sight_frame_role role = sight_frame_role(&layout->flag, words);
+    if (role == SIGHT_ROLE_C_METHOD) {
         if (env.method == sight_shared.label_method && walk->label_count < SIGHT_NESTED_LABELS_MAX)
             walk->labels[walk->label_count++] = sight_load_word(cfp, layout->frame.self);
         add_frame(walk, (struct sight_raw_frame){ .method = env.method });
-        return true;
+    } else if (role != SIGHT_ROLE_NONE) {
+        for (int envs = 0; !sight_env_has_method(&layout->flag, env.flags); envs++) {
+            if (envs == ENVS_MAX || !read_parent(walk, doubtful, &env))
+                return false;
+        }
+        add_frame(walk, (struct sight_raw_frame){
+                            words.iseq | (sight_word)sight_env_enters_interpreter(&layout->flag, words.flags),
+                            role == SIGHT_ROLE_COMPILED ? 0 : words.pc, env.method });
     }
-    struct sight_raw_frame frame = { sight_load_word(cfp, layout->frame.iseq),
-                                     sight_load_word(cfp, layout->frame.pc), 0 };
-    // JIT code leaves the pc of its frame unwritten until it calls something.
-    bool in_jit =
-        maybe_stale && (sight_shared.jit_leaves_no_trace || (layout->frame.jit_return != SIGHT_ABSENT &&
-                                                             sight_load_word(cfp, layout->frame.jit_return)));
-    if ((env.flags & layout->flag.cframe) || !frame.iseq || (!frame.pc && !in_jit))
-        return true;
-    for (int envs = 0; !(env.flags & (layout->flag.local | layout->flag.bmethod)); envs++) {
-        if (envs == ENVS_MAX || !read_parent(walk, doubtful, &env))
-            return false;
-    }
-    frame.method = env.method;
-    frame.pc = in_jit ? 0 : frame.pc;
-    add_frame(walk, frame);
     return true;
 }
 
-static bool copy_stack(struct walk *walk, uintptr_t thread_address,
-                       const struct sight_capture_request *request)
+static bool copy_stack(struct walk *walk, uintptr_t ec, const struct sight_capture_request *request)
 {
-    const struct sight_layout *layout = &sight_shared.layout;
-    uintptr_t ec = thread_address ? sight_load_word(thread_address, layout->thread.ec) : 0;
-    if (!ec)
+    walk->stack = sight_control_frames_of(ec);
+    uintptr_t top = walk->stack.top;
+    if (!top)
         return false;
-    uintptr_t top = sight_load_word(ec, layout->ec.cfp);
-    walk->stack_start = sight_load_word(ec, layout->ec.vm_stack);
-    walk->stack_end = walk->stack_start + sight_load_word(ec, layout->ec.vm_stack_size) * sizeof(VALUE);
-    if (!walk->stack_start || top < walk->stack_start || top >= walk->stack_end)
-        return false;
-
-    size_t size = (size_t)layout->frame.size;
-    size_t count = (walk->stack_end - top) / size;
+    size_t size = (size_t)sight_shared.layout.frame.size;
+    size_t count = (walk->stack.end - top) / size;
     enum {
-        ROOT_PART = SIGHT_DEPTH_MAX / 2,
+        ROOT_PART = SIGHT_DEPTH_MAX / SIGHT_ROOT_SHARE,
         LEAF_PART = SIGHT_DEPTH_MAX - ROOT_PART - 2
     };
     for (size_t i = 1; i < count; i++) {
         if (i == ROOT_PART + 1 && count - i >= LEAF_PART + 1) {
-            add_frame(walk, (struct sight_raw_frame){ .method = SIGHT_GAP_METHOD });
+            walk->gap = walk->depth;
             i = count - LEAF_PART + 1;
         }
-        if (!copy_frame(walk, walk->stack_end - i * size, false, false))
+        if (!copy_frame(walk, walk->stack.end - i * size, false, false))
             return false;
     }
     // A top frame that makes no sense is being pushed, so the thread is still in its caller. One that was
@@ -144,11 +123,11 @@ static bool copy_stack(struct walk *walk, uintptr_t thread_address,
     return true;
 }
 
-size_t sight_capture_frames(uintptr_t thread_address, struct sight_raw_frame *frames)
+size_t sight_capture_frames(uintptr_t ec, struct sight_raw_frame *frames)
 {
     sight_addr labels[SIGHT_NESTED_LABELS_MAX];
     struct walk walk = { .frames = frames, .labels = labels };
-    return copy_stack(&walk, thread_address, &(struct sight_capture_request){ 0 }) ? walk.depth : 0;
+    return copy_stack(&walk, ec, &(struct sight_capture_request){ 0 }) ? walk.depth : 0;
 }
 
 static void take_stack(struct sight_capture *header, struct walk *walk,
@@ -160,14 +139,16 @@ static void take_stack(struct sight_capture *header, struct walk *walk,
         for (size_t i = 0; i < request->given->depth; i++)
             add_frame(walk, request->given->frames[i]);
         walk->label_count = request->given->label_words;
-        header->label_text = true;
+        walk->gap = request->given->gap;
     } else {
         header->gc_count = (uint32_t)rb_gc_count();
         header->unpinned = rb_during_gc();
-        if (!copy_stack(walk, thread->address, request))
+        if (!copy_stack(walk, sight_ec_of(thread), request))
             return;
     }
     header->has_stack = true;
+    header->interrupted = request->interrupted;
+    header->gap = (uint16_t)walk->gap;
     header->kept = (uint16_t)SIGHT_MIN(walk->kept, walk->depth);
     header->fresh = (uint16_t)(walk->depth - header->kept);
     header->labels = (uint8_t)walk->label_count;
@@ -227,8 +208,9 @@ struct sight_capture *sight_capture_begin(struct sight_ruby_thread *thread,
 
 void sight_capture_commit(struct sight_capture *capture)
 {
+    bool prompt = capture->kind == SIGHT_CAPTURE_CPU && capture->time_ns < sight_shared.prompt_until_ns;
     sight_ring_commit(capture);
-    if (sight_ring_used(&sight_shared.ring) > sight_shared.ring.capacity / 4)
+    if (prompt || sight_ring_used(&sight_shared.ring) > sight_shared.ring.capacity / 4)
         sight_wake_collector();
 }
 

@@ -10,12 +10,16 @@
 void sight_cpu_sample(struct sight_carrier *carrier, void *context, struct sight_capture_request request);
 void sight_cpu_signal(int number, siginfo_t *info, void *context);
 
-// The rest: under the collector's lock.
+// The C library's own handler of that signal, which gets all that no timer has sent.
+extern void (*sight_cpu_signal_forward)(int number, siginfo_t *info, void *context);
 
-// Takes a real-time signal that nobody uses. It stays ours, since a timer's last signal may come late.
-bool sight_timers_claim_signal(struct sight_error *err);
-// Moves to another signal if the program has taken ours.
-void sight_timers_check_signal(void);
+// The rest: under the collector's lock. What keeps signals from coming is put in `signal_trouble`.
+
+// Installs the handler, for good, since a timer's last signal may come late. Due once the process has started
+// a thread.
+void sight_timers_prepare(void);
+// Finds out why a native thread that has used `cpu_ns` by now has had no signal for long, if so.
+void sight_timers_check(const struct sight_carrier *carrier, uint64_t cpu_ns);
 // Sets all timers, present and future; 0 stops them. Returns the rate that they can deliver.
 unsigned sight_timers_set_rate(unsigned rate_hz);
 

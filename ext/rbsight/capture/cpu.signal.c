@@ -5,13 +5,15 @@
 #include "base/clock.h"
 #include "features/feature.h"
 
-static bool holds_gvl(struct sight_ruby_thread *thread)
+void (*sight_cpu_signal_forward)(int number, siginfo_t *info, void *context);
+
+static bool holds_gvl(struct sight_ruby_thread *thread, bool at_safepoint)
 {
     if (!SIGHT_HAS_GVL_HOOKS)
-        return !sight_shared.uses_signals || sight_is_scheduled(thread);
+        return at_safepoint || sight_is_scheduled(thread);
     // One signal can land between the hook and the release itself; a second cannot.
     if (thread->phase == SIGHT_PHASE_RELEASED &&
-        (!sight_shared.uses_signals || (thread->wait_cpu_ns && sight_is_scheduled(thread))))
+        (at_safepoint || (thread->wait_cpu_ns && sight_is_scheduled(thread))))
         sight_undo_release(thread);
     return thread->phase == SIGHT_PHASE_HOLDING;
 }
@@ -36,13 +38,12 @@ static bool has_slept_with_gvl(struct sight_ruby_thread *thread, uint64_t held_n
 static void sample(struct sight_carrier *carrier, struct sight_ruby_thread *thread, void *context,
                    struct sight_capture_request *request)
 {
-    bool holding = holds_gvl(thread);
+    bool holding = holds_gvl(thread, !context);
     uint64_t spent_ns = sight_carrier_charge(carrier, thread, sight_clock_ns(CLOCK_THREAD_CPUTIME_ID));
     if (!holding)
         thread->wait_cpu_ns += spent_ns;
 
-    const struct sight_feature *native =
-        context && sight_shared.features & SIGHT_FEATURE_NATIVE ? &sight_feature_native : NULL;
+    const struct sight_feature *native = context ? sight_shared.features_on[SIGHT_ROW_NATIVE] : NULL;
     size_t native_size = native ? native->sample_size(thread, context) : 0;
     request->in_gc |= context && holding && rb_during_gc();
     request->interrupted = context != NULL;
@@ -53,7 +54,8 @@ static void sample(struct sight_carrier *carrier, struct sight_ruby_thread *thre
     struct sight_cpu_body *body = sight_capture_body(capture);
     *body = (struct sight_cpu_body){
         .cpu_ns = thread->cpu_ns,
-        .gc_ns = sight_shared.uses_signals ? 0 : thread->gc_ns,
+        .gc_ns = thread->gc_ns,
+        .has_unseen_gc = !sight_shared.uses_signals,
         .held_ns = sight_held_ns(thread, request->time_ns),
         .activity = request->in_gc ? SIGHT_ACTIVITY_GC
                     : holding      ? SIGHT_ACTIVITY_HOLDING
@@ -61,7 +63,7 @@ static void sample(struct sight_carrier *carrier, struct sight_ruby_thread *thre
     };
     body->slept = SIGHT_HAS_GVL_HOOKS && holding && has_slept_with_gvl(thread, body->held_ns, spent_ns);
     if (native_size)
-        native->sample_copy(thread, context, body + 1, native_size);
+        native->sample_copy(context, body + 1, native_size);
     sight_capture_commit(capture);
 }
 
@@ -86,14 +88,20 @@ void sight_cpu_sample(struct sight_carrier *carrier, void *context, struct sight
 
 void sight_cpu_signal(int number, siginfo_t *info, void *context)
 {
-    (void)number;
+    if (info->si_code != SI_TIMER) {
+        if (sight_cpu_signal_forward)
+            sight_cpu_signal_forward(number, info, context);
+        return;
+    }
     uint32_t index = (uint32_t)info->si_value.sival_int;
-    if (info->si_code != SI_TIMER || index >= sight_shared.carriers_used)
+    if (index >= sight_shared.carriers_used)
         return;
     struct sight_carrier *carrier = &sight_shared.carriers[index];
     int saved_errno = errno;
     // The signal of a deleted timer may name a slot that another thread has taken since.
-    if (carrier->timer == info->si_timerid)
+    if (carrier->timer == info->si_timerid) {
         sight_cpu_sample(carrier, context, (struct sight_capture_request){ 0 });
+        carrier->signalled_cpu_ns = carrier->charged_cpu_ns;
+    }
     errno = saved_errno;
 }

@@ -5,8 +5,7 @@
 #include <unistd.h>
 
 #include "binding/labels.h"
-#include "os/library.h"
-#include "os/mapping.h"
+#include "os/sandbox.h"
 
 enum {
     FRAMES_TO_CHECK = 8
@@ -14,7 +13,6 @@ enum {
 
 static struct sight_vm *checked_vm;
 static struct sight_error failure;
-static struct sight_mappings mappings;
 
 static int find_data_segments(struct dl_phdr_info *image, size_t size, void *data)
 {
@@ -92,7 +90,11 @@ static bool is_decided(void)
 
 static void open_vm(void)
 {
-    sight_probe_forked();
+    sight_process_memory_init(&sight_shared.memory, getpid());
+    if (!sight_sandbox_allows(SIGHT_CALLS_READ_MEMORY)) {
+        sight_fail(&failure, SIGHT_DENIED, "a seccomp filter forbids process_vm_readv");
+        return;
+    }
     struct sight_vm_self self = {
         .version = ruby_version,
         .current_thread = (uintptr_t)RTYPEDDATA_DATA(rb_thread_current()),
@@ -115,7 +117,6 @@ static void open_vm(void)
     }
     checked_vm = vm;
     sight_shared.label_method = trial.label_method;
-    sight_vm_on_library(vm, sight_library_of, &mappings);
     sight_shared.layout = *sight_vm_layout(vm);
     sight_addr ractor = sight_load_word(self.current_thread, sight_shared.layout.thread.ractor);
     sight_shared.holder_offset = sight_vm_gvl_holder_address(vm, ractor) - ractor;
@@ -130,8 +131,10 @@ struct sight_vm *sight_probe_vm(struct sight_error *err)
     return checked_vm;
 }
 
-void sight_probe_forked(void)
+void sight_probe_jit(void)
 {
-    sight_process_memory_init(&sight_shared.memory, getpid());
-    mappings.pid = getpid();
+    VALUE ruby_vm = rb_const_get(rb_cObject, rb_intern("RubyVM"));
+    sight_shared.jit_leaves_no_trace =
+        rb_const_defined_at(ruby_vm, rb_intern("ZJIT")) &&
+        RTEST(rb_funcall(rb_const_get_at(ruby_vm, rb_intern("ZJIT")), rb_intern("enabled?"), 0));
 }

@@ -1,5 +1,8 @@
-// What signal handlers and VM hooks share with the collector. None of it is ever unmapped, so a signal or a
-// hook that comes late finds valid memory.
+// What signal handlers and VM hooks share with the collector: the only global state. None of it is ever
+// unmapped, so a signal or a hook that comes late finds valid memory.
+//
+// Nothing here is locked. A thread's slot is written by that thread, or by whoever Ruby runs a hook on for
+// it; the collector reads it, and writes only `open_ns`, the CPU totals and `log`. Totals only grow.
 #pragma once
 
 #include <pthread.h>
@@ -9,7 +12,7 @@
 #include <ruby/version.h>
 
 #include "base/ring.h"
-#include "profile/event.h"
+#include "profile/writer.h"
 #include "vm/vm.h"
 
 #define SIGHT_HAS_GVL_HOOKS (RUBY_API_VERSION_CODE >= 30200)
@@ -23,6 +26,15 @@ enum sight_feature_bit {
     SIGHT_FEATURE_ALLOC = 1 << 2,
     SIGHT_FEATURE_HEAP = 1 << 3,
     SIGHT_FEATURE_FIBERS = 1 << 4,
+};
+
+enum sight_feature_row {
+    SIGHT_ROW_GC,
+    SIGHT_ROW_NATIVE,
+    SIGHT_ROW_MEMORY,
+    SIGHT_ROW_FIBERS,
+    SIGHT_ROW_SPANS,
+    SIGHT_FEATURE_ROWS,
 };
 
 enum sight_phase {
@@ -56,7 +68,7 @@ struct sight_carrier {
     _Atomic int timer;       // the kernel's id, or -1
     _Atomic bool sampling;
     _Atomic bool muted; // it is doing the profiler's work
-    _Atomic uint64_t charged_cpu_ns;
+    _Atomic uint64_t charged_cpu_ns, signalled_cpu_ns;
     struct sight_ruby_thread *_Atomic thread; // the last to be resumed here
 };
 
@@ -67,6 +79,7 @@ struct sight_ruby_thread {
     _Atomic int phase;            // enum sight_phase
     uint32_t serial;
     _Atomic bool capturing;
+    bool let_go;               // it has ended: `object` is not pinned, and `address` is that of a copy
     _Atomic VALUE object;      // pinned; 0 while Ruby 3.2 has not said which thread this is
     _Atomic uintptr_t address; // of its rb_thread_t; 0 likewise, and on a Ruby whose layout is unknown
     _Atomic VALUE candidate;   // pinned while the collector checks that it is the Thread
@@ -119,9 +132,14 @@ enum {
 struct sight_shared {
     struct sight_ring ring;
     _Atomic bool running;
-    _Atomic unsigned features; // of all sessions together
-    bool knows_layout;         // else the VM is only ever asked through its public API
-    bool uses_signals;         // else CPU samples are taken at safepoints, through that API
+    _Atomic unsigned features;                                           // of all sessions together
+    const struct sight_feature *_Atomic features_on[SIGHT_FEATURE_ROWS]; // NULL for one that is off
+    const struct sight_stack_source *stacks;
+    bool knows_layout;                  // else the VM is only ever asked through its public API
+    _Atomic bool uses_signals;          // else CPU samples are taken at safepoints
+    const char *_Atomic signal_trouble; // a sentence on why signals must be given up, or NULL
+    struct sight_process_info process;
+    uintptr_t main_ractor;
 
     struct sight_layout layout;
     sight_addr label_method;  // the method entry of Rbsight::Labels#apply
@@ -130,10 +148,14 @@ struct sight_shared {
     struct sight_process_memory memory;
 
     _Atomic uint32_t generation; // a change makes each thread's next capture a whole one
+    // They go up whenever young objects may have died or moved, and old ones too.
+    _Atomic uint32_t markings, major_markings;
+    _Atomic bool pinned_ended_threads;
     _Atomic uint64_t wait_interval_ns;
     _Atomic uint32_t wait_stride;
     _Atomic uint64_t thrifty_interval_ns; // set by the overhead budget: shorter waits are only tallied
     _Atomic uint32_t alarm;               // the futex that the collector sleeps on
+    _Atomic uint64_t prompt_until_ns;     // until then, each CPU sample sounds the alarm
     _Atomic bool wake_at_resume;          // the next thread to take the GVL clears it, and sounds the alarm
     _Atomic uint32_t flushes_asked, flushes_done;
 
@@ -183,6 +205,39 @@ static inline struct sight_ruby_thread *_Atomic *sight_holder_of(uintptr_t racto
 static inline uintptr_t sight_load_word(uintptr_t base, intptr_t offset)
 {
     return *(const volatile uintptr_t *)(base + (uintptr_t)offset);
+}
+
+// The same where it may have been freed: 0 when it cannot be read.
+static inline uintptr_t sight_peek(uintptr_t base, intptr_t offset)
+{
+    uintptr_t word = 0;
+    sight_memory_read(&sight_shared.memory.memory, base + (uintptr_t)offset, &word, sizeof word);
+    return word;
+}
+
+// For a thread that cannot end meanwhile.
+static inline uintptr_t sight_ec_of(const struct sight_ruby_thread *thread)
+{
+    uintptr_t address = thread->address;
+    return address ? sight_load_word(address, sight_shared.layout.thread.ec) : 0;
+}
+
+// Its Thread, to compare with others. Never 0.
+static inline VALUE sight_object_of(const struct sight_ruby_thread *thread)
+{
+    VALUE object = thread->object;
+    return object ? object : Qundef;
+}
+
+// For what is remembered by the address of objects that are alive now: the stamp holds until they may not be.
+static inline uint64_t sight_gc_stamp(bool all_old)
+{
+    return (uint64_t)(all_old ? sight_shared.major_markings : sight_shared.markings) << 2 | 2 | all_old;
+}
+
+static inline bool sight_gc_stamp_holds(uint64_t stamp)
+{
+    return stamp == sight_gc_stamp(stamp & 1);
 }
 
 // Evenly spread from half to one and a half times `mean`, so that no period of the program's can match it.

@@ -6,7 +6,7 @@
 
 // Context: gvl. Maps the tables, once.
 bool sight_threads_init(struct sight_error *err);
-// Under the collector's lock. Frees every slot; a forked child has no timers to stop.
+// Context: gvl, with no collector. Frees every slot; a forked child has no timers to stop.
 void sight_threads_clear(bool forked);
 
 // The thread starts out having released the GVL at `now_ns`. `object` may be 0. NULL when the table is full.
@@ -20,6 +20,8 @@ struct sight_ruby_thread *sight_thread_find(VALUE object);
 // without unregistering it, while that thread may still run.
 void sight_thread_leave_carrier(struct sight_ruby_thread *thread);
 void sight_thread_end(struct sight_ruby_thread *thread, uint64_t now_ns);
+// Context: the GC, while it marks. Pins what the collector has yet to read of the thread.
+void sight_thread_mark(struct sight_ruby_thread *thread);
 // Under the collector's lock.
 void sight_thread_remove(struct sight_ruby_thread *thread);
 

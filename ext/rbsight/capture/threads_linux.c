@@ -134,6 +134,34 @@ void sight_thread_end(struct sight_ruby_thread *thread, uint64_t now_ns)
     thread->phase = SIGHT_PHASE_ENDED;
 }
 
+// A Thread holds its value and a stack of a megabyte. Even one more GC of life for those scatters malloc's
+// heap.
+static void let_go(struct sight_ruby_thread *thread)
+{
+    const struct sight_layout *layout = &sight_shared.layout;
+    struct sight_thread_room *room = (struct sight_thread_room *)thread->frames;
+    size_t size = (size_t)SIGHT_MAX(layout->thread.locking_mutex, layout->thread.name) + sizeof(VALUE);
+    thread->address = (uintptr_t)memcpy(room->remains, (const void *)thread->address,
+                                        SIGHT_MIN(size, sizeof room->remains));
+    replace_entry(thread->object, entry_of(thread), 0);
+    thread->let_go = true;
+}
+
+void sight_thread_mark(struct sight_ruby_thread *thread)
+{
+    // Another Ractor may die with its last thread, and its name has yet to be read too.
+    if (!thread->let_go && thread->phase == SIGHT_PHASE_ENDED && thread->object && thread->address &&
+        thread->ractor == sight_shared.main_ractor)
+        let_go(thread);
+    if (thread->let_go) {
+        rb_gc_mark_maybe(sight_load_word(thread->address, sight_shared.layout.thread.name));
+        rb_gc_mark_maybe(sight_load_word(thread->address, sight_shared.layout.thread.proc));
+    } else {
+        rb_gc_mark_maybe(thread->candidate);
+        rb_gc_mark_maybe(thread->object);
+    }
+}
+
 void sight_thread_charge(struct sight_ruby_thread *thread)
 {
     struct sight_carrier *carrier = thread->carrier;
@@ -183,6 +211,7 @@ void sight_thread_remove(struct sight_ruby_thread *thread)
     VALUE object = atomic_exchange(&thread->object, 0);
     if (object)
         replace_entry(object, entry_of(thread), 0);
+    thread->log = NULL;
     thread->use = SIGHT_SLOT_FREE;
     free_thread_hint = 0;
 }

@@ -5,8 +5,24 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "os/procfs.h"
+#include "os/sandbox.h"
 
-static _Atomic int signal_number;
+// glibc and musl keep this signal for themselves, so their sigaction, signal and sigprocmask refuse it, and
+// no program can reset, trap, ignore or block it by sweeping over all signals. Any other could end the
+// process once it was reset. Their own handlers, for setuid and pthread_cancel, pass over what a timer sends.
+enum {
+    SIGNAL = 33
+};
+
+// The kernel's struct sigaction.
+struct action {
+    void (*handler)(int number, siginfo_t *info, void *context);
+    unsigned long flags;
+    void (*restorer)(void);
+    uint64_t mask;
+};
+
 static _Atomic uint64_t period_ns;
 
 // MAKE_THREAD_CPUCLOCK(tid, CPUCLOCK_SCHED) in the kernel's posix-timers.h.
@@ -20,30 +36,57 @@ uint64_t sight_carrier_cpu_ns(const struct sight_carrier *carrier)
     return sight_clock_ns(cpu_clock_of(carrier->tid));
 }
 
-static bool is_ours(int number)
+static struct action action_of(int number)
 {
-    struct sigaction action;
-    return number && sigaction(number, NULL, &action) == 0 && action.sa_sigaction == sight_cpu_signal;
+    struct action action = { 0 };
+    syscall(SYS_rt_sigaction, number, NULL, &action, sizeof action.mask);
+    return action;
 }
 
-bool sight_timers_claim_signal(struct sight_error *err)
+static void give_up(const char *trouble)
 {
-    // Ruby gives every thread an alternate stack, so a sample cannot be what overflows the real one.
-    struct sigaction ours = { .sa_sigaction = sight_cpu_signal,
-                              .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK };
-    if (is_ours(signal_number))
+    sight_shared.signal_trouble = trouble;
+    sight_wake_collector();
+}
+
+static bool handler_is_in_place(void)
+{
+    if (action_of(SIGNAL).handler == sight_cpu_signal)
         return true;
-    // Programs count up from the first, and tools such as Valgrind and qemu keep the last few.
-    for (int number = SIGRTMAX - 5; number >= SIGRTMIN; number--) {
-        struct sigaction old;
-        if (sigaction(number, NULL, &old) == 0 && old.sa_handler == SIG_DFL &&
-            sigaction(number, &ours, NULL) == 0) {
-            signal_number = number;
-            return true;
-        }
+    give_up(SIGHT_NOTE_SAFEPOINTS ": the program has replaced the handler of the profiler's signal.");
+    return false;
+}
+
+static void install_handler(void)
+{
+    enum {
+        HAS_RESTORER = 0x04000000
+    };
+    struct action theirs = action_of(SIGNAL);
+    if (theirs.flags & SA_SIGINFO && (uintptr_t)theirs.handler > (uintptr_t)SIG_IGN)
+        sight_cpu_signal_forward = theirs.handler;
+    // The way back from a handler is the C library's, and Ruby has installed this one through it.
+    struct action model = action_of(SIGSEGV);
+    // Ruby gives every thread an alternate stack, so a sample cannot be what overflows the real one.
+    struct action ours = { sight_cpu_signal,
+                           SA_SIGINFO | SA_RESTART | SA_ONSTACK | (model.flags & HAS_RESTORER),
+                           model.restorer, 0 };
+    syscall(SYS_rt_sigaction, SIGNAL, &ours, NULL, sizeof ours.mask);
+}
+
+void sight_timers_prepare(void)
+{
+    // Only once: a handler that was installed since may pass signals on to ours.
+    static bool installed;
+    sight_shared.signal_trouble = NULL;
+    if (!sight_sandbox_allows(SIGHT_CALLS_TIMERS)) {
+        give_up(SIGHT_NOTE_SAFEPOINTS ": a seccomp filter forbids timers.");
+        return;
     }
-    return sight_fail(err, SIGHT_UNSUPPORTED,
-                      "every real-time signal is in use; sample with no_signals instead");
+    if (!installed)
+        install_handler();
+    installed = true;
+    handler_is_in_place();
 }
 
 // The system calls themselves, since libc's wrappers may allocate.
@@ -53,17 +96,21 @@ void sight_timer_start(struct sight_carrier *carrier)
         union sigval value;
         int signal, notify, tid;
         int padding[11];
-    } event = { .signal = signal_number, .notify = SIGEV_THREAD_ID, .tid = carrier->tid };
+    } event = { .signal = SIGNAL, .notify = SIGEV_THREAD_ID, .tid = carrier->tid };
     event.value.sival_int = (int)(carrier - sight_shared.carriers);
     int timer;
     struct timespec period = sight_timespec(period_ns);
-    if (!period_ns)
+    if (!period_ns || sight_shared.signal_trouble)
         return;
     if (syscall(SYS_timer_create, cpu_clock_of(carrier->tid), &event, &timer) != 0) {
         // EINVAL: the thread has ended.
-        sight_shared.lost_threads += errno != EINVAL;
+        if (errno != EINVAL)
+            give_up(SIGHT_NOTE_SAFEPOINTS
+                    ": the kernel refused a timer. Is `ulimit -i` lower than the number "
+                    "of threads?");
         return;
     }
+    carrier->signalled_cpu_ns = carrier->charged_cpu_ns;
     // A random phase gives a short-lived thread its fair chance of a sample.
     uint64_t random = sight_now_ns();
     struct timespec first = sight_timespec(sight_jitter(&random, period_ns) - period_ns / 2 + 1);
@@ -101,13 +148,25 @@ static void restart_timers(void)
     }
 }
 
-void sight_timers_check_signal(void)
+static bool is_blocked(pid_t tid)
 {
-    if (!period_ns || is_ours(signal_number))
+    struct sight_buffer status = { 0 };
+    sight_procfs_take(sight_procfs_open("self/task/%d/status", tid), &status);
+    uint64_t blocked = strtoull(sight_procfs_after(sight_buffer_string(&status), "\nSigBlk:"), NULL, 16);
+    sight_buffer_deinit(&status);
+    return blocked >> (SIGNAL - 1) & 1;
+}
+
+// A long system call holds a signal back too, so lateness alone counts only after seconds.
+void sight_timers_check(const struct sight_carrier *carrier, uint64_t cpu_ns)
+{
+    uint64_t late_ns = SIGHT_EXCESS(cpu_ns, carrier->signalled_cpu_ns + 2 * period_ns);
+    if (carrier->timer < 0 || carrier->muted || late_ns < 50 * SIGHT_MS || !handler_is_in_place())
         return;
-    if (!sight_timers_claim_signal(NULL))
-        period_ns = 0;
-    restart_timers();
+    if (is_blocked(carrier->tid))
+        give_up(SIGHT_NOTE_SAFEPOINTS ": the program has blocked the profiler's signal.");
+    else if (late_ns > 5 * SIGHT_SECOND)
+        give_up(SIGHT_NOTE_SAFEPOINTS ": this system's CPU timers send no signal.");
 }
 
 unsigned sight_timers_set_rate(unsigned rate_hz)

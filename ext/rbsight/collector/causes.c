@@ -1,101 +1,54 @@
 #include "collector/causes.h"
 
 #include "collector/sessions.h"
+#include "collector/thread_log.h"
 
 enum {
-    // Waits are written at least once a second, so this need not reach much further back.
-    HISTORY = 4096,
-    // Evenly spaced picks are unbiased, and keep a long wait from costing an event for every sample.
-    CAUSES_PER_WAIT = 8,
+    CAUSES_PER_WAIT = 8
 };
 
-struct sighting {
-    uint64_t time_ns;
-    uintptr_t ractor;
-    struct sight_cause cause;
-};
-
-static struct sighting history[HISTORY];
-static uint64_t sightings;
-
-void sight_blame_note_holder(struct sight_ruby_thread *thread, uint64_t time_ns, sight_id stack)
+void sight_causes_note_holder(struct sight_collector *collector, struct sight_ruby_thread *thread,
+                              uint64_t time_ns, struct sight_place place)
 {
-    history[sightings++ % HISTORY] =
-        (struct sighting){ time_ns, thread->ractor, { thread->serial, thread, stack } };
-    thread->log->places[SIGHT_PLACE_CAUSE].stack = stack;
+    struct sight_holder_history *history = &collector->holders;
+    place.kept_labels = 0;
+    history->sightings[history->count++ % SIGHT_SIGHTINGS_MAX] =
+        (struct sight_holder_sighting){ time_ns, thread->ractor, thread->serial, place };
+    thread->log->as_cause = place;
 }
 
-void sight_blame_forget(void)
+static void find_holders(struct sight_collector *collector, const struct sight_ruby_thread *waiter,
+                         uint64_t from_ns, uint64_t until_ns, struct sight_wait_shares *shares)
 {
-    sightings = 0;
-}
-
-void sight_blame_carry(void)
-{
-    for (size_t i = 0; i < SIGHT_MIN(sightings, (uint64_t)HISTORY); i++) {
-        struct sight_named_stack named = { .stack = history[i].cause.stack };
-        sight_stacks_carry(&named);
-        history[i].cause.stack = named.stack;
-    }
-}
-
-static void write_with_cause(struct sight_ruby_thread *thread, struct sight_event *event,
-                             struct sight_cause cause)
-{
-    event->cause_thread = cause.serial;
-    event->cause_stack = cause.stack;
-    if (cause.serial && cause.thread->serial == cause.serial && cause.thread->log)
-        sight_sessions_introduce(thread, cause.thread, &cause.thread->log->info);
-    sight_sessions_write(thread, event, 0, 0);
-}
-
-static size_t find_holders(const struct sight_ruby_thread *waiter, uint64_t from_ns, uint64_t until_ns,
-                           uint16_t *found)
-{
-    size_t count = 0;
-    for (uint64_t i = sightings; i > 0 && sightings - i < HISTORY; i--) {
-        const struct sighting *sighting = &history[(i - 1) % HISTORY];
-        if (sighting->time_ns < from_ns)
+    struct sight_holder_history *history = &collector->holders;
+    struct sight_gvl_holder *earliest = history->found + SIGHT_SIGHTINGS_MAX;
+    for (uint64_t i = history->count; i > 0 && history->count - i < SIGHT_SIGHTINGS_MAX; i--) {
+        struct sight_holder_sighting *seen = &history->sightings[(i - 1) % SIGHT_SIGHTINGS_MAX];
+        if (seen->time_ns < from_ns)
             break;
-        if (sighting->time_ns <= until_ns && sighting->ractor == waiter->ractor &&
-            sighting->cause.serial != waiter->serial)
-            found[count++] = (uint16_t)((i - 1) % HISTORY);
+        if (seen->time_ns <= until_ns && seen->ractor == waiter->ractor && seen->serial != waiter->serial)
+            *--earliest = (struct sight_gvl_holder){ seen->time_ns, seen->serial,
+                                                     sight_place_ids(collector->names, &seen->place).stack };
     }
-    return count;
+    shares->holders = earliest;
+    shares->holder_count = (size_t)(history->found + SIGHT_SIGHTINGS_MAX - earliest);
 }
 
-void sight_blame_gvl_wait(struct sight_ruby_thread *thread, struct sight_event event, uint64_t from_ns,
-                          uint64_t until_ns, struct sight_ruby_thread *holder)
+void sight_write_gvl_wait(struct sight_collector *collector, struct sight_ruby_thread *thread,
+                          struct sight_event event, uint64_t from_ns, uint64_t until_ns,
+                          struct sight_ruby_thread *holder)
 {
-    static uint16_t found[HISTORY]; // the latest first
-    static uint64_t random;
-    size_t count = find_holders(thread, from_ns, until_ns, found);
-    if (!count) {
-        struct sight_cause cause = { 0 };
-        if (holder && holder != thread && holder->use == SIGHT_SLOT_LIVE &&
-            holder->ractor == thread->ractor && holder->started_ns <= until_ns && sight_thread_log_of(holder))
-            cause =
-                (struct sight_cause){ holder->serial, holder, holder->log->places[SIGHT_PLACE_CAUSE].stack };
-        write_with_cause(thread, &event, cause);
-        return;
+    struct sight_wait_shares shares = { .wait = event,
+                                        .picks_max = CAUSES_PER_WAIT,
+                                        .random = sight_jitter(&collector->random, UINT32_MAX) };
+    find_holders(collector, thread, from_ns, until_ns, &shares);
+    if (!shares.holder_count && holder && holder != thread && holder->use == SIGHT_SLOT_LIVE &&
+        holder->ractor == thread->ractor && holder->started_ns <= until_ns && sight_thread_log_of(holder)) {
+        shares.wait.cause_thread = holder->serial;
+        shares.wait.cause_stack = sight_place_ids(collector->names, &holder->log->as_cause).stack;
     }
-
-    size_t picks = SIGHT_MIN(count, (size_t)CAUSES_PER_WAIT);
-    size_t offset = sight_jitter(&random, count) - count / 2;
-    uint64_t start_ns = event.time_ns;
-    uint64_t total_ns = event.duration_ns;
-    for (size_t pick = 0; pick < picks; pick++) {
-        struct sight_cause cause = history[found[count - 1 - (pick * count + offset) / picks]].cause;
-        if (pick + 1 < picks) {
-            struct sight_cause next = history[found[count - 1 - ((pick + 1) * count + offset) / picks]].cause;
-            if (next.serial == cause.serial && next.stack == cause.stack)
-                continue;
-        }
-        event.duration_ns = start_ns + total_ns * (pick + 1) / picks - event.time_ns;
-        write_with_cause(thread, &event, cause);
-        event.time_ns += event.duration_ns;
-        event.count = 0;
-    }
+    while (sight_wait_shares_next(&shares, &event))
+        sight_sessions_write(collector, thread, &event, 0, 0);
 }
 
 static bool still_in_wait(struct sight_ruby_thread *thread, uint64_t released_ns)
@@ -103,47 +56,43 @@ static bool still_in_wait(struct sight_ruby_thread *thread, uint64_t released_ns
     return thread->phase < SIGHT_PHASE_HOLDING && thread->open_ns && thread->released_ns == released_ns;
 }
 
-bool sight_waiting_stack(struct sight_ruby_thread *thread, struct sight_named_stack *named)
+struct sight_place *sight_waiting_place(struct sight_collector *collector, struct sight_ruby_thread *thread)
 {
     struct sight_thread_log *log = thread->log;
     uint64_t released_ns = thread->released_ns;
-    // Ruby 3.1's poller keeps the place up to date itself.
-    if (log->waiting_for != released_ns && SIGHT_HAS_GVL_HOOKS) {
-        if (!sight_stacks_read(thread, still_in_wait, released_ns, &log->places[SIGHT_PLACE_WAITING]))
-            return false;
-        log->waiting_for = released_ns;
-    }
-    *named = log->places[SIGHT_PLACE_WAITING];
-    return true;
+    if (log->waiting_since_ns != released_ns &&
+        !sight_names_read_thread(collector->names, thread, still_in_wait, released_ns, &log->waiting))
+        return NULL;
+    log->waiting_since_ns = released_ns;
+    return &log->waiting;
 }
 
-void sight_blame_watch_lock(struct sight_ruby_thread *thread, uintptr_t mutex)
+void sight_causes_find_lock_owner(struct sight_collector *collector, struct sight_ruby_thread *thread,
+                                  uintptr_t mutex)
 {
-    sight_addr address = sight_vm_mutex_owner(sight_stacks_vm(), mutex);
+    sight_addr address = sight_vm_mutex_owner(collector->names->vm, mutex);
     SIGHT_EACH_THREAD (owner) {
         if (!address || owner->address != address || owner == thread || !sight_thread_log_of(owner))
             continue;
-        struct sight_named_stack named = owner->log->places[SIGHT_PLACE_CAUSE];
-        if (owner->phase != SIGHT_PHASE_HOLDING && !sight_waiting_stack(owner, &named))
-            return;
+        bool holding = owner->phase == SIGHT_PHASE_HOLDING;
+        const struct sight_place *place =
+            holding ? &owner->log->as_cause : sight_waiting_place(collector, owner);
         // An owner that is still in its own wait for this lock has only just been handed it.
-        if (owner->phase != SIGHT_PHASE_HOLDING && owner->mutex == mutex)
-            return;
-        thread->log->owned_mutex = mutex;
-        thread->log->lock_owner = (struct sight_cause){ .serial = owner->serial, .thread = owner };
-        thread->log->places[SIGHT_PLACE_LOCK_OWNER] = named;
+        if (place && (holding || owner->mutex != mutex))
+            thread->log->lock_owner = (struct sight_lock_owner){ mutex, owner->serial, *place };
         return;
     }
 }
 
-void sight_blame_block(struct sight_ruby_thread *thread, struct sight_event event, uintptr_t mutex)
+void sight_write_block(struct sight_collector *collector, struct sight_ruby_thread *thread,
+                       struct sight_event event, uintptr_t mutex)
 {
-    struct sight_cause cause = { 0 };
+    struct sight_lock_owner *owner = &thread->log->lock_owner;
     if (mutex)
         event.lock = (uint32_t)sight_hash(&mutex, sizeof mutex) | 1;
-    if (mutex && mutex == thread->log->owned_mutex) {
-        cause = thread->log->lock_owner;
-        cause.stack = thread->log->places[SIGHT_PLACE_LOCK_OWNER].stack;
+    if (mutex && mutex == owner->mutex) {
+        event.cause_thread = owner->serial;
+        event.cause_stack = sight_place_ids(collector->names, &owner->place).stack;
     }
-    write_with_cause(thread, &event, cause);
+    sight_sessions_write(collector, thread, &event, 0, 0);
 }

@@ -4,6 +4,7 @@
 #include "capture/pins.h"
 #include "collector/accounting.h"
 #include "features/feature.h"
+#include "sources/sources.h"
 
 enum {
     // Enough to record some 2,000 waits a second one by one, which costs under 1% of a core.
@@ -14,29 +15,26 @@ enum {
     COARSENESS_MAX = 64,
 };
 
-static uint64_t sample_interval_ns = SIGHT_SECOND;
-static unsigned coarseness = 1;
-static uint64_t budgeted_ns, wait_records;
-
-static void publish_budget(void)
+static void publish_budget(const struct sight_wait_budget *budget)
 {
     sight_shared.wait_interval_ns =
-        SIGHT_MAX(sample_interval_ns * coarseness, sight_shared.thrifty_interval_ns);
-    sight_shared.wait_stride = WAITS_PER_TALLY * coarseness;
+        SIGHT_MAX(budget->sample_interval_ns * budget->coarseness, sight_shared.thrifty_interval_ns);
+    sight_shared.wait_stride = WAITS_PER_TALLY * budget->coarseness;
 }
 
-void sight_drain_set_rate(unsigned rate_hz)
+void sight_drain_set_rate(struct sight_collector *collector)
 {
-    sample_interval_ns = SIGHT_SECOND / SIGHT_MAX(rate_hz, 100U);
-    coarseness = 1;
-    budgeted_ns = 0;
+    struct sight_wait_budget *budget = &collector->budget;
+    budget->sample_interval_ns = SIGHT_SECOND / SIGHT_MAX(collector->rate_hz, 100U);
+    budget->coarseness = 1;
+    budget->reviewed_ns = 0;
     sight_shared.credits = CREDITS_PER_SECOND / 4;
-    publish_budget();
+    publish_budget(budget);
 }
 
-static void adjust_budget(uint64_t now_ns)
+static void adjust_budget(struct sight_wait_budget *budget, uint64_t now_ns)
 {
-    uint64_t elapsed_ns = SIGHT_EXCESS(now_ns, budgeted_ns);
+    uint64_t elapsed_ns = SIGHT_EXCESS(now_ns, budget->reviewed_ns);
     if (elapsed_ns < 50 * SIGHT_MS)
         return;
     elapsed_ns = SIGHT_MIN(elapsed_ns, SIGHT_SECOND);
@@ -44,13 +42,13 @@ static void adjust_budget(uint64_t now_ns)
     sight_shared.credits = (int32_t)SIGHT_MIN(credits, CREDITS_PER_SECOND / 4);
 
     uint64_t allowed = WAIT_RECORDS_PER_SECOND * elapsed_ns / SIGHT_SECOND;
-    if (wait_records > allowed && coarseness < COARSENESS_MAX)
-        coarseness *= 2;
-    else if (wait_records < allowed / 4 && coarseness > 1)
-        coarseness /= 2;
-    publish_budget();
-    budgeted_ns = now_ns;
-    wait_records = 0;
+    if (budget->records > allowed && budget->coarseness < COARSENESS_MAX)
+        budget->coarseness *= 2;
+    else if (budget->records < allowed / 4 && budget->coarseness > 1)
+        budget->coarseness /= 2;
+    publish_budget(budget);
+    budget->reviewed_ns = now_ns;
+    budget->records = 0;
 }
 
 static bool is_beyond_credits(const struct sight_wait_body *body)
@@ -61,36 +59,41 @@ static bool is_beyond_credits(const struct sight_wait_body *body)
     return tallied || body->wait.until_ns - body->wait.from_ns >= sight_shared.wait_interval_ns;
 }
 
-static void collect(const struct sight_capture *capture)
+static void collect(struct sight_collector *collector, const struct sight_capture *capture)
 {
     struct sight_ruby_thread *thread = capture->thread;
     if (thread->use != SIGHT_SLOT_LIVE || thread->serial != capture->serial || !sight_thread_log_of(thread))
         return;
-    struct sight_named_stack named = { 0 };
-    if (capture->has_stack)
-        named = sight_stacks_name(&thread->log->path, capture);
+    struct sight_place place = { 0 };
+    if (capture->has_stack && sight_last_stack_follow(collector->names, &thread->log->stack, capture))
+        place = collector->stacks->name(collector->names, &thread->log->stack.raw);
+    // The ring has kept new code through a GC. It is large and may be meant to die young, so for a while
+    // records are named as they come.
+    if (collector->names->met_new_code && capture->generation != sight_shared.generation)
+        sight_shared.prompt_until_ns = capture->time_ns + 5 * SIGHT_SECOND;
+    collector->names->met_new_code = false;
     if (capture->kind == SIGHT_CAPTURE_CPU) {
-        sight_ledger_sample(capture, named);
+        sight_account_sample(collector, capture, place);
     } else if (capture->kind == SIGHT_CAPTURE_WAIT) {
-        wait_records += is_beyond_credits(sight_capture_body(capture));
-        sight_ledger_wait(capture, named);
+        collector->budget.records += is_beyond_credits(sight_capture_body(capture));
+        sight_account_wait(collector, capture, place);
     }
     SIGHT_EACH_FEATURE (feature) {
         if (feature->collect && feature->captures == capture->kind)
-            feature->collect(capture, named);
+            feature->collect(collector, collector->feature_states[feature->row], capture, place);
     }
 }
 
-bool sight_drain(uint64_t now_ns)
+bool sight_drain(struct sight_collector *collector, uint64_t now_ns)
 {
     struct sight_ring *ring = &sight_shared.ring;
     uint64_t head = ring->head;
     uint64_t position = ring->tail;
     for (const struct sight_capture *capture;
          position < head && (capture = sight_ring_next(ring, &position));)
-        collect(capture);
+        collect(collector, capture);
     if (position != ring->tail)
         sight_pins_release_ring(position);
-    adjust_budget(now_ns);
+    adjust_budget(&collector->budget, now_ns);
     return position >= head;
 }

@@ -8,57 +8,45 @@
 #include "base/clock.h"
 #include "capture/cpu.h"
 #include "capture/threads.h"
-#include "collector/causes.h"
 #include "collector/drain.h"
 #include "collector/sessions.h"
 #include "collector/stalls.h"
 #include "collector/thread_list.h"
+#include "collector/thread_log.h"
 #include "features/feature.h"
-#include "os/task.h"
-#include "sources/layout_stacks.h"
+#include "os/thread.h"
 #include "sources/sources.h"
 
 static const uint64_t flush_interval_ns = SIGHT_SECOND;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_t collector;
-static bool alive, stopping;
-static _Atomic uint64_t cpu_ns; // of collector threads, past and present
-
-static unsigned rate_hz;
-static uint64_t tick_interval_ns; // 0 when the kernel's timers deliver the whole rate
-static uint64_t next_tick_ns, next_poll_ns, next_flush_ns;
-static uint64_t random_state;
-
-void sight_collector_lock(void)
+struct sight_collector *sight_collector_create(struct sight_names *names,
+                                               const struct sight_state_source *states,
+                                               const struct sight_stack_source *stacks)
 {
-    pthread_mutex_lock(&lock);
+    struct sight_collector *collector = calloc(1, sizeof *collector);
+    if (!collector)
+        return NULL;
+    pthread_mutex_init(&collector->lock, NULL);
+    collector->names = names;
+    collector->states = states;
+    collector->stacks = stacks;
+    collector->rss.pid = getpid();
+    collector->random = collector->stalls.polled_ns = sight_now_ns();
+    sight_drain_set_rate(collector);
+    return collector;
 }
 
-bool sight_collector_try_lock(void)
+void sight_collector_destroy(struct sight_collector *collector)
 {
-    struct timespec deadline = sight_timespec(sight_clock_ns(CLOCK_REALTIME) + 5 * SIGHT_SECOND);
-    return pthread_mutex_timedlock(&lock, &deadline) == 0;
-}
-
-void sight_collector_unlock(void)
-{
-    pthread_mutex_unlock(&lock);
-}
-
-static uint64_t thread_cpu_ns(void)
-{
-    clockid_t clock;
-    return alive && pthread_getcpuclockid(collector, &clock) == 0 ? sight_clock_ns(clock) : 0;
-}
-
-uint64_t sight_collector_overhead_ns(void)
-{
-    return cpu_ns + thread_cpu_ns() + sight_shared.overhead_ns;
+    for (uint32_t i = 0; i < sight_shared.threads_used; i++)
+        sight_thread_log_close(&sight_shared.threads[i]);
+    SIGHT_FREE(&collector->listed.threads.threads);
+    SIGHT_FREE(&collector->gvl.state.waiters);
+    free(collector);
 }
 
 // A wake costs as much as several samples, so by default they are few.
-static uint64_t rare_poll_ns(void)
+static uint64_t rare_poll_ns(const struct sight_collector *collector)
 {
     enum {
         SAMPLES_PER_POLL = 25,
@@ -66,208 +54,212 @@ static uint64_t rare_poll_ns(void)
         FASTEST_HZ = 250
     };
     return SAMPLES_PER_POLL * SIGHT_SECOND /
-           SIGHT_MIN(SIGHT_MAX(rate_hz, (unsigned)SLOWEST_HZ), (unsigned)FASTEST_HZ);
+           SIGHT_MIN(SIGHT_MAX(collector->rate_hz, (unsigned)SLOWEST_HZ), (unsigned)FASTEST_HZ);
 }
 
-static bool polls_gvl(void)
+static bool signals_have_failed(void)
 {
-    return !SIGHT_HAS_GVL_HOOKS && sight_shared.knows_layout && rate_hz;
+    return sight_shared.uses_signals && sight_shared.signal_trouble;
 }
 
-void sight_collector_configure(const struct sight_options *options)
+// Returns the rate that timers deliver.
+static unsigned set_timers(struct sight_collector *collector)
 {
-    static unsigned features;
-    if (options->rate_hz == rate_hz && options->features == features)
-        return;
-    features = options->features;
-    rate_hz = options->rate_hz;
-    unsigned delivered_hz = sight_timers_set_rate(sight_shared.uses_signals ? rate_hz : 0);
-    tick_interval_ns = rate_hz > delivered_hz ? SIGHT_SECOND / (rate_hz - delivered_hz) : 0;
-    if (tick_interval_ns && options->features & SIGHT_FEATURE_NATIVE) {
-        tick_interval_ns = sight_shared.uses_signals ? 0 : tick_interval_ns;
-        sight_sessions_note("Only samples taken by a signal have native frames, which limits their rate to "
+    unsigned delivered_hz = sight_timers_set_rate(sight_shared.uses_signals ? collector->rate_hz : 0);
+    if (signals_have_failed()) {
+        sight_shared.uses_signals = false;
+        sight_sessions_note(collector, sight_shared.signal_trouble, 0);
+        delivered_hz = sight_timers_set_rate(0);
+    }
+    if (!sight_shared.uses_signals)
+        sight_sessions_note(collector,
+                            "Without signals, samples lean towards short methods that are called often, and "
+                            "only the main Ractor has CPU samples.",
+                            0);
+    return delivered_hz;
+}
+
+struct sight_options sight_collector_configure(struct sight_collector *collector)
+{
+    struct sight_options merged = sight_sessions_merge_options(collector);
+    if (merged.rate_hz == collector->rate_hz && merged.features == collector->features &&
+        !signals_have_failed())
+        return merged;
+    collector->features = merged.features;
+    collector->rate_hz = merged.rate_hz;
+    unsigned missing_hz = merged.rate_hz - set_timers(collector);
+    if (missing_hz && merged.features & SIGHT_FEATURE_NATIVE) {
+        missing_hz = sight_shared.uses_signals ? 0 : missing_hz;
+        sight_sessions_note(collector,
+                            "Only samples taken by a signal have native frames, which limits their rate to "
                             "the kernel's tick.",
                             SIGHT_FEATURE_NATIVE);
     }
-    sight_drain_set_rate(rate_hz);
-    next_tick_ns = sight_now_ns() + tick_interval_ns;
-    if (polls_gvl())
-        next_poll_ns = 0;
-    if (alive && (tick_interval_ns || polls_gvl()))
+    sight_drain_set_rate(collector);
+    collector->loop.tick_interval_ns = missing_hz ? SIGHT_SECOND / missing_hz : 0;
+    collector->loop.next_tick_ns = sight_now_ns() + collector->loop.tick_interval_ns;
+    if (collector->states->catch_up)
+        collector->loop.next_poll_ns = 0;
+    if (missing_hz || collector->states->catch_up)
         sight_wake_collector();
+    return merged;
 }
 
-void sight_collector_settle(uint64_t now_ns, bool boundary)
+void sight_collector_settle(struct sight_collector *collector, uint64_t now_ns, bool boundary)
 {
     SIGHT_EACH_THREAD (thread) {
         if (boundary)
             sight_thread_charge(thread);
     }
-    if (boundary && polls_gvl())
-        sight_gvl_poll(now_ns, rate_hz);
-    sight_drain(now_ns);
-    sight_roster_settle(now_ns, boundary);
+    if (boundary && collector->states->catch_up)
+        collector->states->catch_up(collector, now_ns);
+    sight_drain(collector, now_ns);
+    sight_thread_list_settle(collector, now_ns, boundary);
     SIGHT_EACH_FEATURE (feature) {
         if (feature->settle)
-            feature->settle(now_ns, boundary);
+            feature->settle(collector, collector->feature_states[feature->row], now_ns, boundary);
     }
-    struct sight_event rss = {
-        .kind = SIGHT_EVENT_COUNTER,
-        .time_ns = now_ns,
-        .name = sight_intern_string(&sight_stacks_catalog, SIGHT_COUNTER_RSS),
-        .weight = sight_process_rss_bytes(getpid()),
-    };
-    if (rss.weight)
-        sight_sessions_write(NULL, &rss, 0, 0);
+    struct sight_event counters[SIGHT_RSS_EVENTS_MAX];
+    size_t count = sight_rss_gauge_read(&collector->rss, &collector->names->catalog, now_ns, counters);
+    for (size_t i = 0; i < count; i++)
+        sight_sessions_write(collector, NULL, &counters[i], 0, 0);
 }
 
-void sight_collector_delay_flush(uint64_t now_ns)
+void sight_collector_delay_flush(struct sight_collector *collector, uint64_t now_ns)
 {
-    next_flush_ns = now_ns + flush_interval_ns;
+    collector->loop.next_flush_ns = now_ns + flush_interval_ns;
 }
 
-static void renew_catalog(void)
+void sight_collector_limit_memory(struct sight_collector *collector)
 {
-    if (!sight_stacks_renewal_due() || !sight_stacks_begin_renewal())
+    if (!sight_names_are_many(collector->names))
         return;
-    SIGHT_EACH_THREAD (thread) {
-        if (thread->log)
-            sight_account_carry(thread->log);
-    }
-    sight_blame_carry();
-    SIGHT_EACH_FEATURE (feature) {
-        if (feature->carry)
-            feature->carry();
-    }
-    sight_stacks_end_renewal();
-    for (struct sight_session *session = sight_sessions_first(); session; session = session->next) {
+    // Each thread's next record has its whole stack, and those that build on an earlier one are named first.
+    sight_shared.generation++;
+    uint64_t now_ns = sight_now_ns();
+    sight_collector_settle(collector, now_ns, false);
+    SIGHT_EACH_SESSION(session, collector)
+    sight_session_flush(collector, session, now_ns, false);
+    if (!sight_names_renew(collector->names))
+        return;
+    SIGHT_EACH_SESSION(session, collector)
+    {
         if (session->writer)
-            sight_session_begin_stream(session);
+            sight_session_begin_stream(collector, session);
     }
 }
 
-void sight_collector_limit_memory(uint64_t now_ns)
+static void flush(struct sight_collector *collector, uint64_t now_ns, bool crashing)
 {
-    renew_catalog();
-    sight_stacks_limit_pins(now_ns);
-}
-
-static void flush(uint64_t now_ns, bool last)
-{
-    sight_collector_settle(now_ns, last);
-    for (struct sight_session *session = sight_sessions_first(); session; session = session->next)
-        sight_session_flush(session, now_ns, false);
-    sight_collector_limit_memory(now_ns);
+    sight_collector_settle(collector, now_ns, crashing);
+    SIGHT_EACH_SESSION(session, collector)
+    sight_session_flush(collector, session, now_ns, false);
+    if (crashing)
+        sight_sessions_await(collector);
+    sight_collector_limit_memory(collector);
     sight_carriers_sweep();
-    sight_timers_check_signal();
-    struct sight_options merged;
-    if (!sight_sessions_merge_options(&merged))
-        sight_collector_configure(&merged);
+    sight_collector_configure(collector);
 }
 
 // Returns the time until the next one.
-static uint64_t poll_once(uint64_t now_ns)
+static uint64_t poll_once(struct sight_collector *collector, uint64_t now_ns)
 {
-    sight_roster_update(now_ns);
-    sight_drain(now_ns);
-    uint64_t interval_ns = 0;
-    if (polls_gvl()) {
-        interval_ns = sight_gvl_poll(now_ns, rate_hz);
-    } else if (rate_hz) {
-        interval_ns = sight_watch_poll(now_ns, rate_hz);
-    }
-    sight_roster_retire(false);
-    return interval_ns && interval_ns < rare_poll_ns() ? interval_ns : rare_poll_ns();
+    sight_thread_list_update(collector, now_ns);
+    sight_drain(collector, now_ns);
+    uint64_t interval_ns = collector->rate_hz ? collector->states->poll(collector, now_ns) : 0;
+    sight_thread_list_retire(collector, false);
+    return interval_ns ? SIGHT_MIN(interval_ns, rare_poll_ns(collector)) : rare_poll_ns(collector);
+}
+
+static void tick(struct sight_collector *collector, uint64_t now_ns)
+{
+    uint64_t interval_ns = collector->loop.tick_interval_ns;
+    const struct sight_ruby_thread *holder = *sight_holder_of(sight_shared.main_ractor);
+    if (holder && holder->use == SIGHT_SLOT_LIVE && holder->phase == SIGHT_PHASE_HOLDING)
+        collector->stacks->ask(holder);
+    // Lateness is made up for, but not that of a pause.
+    collector->loop.next_tick_ns = SIGHT_MAX(collector->loop.next_tick_ns, now_ns - 4 * interval_ns) +
+                                   sight_jitter(&collector->random, interval_ns);
 }
 
 // Does what is due, and returns when more will be.
-static uint64_t work(bool alarmed)
+static uint64_t work(struct sight_collector *collector, bool alarmed)
 {
     uint64_t now_ns = sight_now_ns();
-    if (tick_interval_ns && now_ns >= next_tick_ns) {
-        sight_ticks_trigger();
-        // Lateness is made up for, but not that of a pause.
-        next_tick_ns = SIGHT_MAX(next_tick_ns, now_ns - 4 * tick_interval_ns) +
-                       sight_jitter(&random_state, tick_interval_ns);
-    }
-    if (now_ns >= next_poll_ns) {
-        uint64_t interval_ns = poll_once(now_ns);
-        next_poll_ns = now_ns + sight_jitter(&random_state, interval_ns);
+    if (collector->loop.tick_interval_ns && now_ns >= collector->loop.next_tick_ns)
+        tick(collector, now_ns);
+    if (now_ns >= collector->loop.next_poll_ns) {
+        uint64_t interval_ns = poll_once(collector, now_ns);
+        collector->loop.next_poll_ns = now_ns + sight_jitter(&collector->random, interval_ns);
     } else if (alarmed) {
-        sight_drain(now_ns);
+        sight_drain(collector, now_ns);
+        if (atomic_exchange(&sight_shared.pinned_ended_threads, false))
+            sight_thread_list_retire(collector, false);
     }
+    if (signals_have_failed())
+        sight_collector_configure(collector);
 
     uint32_t ticket = sight_shared.flushes_asked;
-    if (now_ns >= next_flush_ns || ticket != sight_shared.flushes_done) {
-        flush(now_ns, ticket != sight_shared.flushes_done);
+    if (now_ns >= collector->loop.next_flush_ns || ticket != sight_shared.flushes_done) {
+        flush(collector, now_ns, ticket != sight_shared.flushes_done);
         sight_shared.flushes_done = ticket;
-        // It rides on the first poll after this time.
-        next_flush_ns = now_ns + flush_interval_ns - rare_poll_ns() / 2;
+        // The flush rides on the first poll after this time.
+        collector->loop.next_flush_ns = now_ns + flush_interval_ns - rare_poll_ns(collector) / 2;
+    }
+    SIGHT_EACH_SESSION(session, collector)
+    {
+        if (session->sink->wake && session->started_ns)
+            session->sink->wake(collector, session, now_ns);
     }
 
-    uint64_t wake_ns = tick_interval_ns ? SIGHT_MIN(next_tick_ns, next_poll_ns) : next_poll_ns;
+    uint64_t wake_ns = collector->loop.next_poll_ns;
+    if (collector->loop.tick_interval_ns)
+        wake_ns = SIGHT_MIN(wake_ns, collector->loop.next_tick_ns);
     SIGHT_EACH_FEATURE (feature) {
-        uint64_t sleep_ns = feature->wake ? feature->wake(now_ns) : 0;
+        void *state = collector->feature_states[feature->row];
+        uint64_t sleep_ns = feature->wake ? feature->wake(collector, state, now_ns) : 0;
         if (sleep_ns)
             wake_ns = SIGHT_MIN(wake_ns, now_ns + sleep_ns);
     }
     return wake_ns;
 }
 
-static void *run(void *unused)
+static void *run(void *argument)
 {
+    struct sight_collector *collector = argument;
     prctl(PR_SET_NAME, "rbsight");
-    for (bool first = true;; first = false) {
-        sight_collector_lock();
+    for (uint64_t counted_ns = 0;;) {
+        sight_collector_lock(collector);
         bool alarmed = atomic_exchange(&sight_shared.alarm, 0);
-        if (stopping) {
-            cpu_ns += thread_cpu_ns();
-            alive = false;
-            sight_collector_unlock();
-            return unused;
+        if (collector->loop.stopping) {
+            sight_collector_unlock(collector);
+            return NULL;
         }
-        struct timespec deadline = sight_timespec(work(alarmed && !first));
-        sight_collector_unlock();
+        struct timespec deadline = sight_timespec(work(collector, alarmed));
+        uint64_t cpu_ns = sight_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        sight_shared.overhead_ns += cpu_ns - counted_ns;
+        counted_ns = cpu_ns;
+        sight_collector_unlock(collector);
         syscall(SYS_futex, &sight_shared.alarm, FUTEX_WAIT_BITSET_PRIVATE, 0, &deadline, NULL,
                 FUTEX_BITSET_MATCH_ANY);
     }
 }
 
-bool sight_collector_start(struct sight_error *err)
+bool sight_collector_start(struct sight_collector *collector, struct sight_error *err)
 {
-    // The thread inherits this mask, so no signal meant for the program can land on it.
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    sight_collector_lock();
-    uint64_t now_ns = random_state = sight_now_ns();
-    next_poll_ns = now_ns + sight_jitter(&random_state, 100 * SIGHT_MS);
-    next_flush_ns = now_ns + flush_interval_ns / 2;
-    sight_watch_start(now_ns);
-    stopping = false;
-    int failure = pthread_create(&collector, NULL, run, NULL);
-    alive = !failure;
-    sight_collector_unlock();
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return !failure ||
-           sight_fail(err, SIGHT_SYSTEM, "cannot start the profiler's thread: %s", strerror(failure));
+    uint64_t now_ns = sight_now_ns();
+    collector->loop.next_poll_ns = now_ns + sight_jitter(&collector->random, 100 * SIGHT_MS);
+    collector->loop.next_flush_ns = now_ns + flush_interval_ns / 2;
+    return collector->loop.alive = sight_thread_spawn(&collector->loop.thread, run, collector, err);
 }
 
-void sight_collector_stop(void)
+void sight_collector_stop(struct sight_collector *collector)
 {
-    sight_collector_lock();
-    bool joinable = alive;
-    stopping = true;
-    sight_collector_configure(&(struct sight_options){ 0 });
-    sight_collector_unlock();
+    sight_collector_lock(collector);
+    collector->loop.stopping = true;
+    sight_timers_set_rate(0);
+    sight_collector_unlock(collector);
     sight_wake_collector();
-    if (joinable)
-        pthread_join(collector, NULL);
-}
-
-void sight_collector_forked(void)
-{
-    pthread_mutex_init(&lock, NULL);
-    alive = false;
+    if (collector->loop.alive)
+        pthread_join(collector->loop.thread, NULL);
 }

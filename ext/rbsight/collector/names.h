@@ -1,40 +1,75 @@
-// Turns raw stacks into ids of the one catalog that all sessions share. Under the collector's lock.
+// Turns raw stacks into ids of the one catalog that all sessions share. It keeps no object of the program's:
+// what src/vm remembers by address is checked again once a GC may have freed it.
+//
+// The catalog is bounded by starting a new edition of it, right after a flush. So a bare id holds until the
+// next flush, and whatever is kept longer is a sight_place, which translates itself when it is next used.
 #pragma once
 
 #include "capture/capture.h"
+#include "os/mapping.h"
 
-// A thread's last captured stack, as the collector has followed it.
-struct sight_path {
-    SIGHT_ARRAY(struct sight_raw_frame) frames;
-    SIGHT_ARRAY(sight_id) stacks; // of each frame and those below it
+// A stack with its labels. All zeros is nowhere, as is one that has gone unused for a whole edition.
+struct sight_place {
+    sight_id kept_stack, kept_labels; // read them through sight_place_ids
+    uint32_t edition;
 };
 
-extern struct sight_catalog sight_stacks_catalog;
+// A thread's last captured stack, on which its next record builds.
+struct sight_last_stack {
+    struct sight_raw_stack raw;
+    struct sight_stack_memo memo;
+    uint32_t edition;
+};
 
-// `vm` is NULL on a Ruby of unknown layout. What was named in an earlier run is kept if it can be.
-bool sight_stacks_start(struct sight_vm *vm);
-// NULL on a Ruby of unknown layout.
-struct sight_vm *sight_stacks_vm(void);
+struct sight_names {
+    struct sight_catalog catalog, previous;
+    uint32_t edition;
+    sight_id *translated; // by the previous edition's stack ids
+    SIGHT_ARRAY(sight_id) untranslated;
+    size_t inherited_stacks, inherited_strings; // which do not count towards the bounds
 
-// Every capture that has a stack must come here, in order. The stack is 0 when it cannot be trusted.
-struct sight_named_stack sight_stacks_name(struct sight_path *path, const struct sight_capture *capture);
-struct sight_named_stack sight_stacks_name_public(const struct sight_public_stack *stack);
+    struct sight_vm *vm; // NULL on a Ruby of unknown layout
+    struct sight_process_memory memory;
+    struct sight_mappings mappings;
+    uint32_t markings, major_markings; // that `vm` has been told of
+    bool met_new_code;                 // set by naming, for the caller to clear
+    struct sight_raw_stack standing;
+    struct sight_native *_Atomic unwinder; // for --native; reading debug information takes a while
+};
+
+// Context: gvl. `vm` is only copied, and may be NULL. NULL when out of memory.
+struct sight_names *sight_names_create(const struct sight_vm *vm);
+// In a forked child, if the parent was not using them at the time.
+void sight_names_forked(struct sight_names *names);
+
+static inline struct sight_place sight_place_of(const struct sight_names *names, sight_id stack,
+                                                sight_id labels)
+{
+    return (struct sight_place){ stack, labels, names->edition };
+}
+
+// Its ids in today's catalog.
+struct sight_named_stack sight_place_ids(struct sight_names *names, struct sight_place *place);
+// The same for all ids of an event that was made in `edition`.
+void sight_names_update_event(struct sight_names *names, struct sight_event *event, uint32_t edition);
+
+// Every capture that has a stack must come here, in order. False, with a loss counted, when the stack cannot
+// be trusted. Otherwise `last->raw` is that stack.
+bool sight_last_stack_follow(const struct sight_names *names, struct sight_last_stack *last,
+                             const struct sight_capture *capture);
+void sight_last_stack_deinit(struct sight_last_stack *last);
+
+// For a stack whose objects are pinned.
+struct sight_place sight_names_stack(struct sight_names *names, const struct sight_raw_stack *raw);
+// For a pinned class. 0 when it has no name.
+sight_id sight_names_class(struct sight_names *names, VALUE klass);
 // The labels of "key\0value\0" repeated.
-sight_id sight_stacks_label_text(const char *text, size_t size);
-void sight_path_deinit(struct sight_path *path);
-
+sight_id sight_names_label_text(struct sight_names *names, const char *text, size_t size);
 // Reads the stack of a thread that should stand still, and then asks `stood_still` whether it has.
-bool sight_stacks_read(struct sight_ruby_thread *thread,
-                       bool (*stood_still)(struct sight_ruby_thread *, uint64_t token), uint64_t token,
-                       struct sight_named_stack *named);
+bool sight_names_read_thread(struct sight_names *names, struct sight_ruby_thread *thread,
+                             bool (*stood_still)(struct sight_ruby_thread *, uint64_t token), uint64_t token,
+                             struct sight_place *place);
 
-// Lets go of the frames named so far when they are many or old, so that dead code can be collected.
-void sight_stacks_limit_pins(uint64_t now_ns);
-
-// The catalog is bounded by starting it afresh. Between these two, whoever keeps ids must carry them over.
-bool sight_stacks_renewal_due(void);
-bool sight_stacks_begin_renewal(void);
-void sight_stacks_end_renewal(void);
-void sight_stacks_carry(struct sight_named_stack *named);
-sight_id sight_stacks_carry_string(sight_id string);
-void sight_path_carry(struct sight_path *path);
+bool sight_names_are_many(const struct sight_names *names);
+// Starts the next edition. False when out of memory.
+bool sight_names_renew(struct sight_names *names);

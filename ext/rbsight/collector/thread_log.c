@@ -15,54 +15,63 @@ struct sight_thread_log *sight_thread_log_of(struct sight_ruby_thread *thread)
         .name = log->name,
         .ractor_name = log->ractor_name,
     };
-    log->spells_until_ns = log->polled_ns = log->inspected_ns = thread->started_ns;
-    log->polled_phase = thread->phase == SIGHT_PHASE_HOLDING ? SIGHT_PHASE_HOLDING : SIGHT_PHASE_RELEASED;
+    log->spells_until_ns = log->polled.until_ns = log->polled.inspected_ns = thread->started_ns;
+    log->polled.phase = thread->phase == SIGHT_PHASE_HOLDING ? SIGHT_PHASE_HOLDING : SIGHT_PHASE_RELEASED;
     return thread->log = log;
 }
 
-void sight_account_close(struct sight_ruby_thread *thread)
+void sight_thread_log_close(struct sight_ruby_thread *thread)
 {
     if (thread->log)
-        sight_path_deinit(&thread->log->path);
+        sight_last_stack_deinit(&thread->log->stack);
     free(thread->log);
     thread->log = NULL;
 }
 
-static void read_identity(struct sight_ruby_thread *thread, struct sight_thread_log *log)
+// A GC may let go of a thread that has ended while it is read. False then, and it is to be read again.
+static bool read_identity(struct sight_collector *collector, struct sight_ruby_thread *thread,
+                          struct sight_thread_log *log)
 {
-    struct sight_vm *vm = sight_stacks_vm();
+    struct sight_vm *vm = collector->names->vm;
     struct sight_vm_thread seen;
-    if (!vm || !thread->object || !sight_vm_read_thread(vm, thread->address, &seen))
-        return;
+    uintptr_t address = thread->address;
+    if (!vm || !thread->object || !sight_vm_read_thread(vm, address, &seen))
+        return address == thread->address;
     char name[sizeof log->name];
     sight_vm_thread_name(vm, &seen, name, sizeof name);
+    if (address != thread->address)
+        return false;
     if (strcmp(name, log->name) == 0 && seen.main == log->info.main && seen.ractor_id == log->info.ractor)
-        return;
+        return true;
     memcpy(log->name, name, sizeof name);
     log->info.main = seen.main;
     log->info.ractor = seen.ractor_id;
     if (seen.ractor_id)
         sight_vm_ractor_name(vm, seen.ractor, log->ractor_name, sizeof log->ractor_name);
     log->described = false;
+    return true;
 }
 
 // A thread that has ended without a sample can still be called after its block.
-static void read_origin(struct sight_ruby_thread *thread, struct sight_thread_log *log)
+static void read_origin(struct sight_collector *collector, struct sight_ruby_thread *thread,
+                        struct sight_thread_log *log)
 {
-    struct sight_vm *vm = sight_stacks_vm();
+    struct sight_vm *vm = collector->names->vm;
     struct sight_vm_thread seen;
     char path[1024];
     struct sight_function origin = { .kind = SIGHT_FRAME_RUBY };
-    if (!vm || !thread->object || log->name[0] || log->path.stacks.capacity ||
+    if (!vm || !thread->object || log->name[0] || log->stack.raw.frames.capacity ||
         !sight_vm_read_thread(vm, thread->address, &seen) ||
-        !sight_vm_thread_origin(vm, &seen, path, sizeof path, &origin.first_line))
+        !sight_vm_thread_origin(vm, &seen, path, sizeof path, &origin.first_line) ||
+        seen.address != thread->address)
         return;
-    origin.name = sight_intern_string(&sight_stacks_catalog, "<block>");
-    origin.file = sight_intern_string(&sight_stacks_catalog, path);
-    log->info.origin = sight_intern_function(&sight_stacks_catalog, origin);
+    origin.name = sight_intern_string(&collector->names->catalog, "<block>");
+    origin.file = sight_intern_string(&collector->names->catalog, path);
+    log->info.origin = sight_intern_function(&collector->names->catalog, origin);
 }
 
-void sight_account_describe(struct sight_ruby_thread *thread, bool thoroughly)
+void sight_thread_log_describe(struct sight_collector *collector, struct sight_ruby_thread *thread,
+                               bool thoroughly)
 {
     // Names are mostly given at a thread's start or by the thread itself, so a sleeper's is seldom read.
     enum {
@@ -73,8 +82,9 @@ void sight_account_describe(struct sight_ruby_thread *thread, bool thoroughly)
     if (!log)
         return;
     bool active = thread->phase != SIGHT_PHASE_RELEASED || thread->releases != log->releases_at_check;
-    if (thoroughly || active || log->checks < YOUNG_CHECKS || log->checks % SLEEPER_CHECKS == 0)
-        read_identity(thread, log);
+    bool due = thoroughly || active || log->checks < YOUNG_CHECKS || log->checks % SLEEPER_CHECKS == 0;
+    if (due && !read_identity(collector, thread, log))
+        read_identity(collector, thread, log);
     log->checks++;
     log->releases_at_check = thread->releases;
 
@@ -84,19 +94,11 @@ void sight_account_describe(struct sight_ruby_thread *thread, bool thoroughly)
         log->described = false;
     }
     if (thread->phase == SIGHT_PHASE_ENDED) {
-        read_origin(thread, log);
+        read_origin(collector, thread, log);
         log->info.ended_ns = thread->ended_ns;
         log->described = false;
     }
     if (!log->described)
-        sight_sessions_describe(thread, &log->info);
+        sight_sessions_describe(collector, thread, &log->info);
     log->described = true;
-}
-
-void sight_account_carry(struct sight_thread_log *log)
-{
-    log->info.origin = 0;
-    sight_path_carry(&log->path);
-    for (size_t i = 0; i < SIGHT_PLACES; i++)
-        sight_stacks_carry(&log->places[i]);
 }

@@ -1,56 +1,63 @@
 #include "features/feature.h"
 
-#include "collector/collector.h"
-
-static const struct sight_feature *const rows[] = {
-    &sight_feature_gc,    &sight_feature_native,  &sight_feature_memory,  &sight_feature_fibers,
-    &sight_feature_spans, &sight_feature_backlog, &sight_feature_periods,
+static const struct sight_feature *const rows[SIGHT_FEATURE_ROWS] = {
+    &sight_feature_gc,     &sight_feature_native, &sight_feature_memory,
+    &sight_feature_fibers, &sight_feature_spans,
 };
 
-const struct sight_feature *_Atomic sight_features_on[SIGHT_COUNT(rows) + 1];
-
-void sight_features_prepare(const struct sight_options *options)
+void sight_features_prepare(struct sight_names *names, const struct sight_options *options)
 {
-    for (size_t i = 0; i < SIGHT_COUNT(rows); i++) {
-        if (rows[i] && rows[i]->prepare && rows[i]->bits & options->features)
-            rows[i]->prepare();
+    for (size_t i = 0; i < SIGHT_FEATURE_ROWS; i++) {
+        if (rows[i]->prepare && rows[i]->bits & options->features)
+            rows[i]->prepare(names);
     }
 }
 
-bool sight_features_configure(const struct sight_options *options, struct sight_error *err)
+static void publish(struct sight_collector *collector, const struct sight_feature *feature, void *state)
 {
-    static bool configured[SIGHT_COUNT(rows)];
-    unsigned missing = options ? options->features & ~(unsigned)SIGHT_FEATURE_TIMELINE : 0;
-    for (size_t i = 0; i < SIGHT_COUNT(rows); i++)
-        missing &= rows[i] ? ~rows[i]->bits : ~0U;
-    if (missing)
-        return sight_fail(
-            err, SIGHT_UNSUPPORTED,
-            "this rbsight was built without %s; install libdw-dev and libelf-dev, then the gem again",
-            sight_feature_name(missing));
+    sight_collector_lock(collector);
+    collector->feature_states[feature->row] = state;
+    sight_shared.features_on[feature->row] = state ? feature : NULL;
+    sight_collector_unlock(collector);
+}
 
-    bool wanted[SIGHT_COUNT(rows)];
+static bool configure(struct sight_collector *collector, const struct sight_feature *feature,
+                      const struct sight_options *options, struct sight_error *err)
+{
+    void *state = collector->feature_states[feature->row];
+    bool wanted = options && (!feature->bits || feature->bits & options->features);
+    if (!state && !wanted)
+        return true;
+    if (!state && !(state = calloc(1, feature->state_size + 1)))
+        return sight_fail_memory(err);
+    bool on = wanted && (!feature->configure || feature->configure(collector, state, options, err));
+    publish(collector, feature, on ? state : NULL);
+    if (on)
+        return true;
+    if (feature->unhook)
+        feature->unhook();
+    if (feature->free_state)
+        feature->free_state(state);
+    free(state);
+    return !wanted;
+}
+
+bool sight_features_configure(struct sight_collector *collector, const struct sight_options *options,
+                              struct sight_error *err)
+{
     bool succeeded = true;
-    for (size_t i = 0; i < SIGHT_COUNT(rows); i++) {
-        wanted[i] = rows[i] && options && (!rows[i]->bits || rows[i]->bits & options->features);
-        if (wanted[i] && rows[i]->configure && !rows[i]->configure(options, err))
-            succeeded = wanted[i] = false;
-    }
-
-    sight_collector_lock();
-    size_t count = 0;
-    for (size_t i = 0; i < SIGHT_COUNT(rows); i++) {
-        if (wanted[i])
-            sight_features_on[count++] = rows[i];
-    }
-    sight_features_on[count] = NULL;
+    for (size_t i = 0; i < SIGHT_FEATURE_ROWS; i++)
+        succeeded &= configure(collector, rows[i], options, err);
     sight_shared.features = options && succeeded ? options->features : 0;
-    sight_collector_unlock();
-
-    for (size_t i = 0; i < SIGHT_COUNT(rows); i++) {
-        if (configured[i] && !wanted[i] && rows[i]->configure)
-            rows[i]->configure(NULL, NULL);
-        configured[i] = wanted[i];
-    }
     return succeeded;
+}
+
+void sight_features_unhook(void)
+{
+    sight_shared.features = 0;
+    SIGHT_EACH_FEATURE (feature) {
+        sight_shared.features_on[feature->row] = NULL;
+        if (feature->unhook)
+            feature->unhook();
+    }
 }

@@ -6,8 +6,6 @@
 
 #include "base/clock.h"
 #include "capture/threads.h"
-#include "collector/collector.h"
-#include "collector/names.h"
 #include "collector/sessions.h"
 
 // Nothing tells of a fiber's death, so a bucket makes room by dropping its longest sleeper.
@@ -57,10 +55,8 @@ static uint64_t take_suspension(uintptr_t ec)
 
 static bool has_only_begun(uintptr_t ec)
 {
-    const struct sight_layout *layout = &sight_shared.layout;
-    uintptr_t end = sight_load_word(ec, layout->ec.vm_stack) +
-                    sight_load_word(ec, layout->ec.vm_stack_size) * sizeof(VALUE);
-    return end - sight_load_word(ec, layout->ec.cfp) <= (uintptr_t)layout->frame.size;
+    struct sight_control_frames frames = sight_control_frames_of(ec);
+    return frames.end - frames.top <= (uintptr_t)sight_shared.layout.frame.size;
 }
 
 // A scheduler's own loop runs in a blocking fiber, which is suspended just while the others work.
@@ -95,7 +91,7 @@ static void on_switch(rb_event_flag_t event, VALUE data, VALUE self, ID method, 
     if (!thread || !thread->address)
         return;
     uint64_t now_ns = sight_now_ns();
-    uintptr_t ec = sight_load_word(thread->address, sight_shared.layout.thread.ec);
+    uintptr_t ec = sight_ec_of(thread);
     uintptr_t left = thread->fiber_ec;
     thread->fiber_ec = ec;
     if (left == ec)
@@ -111,11 +107,10 @@ static void on_switch(rb_event_flag_t event, VALUE data, VALUE self, ID method, 
 }
 
 // Such a fiber is not waiting: it is the caller of the one that runs.
-static bool has_called_a_fiber(sight_id stack)
+static bool has_called_a_fiber(const struct sight_catalog *catalog, sight_id stack)
 {
     static const char *const callers[] = { "Fiber#resume", "Fiber#raise", "Enumerator#next",
                                            "Enumerator#peek" };
-    const struct sight_catalog *catalog = &sight_stacks_catalog;
     sight_id function = sight_frame_at(catalog, sight_stack_at(catalog, stack).frame).function;
     for (size_t i = 0; i < SIGHT_COUNT(callers); i++) {
         if (strcmp(sight_string(catalog, sight_function_at(catalog, function).name), callers[i]) == 0)
@@ -124,8 +119,11 @@ static bool has_called_a_fiber(sight_id stack)
     return false;
 }
 
-static void collect(const struct sight_capture *capture, struct sight_named_stack named)
+static void collect(struct sight_collector *collector, void *state, const struct sight_capture *capture,
+                    struct sight_place place)
 {
+    (void)state;
+    struct sight_named_stack named = sight_place_ids(collector->names, &place);
     const struct suspension *suspension = sight_capture_body(capture);
     struct sight_event event = {
         .kind = SIGHT_EVENT_FIBER_WAIT,
@@ -136,36 +134,38 @@ static void collect(const struct sight_capture *capture, struct sight_named_stac
         .stack = named.stack,
         .labels = named.labels,
     };
-    if (!has_called_a_fiber(named.stack))
-        sight_sessions_write(capture->thread, &event, SIGHT_FEATURE_FIBERS, 0);
+    if (!has_called_a_fiber(&collector->names->catalog, named.stack))
+        sight_sessions_write(collector, capture->thread, &event, SIGHT_FEATURE_FIBERS, 0);
 }
 
-static bool configure(const struct sight_options *options, struct sight_error *err)
+static bool configure(struct sight_collector *collector, void *state, const struct sight_options *options,
+                      struct sight_error *err)
 {
-    (void)err;
-    if (options && !sight_shared.knows_layout) {
-        sight_collector_lock();
-        sight_sessions_note("Fibers cannot be followed on a Ruby whose layout is unknown.",
+    (void)state, (void)options, (void)err;
+    if (!sight_shared.knows_layout) {
+        sight_collector_lock(collector);
+        sight_sessions_note(collector, "Fibers cannot be followed on a Ruby whose layout is unknown.",
                             SIGHT_FEATURE_FIBERS);
-        sight_collector_unlock();
-    } else if (options && !started_ns) {
+        sight_collector_unlock(collector);
+    } else if (!started_ns) {
         started_ns = sight_now_ns();
         short_ones = (struct suspension){ 0 };
-        SIGHT_EACH_THREAD (thread) {
-            uintptr_t address = thread->address;
-            thread->fiber_ec = address ? sight_load_word(address, sight_shared.layout.thread.ec) : 0;
-        }
-        rb_add_event_hook(on_switch, RUBY_EVENT_FIBER_SWITCH, Qnil);
-    } else if (!options) {
-        started_ns = 0;
-        rb_remove_event_hook(on_switch);
         SIGHT_EACH_THREAD (thread)
-            thread->fiber_ec = 0;
+            thread->fiber_ec = sight_ec_of(thread);
+        rb_add_event_hook(on_switch, RUBY_EVENT_FIBER_SWITCH, Qnil);
     }
     return true;
 }
 
+static void unhook(void)
+{
+    started_ns = 0;
+    rb_remove_event_hook(on_switch);
+}
+
 const struct sight_feature sight_feature_fibers = {
+    .row = SIGHT_ROW_FIBERS,
+    .unhook = unhook,
     .bits = SIGHT_FEATURE_FIBERS,
     .configure = configure,
     .captures = SIGHT_CAPTURE_FIBER,

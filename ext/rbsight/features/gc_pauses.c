@@ -9,7 +9,6 @@
 #include "base/clock.h"
 #include "capture/job.h"
 #include "capture/threads.h"
-#include "collector/names.h"
 #include "collector/sessions.h"
 #include "features/feature.h"
 
@@ -46,9 +45,14 @@ static struct {
 } missed; // by Ruby's total, since it last moved
 static _Atomic bool total_is_off;
 
-static struct step merged; // the collector's
-static struct sight_ruby_thread *merged_thread;
-static uint32_t merged_serial;
+static bool hooked;
+
+// The collector's: short steps of one phase are written as one.
+struct merged_steps {
+    struct step step;
+    struct sight_ruby_thread *thread;
+    uint32_t serial;
+};
 
 // These calls read a few words of the GC's state, and allocate nothing once their symbols exist.
 static struct cycle current_cycle(void)
@@ -158,64 +162,70 @@ static void mark(void)
     sight_job_trigger(&job);
 }
 
-static void write_merged(void)
+static void write_merged(struct sight_collector *collector, struct merged_steps *merged)
 {
-    struct sight_catalog *catalog = &sight_stacks_catalog;
+    struct sight_catalog *catalog = &collector->names->catalog;
     char number[24];
-    if (merged.count && merged_thread->use == SIGHT_SLOT_LIVE && merged_thread->serial == merged_serial) {
-        snprintf(number, sizeof number, "%llu", (unsigned long long)merged.cycle.number);
-        sight_id attributes = sight_intern_label_text(catalog, 0, "phase", merged.marking ? "mark" : "sweep");
-        attributes =
-            sight_intern_label_text(catalog, attributes, "kind", merged.cycle.major ? "major" : "minor");
-        attributes = sight_intern_label_text(catalog, attributes, "cause", merged.cycle.cause);
+    if (merged->step.count && merged->thread->use == SIGHT_SLOT_LIVE &&
+        merged->thread->serial == merged->serial) {
+        snprintf(number, sizeof number, "%llu", (unsigned long long)merged->step.cycle.number);
+        sight_id attributes =
+            sight_intern_label_text(catalog, 0, "phase", merged->step.marking ? "mark" : "sweep");
+        attributes = sight_intern_label_text(catalog, attributes, "kind",
+                                             merged->step.cycle.major ? "major" : "minor");
+        attributes = sight_intern_label_text(catalog, attributes, "cause", merged->step.cycle.cause);
         struct sight_event event = {
             .kind = SIGHT_EVENT_SPAN,
-            .time_ns = merged.start_ns,
-            .duration_ns = merged.duration_ns,
-            .count = merged.count,
+            .time_ns = merged->step.start_ns,
+            .duration_ns = merged->step.duration_ns,
+            .count = merged->step.count,
             .name = sight_intern_string(catalog, SIGHT_SPAN_GC),
             .attributes = sight_intern_label_text(catalog, attributes, "cycle", number),
         };
-        sight_sessions_write(merged_thread, &event, 0, 0);
+        sight_sessions_write(collector, merged->thread, &event, 0, 0);
     }
-    merged.count = 0;
+    merged->step.count = 0;
 }
 
-static void collect(const struct sight_capture *capture, struct sight_named_stack named)
+static void collect(struct sight_collector *collector, void *state, const struct sight_capture *capture,
+                    struct sight_place place)
 {
-    (void)named;
+    (void)place;
+    struct merged_steps *merged = state;
     const struct step *next = sight_capture_body(capture);
-    if (merged.count && merged_serial == capture->serial && merged.cycle.number == next->cycle.number &&
-        merged.marking == next->marking && next->duration_ns < SIGHT_MS) {
-        merged.duration_ns += next->duration_ns;
-        merged.count += next->count;
+    if (merged->step.count && merged->serial == capture->serial &&
+        merged->step.cycle.number == next->cycle.number && merged->step.marking == next->marking &&
+        next->duration_ns < SIGHT_MS) {
+        merged->step.duration_ns += next->duration_ns;
+        merged->step.count += next->count;
         return;
     }
-    write_merged();
-    merged = *next;
-    merged_thread = capture->thread;
-    merged_serial = capture->serial;
-    if (merged.marking || merged.duration_ns >= SIGHT_MS)
-        write_merged();
+    write_merged(collector, merged);
+    merged->step = *next;
+    merged->thread = capture->thread;
+    merged->serial = capture->serial;
+    if (merged->step.marking || merged->step.duration_ns >= SIGHT_MS)
+        write_merged(collector, merged);
 }
 
-static void settle(uint64_t now_ns, bool boundary)
+static void settle(struct sight_collector *collector, void *state, uint64_t now_ns, bool boundary)
 {
     (void)boundary;
-    write_merged();
+    write_merged(collector, state);
     if (total_is_off)
         sight_sessions_note(
+            collector,
             "GC.measure_total_time is off, so GC pauses count as 1 ms at most. Without signals, "
             "the GC's share of the time is too low as well.",
             0);
     struct sight_event event = {
         .kind = SIGHT_EVENT_COUNTER,
         .time_ns = now_ns,
-        .name = sight_intern_string(&sight_stacks_catalog, SIGHT_COUNTER_HEAP),
+        .name = sight_intern_string(&collector->names->catalog, SIGHT_COUNTER_HEAP),
         .weight = heap_pages * page_bytes,
     };
     if (event.weight)
-        sight_sessions_write(NULL, &event, 0, 0);
+        sight_sessions_write(collector, NULL, &event, 0, 0);
 }
 
 // Raises where another garbage collector lacks these keys.
@@ -237,23 +247,17 @@ static VALUE look_up_keys(VALUE unused)
     return unused;
 }
 
-static bool configure(const struct sight_options *options, struct sight_error *err)
+static bool configure(struct sight_collector *collector, void *state, const struct sight_options *options,
+                      struct sight_error *err)
 {
-    (void)err;
-    static bool on;
-    if (on == (options != NULL))
+    (void)collector, (void)state, (void)options, (void)err;
+    if (hooked)
         return true;
-    on = options != NULL;
+    hooked = true;
     in_hooked_step = false;
     total_is_off = false;
     missed.cycles = missed.bytes = 0;
     unhooked_ns = page_bytes = 0;
-    merged.count = 0;
-    if (!on) {
-        if (SIGHT_HAS_THREAD_SCHEDULER)
-            rb_remove_event_hook(on_gc_event);
-        return true;
-    }
     int raised;
     VALUE error = rb_errinfo();
     rb_protect(look_up_keys, Qnil, &raised);
@@ -268,7 +272,17 @@ static bool configure(const struct sight_options *options, struct sight_error *e
     return true;
 }
 
+static void unhook(void)
+{
+    if (SIGHT_HAS_THREAD_SCHEDULER)
+        rb_remove_event_hook(on_gc_event);
+    hooked = false;
+}
+
 const struct sight_feature sight_feature_gc = {
+    .row = SIGHT_ROW_GC,
+    .state_size = sizeof(struct merged_steps),
+    .unhook = unhook,
     .configure = configure,
     .captures = SIGHT_CAPTURE_GC,
     .collect = collect,

@@ -12,4 +12,4 @@ struct sight_native_sample {
 
 // Context: signal. They copy, and nothing else.
 size_t sight_native_sample_size(struct sight_ruby_thread *thread, void *context);
-void sight_native_sample_copy(struct sight_ruby_thread *thread, void *context, void *bytes, size_t size);
+void sight_native_sample_copy(void *context, void *bytes, size_t size);

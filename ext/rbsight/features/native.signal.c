@@ -11,13 +11,10 @@ enum {
 
 size_t sight_native_sample_size(struct sight_ruby_thread *thread, void *context)
 {
-    if (!context)
-        return 0;
     struct sight_task_registers registers;
     sight_context_registers(context, &registers);
     const struct sight_layout *layout = &sight_shared.layout;
-    uintptr_t address = thread->address;
-    uintptr_t ec = address ? sight_load_word(address, layout->thread.ec) : 0;
+    uintptr_t ec = sight_ec_of(thread);
     // Only a hint: between two fibers it is another stack's.
     uintptr_t start = ec && layout->ec.machine_stack_start != SIGHT_ABSENT
                           ? sight_load_word(ec, layout->ec.machine_stack_start)
@@ -26,9 +23,8 @@ size_t sight_native_sample_size(struct sight_ruby_thread *thread, void *context)
     return sizeof(struct sight_native_sample) + SIGHT_MIN(size & ~UINT64_C(7), (uint64_t)COPY_BYTES_MAX);
 }
 
-void sight_native_sample_copy(struct sight_ruby_thread *thread, void *context, void *bytes, size_t size)
+void sight_native_sample_copy(void *context, void *bytes, size_t size)
 {
-    (void)thread;
     struct sight_native_sample *sample = bytes;
     if (size < sizeof *sample)
         return;

@@ -5,11 +5,10 @@
 #include "base/clock.h"
 #include "binding/labels.h"
 #include "capture/threads.h"
-#include "collector/names.h"
 #include "collector/sessions.h"
 #include "features/feature.h"
 #include "features/statements.h"
-#include "sources/public_api.h"
+#include "sources/sources.h"
 
 enum {
     SITES = 4096,
@@ -17,8 +16,9 @@ enum {
     LABEL_BYTES_MAX = 2040,
 };
 
-static const char *const names[SIGHT_SPAN_KINDS] = { SIGHT_SPAN_REQUEST, SIGHT_SPAN_QUEUE, SIGHT_SPAN_QUERY,
-                                                     SIGHT_SPAN_VIEW,    SIGHT_SPAN_REDIS, SIGHT_SPAN_HTTP };
+static const char *const span_names[SIGHT_SPAN_KINDS] = { SIGHT_SPAN_REQUEST, SIGHT_SPAN_QUEUE,
+                                                          SIGHT_SPAN_QUERY,   SIGHT_SPAN_VIEW,
+                                                          SIGHT_SPAN_REDIS,   SIGHT_SPAN_HTTP };
 
 struct body {
     uint64_t duration_ns, request_ns, site;
@@ -33,34 +33,47 @@ static char *bytes_of(const struct body *body)
     return (char *)(body + 1);
 }
 
-// The program's side and the collector's. Records keep their order, so the second follows the first.
-static _Atomic uint64_t announced[SITES];
-static struct site {
-    uint64_t hash;
-    struct sight_named_stack named; // its labels are the span's attributes
-} sites[SITES];
-
+// The sites that the collector has been told of. Records keep their order, so its own table follows this one.
 static struct {
-    char text[LABEL_BYTES_MAX];
-    size_t size;
-    sight_id labels;
-} last_labels;
+    _Atomic uint64_t hash;
+    uint64_t gc_stamp;
+} announced[SITES];
+static _Atomic uint64_t site_seed; // a change has all sites announced again
 
-// Code that has been named is pinned until the generation changes, so its addresses keep their meaning. 0 for
-// a stack that cannot be read this way.
-static uint64_t hash_site(const struct sight_ruby_thread *thread, uint64_t seed)
+struct spans {
+    struct sight_statement_sums statements;
+    uint32_t edition;
+    struct site {
+        uint64_t hash;
+        struct sight_place place; // its labels are the span's attributes
+    } sites[SITES];
+    struct {
+        char text[LABEL_BYTES_MAX];
+        size_t size;
+        struct sight_place place;
+    } last_labels;
+};
+
+// 0 for a stack that cannot be read this way.
+static uint64_t hash_site(struct sight_control_frames frames, uint64_t hash)
 {
     const struct sight_layout *layout = &sight_shared.layout;
-    if (!thread->address)
-        return 0;
-    uintptr_t ec = sight_load_word(thread->address, layout->thread.ec);
-    uintptr_t end = sight_load_word(ec, layout->ec.vm_stack) +
-                    sight_load_word(ec, layout->ec.vm_stack_size) * sizeof(VALUE);
-    uint64_t hash = seed + sight_shared.generation;
-    for (uintptr_t cfp = sight_load_word(ec, layout->ec.cfp); cfp < end; cfp += (uintptr_t)layout->frame.size)
+    for (uintptr_t cfp = frames.top; cfp < frames.end; cfp += (uintptr_t)layout->frame.size)
         hash = ((hash << 23 | hash >> 41) ^ sight_load_word(cfp, layout->frame.pc)) *
                UINT64_C(0x9e3779b97f4a7c15);
-    return (hash ^ hash >> 32) | UINT64_C(1) << 63;
+    return frames.top ? (hash ^ hash >> 32) | UINT64_C(1) << 63 : 0;
+}
+
+// Other code may take the addresses of a site's once that has been freed.
+static uint64_t stamp_site(struct sight_control_frames frames)
+{
+    const struct sight_layout *layout = &sight_shared.layout;
+    bool all_old = true;
+    for (uintptr_t cfp = frames.top; all_old && cfp < frames.end; cfp += (uintptr_t)layout->frame.size) {
+        VALUE iseq = sight_load_word(cfp, layout->frame.pc) ? sight_load_word(cfp, layout->frame.iseq) : 0;
+        all_old = !iseq || RB_OBJ_PROMOTED(iseq);
+    }
+    return sight_gc_stamp(all_old);
 }
 
 static bool is_statement(enum sight_span_kind kind)
@@ -86,7 +99,7 @@ static void push(struct sight_ruby_thread *thread, struct sight_capture_request 
     VALUE labels = sight_labels_of(rb_thread_current());
     head.label_size = NIL_P(labels) ? 0 : (uint16_t)SIGHT_MIN(RSTRING_LEN(labels), LABEL_BYTES_MAX);
     request.body_size = sizeof head + head.label_size + head.text_size;
-    struct sight_capture *capture = sight_capture_begin(thread, &request);
+    struct sight_capture *capture = sight_shared.stacks->begin(thread, &request);
     if (!capture)
         return;
     struct body *body = sight_capture_body(capture);
@@ -95,8 +108,10 @@ static void push(struct sight_ruby_thread *thread, struct sight_capture_request 
         memcpy(bytes_of(body), RSTRING_PTR(labels), head.label_size);
     if (head.text_size)
         memcpy(bytes_of(body) + head.label_size, text, head.text_size);
-    if (head.announces)
-        announced[head.site % SITES] = head.site;
+    if (head.announces) {
+        announced[head.site % SITES].gc_stamp = stamp_site(sight_control_frames_of(sight_ec_of(thread)));
+        announced[head.site % SITES].hash = head.site;
+    }
     sight_capture_commit(capture);
 }
 
@@ -112,90 +127,108 @@ void sight_span_record(const struct sight_span *span)
     char text[TEXT_BYTES_MAX];
     if (is_statement(span->kind)) {
         size_t text_size = copy_text(span, text);
-        head.site = hash_site(thread, sight_hash(text, text_size));
-        head.announces = !head.site || announced[head.site % SITES] != head.site;
+        head.site =
+            hash_site(sight_control_frames_of(sight_ec_of(thread)), sight_hash(text, text_size) + site_seed);
+        head.announces = !head.site || announced[head.site % SITES].hash != head.site ||
+                         !sight_gc_stamp_holds(announced[head.site % SITES].gc_stamp);
         head.text_size = head.announces ? (uint16_t)text_size : 0;
     }
     struct sight_capture_request request = { .kind = SIGHT_CAPTURE_SPAN,
                                              .time_ns = span->from_ns,
                                              .stackless = !head.announces };
-    if (head.announces && !thread->address)
-        request.given = sight_public_stack_take(rb_thread_current(), Qnil);
     push(thread, request, head, text);
-    if (request.given)
-        sight_public_stack_done();
     // Any longer, and the thread was off its CPU.
     uint64_t spent_ns = sight_now_ns() - began_ns;
     sight_shared.overhead_ns += SIGHT_MIN(spent_ns, 200 * SIGHT_US);
 }
 
-static sight_id labels_of(const struct body *body)
+static sight_id labels_of(struct sight_names *names, struct spans *spans, const struct body *body)
 {
-    if (body->label_size != last_labels.size ||
-        memcmp(bytes_of(body), last_labels.text, last_labels.size) != 0) {
-        last_labels.size = body->label_size;
-        memcpy(last_labels.text, bytes_of(body), last_labels.size);
-        last_labels.labels = sight_stacks_label_text(bytes_of(body), body->label_size);
+    if (body->label_size != spans->last_labels.size || spans->last_labels.place.edition != names->edition ||
+        memcmp(bytes_of(body), spans->last_labels.text, body->label_size) != 0) {
+        spans->last_labels.size = body->label_size;
+        memcpy(spans->last_labels.text, bytes_of(body), body->label_size);
+        spans->last_labels.place =
+            sight_place_of(names, 0, sight_names_label_text(names, bytes_of(body), body->label_size));
     }
-    return last_labels.labels;
+    return sight_place_ids(names, &spans->last_labels.place).labels;
 }
 
-static struct sight_named_stack site_of(const struct body *body, sight_id stack)
+static struct sight_named_stack site_of(struct sight_names *names, struct spans *spans,
+                                        const struct body *body, struct sight_place place)
 {
-    struct sight_catalog *catalog = &sight_stacks_catalog;
-    struct site *site = &sites[body->site % SITES];
+    struct sight_catalog *catalog = &names->catalog;
+    struct site *site = &spans->sites[body->site % SITES];
     if (body->announces) {
         sight_id text = sight_intern_bytes(catalog, bytes_of(body) + body->label_size, body->text_size);
         sight_id attributes =
             text ? sight_intern_label(catalog, 0, sight_intern_string(catalog, "text"), text) : 0;
-        *site = (struct site){ body->site, { .stack = stack, .labels = attributes } };
+        *site = (struct site){ body->site,
+                               sight_place_of(names, sight_place_ids(names, &place).stack, attributes) };
     }
-    if (site->hash != body->site || !site->named.stack)
-        announced[body->site % SITES] = 0;
-    return site->hash == body->site ? site->named : (struct sight_named_stack){ 0 };
+    struct sight_named_stack ids =
+        site->hash == body->site ? sight_place_ids(names, &site->place) : (struct sight_named_stack){ 0 };
+    if (!ids.stack)
+        announced[body->site % SITES].hash = 0;
+    return ids;
 }
 
-static void collect(const struct sight_capture *capture, struct sight_named_stack named)
+static void collect(struct sight_collector *collector, void *state, const struct sight_capture *capture,
+                    struct sight_place place)
 {
+    struct spans *spans = state;
     const struct body *body = sight_capture_body(capture);
     struct sight_event event = { .kind = SIGHT_EVENT_SPAN,
-                                 .name = sight_intern_string(&sight_stacks_catalog, names[body->kind]),
+                                 .name =
+                                     sight_intern_string(&collector->names->catalog, span_names[body->kind]),
                                  .time_ns = capture->time_ns,
                                  .duration_ns = body->duration_ns,
                                  .count = 1,
-                                 .labels = labels_of(body) };
+                                 .labels = labels_of(collector->names, spans, body) };
     if (is_statement(body->kind)) {
-        struct sight_named_stack site = site_of(body, named.stack);
+        struct sight_named_stack site = site_of(collector->names, spans, body, place);
         event.stack = site.stack;
         event.attributes = site.labels;
-        sight_statements_add(capture->thread, event, body->request_ns);
+        sight_statement_sums_add(&spans->statements, capture->thread, event, body->request_ns);
         return;
     }
     if (body->kind == SIGHT_SPAN_KIND_REQUEST)
-        sight_statements_end_request(capture->time_ns, body->duration_ns);
-    sight_sessions_write(capture->thread, &event, 0, 0);
+        sight_statement_sums_end_request(&spans->statements, capture->time_ns, body->duration_ns);
+    sight_sessions_write(collector, capture->thread, &event, 0, 0);
 }
 
-static void forget(void)
+static void settle(struct sight_collector *collector, void *state, uint64_t now_ns, bool boundary)
 {
-    sight_statements_forget();
-    last_labels.size = last_labels.labels = 0;
+    struct spans *spans = state;
+    // A site that is rarely used would otherwise lose its place with the edition after.
+    site_seed += spans->edition != collector->names->edition;
+    spans->edition = collector->names->edition;
+    sight_statement_sums_settle(&spans->statements, now_ns, boundary);
 }
 
-static void carry(void)
+static bool configure(struct sight_collector *collector, void *state, const struct sight_options *options,
+                      struct sight_error *err)
 {
-    sight_statements_carry();
-    last_labels.size = last_labels.labels = 0;
-    for (size_t i = 0; i < SITES; i++) {
-        if (sites[i].named.stack || sites[i].named.labels)
-            sight_stacks_carry(&sites[i].named);
+    (void)options, (void)err;
+    struct spans *spans = state;
+    if (!spans->statements.collector) {
+        spans->statements.collector = collector;
+        site_seed++;
     }
+    return true;
+}
+
+static void free_state(void *state)
+{
+    sight_statement_sums_deinit(&((struct spans *)state)->statements);
 }
 
 const struct sight_feature sight_feature_spans = {
+    .row = SIGHT_ROW_SPANS,
+    .state_size = sizeof(struct spans),
+    .configure = configure,
+    .free_state = free_state,
     .captures = SIGHT_CAPTURE_SPAN,
     .collect = collect,
-    .settle = sight_statements_settle,
-    .carry = carry,
-    .forked = forget,
+    .settle = settle,
 };

@@ -1,7 +1,6 @@
 #include "features/statements.h"
 
 #include "base/clock.h"
-#include "collector/names.h"
 #include "collector/sessions.h"
 #include "profile/latency.h"
 
@@ -37,7 +36,7 @@ struct run {
     uint64_t time_ns, duration_ns;
 };
 
-struct request {
+struct sight_held_request {
     uint64_t began_ns, held_since_ns, heard_ns;
     struct sight_table sums;
     SIGHT_ARRAY(struct run) runs;
@@ -48,14 +47,13 @@ struct request {
         .key_size = sizeof(struct statement), .row_size = sizeof(struct sum) \
     }
 
-static SIGHT_ARRAY(struct request) requests;
-static struct sight_table seconds_sums = NO_SUMS;
-
-static void write_sum(const struct sum *sum, unsigned needed, unsigned avoided)
+static void write_sum(struct sight_statement_sums *statements, const struct sum *sum, unsigned needed,
+                      unsigned avoided)
 {
     const struct statement *statement = &sum->statement;
     struct sight_event event = {
         .kind = SIGHT_EVENT_SPAN,
+        .thread = statement->serial,
         .name = statement->name,
         .stack = statement->stack,
         .labels = statement->labels,
@@ -68,11 +66,11 @@ static void write_sum(const struct sum *sum, unsigned needed, unsigned avoided)
         .count = sum->count,
         .requests = sum->requests,
     };
-    // Its thread may have ended, and the slot be another's.
-    static struct sight_ruby_thread stand_in;
-    stand_in.serial = statement->serial;
-    stand_in.object = sum->thread;
-    sight_sessions_write(&stand_in, &event, needed, avoided);
+    SIGHT_EACH_SESSION(session, statements->collector)
+    {
+        if (sight_session_wants(session, sum->thread, needed, avoided))
+            sight_session_write(statements->collector, session, &event);
+    }
 }
 
 // Gives the row that it was added to, or 0.
@@ -92,7 +90,7 @@ static sight_id add_sum(struct sight_table *sums, const struct sum *more)
     return id;
 }
 
-static struct sum classified(const struct request *request, sight_id id, uint8_t latency)
+static struct sum classified(const struct sight_held_request *request, sight_id id, uint8_t latency)
 {
     struct sum sum = *(struct sum *)sight_table_row(&request->sums, id);
     sum.statement.repeats = sum.runs_in_request;
@@ -102,7 +100,8 @@ static struct sum classified(const struct request *request, sight_id id, uint8_t
 }
 
 // Passes on what the request holds. It goes on counting its repeats.
-static void release(struct request *request, uint8_t latency)
+static void release(struct sight_statement_sums *statements, struct sight_held_request *request,
+                    uint8_t latency)
 {
     SIGHT_EACH (run, &request->runs) {
         struct sum one = classified(request, run->sum, latency);
@@ -110,13 +109,13 @@ static void release(struct request *request, uint8_t latency)
         one.duration_ns = one.longest_ns = run->duration_ns;
         one.count = 1;
         one.requests = run->first;
-        write_sum(&one, SIGHT_FEATURE_TIMELINE, 0);
+        write_sum(statements, &one, SIGHT_FEATURE_TIMELINE, 0);
     }
     request->runs.count = request->held_since_ns = 0;
     for (sight_id id = 1; id <= request->sums.last; id++) {
         struct sum sum = classified(request, id, latency);
         if (sum.count)
-            add_sum(&seconds_sums, &sum);
+            add_sum(&statements->seconds_sums, &sum);
         struct sum *held = sight_table_row(&request->sums, id);
         held->duration_ns = held->longest_ns = held->count = 0;
     }
@@ -124,46 +123,83 @@ static void release(struct request *request, uint8_t latency)
         sight_table_clear(&request->sums);
 }
 
-static struct request *find_request(uint64_t began_ns)
+static struct sight_held_request *find_request(struct sight_statement_sums *statements, uint64_t began_ns)
 {
-    for (size_t i = requests.count; i--;) {
-        if (requests.items[i].began_ns == began_ns)
-            return &requests.items[i];
+    for (size_t i = statements->requests.count; i--;) {
+        if (statements->requests.items[i].began_ns == began_ns)
+            return &statements->requests.items[i];
     }
     return NULL;
 }
 
-static struct request *open_request(uint64_t began_ns)
+static struct sight_held_request *open_request(struct sight_statement_sums *statements, uint64_t began_ns)
 {
-    struct request *request = find_request(began_ns);
-    if (request || requests.count == REQUESTS_MAX)
+    struct sight_held_request *request = find_request(statements, began_ns);
+    if (request || statements->requests.count == REQUESTS_MAX)
         return request;
-    bool added = SIGHT_PUSH(&requests, (struct request){ .began_ns = began_ns, .sums = NO_SUMS });
-    return added ? &requests.items[requests.count - 1] : NULL;
+    bool added = SIGHT_PUSH(&statements->requests,
+                            (struct sight_held_request){ .began_ns = began_ns, .sums = NO_SUMS });
+    return added ? &statements->requests.items[statements->requests.count - 1] : NULL;
 }
 
 // The last request takes its place.
-static void close_request(struct request *request)
+static void close_request(struct sight_statement_sums *statements, struct sight_held_request *request)
 {
     sight_table_deinit(&request->sums);
     SIGHT_FREE(&request->runs);
-    *request = requests.items[--requests.count];
+    *request = statements->requests.items[--statements->requests.count];
 }
 
-void sight_statements_add(const struct sight_ruby_thread *thread, struct sight_event run, uint64_t request_ns)
+// The rows are keyed by ids. Distinct statements stay distinct, so each keeps its number. False if one has
+// not.
+static bool update_sums(const struct sight_statement_sums *statements, struct sight_table *sums)
 {
+    struct sight_table updated = NO_SUMS;
+    for (sight_id id = 1; id <= sums->last; id++) {
+        struct sum sum = *(struct sum *)sight_table_row(sums, id);
+        struct statement *key = &sum.statement;
+        struct sight_event ids = {
+            .name = key->name, .stack = key->stack, .labels = key->labels, .attributes = key->attributes
+        };
+        sight_names_update_event(statements->collector->names, &ids, statements->edition);
+        *key = (struct statement){ key->serial,    ids.name,     ids.stack,   ids.labels,
+                                   ids.attributes, key->repeats, key->latency };
+        add_sum(&updated, &sum);
+    }
+    bool same_rows = updated.last == sums->last;
+    sight_table_deinit(sums);
+    *sums = updated;
+    return same_rows;
+}
+
+static void update(struct sight_statement_sums *statements)
+{
+    if (statements->seconds_sums.row_size && statements->edition == statements->collector->names->edition)
+        return;
+    update_sums(statements, &statements->seconds_sums);
+    SIGHT_EACH (request, &statements->requests) {
+        if (!update_sums(statements, &request->sums))
+            request->runs.count = 0;
+    }
+    statements->edition = statements->collector->names->edition;
+}
+
+void sight_statement_sums_add(struct sight_statement_sums *statements, const struct sight_ruby_thread *thread,
+                              struct sight_event run, uint64_t request_ns)
+{
+    update(statements);
     struct sum one = { .statement = { thread->serial, run.name, run.stack, run.labels, run.attributes },
-                       .thread = thread->object,
+                       .thread = sight_object_of(thread),
                        .count = 1,
                        .time_ns = run.time_ns,
                        .duration_ns = run.duration_ns,
                        .longest_ns = SIGHT_MAX(run.duration_ns, 1),
                        .runs_in_request = 1 };
-    struct request *request = request_ns ? open_request(request_ns) : NULL;
+    struct sight_held_request *request = request_ns ? open_request(statements, request_ns) : NULL;
     sight_id id = request ? add_sum(&request->sums, &one) : 0;
     if (!id) {
-        add_sum(&seconds_sums, &one);
-        write_sum(&one, SIGHT_FEATURE_TIMELINE, 0);
+        add_sum(&statements->seconds_sums, &one);
+        write_sum(statements, &one, SIGHT_FEATURE_TIMELINE, 0);
         return;
     }
     request->heard_ns = run.time_ns + run.duration_ns;
@@ -171,68 +207,41 @@ void sight_statements_add(const struct sight_ruby_thread *thread, struct sight_e
     bool first = ((struct sum *)sight_table_row(&request->sums, id))->runs_in_request == 1;
     if (sight_shared.features & SIGHT_FEATURE_TIMELINE &&
         !SIGHT_PUSH(&request->runs, (struct run){ id, first, one.time_ns, one.longest_ns }))
-        write_sum(&one, SIGHT_FEATURE_TIMELINE, 0);
+        write_sum(statements, &one, SIGHT_FEATURE_TIMELINE, 0);
     if (request->sums.last >= HELD_MAX || request->runs.count >= HELD_MAX)
-        release(request, 0);
+        release(statements, request, 0);
 }
 
-void sight_statements_end_request(uint64_t request_ns, uint64_t duration_ns)
+void sight_statement_sums_end_request(struct sight_statement_sums *statements, uint64_t request_ns,
+                                      uint64_t duration_ns)
 {
-    struct request *request = find_request(request_ns);
+    update(statements);
+    struct sight_held_request *request = find_request(statements, request_ns);
     if (request) {
-        release(request, sight_latency_class(duration_ns));
-        close_request(request);
+        release(statements, request, sight_latency_class(duration_ns));
+        close_request(statements, request);
     }
 }
 
-void sight_statements_settle(uint64_t now_ns, bool boundary)
+void sight_statement_sums_settle(struct sight_statement_sums *statements, uint64_t now_ns, bool boundary)
 {
-    for (size_t i = requests.count; i--;) {
-        struct request *request = &requests.items[i];
+    update(statements);
+    for (size_t i = statements->requests.count; i--;) {
+        struct sight_held_request *request = &statements->requests.items[i];
         if (request->held_since_ns && (boundary || now_ns > request->held_since_ns + HOLD_NS))
-            release(request, 0);
+            release(statements, request, 0);
         if (!request->held_since_ns && now_ns > request->heard_ns + SILENCE_NS)
-            close_request(request);
+            close_request(statements, request);
     }
-    for (sight_id id = 1; id <= seconds_sums.last; id++)
-        write_sum(sight_table_row(&seconds_sums, id), 0, SIGHT_FEATURE_TIMELINE);
-    sight_table_clear(&seconds_sums);
+    for (sight_id id = 1; id <= statements->seconds_sums.last; id++)
+        write_sum(statements, sight_table_row(&statements->seconds_sums, id), 0, SIGHT_FEATURE_TIMELINE);
+    sight_table_clear(&statements->seconds_sums);
 }
 
-// Distinct statements stay distinct in the new catalog, so each row keeps its number. False if one has not.
-static bool carry_sums(struct sight_table *sums)
+void sight_statement_sums_deinit(struct sight_statement_sums *statements)
 {
-    struct sight_table carried = NO_SUMS;
-    for (sight_id id = 1; id <= sums->last; id++) {
-        struct sum sum = *(struct sum *)sight_table_row(sums, id);
-        struct sight_named_stack site = { .stack = sum.statement.stack, .labels = sum.statement.labels };
-        struct sight_named_stack text = { .labels = sum.statement.attributes };
-        sight_stacks_carry(&site);
-        sight_stacks_carry(&text);
-        sum.statement.stack = site.stack;
-        sum.statement.labels = site.labels;
-        sum.statement.attributes = text.labels;
-        sum.statement.name = sight_stacks_carry_string(sum.statement.name);
-        add_sum(&carried, &sum);
-    }
-    bool same_rows = carried.last == sums->last;
-    sight_table_deinit(sums);
-    *sums = carried;
-    return same_rows;
-}
-
-void sight_statements_carry(void)
-{
-    carry_sums(&seconds_sums);
-    SIGHT_EACH (request, &requests) {
-        if (!carry_sums(&request->sums))
-            request->runs.count = 0;
-    }
-}
-
-void sight_statements_forget(void)
-{
-    while (requests.count)
-        close_request(requests.items);
-    sight_table_clear(&seconds_sums);
+    while (statements->requests.count)
+        close_request(statements, statements->requests.items);
+    SIGHT_FREE(&statements->requests);
+    sight_table_deinit(&statements->seconds_sums);
 }

@@ -1,55 +1,47 @@
-#include "sinks/recent.h"
+#include "sinks/sinks.h"
 
-#include "collector/thread_log.h"
-#include "features/feature.h"
+#include "base/clock.h"
+#include "collector/thread_list.h"
 
 enum {
     EVENTS_MAX = 32768
 };
 
-static struct sight_event *events;
-static uint64_t added;
-static uint64_t forgotten_until_ns;
+struct recent {
+    uint64_t added, forgotten_until_ns;
+    uint32_t edition; // of all its ids
+    struct sight_event events[EVENTS_MAX];
+};
 
-bool sight_backlog_begin(struct sight_error *err)
+static struct recent *updated(struct sight_collector *collector, const struct sight_session *session)
 {
-    added = forgotten_until_ns = 0;
-    events = events ? events : malloc(EVENTS_MAX * sizeof *events);
-    return events || sight_fail_memory(err);
+    struct recent *recent = session->sink_state;
+    for (size_t i = 0;
+         recent->edition != collector->names->edition && i < SIGHT_MIN(recent->added, (uint64_t)EVENTS_MAX);
+         i++)
+        sight_names_update_event(collector->names, &recent->events[i], recent->edition);
+    recent->edition = collector->names->edition;
+    return recent;
 }
 
-void sight_backlog_end(void)
+static void keep(struct sight_collector *collector, struct sight_session *session,
+                 const struct sight_event *event)
 {
-    free(events);
-    events = NULL;
-    added = 0;
-}
-
-void sight_backlog_add(const struct sight_event *event)
-{
+    struct recent *recent = updated(collector, session);
     if (!event->thread)
         return;
-    struct sight_event *slot = &events[added % EVENTS_MAX];
-    if (added++ >= EVENTS_MAX)
-        forgotten_until_ns = SIGHT_MAX(forgotten_until_ns, slot->time_ns);
+    struct sight_event *slot = &recent->events[recent->added % EVENTS_MAX];
+    if (recent->added++ >= EVENTS_MAX)
+        recent->forgotten_until_ns = SIGHT_MAX(recent->forgotten_until_ns, slot->time_ns);
     *slot = *event;
 }
 
-static void carry(void)
-{
-    for (size_t i = 0; i < SIGHT_MIN(added, (uint64_t)EVENTS_MAX); i++) {
-        struct sight_event *event = &events[i];
-        struct sight_named_stack own = { .stack = event->stack, .labels = event->labels };
-        struct sight_named_stack rest = { .stack = event->cause_stack, .labels = event->attributes };
-        sight_stacks_carry(&own);
-        sight_stacks_carry(&rest);
-        event->stack = own.stack;
-        event->labels = own.labels;
-        event->cause_stack = rest.stack;
-        event->attributes = rest.labels;
-        event->name = sight_stacks_carry_string(event->name);
-    }
-}
+const struct sight_sink sight_recent_sink = {
+    .state_size = sizeof(struct recent),
+    .exclusive = true,
+    .recovers = true,
+    .keep = keep,
+};
 
 // False when nothing of it is left.
 static bool clip(struct sight_event *event, uint64_t from_ns)
@@ -67,9 +59,8 @@ static bool clip(struct sight_event *event, uint64_t from_ns)
 }
 
 // An event's place in time is only near its spells', so one of the request before may lie within this one.
-static bool is_under(const struct sight_event *event, sight_id labels)
+static bool is_under(const struct sight_catalog *catalog, const struct sight_event *event, sight_id labels)
 {
-    const struct sight_catalog *catalog = &sight_stacks_catalog;
     for (; labels && (event->stack || event->labels); labels = sight_label_at(catalog, labels).parent) {
         struct sight_label label = sight_label_at(catalog, labels);
         const char *key = sight_string(catalog, label.key);
@@ -83,37 +74,45 @@ static bool is_under(const struct sight_event *event, sight_id labels)
     return true;
 }
 
-static void introduce(struct sight_session *session, uint32_t serial)
+static void write_events(struct sight_collector *collector, const struct recent *recent,
+                         struct sight_session *file, uint32_t serial, sight_id labels)
 {
-    if (!serial || sight_table_find(&session->introduced, &serial))
-        return;
-    sight_table_intern(&session->introduced, &serial);
-    SIGHT_EACH_THREAD (thread) {
-        if (thread->serial == serial && thread->log)
-            sight_writer_thread(session->writer, &thread->log->info);
-    }
-}
-
-void sight_backlog_save(struct sight_session *session, const struct sight_ruby_thread *thread,
-                        sight_id labels, uint64_t from_ns, uint64_t now_ns)
-{
-    sight_session_begin(session, from_ns);
-    if (!session->writer)
-        return;
     struct sight_usage usage = { 0 };
-    for (uint64_t i = SIGHT_EXCESS(added, (uint64_t)EVENTS_MAX); i < added; i++) {
-        struct sight_event event = events[i % EVENTS_MAX];
-        if (event.thread != thread->serial || !is_under(&event, labels) || !clip(&event, from_ns))
+    for (uint64_t i = SIGHT_EXCESS(recent->added, (uint64_t)EVENTS_MAX); i < recent->added; i++) {
+        struct sight_event event = recent->events[i % EVENTS_MAX];
+        if (event.thread != serial || !is_under(&collector->names->catalog, &event, labels) ||
+            !clip(&event, file->window_ns))
             continue;
         usage.cpu_ns += event.kind == SIGHT_EVENT_TIME ? event.weight : 0;
-        introduce(session, event.cause_thread);
-        sight_writer_event(session->writer, &event);
+        sight_session_write(collector, file, &event);
     }
-    if (forgotten_until_ns > from_ns)
-        sight_writer_note(session->writer,
+    if (recent->forgotten_until_ns > file->window_ns)
+        sight_writer_note(file->writer,
                           "Its beginning is missing: only the process's latest events are kept.");
-    sight_writer_usage(session->writer, &usage);
-    sight_session_flush(session, now_ns, true);
+    sight_writer_usage(file->writer, &usage);
 }
 
-const struct sight_feature sight_feature_backlog = { .carry = carry };
+void sight_recent_save(struct sight_collector *collector, struct sight_session *session,
+                       const struct sight_ruby_thread *thread, sight_id labels, uint64_t from_ns,
+                       const char *tag)
+{
+    VALUE object = thread->object;
+    struct sight_subscription asked = {
+        .sink = &sight_file_sink, .options = session->asked.options, .threads = &object, .thread_count = 1
+    };
+    struct sight_session *file =
+        sight_outbox_has_room(session->asked.outbox) ? sight_session_create(&asked) : NULL;
+    if (!file)
+        return;
+    uint64_t now_ns = sight_now_ns();
+    sight_collector_settle(collector, now_ns, false);
+    sight_thread_list_settle(collector, now_ns, true);
+    sight_session_begin_window(collector, file, from_ns);
+    if (file->writer)
+        write_events(collector, updated(collector, session), file, thread->serial, labels);
+    struct sight_parcel parcel = { .last = true };
+    snprintf(parcel.tag, sizeof parcel.tag, "%s", tag);
+    if (sight_session_encode(collector, file, now_ns, true, &parcel))
+        sight_outbox_send(session->asked.outbox, &parcel);
+    sight_session_destroy(file);
+}

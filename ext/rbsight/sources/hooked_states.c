@@ -1,6 +1,6 @@
-// These hooks may run under the scheduler's lock, without the GVL, and on a thread other than the one that
-// they are about. They take no lock, run no Ruby code, and accept events in any order. Only a thread's first
-// event may ask the system for memory.
+// The threads' states, from Ruby's GVL hooks. These may run under the scheduler's lock, without the GVL, and
+// on a thread other than the one that they are about. They take no lock, run no Ruby code, and accept events
+// in any order. Only a thread's first event may ask the system for memory.
 #include "sources/sources.h"
 
 #include <errno.h>
@@ -9,37 +9,13 @@
 #include "base/clock.h"
 #include "capture/cpu.h"
 #include "capture/threads.h"
-#include "sources/public_stacks.h"
+#include "collector/accounting.h"
+#include "collector/stalls.h"
 
-#if !SIGHT_HAS_GVL_HOOKS
-// The end is only told of when the thread's block returns; the poller finds the others.
-#define THREAD_EVENTS (RUBY_EVENT_THREAD_BEGIN | RUBY_EVENT_THREAD_END)
-static void on_thread_event(rb_event_flag_t event, VALUE data, VALUE object, ID method, VALUE klass)
-{
-    (void)data, (void)method, (void)klass;
-    if (!sight_shared.running)
-        return;
-    struct sight_ruby_thread *thread = sight_thread_find(object);
-    if (event == RUBY_EVENT_THREAD_END) {
-        if (thread) {
-            sight_thread_leave_carrier(thread);
-            thread->returned_ns = sight_now_ns();
-        }
-        return;
-    }
-    struct sight_carrier *carrier = sight_carrier_own();
-    if (!thread && (thread = sight_thread_add(object, sight_now_ns())))
-        thread->phase = SIGHT_PHASE_HOLDING;
-    if (!thread || !carrier)
-        return;
-    // Native threads are reused, and the poller may not have seen the last one end.
-    if (carrier->thread && carrier->thread != thread)
-        sight_thread_leave_carrier(carrier->thread);
-    sight_carrier_bind(carrier, thread);
-}
-#elif !SIGHT_HAS_THREAD_SCHEDULER
+#if SIGHT_HAS_GVL_HOOKS
+
+#if !SIGHT_HAS_THREAD_SCHEDULER
 // On Ruby 3.2, only this event says which Thread a native thread is about to run.
-#define THREAD_EVENTS RUBY_EVENT_THREAD_BEGIN
 static void on_thread_event(rb_event_flag_t event, VALUE data, VALUE object, ID method, VALUE klass)
 {
     (void)event, (void)data, (void)method, (void)klass;
@@ -48,8 +24,6 @@ static void on_thread_event(rb_event_flag_t event, VALUE data, VALUE object, ID 
         sight_thread_identify(thread, object);
 }
 #endif
-
-#if SIGHT_HAS_GVL_HOOKS
 
 // In credits. Asking the kernel whether a wait has blocked costs about a quarter of recording one.
 enum {
@@ -156,9 +130,7 @@ static void record_wait(struct sight_ruby_thread *thread, struct sight_wait_body
         // Only a block's stack tells a sleep from I/O; other spells need none.
         .stackless = !due && !amounts[SIGHT_TALLY_BLOCKED_NS],
     };
-    if (!sight_shared.knows_layout)
-        sight_safepoints_defer_wait(thread, body);
-    else if (!sight_capture_push(thread, &request, body) && body->whole)
+    if (!sight_shared.stacks->push_wait(thread, &request, body) && body->whole)
         tally(thread, amounts, body->tallies);
 }
 
@@ -260,32 +232,57 @@ static void on_event(rb_event_flag_t event, const rb_internal_thread_event_data_
 
 static rb_internal_thread_event_hook_t *hook;
 static pid_t hooking_pid;
-#endif
 
-void sight_gvl_hooks_add(void)
+static void start(void)
 {
-#if SIGHT_HAS_GVL_HOOKS
     if (!hook) {
         hook = rb_internal_thread_add_event_hook(on_event, RUBY_INTERNAL_THREAD_EVENT_MASK, NULL);
         hooking_pid = getpid();
     }
-#endif
 #if !SIGHT_HAS_THREAD_SCHEDULER
-    // For good: on these Rubies, each change of such a hook throws away all JIT code.
+    // For good: on this Ruby, each change of such a hook throws away all JIT code.
     static bool added;
     if (!added)
-        rb_add_event_hook(on_thread_event, THREAD_EVENTS, Qnil);
+        rb_add_event_hook(on_thread_event, RUBY_EVENT_THREAD_BEGIN, Qnil);
     added = true;
 #endif
 }
 
-void sight_gvl_hooks_remove(void)
+static void stop(void)
 {
-#if SIGHT_HAS_GVL_HOOKS
     // In a forked child, the lock on the list of hooks may be held for ever by a thread that was inside ours.
     if (hook && hooking_pid == getpid()) {
         rb_internal_thread_remove_event_hook(hook);
         hook = NULL;
     }
-#endif
 }
+
+static void join(struct sight_ruby_thread *thread, enum sight_phase phase, uint64_t now_ns)
+{
+    if (phase == SIGHT_PHASE_HOLDING) {
+        thread->open_ns = 0;
+        thread->held = -(int64_t)now_ns;
+        *sight_holder_of(thread->ractor) = thread;
+    }
+    thread->ready_ns = phase == SIGHT_PHASE_READY ? now_ns : 0;
+    thread->phase = phase;
+}
+
+static void settle(struct sight_collector *collector, struct sight_ruby_thread *thread, uint64_t now_ns,
+                   bool boundary)
+{
+    // On a Ruby of unknown layout, a wait's stack is known only when it ends, or from a survey.
+    if (collector->names->vm || boundary)
+        sight_account_open_wait(collector, thread, now_ns);
+}
+
+const struct sight_state_source *sight_state_source_for(bool knows_layout)
+{
+    static const struct sight_state_source hooked = {
+        .start = start, .stop = stop, .join = join, .poll = sight_stalls_poll, .settle = settle
+    };
+    (void)knows_layout;
+    return &hooked;
+}
+
+#endif

@@ -14,6 +14,8 @@
 #include "collector/stalls.h"
 #include "os/task.h"
 
+#if !SIGHT_HAS_GVL_HOOKS
+
 // For each poll: reading a thread's clock costs 1, and its stack and status cost this much more.
 enum {
     EFFORT = 32,
@@ -27,19 +29,16 @@ enum {
     QUIET_RATE_MAX = 50,
 };
 static const uint64_t quiet_after_ns = 250 * SIGHT_MS;
-static uint64_t changed_ns;
 
-static struct sight_vm_gvl gvl;
-static uintptr_t gvl_ractor; // whose it is; 0 when it has not been read in this poll
-
-static enum sight_phase phase_of(const struct sight_ruby_thread *thread)
+static enum sight_phase phase_of(struct sight_collector *collector, const struct sight_ruby_thread *thread)
 {
-    if (thread->ractor != gvl_ractor && !sight_vm_read_gvl(sight_stacks_vm(), thread->ractor, &gvl))
-        gvl.waiters.count = 0;
-    gvl_ractor = thread->ractor;
-    if (gvl.holder == thread->address)
+    if (thread->ractor != collector->gvl.ractor &&
+        !sight_vm_read_gvl(collector->names->vm, thread->ractor, &collector->gvl.state))
+        collector->gvl.state.waiters.count = 0;
+    collector->gvl.ractor = thread->ractor;
+    if (collector->gvl.state.holder == thread->address)
         return SIGHT_PHASE_HOLDING;
-    SIGHT_EACH (waiter, &gvl.waiters) {
+    SIGHT_EACH (waiter, &collector->gvl.state.waiters) {
         if (*waiter == thread->address)
             return SIGHT_PHASE_READY;
     }
@@ -49,60 +48,64 @@ static enum sight_phase phase_of(const struct sight_ruby_thread *thread)
 static enum sight_activity activity_of(const struct sight_ruby_thread *thread, int phase)
 {
     if (phase == SIGHT_PHASE_RELEASED)
-        return thread->log->released_as ? thread->log->released_as : SIGHT_ACTIVITY_BLOCKED;
+        return thread->log->polled.released_as ? thread->log->polled.released_as : SIGHT_ACTIVITY_BLOCKED;
     return phase == SIGHT_PHASE_READY ? SIGHT_ACTIVITY_READY : SIGHT_ACTIVITY_HOLDING;
 }
 
 // Gives the time that the thread has spent in `phase` to the place where it was last seen.
-static void place_time(struct sight_ruby_thread *thread, int phase)
+static void place_time(struct sight_collector *collector, struct sight_ruby_thread *thread, int phase)
 {
     struct sight_thread_log *log = thread->log;
+    struct sight_named_stack place = sight_place_ids(collector->names, &log->waiting);
     struct sight_event event = {
         .kind = SIGHT_EVENT_TIME,
         .activity = (uint8_t)activity_of(thread, phase),
-        .time_ns = log->polled_ns - log->unplaced_ns[phase],
-        .duration_ns = log->unplaced_ns[phase],
-        .stack = log->places[SIGHT_PLACE_WAITING].stack,
-        .labels = log->places[SIGHT_PLACE_WAITING].labels,
+        .time_ns = log->polled.until_ns - log->polled.unplaced_ns[phase],
+        .duration_ns = log->polled.unplaced_ns[phase],
+        .stack = place.stack,
+        .labels = place.labels,
     };
     if (!event.duration_ns)
         return;
-    log->unplaced_ns[phase] = 0;
+    log->polled.unplaced_ns[phase] = 0;
     if (phase == SIGHT_PHASE_READY) {
-        event.count = log->newly_ready;
-        log->newly_ready = false;
-        sight_blame_gvl_wait(thread, event, event.time_ns, log->polled_ns, *sight_holder_of(thread->ractor));
+        event.count = log->polled.newly_ready;
+        log->polled.newly_ready = false;
+        sight_write_gvl_wait(collector, thread, event, event.time_ns, log->polled.until_ns,
+                             *sight_holder_of(thread->ractor));
     } else if (event.activity == SIGHT_ACTIVITY_BLOCKED) {
-        event.count = (uint32_t)log->unplaced_blocks;
-        log->unplaced_blocks = 0;
-        sight_blame_block(thread, event, thread->mutex);
+        event.count = (uint32_t)log->polled.unplaced_blocks;
+        log->polled.unplaced_blocks = 0;
+        sight_write_block(collector, thread, event, thread->mutex);
     } else {
-        if (!sight_shared.uses_signals)
-            event.weight = sight_ledger_take_unsampled_cpu(thread, event.duration_ns);
-        sight_sessions_write(thread, &event, 0, 0);
+        if (!sight_shared.uses_signals) {
+            sight_thread_charge(thread);
+            event.weight = sight_take_unsampled_cpu(thread, event.duration_ns);
+        }
+        sight_sessions_write(collector, thread, &event, 0, 0);
     }
 }
 
 static void advance(struct sight_ruby_thread *thread, uint64_t now_ns)
 {
     struct sight_thread_log *log = thread->log;
-    uint64_t elapsed_ns = SIGHT_EXCESS(now_ns, log->polled_ns);
-    log->polled_ns += elapsed_ns;
-    if (log->polled_phase == SIGHT_PHASE_HOLDING)
+    uint64_t elapsed_ns = SIGHT_EXCESS(now_ns, log->polled.until_ns);
+    log->polled.until_ns += elapsed_ns;
+    if (log->polled.phase == SIGHT_PHASE_HOLDING)
         thread->held += (int64_t)elapsed_ns;
     else
-        log->unplaced_ns[log->polled_phase] += elapsed_ns;
+        log->polled.unplaced_ns[log->polled.phase] += elapsed_ns;
 }
 
 // Ends the state that the thread was last seen in.
-static void leave_state(struct sight_ruby_thread *thread)
+static void leave_state(struct sight_collector *collector, struct sight_ruby_thread *thread)
 {
     struct sight_thread_log *log = thread->log;
-    bool holding = log->polled_phase == SIGHT_PHASE_HOLDING;
-    if (log->placed && !holding)
-        place_time(thread, log->polled_phase);
-    sight_ledger_spell(thread, activity_of(thread, log->polled_phase), log->polled_ns,
-                       holding ? (struct sight_named_stack){ 0 } : log->places[SIGHT_PLACE_WAITING]);
+    bool holding = log->polled.phase == SIGHT_PHASE_HOLDING;
+    if (log->polled.placed && !holding)
+        place_time(collector, thread, log->polled.phase);
+    sight_account_spell(collector, thread, activity_of(thread, log->polled.phase), log->polled.until_ns,
+                        holding ? (struct sight_place){ 0 } : log->waiting);
 }
 
 // The blocks that fell between inspections were short ones, so they go to a wait that no second inspection
@@ -110,143 +113,143 @@ static void leave_state(struct sight_ruby_thread *thread)
 static void place_unseen_blocks(struct sight_ruby_thread *thread)
 {
     struct sight_thread_log *log = thread->log;
-    if (!log->placed || log->parked || activity_of(thread, log->polled_phase) != SIGHT_ACTIVITY_BLOCKED)
+    if (!log->polled.placed || log->polled.parked ||
+        activity_of(thread, log->polled.phase) != SIGHT_ACTIVITY_BLOCKED)
         return;
-    log->unplaced_blocks += log->unseen_blocks / (thread->mutex ? 2 : 1);
-    log->unseen_blocks = 0;
+    log->polled.unplaced_blocks += log->polled.unseen_blocks / (thread->mutex ? 2 : 1);
+    log->polled.unseen_blocks = 0;
 }
 
-static void enter_phase(struct sight_ruby_thread *thread, enum sight_phase phase, uint64_t now_ns)
+static void enter_phase(struct sight_collector *collector, struct sight_ruby_thread *thread,
+                        enum sight_phase phase, uint64_t now_ns)
 {
     struct sight_thread_log *log = thread->log;
     if (phase == SIGHT_PHASE_HOLDING)
         *sight_holder_of(thread->ractor) = thread;
-    if (phase == log->polled_phase)
+    if (phase == log->polled.phase)
         return;
     // The change is put halfway between the polls, which is unbiased whatever their rate does.
-    changed_ns = now_ns;
-    advance(thread, now_ns - SIGHT_EXCESS(now_ns, log->polled_ns) / 2);
+    collector->gvl.changed_ns = now_ns;
+    advance(thread, now_ns - SIGHT_EXCESS(now_ns, log->polled.until_ns) / 2);
     place_unseen_blocks(thread);
-    leave_state(thread);
-    log->polled_phase = (uint8_t)phase;
-    log->placed = log->parked = false;
-    log->newly_ready |= phase == SIGHT_PHASE_READY;
+    leave_state(collector, thread);
+    log->polled.phase = (uint8_t)phase;
+    log->polled.placed = log->polled.parked = false;
+    log->polled.newly_ready |= phase == SIGHT_PHASE_READY;
     thread->phase = phase;
     thread->releases++;
 }
 
 static bool stays_without_gvl(struct sight_ruby_thread *thread, uint64_t cfp)
 {
-    sight_addr now_cfp = 0;
-    uintptr_t ec = sight_load_word(thread->address, sight_shared.layout.thread.ec);
-    sight_memory_read(&sight_shared.memory.memory, ec + (uintptr_t)sight_shared.layout.ec.cfp, &now_cfp,
-                      sizeof now_cfp);
-    return now_cfp == cfp && !sight_is_scheduled(thread);
+    return sight_peek(sight_ec_of(thread), sight_shared.layout.ec.cfp) == cfp && !sight_is_scheduled(thread);
 }
 
-static bool read_place(struct sight_ruby_thread *thread, struct sight_named_stack *named)
+static bool read_place(struct sight_collector *collector, struct sight_ruby_thread *thread,
+                       struct sight_place *place)
 {
-    sight_addr cfp = 0;
-    uintptr_t ec = sight_load_word(thread->address, sight_shared.layout.thread.ec);
-    return sight_memory_read(&sight_shared.memory.memory, ec + (uintptr_t)sight_shared.layout.ec.cfp, &cfp,
-                             sizeof cfp) &&
-           sight_stacks_read(thread, stays_without_gvl, cfp, named);
+    uintptr_t cfp = sight_peek(sight_ec_of(thread), sight_shared.layout.ec.cfp);
+    return sight_names_read_thread(collector->names, thread, stays_without_gvl, cfp, place);
 }
 
 // The kernel counts every block, those that no poll saw included.
 static void count_blocks(struct sight_thread_log *log, uint64_t blocks, bool same_lock)
 {
-    uint64_t gained = log->seen_blocks ? SIGHT_EXCESS(blocks + 1, log->seen_blocks) : 1;
-    log->seen_blocks = blocks + 1;
+    uint64_t gained = log->polled.seen_blocks ? SIGHT_EXCESS(blocks + 1, log->polled.seen_blocks) : 1;
+    log->polled.seen_blocks = blocks + 1;
     // A waiter wakes once to time the holder's slice. Twice means that it has run, and blocked on the way.
-    if (log->polled_phase == SIGHT_PHASE_READY && gained >= 2) {
-        log->newly_ready = true;
-        log->unplaced_blocks++;
-    } else if (log->polled_phase == SIGHT_PHASE_RELEASED && same_lock && gained == 1) {
+    if (log->polled.phase == SIGHT_PHASE_READY && gained >= 2) {
+        log->polled.newly_ready = true;
+        log->polled.unplaced_blocks++;
+    } else if (log->polled.phase == SIGHT_PHASE_RELEASED && same_lock && gained == 1) {
         // It has only woken to look for a deadlock.
-        log->parked = true;
-    } else if (log->polled_phase == SIGHT_PHASE_RELEASED && gained) {
-        log->unplaced_blocks++;
-        log->unseen_blocks += gained - 1;
+        log->polled.parked = true;
+    } else if (log->polled.phase == SIGHT_PHASE_RELEASED && gained) {
+        log->polled.unplaced_blocks++;
+        log->polled.unseen_blocks += gained - 1;
     }
 }
 
 // The last `since_ns` of the thread's time belongs to what is found now.
-static void move_to(struct sight_ruby_thread *thread, struct sight_named_stack named,
-                    enum sight_activity released_as, uintptr_t mutex, uint64_t since_ns)
+static void move_to(struct sight_collector *collector, struct sight_ruby_thread *thread,
+                    struct sight_place place, enum sight_activity released_as, uintptr_t mutex,
+                    uint64_t since_ns)
 {
     struct sight_thread_log *log = thread->log;
-    struct sight_named_stack *place = &log->places[SIGHT_PLACE_WAITING];
-    bool same = named.stack == place->stack && named.labels == place->labels &&
-                released_as == log->released_as && mutex == thread->mutex;
-    if (log->placed && !same) {
-        since_ns = SIGHT_MIN(since_ns, log->unplaced_ns[log->polled_phase]);
-        log->unplaced_ns[log->polled_phase] -= since_ns;
-        log->polled_ns -= since_ns;
-        leave_state(thread);
-        advance(thread, log->polled_ns + since_ns);
+    struct sight_named_stack now = sight_place_ids(collector->names, &place);
+    struct sight_named_stack before = sight_place_ids(collector->names, &log->waiting);
+    bool same = now.stack == before.stack && now.labels == before.labels &&
+                released_as == log->polled.released_as && mutex == thread->mutex;
+    if (log->polled.placed && !same) {
+        since_ns = SIGHT_MIN(since_ns, log->polled.unplaced_ns[log->polled.phase]);
+        log->polled.unplaced_ns[log->polled.phase] -= since_ns;
+        log->polled.until_ns -= since_ns;
+        leave_state(collector, thread);
+        advance(thread, log->polled.until_ns + since_ns);
     }
-    *place = named;
-    log->released_as = (uint8_t)released_as;
+    log->waiting = place;
+    log->polled.released_as = (uint8_t)released_as;
     thread->mutex = mutex;
-    log->placed = true;
+    log->polled.placed = true;
 }
 
 // Returns the effort spent.
-static int inspect(struct sight_ruby_thread *thread, uint64_t now_ns)
+static int inspect(struct sight_collector *collector, struct sight_ruby_thread *thread, uint64_t now_ns)
 {
     struct sight_thread_log *log = thread->log;
     struct sight_carrier *carrier = thread->carrier;
     uint64_t cpu_ns = carrier ? sight_carrier_cpu_ns(carrier) : 0;
-    uint64_t since_ns = SIGHT_EXCESS(now_ns, log->inspected_ns);
-    bool was_parked = log->parked;
-    bool parked =
-        log->placed && cpu_ns && cpu_ns == log->seen_cpu_ns && log->released_as != SIGHT_ACTIVITY_NATIVE;
+    uint64_t since_ns = SIGHT_EXCESS(now_ns, log->polled.inspected_ns);
+    bool was_parked = log->polled.parked;
+    bool parked = log->polled.placed && cpu_ns && cpu_ns == log->polled.seen_cpu_ns &&
+                  log->polled.released_as != SIGHT_ACTIVITY_NATIVE;
     if (!parked)
         place_unseen_blocks(thread);
-    log->inspected_ns = now_ns;
-    log->parked = parked;
-    if (log->parked && thread->mutex) {
-        sight_blame_watch_lock(thread, thread->mutex);
-        place_time(thread, log->polled_phase);
+    log->polled.inspected_ns = now_ns;
+    log->polled.parked = parked;
+    if (log->polled.parked && thread->mutex) {
+        sight_causes_find_lock_owner(collector, thread, thread->mutex);
+        place_time(collector, thread, log->polled.phase);
     }
-    if (log->parked)
+    if (log->polled.parked)
         return thread->mutex ? EFFORT_OF_PARKED : 1;
 
     struct sight_vm_thread seen;
     struct sight_task_status status = { 0 };
-    struct sight_named_stack named;
-    if (!sight_vm_read_thread(sight_stacks_vm(), thread->address, &seen))
+    struct sight_place place;
+    if (!sight_vm_read_thread(collector->names->vm, thread->address, &seen))
         return 1;
 
-    if (!carrier || !sight_task_status(getpid(), carrier->tid, &status) || !read_place(thread, &named))
+    if (!carrier || !sight_task_status(getpid(), carrier->tid, &status) ||
+        !read_place(collector, thread, &place))
         return EFFORT_OF_READING;
     // A thread that has just been woken is runnable too, but it has hardly used the CPU.
-    bool busy = cpu_ns - log->seen_cpu_ns > since_ns / 8 || status.blocks + 1 == log->seen_blocks;
+    bool busy =
+        cpu_ns - log->polled.seen_cpu_ns > since_ns / 8 || status.blocks + 1 == log->polled.seen_blocks;
     bool native = status.runnable && busy && !was_parked;
-    if (log->placed && log->polled_phase == SIGHT_PHASE_READY && status.blocks > log->seen_blocks)
-        place_time(thread, SIGHT_PHASE_READY);
-    bool same_lock = log->placed && thread->mutex && thread->mutex == seen.locking_mutex;
-    move_to(thread, named, native ? SIGHT_ACTIVITY_NATIVE : SIGHT_ACTIVITY_BLOCKED, seen.locking_mutex,
-            since_ns / 2);
-    changed_ns = now_ns;
+    if (log->polled.placed && log->polled.phase == SIGHT_PHASE_READY &&
+        status.blocks > log->polled.seen_blocks)
+        place_time(collector, thread, SIGHT_PHASE_READY);
+    bool same_lock = log->polled.placed && thread->mutex && thread->mutex == seen.locking_mutex;
+    move_to(collector, thread, place, native ? SIGHT_ACTIVITY_NATIVE : SIGHT_ACTIVITY_BLOCKED,
+            seen.locking_mutex, since_ns / 2);
+    collector->gvl.changed_ns = now_ns;
     count_blocks(log, status.blocks, same_lock);
-    log->seen_cpu_ns = cpu_ns;
+    log->polled.seen_cpu_ns = cpu_ns;
     thread->releases++;
     if (thread->mutex)
-        sight_blame_watch_lock(thread, thread->mutex);
+        sight_causes_find_lock_owner(collector, thread, thread->mutex);
     return EFFORT_OF_READING;
 }
 
-static void inspect_in_turn(uint64_t now_ns, bool parked, int effort)
+static void inspect_in_turn(struct sight_collector *collector, uint64_t now_ns, bool parked, int effort)
 {
-    static uint32_t next[2];
     uint32_t count = sight_shared.threads_used;
     for (uint32_t i = 0; i < count && effort > 0; i++) {
-        struct sight_ruby_thread *thread = &sight_shared.threads[next[parked]++ % count];
+        struct sight_ruby_thread *thread = &sight_shared.threads[collector->gvl.turns[parked]++ % count];
         if (thread->use == SIGHT_SLOT_LIVE && thread->phase < SIGHT_PHASE_HOLDING && thread->log &&
-            thread->log->parked == parked && thread->log->inspected_ns != now_ns)
-            effort -= inspect(thread, now_ns);
+            thread->log->polled.parked == parked && thread->log->polled.inspected_ns != now_ns)
+            effort -= inspect(collector, thread, now_ns);
     }
 }
 
@@ -261,7 +264,7 @@ static bool has_ended(struct sight_ruby_thread *thread, uint64_t now_ns)
     if (!thread->returned_ns &&
         (bits >> layout->thread.status_bit % 8 & STATUS_MASK) != layout->thread.killed)
         return false;
-    uint64_t polled_ns = thread->log->polled_ns;
+    uint64_t polled_ns = thread->log->polled.until_ns;
     uint64_t ended_ns =
         thread->returned_ns ? thread->returned_ns : polled_ns + SIGHT_EXCESS(now_ns, polled_ns) / 2;
     ended_ns = SIGHT_MAX(ended_ns, polled_ns);
@@ -270,32 +273,122 @@ static bool has_ended(struct sight_ruby_thread *thread, uint64_t now_ns)
     return true;
 }
 
-uint64_t sight_gvl_poll(uint64_t now_ns, unsigned rate_hz)
+static uint64_t poll_states(struct sight_collector *collector, uint64_t now_ns)
 {
-    gvl_ractor = 0;
+    collector->gvl.ractor = 0;
     SIGHT_EACH_THREAD (thread) {
         if (thread->phase == SIGHT_PHASE_ENDED || !thread->object || !sight_thread_log_of(thread) ||
             has_ended(thread, now_ns))
             continue;
-        uint64_t elapsed_ns = SIGHT_EXCESS(now_ns, thread->log->polled_ns);
-        enter_phase(thread, phase_of(thread), now_ns);
+        // Nobody else is to read its place.
+        thread->log->waiting_since_ns = thread->released_ns;
+        uint64_t elapsed_ns = SIGHT_EXCESS(now_ns, thread->log->polled.until_ns);
+        enter_phase(collector, thread, phase_of(collector, thread), now_ns);
         advance(thread, now_ns);
-        if (thread->phase == SIGHT_PHASE_HOLDING && sight_watch_holder(thread, now_ns, elapsed_ns))
-            changed_ns = now_ns;
+        if (thread->phase == SIGHT_PHASE_HOLDING &&
+            sight_stalls_check_holder(collector, thread, now_ns, elapsed_ns, true))
+            collector->gvl.changed_ns = now_ns;
     }
-    inspect_in_turn(now_ns, false, EFFORT);
-    inspect_in_turn(now_ns, true, EFFORT_OF_PARKED);
-    bool quiet = now_ns > changed_ns + quiet_after_ns && !(sight_shared.features & SIGHT_FEATURE_TIMELINE);
-    return SIGHT_SECOND / SIGHT_MIN(rate_hz, quiet ? (unsigned)QUIET_RATE_MAX : RATE_MAX);
+    inspect_in_turn(collector, now_ns, false, EFFORT);
+    inspect_in_turn(collector, now_ns, true, EFFORT_OF_PARKED);
+    bool quiet = now_ns > collector->gvl.changed_ns + quiet_after_ns &&
+                 !(sight_shared.features & SIGHT_FEATURE_TIMELINE);
+    return SIGHT_SECOND /
+           SIGHT_MIN(SIGHT_MAX(collector->rate_hz, 1U), quiet ? (unsigned)QUIET_RATE_MAX : RATE_MAX);
 }
 
-void sight_gvl_poll_settle(struct sight_ruby_thread *thread, uint64_t now_ns, bool boundary)
+static void settle(struct sight_collector *collector, struct sight_ruby_thread *thread, uint64_t now_ns,
+                   bool boundary)
 {
     struct sight_thread_log *log = thread->log;
     advance(thread, now_ns);
-    if (boundary && !log->placed && thread->phase < SIGHT_PHASE_HOLDING)
-        inspect(thread, now_ns);
-    leave_state(thread);
+    if (boundary && !log->polled.placed && thread->phase < SIGHT_PHASE_HOLDING)
+        inspect(collector, thread, now_ns);
+    leave_state(collector, thread);
     for (int phase = 0; boundary && phase < SIGHT_PHASE_HOLDING; phase++)
-        place_time(thread, phase);
+        place_time(collector, thread, phase);
 }
+
+// The end is only told of when the thread's block returns; the poller finds the others.
+static void on_thread_event(rb_event_flag_t event, VALUE data, VALUE object, ID method, VALUE klass)
+{
+    (void)data, (void)method, (void)klass;
+    if (!sight_shared.running)
+        return;
+    struct sight_ruby_thread *thread = sight_thread_find(object);
+    if (event == RUBY_EVENT_THREAD_END) {
+        if (thread) {
+            sight_thread_leave_carrier(thread);
+            thread->returned_ns = sight_now_ns();
+        }
+        return;
+    }
+    struct sight_carrier *carrier = sight_carrier_own();
+    if (!thread && (thread = sight_thread_add(object, sight_now_ns())))
+        thread->phase = SIGHT_PHASE_HOLDING;
+    if (!thread || !carrier)
+        return;
+    // Native threads are reused, and the poller may not have seen the last one end.
+    if (carrier->thread && carrier->thread != thread)
+        sight_thread_leave_carrier(carrier->thread);
+    sight_carrier_bind(carrier, thread);
+}
+
+static void start(void)
+{
+    // For good: each change of such a hook throws away all JIT code.
+    static bool added;
+    if (!added)
+        rb_add_event_hook(on_thread_event, RUBY_EVENT_THREAD_BEGIN | RUBY_EVENT_THREAD_END, Qnil);
+    added = true;
+}
+
+static void stop(void)
+{
+}
+
+static void join(struct sight_ruby_thread *thread, enum sight_phase phase, uint64_t now_ns)
+{
+    (void)now_ns;
+    if (phase != SIGHT_PHASE_HOLDING)
+        return;
+    thread->phase = phase;
+    *sight_holder_of(thread->ractor) = thread;
+}
+
+// Without a layout either, nothing tells one state from another.
+static uint64_t end_returned_threads(struct sight_collector *collector, uint64_t now_ns)
+{
+    (void)collector, (void)now_ns;
+    SIGHT_EACH_THREAD (thread) {
+        if (thread->returned_ns && thread->phase != SIGHT_PHASE_ENDED)
+            sight_thread_end(thread, thread->returned_ns);
+    }
+    return 0;
+}
+
+static void settle_unknown(struct sight_collector *collector, struct sight_ruby_thread *thread,
+                           uint64_t now_ns, bool boundary)
+{
+    (void)boundary;
+    uint64_t *until_ns = &thread->log->polled.until_ns;
+    struct sight_event event = { .kind = SIGHT_EVENT_TIME,
+                                 .time_ns = *until_ns,
+                                 .duration_ns = SIGHT_EXCESS(now_ns, *until_ns) };
+    *until_ns += event.duration_ns;
+    sight_sessions_write(collector, thread, &event, 0, 0);
+}
+
+const struct sight_state_source *sight_state_source_for(bool knows_layout)
+{
+    static const char note[] = "Ruby 3.1 has no GVL hooks, so states are polled: wall time, GVL waits and "
+                               "counts of waits are coarser than on 3.2 and later.";
+    static const struct sight_state_source polled = { note,        start,       stop,  join,
+                                                      poll_states, poll_states, settle };
+    static const struct sight_state_source unknown = {
+        note, start, stop, join, end_returned_threads, end_returned_threads, settle_unknown
+    };
+    return knows_layout ? &polled : &unknown;
+}
+
+#endif

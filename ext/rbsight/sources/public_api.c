@@ -3,11 +3,11 @@
 #include "sources/public_api.h"
 
 #include "binding/labels.h"
-#include "capture/pins.h"
 
 enum {
     FRAMES_MAX = 16384, // more than Ruby's default stack holds
     NAMES_MAX = 200000,
+    SITES_MAX = 50000,
     LINES_TO_SKIP_MAX = 4, // of a backtrace, that rb_profile_frames has no frame for
 };
 
@@ -15,6 +15,7 @@ struct site {
     VALUE frame, caller, callee_of_same_method;
     int32_t line, caller_line;
     const struct sight_public_name *name;
+    uint64_t gc_stamp;
 };
 
 struct interned_name {
@@ -30,7 +31,7 @@ static const struct sight_public_name *frame_names[FRAMES_MAX];
 static struct sight_table sites = { .key_size = offsetof(struct site, name),
                                     .row_size = sizeof(struct site) };
 static struct sight_table names = { .key_size = sizeof(uint64_t), .row_size = sizeof(struct interned_name) };
-static uint32_t sites_generation; // the pins of an earlier one are gone
+static size_t frame_count;
 
 static const struct sight_public_name *intern_name(const struct sight_public_name *head, VALUE text,
                                                    VALUE path)
@@ -172,7 +173,8 @@ static const struct sight_public_name *name_frame(const struct site *site, VALUE
 static struct site site_at(size_t i)
 {
     return (struct site){ frames[i], frames[i + 1], i && frames[i - 1] == frames[i],
-                          lines[i],  lines[i + 1],  NULL };
+                          lines[i],  lines[i + 1],  NULL,
+                          0 };
 }
 
 static bool recall_names(size_t count)
@@ -180,41 +182,45 @@ static bool recall_names(size_t count)
     for (size_t i = 0; i < count; i++) {
         struct site site = site_at(i);
         sight_id id = sight_table_find(&sites, &site);
-        if (!id)
+        const struct site *known = id ? sight_table_row(&sites, id) : NULL;
+        if (!known || !sight_gc_stamp_holds(known->gc_stamp))
             return false;
-        frame_names[i] = ((struct site *)sight_table_row(&sites, id))->name;
+        frame_names[i] = known->name;
     }
     return true;
 }
 
 static void learn_names(size_t count, VALUE backtrace)
 {
-    // Naming allocates, so a GC may move what is not pinned.
-    bool pinned = true;
-    for (size_t i = 0; i < count; i++)
-        pinned &= sight_pin(frames[i]);
+    if (sites.last > SITES_MAX)
+        sight_table_clear(&sites);
     backtrace = NIL_P(backtrace) ? rb_make_backtrace() : backtrace;
     long next = 0;
     for (size_t i = 0; i < count; i++) {
         struct site site = site_at(i);
-        frame_names[i] = pinned ? name_frame(&site, backtrace, &next) : NULL;
+        frame_names[i] = name_frame(&site, backtrace, &next);
         struct site *row = frame_names[i] ? sight_table_upsert(&sites, &site) : NULL;
-        if (row)
-            row->name = frame_names[i];
+        if (!row)
+            continue;
+        row->name = frame_names[i];
+        row->gc_stamp =
+            sight_gc_stamp(RB_OBJ_PROMOTED(site.frame) && (!site.caller || RB_OBJ_PROMOTED(site.caller)));
     }
     RB_GC_GUARD(backtrace);
 }
 
 static void fill_frames(size_t count)
 {
-    stack.depth = 0;
+    enum {
+        ROOT_PART = SIGHT_DEPTH_MAX / SIGHT_ROOT_SHARE
+    };
+    stack.depth = stack.gap = 0;
     for (size_t i = count; i-- > 0;) {
-        bool gap = stack.depth == SIGHT_DEPTH_MAX / 2 && i >= SIGHT_DEPTH_MAX / 2;
-        stack.frames[stack.depth++] =
-            gap || !frame_names[i]
-                ? (struct sight_raw_frame){ .method = SIGHT_GAP_METHOD }
-                : (struct sight_raw_frame){ .pc = (uintptr_t)frame_names[i], .method = SIGHT_PUBLIC_METHOD };
-        i = gap ? SIGHT_DEPTH_MAX / 2 - 1 : i;
+        if (stack.depth == ROOT_PART && count > SIGHT_DEPTH_MAX) {
+            stack.gap = ROOT_PART;
+            i = SIGHT_DEPTH_MAX - ROOT_PART - 2;
+        }
+        stack.frames[stack.depth++] = (struct sight_raw_frame){ .pc = (uintptr_t)frame_names[i] };
     }
 }
 
@@ -247,10 +253,7 @@ struct request {
 static VALUE take(VALUE data)
 {
     const struct request *request = (const struct request *)data;
-    if (sites_generation != sight_shared.generation)
-        sight_table_clear(&sites);
-    sites_generation = sight_shared.generation;
-    size_t count = (size_t)list_frames(request->thread);
+    size_t count = frame_count = (size_t)list_frames(request->thread);
     frames[count] = 0;
     lines[count] = 0;
     if (!recall_names(count))
@@ -276,21 +279,21 @@ const struct sight_public_stack *sight_public_stack_take(VALUE thread, VALUE bac
 
 void sight_public_stack_done(void)
 {
+    frame_count = 0;
     busy = false;
 }
 
-bool sight_public_stack_busy(void)
+void sight_public_stack_mark(void)
 {
-    return busy;
+    for (size_t i = 0; i < frame_count; i++)
+        rb_gc_mark_maybe(frames[i]);
 }
 
-bool sight_public_names_clear(void)
+void sight_public_names_clear(void)
 {
-    bool any = names.last != 0;
     for (sight_id id = 1; id <= names.last; id++)
         free(((struct interned_name *)sight_table_row(&names, id))->name);
     sight_table_deinit(&names);
     sight_table_deinit(&sites);
-    busy = false;
-    return any;
+    sight_public_stack_done();
 }

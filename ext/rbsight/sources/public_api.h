@@ -3,12 +3,14 @@
 
 #include "capture/capture.h"
 
-// Immutable, and valid until sight_public_names_clear.
+// Valid until sight_public_names_clear.
 struct sight_public_name {
     const char *path;
     uint32_t line, first_line;
     enum sight_frame_kind kind;
     enum sight_naming naming;
+    sight_id frame;        // the collector's, as is the next
+    uint32_t edition_seen; // plus one
     char text[];
 };
 
@@ -17,8 +19,8 @@ struct sight_public_name {
 // NULL when it cannot, as while another Ractor is at it. Otherwise sight_public_stack_done is due.
 const struct sight_public_stack *sight_public_stack_take(VALUE thread, VALUE backtrace);
 void sight_public_stack_done(void);
-// Whether one is being taken, so that what is allocated is the profiler's.
-bool sight_public_stack_busy(void);
+// Context: the GC. Naming allocates, and the frames must not move meanwhile.
+void sight_public_stack_mark(void);
 
-// While the sampler is stopped. False when there were none.
-bool sight_public_names_clear(void);
+// While the sampler is stopped.
+void sight_public_names_clear(void);

@@ -1,4 +1,6 @@
-#include "sources/public_stacks.h"
+// Stacks from Ruby's public API, for a Ruby whose layout is unknown: Ruby calls us at its next safepoint, and
+// we ask it.
+#include "sources/sources.h"
 
 #include <ruby/ractor.h>
 
@@ -6,6 +8,7 @@
 #include "capture/cpu.h"
 #include "capture/job.h"
 #include "capture/threads.h"
+#include "collector/thread_log.h"
 #include "sources/public_api.h"
 
 static _Atomic bool sample_wanted;
@@ -54,12 +57,11 @@ static void at_safepoint(void *unused)
     (void)unused;
     struct sight_ruby_thread *thread = sight_thread_current();
     bool wanted = atomic_exchange(&sample_wanted, false);
-    if (!thread || sight_shared.uses_signals || !(wanted || thread->owes_stack))
+    if (!thread || !(wanted || thread->owes_stack))
         return;
     uint64_t start_ns = sight_now_ns();
     sight_thread_identify(thread, rb_thread_current());
-    if (!sight_shared.knows_layout)
-        thread->ractor = current_ractor();
+    thread->ractor = current_ractor();
     const struct sight_public_stack *stack = sight_public_stack_take(rb_thread_current(), Qnil);
     rest_after(start_ns);
     push_deferred_wait(thread, stack);
@@ -72,27 +74,30 @@ static void at_safepoint(void *unused)
 
 static struct sight_job job = { .run = at_safepoint };
 
-void sight_safepoints_start(void)
+static void start(void)
 {
     static const struct rb_ractor_local_storage_type plain_number = { 0 };
-    if (sight_shared.uses_signals)
-        return;
+    sight_public_names_clear();
     if (!ractor_key)
         ractor_key = rb_ractor_local_storage_ptr_newkey(&plain_number);
     current_ractor();
     sight_job_prepare(&job);
 }
 
-void sight_safepoints_ask(void)
+static void ask(const struct sight_ruby_thread *holder)
 {
+    (void)holder;
     if (sight_now_ns() < rest_until_ns)
         return;
     sample_wanted = true;
     sight_job_trigger(&job);
 }
 
-void sight_safepoints_defer_wait(struct sight_ruby_thread *thread, const struct sight_wait_body *body)
+// The wait gets its stack at the safepoint that follows.
+static bool defer_wait(struct sight_ruby_thread *thread, const struct sight_capture_request *request,
+                       const struct sight_wait_body *body)
 {
+    (void)request;
     push_deferred_wait(thread, NULL);
     *deferred_wait(thread) = *body;
     thread->owes_stack = true;
@@ -101,4 +106,121 @@ void sight_safepoints_defer_wait(struct sight_ruby_thread *thread, const struct 
         sight_job_trigger(&job);
     else
         push_deferred_wait(thread, NULL);
+    return true;
 }
+
+static struct sight_capture *begin(struct sight_ruby_thread *thread,
+                                   const struct sight_capture_request *request)
+{
+    struct sight_capture_request own = *request;
+    own.given = request->stackless ? NULL : sight_public_stack_take(rb_thread_current(), Qnil);
+    struct sight_capture *capture = sight_capture_begin(thread, &own);
+    if (own.given)
+        sight_public_stack_done();
+    return capture;
+}
+
+static sight_id frame_of(struct sight_names *names, struct sight_public_name *name)
+{
+    if (name->edition_seen != names->edition + 1) {
+        struct sight_function function = { .name = sight_intern_string(&names->catalog, name->text),
+                                           .first_line = name->first_line,
+                                           .kind = name->kind };
+        function.file = sight_intern_string(&names->catalog, name->path);
+        name->frame =
+            sight_intern_frame(&names->catalog, sight_intern_function(&names->catalog, function), name->line);
+        name->edition_seen = names->edition + 1;
+    }
+    return name->frame;
+}
+
+static struct sight_place name_stack(struct sight_names *names, const struct sight_raw_stack *raw)
+{
+    struct sight_stack_builder *builder = &raw->memo->builder;
+    if (!sight_builder_begin(builder, raw->frames.count))
+        return (struct sight_place){ 0 };
+    for (size_t i = 0; i < raw->frames.count; i++) {
+        struct sight_public_name *name = (struct sight_public_name *)(uintptr_t)raw->frames.items[i].pc;
+        if (i && i == raw->gap)
+            sight_builder_add_gap(builder, &names->catalog);
+        sight_builder_add(builder, &names->catalog, name ? name->naming : SIGHT_NAMED_NOTHING,
+                          (struct sight_landmark){ .frame = name ? frame_of(names, name) : 0 });
+    }
+    sight_id stack = sight_builder_finish(builder, &names->catalog, 0);
+    return sight_place_of(names, stack,
+                          sight_names_label_text(names, (const char *)raw->labels.items,
+                                                 raw->labels.count * sizeof(sight_addr)));
+}
+
+// Returns with the collector's lock, unless it is NULL.
+static struct sight_ruby_thread *lock_thread(struct sight_collector *collector, VALUE object)
+{
+    if (!collector)
+        return NULL;
+    sight_collector_lock(collector);
+    struct sight_ruby_thread *thread = sight_thread_find(object);
+    if (thread && sight_thread_log_of(thread))
+        return thread;
+    sight_collector_unlock(collector);
+    return NULL;
+}
+
+static void note_name(struct sight_collector *collector, VALUE object, VALUE name)
+{
+    struct sight_ruby_thread *thread = lock_thread(collector, object);
+    if (!thread)
+        return;
+    struct sight_thread_log *log = thread->log;
+    if (RB_TYPE_P(name, T_STRING))
+        snprintf(log->name, sizeof log->name, "%.*s", (int)RSTRING_LEN(name), RSTRING_PTR(name));
+    log->info.main = object == rb_thread_main();
+    log->info.ractor = (uint32_t)(thread->ractor ? thread->ractor + 1 : 0);
+    log->described = false;
+    sight_collector_unlock(collector);
+}
+
+static void note_stack(struct sight_collector *collector, VALUE object, VALUE backtrace)
+{
+    const struct sight_public_stack *stack =
+        RB_TYPE_P(backtrace, T_ARRAY) ? sight_public_stack_take(object, backtrace) : NULL;
+    if (!stack)
+        return;
+    struct sight_ruby_thread *thread = lock_thread(collector, object);
+    if (thread) {
+        struct sight_stack_memo memo = { 0 };
+        struct sight_raw_stack raw = { .frames = { (struct sight_raw_frame *)stack->frames, stack->depth, 0 },
+                                       .labels = { (sight_addr *)stack->labels, stack->label_words, 0 },
+                                       .gap = stack->gap,
+                                       .memo = &memo };
+        thread->log->waiting = name_stack(collector->names, &raw);
+        thread->log->waiting_since_ns = thread->released_ns;
+        sight_stack_memo_deinit(&memo);
+        sight_collector_unlock(collector);
+    }
+    sight_public_stack_done();
+}
+
+// Each call of Ruby may let another thread stop the collector.
+static void survey(struct sight_collector *(*current)(void))
+{
+    VALUE living = rb_funcall(rb_cThread, rb_intern("list"), 0);
+    Check_Type(living, T_ARRAY);
+    for (long i = 0; i < RARRAY_LEN(living); i++) {
+        VALUE object = RARRAY_AREF(living, i);
+        // Older hooks cannot tell that such a thread is one that they will meet.
+        if (SIGHT_HAS_THREAD_SCHEDULER && current() && !sight_thread_find(object))
+            sight_thread_add(object, sight_now_ns());
+        VALUE backtrace =
+            object == rb_thread_current() ? Qnil : rb_funcall(object, rb_intern("backtrace"), 0);
+        note_stack(current(), object, backtrace);
+    }
+    SIGHT_EACH_THREAD (thread) {
+        VALUE object = thread->object;
+        VALUE name = object ? rb_funcall(object, rb_intern("name"), 0) : Qnil;
+        note_name(object ? current() : NULL, object, name);
+    }
+}
+
+const struct sight_stack_source sight_public_stacks = {
+    start, ask, defer_wait, begin, name_stack, sight_public_stack_mark, survey,
+};

@@ -42,6 +42,12 @@ static bool describe_trial(char *recording, struct sight_buffer *facts, struct s
         sight_buffer_printf(facts, "profiled Ruby %s, sampling by %s",
                             sight_process_property(&profile, 1, SIGHT_PROPERTY_RUBY),
                             sight_process_property(&profile, 1, SIGHT_PROPERTY_ENGINE));
+    for (sight_id id = 1; loaded && id <= profile.notes.last; id++) {
+        const char *note =
+            sight_string(&profile.catalog, *(const sight_id *)sight_table_row(&profile.notes, id));
+        if (strncmp(note, SIGHT_NOTE_SAFEPOINTS, strlen(SIGHT_NOTE_SAFEPOINTS)) == 0)
+            sight_buffer_text(facts, note + strlen(SIGHT_NOTE_SAFEPOINTS));
+    }
     sight_profile_deinit(&profile);
     return loaded;
 }

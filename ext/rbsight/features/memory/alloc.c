@@ -2,16 +2,12 @@
 
 #include "base/clock.h"
 #include "capture/threads.h"
-#include "collector/collector.h"
-#include "collector/drain.h"
 #include "features/memory/cost.h"
-#include "features/memory/events.h"
 #include "features/memory/heap.h"
 #include "features/memory/sites.h"
 #include "features/memory/windows.h"
-#include "sources/public_api.h"
 
-struct sight_alloc_site sight_alloc_sites[1 << SIGHT_SITE_BITS];
+static void (*make_room)(void);
 static bool adapts;
 static uint64_t random_state;
 static uint32_t cluster; // samples of one window say less than as many that are independent
@@ -52,17 +48,11 @@ static void learn_from_previous(void)
 static uintptr_t current_pc(const struct sight_ruby_thread *thread)
 {
     const struct sight_layout *layout = &sight_shared.layout;
-    uintptr_t ec = thread->address ? sight_load_word(thread->address, layout->thread.ec) : 0;
-    uintptr_t cfp = ec ? sight_load_word(ec, layout->ec.cfp) : 0;
-    if (!cfp)
-        return 0;
-    uintptr_t stack = sight_load_word(ec, layout->ec.vm_stack);
-    uintptr_t end = stack + sight_load_word(ec, layout->ec.vm_stack_size) * sizeof(VALUE);
+    struct sight_control_frames frames = sight_control_frames_of(sight_ec_of(thread));
     uintptr_t pc = 0;
-    for (int frames = 0; !pc && frames < 4 && cfp >= stack && cfp < end; frames++) {
-        pc = sight_load_word(cfp, layout->frame.pc);
-        cfp += (uintptr_t)layout->frame.size;
-    }
+    for (int seen = 0; !pc && seen < 4 && frames.top < frames.end;
+         seen++, frames.top += (uintptr_t)layout->frame.size)
+        pc = sight_load_word(frames.top, layout->frame.pc);
     return pc;
 }
 
@@ -117,24 +107,10 @@ static void end_window(void)
     cluster++;
 }
 
-// An exact count outruns the collector, so the program then does that work itself and nothing is lost.
-static void make_room(void)
-{
-    if (sight_heap_has_room() && sight_ring_used(&sight_shared.ring) < sight_shared.ring.capacity / 2)
-        return;
-    sight_collector_lock();
-    sight_drain(sight_now_ns());
-    sight_memory_gather();
-    if (!sight_heap_has_room()) {
-        sight_heap_measure_at_once();
-        sight_memory_gather();
-    }
-    sight_collector_unlock();
-}
-
 static void record(struct sight_ruby_thread *thread, struct sight_sampled_object sample)
 {
-    make_room();
+    if (!sight_heap_has_room() || sight_ring_used(&sight_shared.ring) >= sight_shared.ring.capacity / 2)
+        make_room();
     if (!sight_heap_has_room()) {
         sight_shared.lost_to_full_ring++;
         return;
@@ -163,7 +139,7 @@ static void consider(VALUE object)
     if (!is_recording() || (!adapts && sight_random_below(&random_state, stride)))
         return;
     struct sight_ruby_thread *thread = sight_thread_current();
-    if (!thread || sight_public_stack_busy())
+    if (!thread)
         return;
     uint64_t key = (current_pc(thread) ^ class_of(object) << 7) * UINT64_C(0x9e3779b97f4a7c15);
     uint16_t site = (uint16_t)(key >> (64 - SIGHT_SITE_BITS));
@@ -217,8 +193,9 @@ static void record_unseen(uint64_t allocations)
         record(thread, (struct sight_sampled_object){ .weight = allocations, .bytes = 5 * sizeof(VALUE) });
 }
 
-bool sight_alloc_start(uint64_t every)
+bool sight_alloc_start(uint64_t every, void (*room_maker)(void))
 {
+    make_room = room_maker;
     if (!random_state) {
         random_state = sight_now_ns();
         mean_bytes = 64;

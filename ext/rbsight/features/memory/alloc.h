@@ -10,7 +10,8 @@ struct sight_alloc_body {
 };
 
 // Takes one allocation in `every`, or with 0 as many as it can afford. False when Ruby has no room for a job.
-bool sight_alloc_start(uint64_t every);
+// `make_room` is called when the samples outrun the collector.
+bool sight_alloc_start(uint64_t every, void (*make_room)(void));
 void sight_alloc_stop(void);
 // Context: the GC, while it marks.
 void sight_alloc_note_gc(void);

@@ -12,7 +12,8 @@ enum {
     GCS_TO_GROW_OLD = 4,
 };
 
-// Never held while waiting, allocating from Ruby or calling a C extension.
+struct sight_alloc_site sight_alloc_sites[1 << SIGHT_SITE_BITS];
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 // Sample numbers only grow. Those from `dequeued` up to `added` are in the queue.
@@ -287,13 +288,13 @@ bool sight_heap_start(bool follow)
 void sight_heap_stop(void)
 {
     sight_hook_set(&hook, false);
-    pthread_mutex_lock(&lock);
+    // In a forked child, the parent's collector may have had it.
+    pthread_mutex_init(&lock, NULL);
     dequeued = named = added;
     forget_objects();
     free(queue);
     queue = followed = NULL;
     following = false;
-    pthread_mutex_unlock(&lock);
 }
 
 void sight_heap_name(uint64_t number, struct sight_origin origin)
@@ -335,14 +336,14 @@ static void thin_out(void)
     followed_changes++;
 }
 
-void sight_heap_dequeue(void (*visit)(const struct sight_sampled_object *sample))
+void sight_heap_dequeue(sight_heap_visitor *visit, void *context)
 {
     pthread_mutex_lock(&lock);
     for (uint64_t end = SIGHT_MIN(named, measured); dequeued < end; dequeued++) {
         struct sight_sampled_object *sample = queued(dequeued);
         if (!sample->origin.serial)
             continue;
-        visit(sample);
+        visit(context, sample);
         if (followed_count == FOLLOWED_MAX)
             thin_out();
         if (sample->object && stays(sample))
@@ -351,21 +352,11 @@ void sight_heap_dequeue(void (*visit)(const struct sight_sampled_object *sample)
     pthread_mutex_unlock(&lock);
 }
 
-void sight_heap_each_alive(void (*visit)(const struct sight_sampled_object *sample))
+void sight_heap_each_alive(sight_heap_visitor *visit, void *context)
 {
     pthread_mutex_lock(&lock);
     for (size_t i = 0; i < followed_count; i++)
-        visit(&followed[i]);
-    pthread_mutex_unlock(&lock);
-}
-
-void sight_heap_carry(void (*carry)(struct sight_origin *origin))
-{
-    pthread_mutex_lock(&lock);
-    for (uint64_t number = dequeued; number < named; number++)
-        carry(&queued(number)->origin);
-    for (size_t i = 0; i < followed_count; i++)
-        carry(&followed[i].origin);
+        visit(context, &followed[i]);
     pthread_mutex_unlock(&lock);
 }
 

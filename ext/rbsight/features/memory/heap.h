@@ -2,15 +2,18 @@
 // measured, which happens at the next GC or within a second, when its buffer has had time to grow. With
 // --heap it is then followed until it dies. Nothing here marks or asks for an id: the dead are dropped as
 // marking ends.
+//
+// Its lock comes after the collector's, and is never held while waiting, allocating from Ruby or calling a C
+// extension.
 #pragma once
 
-#include "capture/shared.h"
+#include "collector/names.h"
 
-// Where a sample came from, in the collector's ids. It has no padding.
+// Where a sample came from, with no padding.
 struct sight_origin {
     VALUE thread; // only to compare with; it may be dead
     uint32_t serial;
-    sight_id stack, labels, class_name;
+    struct sight_place place; // its stack has one more frame, which is named after the class
 };
 
 struct sight_sampled_object {
@@ -29,7 +32,7 @@ struct sight_sampled_object {
 // `follow` says whether objects are followed after they have been measured. False when out of memory, or of
 // room for a job.
 bool sight_heap_start(bool follow);
-// Forgets all samples.
+// Forgets all samples, once the collector has stopped calling.
 void sight_heap_stop(void);
 bool sight_heap_has_room(void);
 // Returns the sample's number.
@@ -49,9 +52,9 @@ void sight_heap_compact(void);
 
 void sight_heap_name(uint64_t number, struct sight_origin origin);
 // Takes the samples that are named and measured from the queue.
-void sight_heap_dequeue(void (*visit)(const struct sight_sampled_object *sample));
+typedef void sight_heap_visitor(void *context, struct sight_sampled_object *sample);
+void sight_heap_dequeue(sight_heap_visitor *visit, void *context);
 // Visits the followed objects that are not known to be dead.
-void sight_heap_each_alive(void (*visit)(const struct sight_sampled_object *sample));
-void sight_heap_carry(void (*carry)(struct sight_origin *origin));
+void sight_heap_each_alive(sight_heap_visitor *visit, void *context);
 // Whether followed objects were forgotten, because a GC went by unseen.
 bool sight_heap_lost_track(void);

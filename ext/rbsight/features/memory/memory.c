@@ -2,8 +2,7 @@
 
 #include "base/clock.h"
 #include "capture/job.h"
-#include "capture/probe.h"
-#include "collector/collector.h"
+#include "collector/drain.h"
 #include "collector/sessions.h"
 #include "features/feature.h"
 #include "features/memory/alloc.h"
@@ -17,16 +16,15 @@ enum {
     FULL_EFFORT_HZ = 1000,
 };
 
-// They change with the GVL and the collector's lock.
+// For the hooks and jobs. They change with the GVL and the collector's lock.
+static struct sight_memory_events *events;
 static bool sampling, following;
-
-static uint64_t counted_major_gc_ns; // the collector's
 
 static void note(const char *text, unsigned needed)
 {
-    sight_collector_lock();
-    sight_sessions_note(text, needed);
-    sight_collector_unlock();
+    sight_collector_lock(events->collector);
+    sight_sessions_note(events->collector, text, needed);
+    sight_collector_unlock(events->collector);
 }
 
 // Continuous mode has minutes where another session may have a moment. Its effort follows its sampling rate,
@@ -34,10 +32,10 @@ static void note(const char *text, unsigned needed)
 static void set_effort(void)
 {
     unsigned hz = 0;
-    for (const struct sight_session *session = sight_sessions_first(); session; session = session->next) {
-        if (session->options.features & EITHER)
-            hz = SIGHT_MAX(hz,
-                           session->role == SIGHT_ROLE_PERIODS ? session->options.rate_hz : FULL_EFFORT_HZ);
+    SIGHT_EACH_SESSION(session, events->collector)
+    {
+        if (session->asked.options.features & EITHER)
+            hz = SIGHT_MAX(hz, session->sink->has_budget ? session->rate_hz : FULL_EFFORT_HZ);
     }
     if (hz)
         sight_windows_set_effort(SIGHT_MIN((double)hz / FULL_EFFORT_HZ, 1.0));
@@ -59,27 +57,43 @@ static void review(void *unused)
 
 static struct sight_job review_job = { .run = review };
 
+static void unhook(void)
+{
+    sampling = following = false;
+    sight_alloc_stop();
+    sight_heap_stop();
+}
+
 static void stop(void)
 {
-    sight_alloc_stop();
-    sight_collector_lock();
-    sampling = following = false;
-    sight_memory_events_reset(NULL);
-    sight_collector_unlock();
-    sight_heap_stop();
+    sight_collector_lock(events->collector);
+    sampling = false;
+    sight_collector_unlock(events->collector);
+    unhook();
+}
+
+// An exact count outruns the collector, so the program then does that work itself and nothing is lost.
+static void make_room(void)
+{
+    sight_collector_lock(events->collector);
+    sight_drain(events->collector, sight_now_ns());
+    sight_memory_gather(events);
+    if (!sight_heap_has_room()) {
+        sight_heap_measure_at_once();
+        sight_memory_gather(events);
+    }
+    sight_collector_unlock(events->collector);
 }
 
 // What has been sampled so far is kept.
 static void give_up(const char *reason)
 {
-    if (!sampling)
+    if (!sampling || !sight_shared.running)
         return;
-    if (sight_shared.running) {
-        sight_collector_lock();
-        sight_collector_settle(sight_now_ns(), true);
-        sight_sessions_note(reason, EITHER);
-        sight_collector_unlock();
-    }
+    sight_collector_lock(events->collector);
+    sight_collector_settle(events->collector, sight_now_ns(), true);
+    sight_sessions_note(events->collector, reason, EITHER);
+    sight_collector_unlock(events->collector);
     stop();
 }
 
@@ -100,8 +114,9 @@ static VALUE watch_ruby(VALUE unused)
     return unused;
 }
 
-static void prepare(void)
+static void prepare(struct sight_names *names)
 {
+    (void)names;
     call_quietly(watch_ruby, Qnil);
 }
 
@@ -123,24 +138,21 @@ static VALUE start(VALUE data)
     if (!sight_job_prepare(&review_job) || !sight_heap_start(follow))
         return Qfalse;
 
-    struct sight_vm *vm = sight_probe_vm(NULL);
-    sight_collector_lock();
-    if (!sampling)
-        sight_memory_events_reset(vm);
+    sight_collector_lock(events->collector);
     sampling = true;
     following = follow;
     set_effort();
-    sight_collector_unlock();
-    return sight_alloc_start(options->alloc_every) ? Qtrue : Qfalse;
+    sight_collector_unlock(events->collector);
+    return sight_alloc_start(options->alloc_every, make_room) ? Qtrue : Qfalse;
 }
 
-static bool configure(const struct sight_options *options, struct sight_error *err)
+static bool configure(struct sight_collector *collector, void *state, const struct sight_options *options,
+                      struct sight_error *err)
 {
     (void)err;
-    if (!options) {
-        stop();
-        return true;
-    }
+    events = state;
+    if (!events->collector)
+        sight_memory_events_init(events, collector);
     if (!call_quietly(start, (VALUE)options)) {
         note("Memory is not profiled: Ruby had no room for the profiler's hooks.", EITHER);
         stop();
@@ -148,22 +160,29 @@ static bool configure(const struct sight_options *options, struct sight_error *e
     return true;
 }
 
-static uint64_t wake(uint64_t now_ns)
+static void free_state(void *state)
 {
+    sight_memory_events_deinit(state);
+}
+
+static uint64_t wake(struct sight_collector *collector, void *state, uint64_t now_ns)
+{
+    (void)collector, (void)state;
     if (!sampling)
         return 0;
     uint64_t sleep_ns = sight_windows_poll(now_ns);
-    sight_memory_gather();
+    sight_memory_gather(events);
     // Only a census right after a major GC is free of old garbage.
-    if (following && sight_heap_major_gc_ns() > counted_major_gc_ns + 750 * SIGHT_MS) {
-        counted_major_gc_ns = sight_heap_major_gc_ns();
-        sight_memory_write_census(sight_now_ns(), false);
+    if (following && sight_heap_major_gc_ns() > events->counted_major_gc_ns + 750 * SIGHT_MS) {
+        events->counted_major_gc_ns = sight_heap_major_gc_ns();
+        sight_memory_write_census(events, sight_now_ns(), false);
     }
     return sleep_ns;
 }
 
-static void settle(uint64_t now_ns, bool boundary)
+static void settle(struct sight_collector *collector, void *state, uint64_t now_ns, bool boundary)
 {
+    (void)state;
     if (!sampling)
         return;
     set_effort();
@@ -172,26 +191,23 @@ static void settle(uint64_t now_ns, bool boundary)
         sight_heap_measure_all(false);
     else
         sight_job_trigger(&review_job);
-    sight_memory_gather();
-    sight_memory_write_allocations();
+    sight_memory_gather(events);
+    sight_memory_write_allocations(events);
     if (following)
-        sight_memory_write_census(now_ns, boundary);
+        sight_memory_write_census(events, now_ns, boundary);
     if (sight_heap_lost_track())
-        sight_sessions_note("Some live objects are missing: Ruby switched its GC hooks off, as it does when "
+        sight_sessions_note(collector,
+                            "Some live objects are missing: Ruby switched its GC hooks off, as it does when "
                             "it frees a Ractor.",
                             SIGHT_FEATURE_HEAP);
 }
 
-static void collect(const struct sight_capture *capture, struct sight_named_stack named)
+static void collect(struct sight_collector *collector, void *state, const struct sight_capture *capture,
+                    struct sight_place place)
 {
+    (void)collector;
     if (sampling)
-        sight_memory_collect(capture, named);
-}
-
-static void carry(void)
-{
-    if (sampling)
-        sight_memory_carry();
+        sight_memory_collect(state, capture, place);
 }
 
 static void mark_capture(const struct sight_capture *capture)
@@ -216,14 +232,17 @@ static void compact(void)
 
 // A forked child stops the sampler and starts it again, which drops the parent's samples.
 const struct sight_feature sight_feature_memory = {
+    .row = SIGHT_ROW_MEMORY,
     .bits = EITHER,
+    .state_size = sizeof(struct sight_memory_events),
     .prepare = prepare,
     .configure = configure,
+    .unhook = unhook,
+    .free_state = free_state,
     .captures = SIGHT_CAPTURE_ALLOC,
     .collect = collect,
     .wake = wake,
     .settle = settle,
-    .carry = carry,
     .mark_capture = mark_capture,
     .mark = mark,
     .compact = compact,

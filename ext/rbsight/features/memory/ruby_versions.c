@@ -1,21 +1,25 @@
 #include "features/memory/ruby_versions.h"
 
+#include <dlfcn.h>
 #include <ruby/ractor.h>
 #include <ruby/version.h>
 
 #include "capture/probe.h"
 
-// CRuby exports these for its objspace extension, and declares them in internal/gc.h.
 struct gc_fact {
     ID name;
     VALUE value;
 };
-__attribute__((weak)) size_t rb_obj_memsize_of(VALUE object);
-__attribute__((weak)) size_t rb_gc_obj_slot_size(VALUE object);                    // from 3.2
-__attribute__((weak)) int rb_objspace_marked_object_p(VALUE object);               // up to 3.3
-__attribute__((weak)) size_t rb_obj_gc_flags(VALUE object, ID *flags, size_t max); // up to 3.4
-__attribute__((weak)) struct gc_fact *rb_gc_object_metadata(VALUE object);         // from 4.0
-__attribute__((weak)) const char *rb_gc_active_gc_name(void);                      // from 3.4
+
+// CRuby exports these for its objspace extension, each in some versions: see internal/gc.h. NULL when absent.
+static struct {
+    size_t (*memsize_of)(VALUE object);
+    size_t (*slot_size)(VALUE object);
+    int (*is_marked)(VALUE object);
+    size_t (*gc_flags)(VALUE object, ID *flags, size_t max);
+    struct gc_fact *(*metadata)(VALUE object);
+    const char *(*gc_name)(void);
+} exported;
 
 static VALUE allocations_key, major_gcs_key;
 static ID marked_id;
@@ -142,7 +146,13 @@ bool sight_hooks_must_stay(void)
 const char *sight_ruby_alloc_problem(void)
 {
     static struct sight_hook idle_hook = { .event = RUBY_INTERNAL_EVENT_GC_END_MARK, .run = ignore_event };
-    if (!rb_obj_memsize_of || (rb_gc_active_gc_name && strcmp(rb_gc_active_gc_name(), "default") != 0))
+    exported.memsize_of = dlsym(RTLD_DEFAULT, "rb_obj_memsize_of");
+    exported.slot_size = dlsym(RTLD_DEFAULT, "rb_gc_obj_slot_size");
+    exported.is_marked = dlsym(RTLD_DEFAULT, "rb_objspace_marked_object_p");
+    exported.gc_flags = dlsym(RTLD_DEFAULT, "rb_obj_gc_flags");
+    exported.metadata = dlsym(RTLD_DEFAULT, "rb_gc_object_metadata");
+    exported.gc_name = dlsym(RTLD_DEFAULT, "rb_gc_active_gc_name");
+    if (!exported.memsize_of || (exported.gc_name && strcmp(exported.gc_name(), "default") != 0))
         return "Memory is not profiled: that needs Ruby's default garbage collector.";
     if (!sight_shared.knows_layout)
         return "Memory is not profiled: this rbsight does not know this Ruby's layout.";
@@ -160,7 +170,7 @@ const char *sight_ruby_alloc_problem(void)
 
 const char *sight_ruby_heap_problem(void)
 {
-    if (!rb_objspace_marked_object_p && !rb_obj_gc_flags && !rb_gc_object_metadata)
+    if (!exported.is_marked && !exported.gc_flags && !exported.metadata)
         return "Live objects are not followed: this Ruby does not tell which objects survive a GC.";
     marked_id = rb_intern("marked");
     // The first call makes Symbols, as above.
@@ -178,14 +188,15 @@ static VALUE new_ractor(int argc, VALUE *argv, VALUE self)
     return rb_call_super_kw(argc, argv, RB_PASS_CALLED_KEYWORDS);
 }
 
+void sight_ruby_define_ractor_watch(VALUE sampler)
+{
+    rb_define_method(rb_define_module_under(sampler, "RactorWatch"), "new", new_ractor, -1);
+}
+
 void sight_ruby_watch_ractors(void (*warn)(const char *reason))
 {
     if (!warn_of_ractor) {
-        VALUE watch = rb_define_module_under(rb_path2class("Rbsight::Sampler"), "RactorWatch");
-        rb_ext_ractor_safe(true);
-        rb_define_method(watch, "new", new_ractor, -1);
-        rb_ext_ractor_safe(false);
-        rb_prepend_module(rb_singleton_class(rb_cRactor), watch);
+        rb_prepend_module(rb_singleton_class(rb_cRactor), rb_path2class("Rbsight::Sampler::RactorWatch"));
         warn_of_ractor = warn;
     }
     had_ractors |= has_ractors();
@@ -203,15 +214,15 @@ uint64_t sight_ruby_major_gcs(void)
 
 bool sight_object_marked(VALUE object)
 {
-    if (rb_objspace_marked_object_p)
-        return rb_objspace_marked_object_p(object);
+    if (exported.is_marked)
+        return exported.is_marked(object);
     bool marked = false;
-    if (rb_obj_gc_flags) {
+    if (exported.gc_flags) {
         ID flags[8];
-        for (size_t count = rb_obj_gc_flags(object, flags, SIGHT_COUNT(flags)); count--;)
+        for (size_t count = exported.gc_flags(object, flags, SIGHT_COUNT(flags)); count--;)
             marked |= flags[count] == marked_id;
     } else {
-        for (const struct gc_fact *fact = rb_gc_object_metadata(object); fact->name; fact++)
+        for (const struct gc_fact *fact = exported.metadata(object); fact->name; fact++)
             marked |= fact->name == marked_id;
     }
     return marked;
@@ -238,10 +249,10 @@ size_t sight_object_bytes(VALUE object, bool at_safepoint)
     case RUBY_T_BIGNUM:
     case RUBY_T_MATCH:
     case RUBY_T_REGEXP:
-        return rb_obj_memsize_of(object);
+        return exported.memsize_of(object);
     default:
         if (at_safepoint && sight_object_is_foreign(object))
-            return rb_obj_memsize_of(object);
-        return rb_gc_obj_slot_size ? rb_gc_obj_slot_size(object) : ONLY_SLOT_SIZE;
+            return exported.memsize_of(object);
+        return exported.slot_size ? exported.slot_size(object) : ONLY_SLOT_SIZE;
     }
 }

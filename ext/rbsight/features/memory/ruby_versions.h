@@ -6,6 +6,8 @@
 // Why this Ruby cannot have its allocations followed, or its live objects; NULL when it can.
 const char *sight_ruby_alloc_problem(void);
 const char *sight_ruby_heap_problem(void);
+// As the extension loads.
+void sight_ruby_define_ractor_watch(VALUE sampler);
 // Has `warn` called, with the reason to stop, just before a Ractor is made. It calls Ruby, which may
 // raise, and until it has succeeded there is a problem.
 void sight_ruby_watch_ractors(void (*warn)(const char *reason));

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "os/sandbox.h"
 
 void sight_ask_for_prompt_wakes(void)
 {
@@ -20,7 +21,8 @@ void sight_ask_for_prompt_wakes(void)
         uint32_t priority;
         uint64_t slice_ns, deadline_ns, period_ns;
     } attributes = { 0 };
-    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
+    if (!sight_sandbox_allows(SIGHT_CALLS_SCHEDULING) ||
+        syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
         attributes.policy != SCHED_OTHER)
         return;
     attributes.slice_ns = 100 * SIGHT_US;

@@ -1,0 +1,107 @@
+#include "sinks/sinks.h"
+
+#include <unistd.h>
+
+#include "record/rotation.h"
+
+struct directory_outlet {
+    struct sight_outlet outlet;
+    struct sight_directory_plan *plan;
+    struct sight_rotation rotation;
+};
+
+struct sight_directory_plan *sight_directory_plan_create(const char *directory, const char *service,
+                                                         const char *resource)
+{
+    struct sight_directory_plan *plan = malloc(sizeof *plan);
+    if (!plan)
+        return NULL;
+    *plan = (struct sight_directory_plan){ 1,
+                                           (strdup)(directory),
+                                           (strdup)(service),
+                                           (strdup)(resource),
+                                           .own_pid = getpid(),
+                                           .forked_from_pid = -1 };
+    if (plan->directory && plan->service && plan->resource)
+        return plan;
+    sight_directory_plan_release(plan);
+    return NULL;
+}
+
+void sight_directory_plan_release(struct sight_directory_plan *plan)
+{
+    if (!plan || --plan->users)
+        return;
+    if (plan->uploader)
+        sight_uploader_finish(plan->uploader);
+    free(plan->directory);
+    free(plan->service);
+    free(plan->resource);
+    free(plan);
+}
+
+// A server's workers leave uploads to their parent, and so never wait for a backend at exit. So do a worker's
+// own forks, for whose exit a request may be waiting.
+static bool pushes_here(struct sight_directory_plan *plan)
+{
+    if (plan->own_pid != getpid())
+        plan->forked_from_pid = atomic_exchange(&plan->own_pid, getpid());
+    return plan->uploader && getppid() != plan->forked_from_pid;
+}
+
+static void end_period(struct directory_outlet *outlet)
+{
+    struct sight_directory_plan *plan = outlet->plan;
+    size_t unsent = sight_rotation_end_period(&outlet->rotation);
+    if (plan->uploader)
+        sight_uploader_count_trimmed(plan->uploader, unsent);
+    if (pushes_here(plan))
+        sight_uploader_wake(plan->uploader);
+}
+
+static bool open_outlet(struct sight_outlet *base, bool forked, struct sight_error *err)
+{
+    struct directory_outlet *outlet = (struct directory_outlet *)base;
+    if (forked) {
+        sight_rotation_forked(&outlet->rotation);
+        if (pushes_here(outlet->plan))
+            sight_uploader_start(outlet->plan->uploader);
+        return true;
+    }
+    if (!sight_rotation_check(&outlet->rotation, err))
+        return false;
+    // Earlier processes may all have been killed before the end of a period.
+    end_period(outlet);
+    return true;
+}
+
+static bool write_parcel(struct sight_outlet *base, struct sight_parcel *parcel, struct sight_error *err)
+{
+    struct directory_outlet *outlet = (struct directory_outlet *)base;
+    bool written = sight_rotation_write(&outlet->rotation, parcel->tag, &parcel->chunks, err);
+    if (parcel->last)
+        end_period(outlet);
+    return written;
+}
+
+static void close_outlet(struct sight_outlet *base, struct sight_buffer *contents)
+{
+    (void)contents;
+    struct directory_outlet *outlet = (struct directory_outlet *)base;
+    if (outlet->rotation.period != SIGHT_PERIOD_EMPTY)
+        end_period(outlet);
+    sight_directory_plan_release(outlet->plan);
+    free(outlet);
+}
+
+struct sight_outlet *sight_directory_outlet_create(struct sight_directory_plan *plan, const char *consequence)
+{
+    struct directory_outlet *outlet = malloc(sizeof *outlet);
+    if (!outlet)
+        return NULL;
+    plan->users++;
+    *outlet = (struct directory_outlet){ { consequence, open_outlet, write_parcel, close_outlet },
+                                         plan,
+                                         { .directory = plan->directory, .max_bytes = plan->max_bytes } };
+    return &outlet->outlet;
+}
