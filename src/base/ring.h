@@ -1,4 +1,8 @@
 // Carries records from any number of writers, signal handlers included, to one reader.
+//
+// There are no locks. A writer owns the bytes by which it has moved `head`, and publishes them by storing
+// their header last. The reader stops at the first header that is not committed, and zeroes all that it
+// releases before it moves `tail`.
 #pragma once
 
 #include <stdatomic.h>

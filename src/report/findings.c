@@ -5,7 +5,6 @@
 #include "analysis/phrases.h"
 #include "base/text.h"
 #include "report/terminal.h"
-#include "report/values.h"
 
 void sight_findings_write_text(const struct sight_view *view, const struct sight_findings *findings,
                                size_t limit, struct sight_buffer *out)
@@ -28,21 +27,6 @@ void sight_findings_write_text(const struct sight_view *view, const struct sight
         sight_buffer_printf(
             out, "And %s, in `rbsight report -f json`.\n\n",
             sight_phrase_count(findings->list.count - limit, "smaller finding", "smaller findings").text);
-}
-
-static const char *or_null(const char *text)
-{
-    return text && *text ? text : NULL;
-}
-
-void sight_site_write_json(struct sight_site site, struct sight_json *json)
-{
-    sight_json_string(json, "function", or_null(site.function));
-    sight_json_string(json, "file", or_null(site.file));
-    if (site.line)
-        sight_json_uint(json, "line", site.line);
-    else
-        sight_json_null(json, "line");
 }
 
 void sight_lines_write_json(const char *key, const struct sight_buffer *lines, struct sight_json *json)

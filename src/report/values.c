@@ -1,6 +1,19 @@
 #include "report/values.h"
 
-#include "report/findings.h"
+static const char *or_null(const char *text)
+{
+    return text && *text ? text : NULL;
+}
+
+void sight_site_write_json(struct sight_site site, struct sight_json *json)
+{
+    sight_json_string(json, "function", or_null(site.function));
+    sight_json_string(json, "file", or_null(site.file));
+    if (site.line)
+        sight_json_uint(json, "line", site.line);
+    else
+        sight_json_null(json, "line");
+}
 
 void sight_json_seconds(struct sight_json *json, const char *key, uint64_t ns)
 {

@@ -18,3 +18,5 @@ void sight_json_function(struct sight_json *json, const struct sight_view *view,
 // An object in an array.
 void sight_json_method(struct sight_json *json, const struct sight_view *view,
                        const struct sight_method *method);
+// The keys function, file and line, each null when unknown.
+void sight_site_write_json(struct sight_site site, struct sight_json *json);
