@@ -68,6 +68,13 @@ struct sight_function sight_named_function(const struct sight_code_index *index,
 // The same place in the latest version of its file.
 struct sight_frame sight_latest_frame(const struct sight_code_index *index, sight_id frame);
 
+// The site of the application frame that led to `site`; 0 for none.
+static inline sight_id sight_caller_site(const struct sight_code_index *index, sight_id site)
+{
+    const struct sight_stack_facts *outer = &index->stacks[sight_stack_at(index->catalog, site).parent];
+    return outer->in_application ? outer->site : 0;
+}
+
 // The state of a TIME, SPELL or CRASH event; only its activity, stack and lock are read. `reason` may be
 // NULL.
 enum sight_state sight_state_of(const struct sight_code_index *index, const struct sight_event *event,

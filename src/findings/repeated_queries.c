@@ -107,9 +107,9 @@ static void add_statement(const struct sight_view *view, const struct sight_repe
                                sight_amount_ns((double)repeat->ns / (double)repeat->count).text,
                                runs->text_is_example ? ", such as" : "",
                                sight_phrase_statement(view, repeat->key, SIGHT_EVIDENCE_WIDTH).text);
-    if (repeat->key.site_frame != repeat->line)
-        sight_finding_add_evidence(finding, "  run by %s",
-                                   sight_phrase_site(view, sight_site_of(&view->code, runs->stack)).text);
+    struct sight_site site = sight_site_of(&view->code, runs->stack);
+    if (site.line != finding->culprit.line || site.function != finding->culprit.function)
+        sight_finding_add_evidence(finding, "  run by %s", sight_phrase_site(view, site).text);
 }
 
 // The clusters are one line's, by falling time.
@@ -125,7 +125,7 @@ static void describe(const struct sight_view *view, const struct sight_endpoints
     sight_finding_blame(finding, view, worst->runs.thread, worst->culprit);
     finding->victim = sight_site_of(&view->code, worst->runs.stack);
     write_message(view, sight_endpoint_named(endpoints, worst->endpoint), clusters, finding);
-    sight_finding_add_evidence(finding, "%s in all, repeated by %s",
+    sight_finding_add_evidence(finding, "%s in statements, repeated by %s",
                                sight_amount_ns((double)finding->lost_ns).text,
                                sight_phrase_site(view, finding->culprit).text);
     for (size_t i = 0; i < clusters->size && i < MOST_STATEMENTS; i++)

@@ -46,13 +46,6 @@ static uint64_t count_units(const struct sight_units *units)
     return units->requests ? units->requests : SIGHT_MAX(idle_waits, units->single_waits);
 }
 
-static sight_id caller_of(const struct sight_view *view, sight_id site)
-{
-    const struct sight_stack_facts *facts =
-        &view->code.stacks[sight_stack_at(&view->profile->catalog, site).parent];
-    return facts->in_application ? facts->site : 0;
-}
-
 static bool is_in_method_loop(const struct search *search, sight_id stack)
 {
     return search->loops[stack] && !sight_is_script(search->view, search->loops[stack]);
@@ -70,7 +63,7 @@ static uint64_t sibling_waits(const struct search *search, sight_id stack, sight
         sight_id at = view->code.stacks[spot->stack].site;
         for (size_t depth = 0;
              at && depth < 16 && sight_site_method(view, at) != sight_site_method(view, fork); depth++)
-            at = caller_of(view, at);
+            at = sight_caller_site(&view->code, at);
         if (at && sight_site_method(view, at) == sight_site_method(view, fork) &&
             sight_stack_at(catalog, at).frame != sight_stack_at(catalog, fork).frame)
             most = SIGHT_MAX(most, by_stack[spot->stack]);
@@ -85,7 +78,7 @@ static sight_id find_hidden_loop(const struct search *search, sight_id stack, ui
     sight_id site = view->code.stacks[stack].site;
     sight_id callee = site;
     for (size_t depth = 0; depth < MOST_CALLERS; depth++) {
-        sight_id fork = caller_of(view, callee);
+        sight_id fork = sight_caller_site(&view->code, callee);
         if (!fork)
             break;
         uint64_t siblings = sibling_waits(search, stack, fork, by_stack);
@@ -99,7 +92,8 @@ static sight_id find_hidden_loop(const struct search *search, sight_id stack, ui
 static sight_id find_loop_in_source(const struct sight_view *view, sight_id stack)
 {
     sight_id site = view->code.stacks[stack].site;
-    for (size_t depth = 0; site && depth <= MOST_CALLERS; depth++, site = caller_of(view, site)) {
+    for (size_t depth = 0; site && depth <= MOST_CALLERS;
+         depth++, site = sight_caller_site(&view->code, site)) {
         if (!sight_is_script(view, site) && sight_source_loop_at(view, site) > SIGHT_LOOP_ENDLESS)
             return site;
     }
@@ -204,7 +198,7 @@ static sight_id loop_of(const struct search *search, const struct sight_spot *sp
     if (!loop || is_in_method_loop(search, spot->stack) || is_handler(search, spot, loop))
         return loop;
     sight_id site = view->code.stacks[spot->stack].site;
-    bool direct = sight_is_script(view, site) || sight_is_script(view, caller_of(view, site));
+    bool direct = sight_is_script(view, site) || sight_is_script(view, sight_caller_site(&view->code, site));
     return direct && sight_thread_at(view->profile, spot->thread)->main ? loop : 0;
 }
 

@@ -193,7 +193,7 @@ static void sum_light(struct sight_event *events, const struct entries *entries,
         }
         gathered += share;
         sum->drawn |= sum->stack != event->stack || sum->labels != event->labels ||
-                      sum->cause_stack != event->cause_stack;
+                      sum->cause_stack != event->cause_stack || sum->latency != event->latency;
         bool replaces = draw(entry, event) * gathered < share;
         add(replaces ? event : sum, replaces ? sum : event);
         sum = replaces ? event : sum;

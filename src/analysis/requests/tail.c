@@ -23,6 +23,7 @@ struct classes {
 struct statement_row {
     uint64_t tail; // as wide as the alignment of what follows, since a key has no padding
     struct sight_tail_statement statement;
+    double variance; // of the excess, from the drawing of a long input's sums
 };
 
 struct search {
@@ -144,6 +145,8 @@ static void add_span(struct search *search, sight_id index, struct sight_contras
         row->statement.stack = slice->stack;
         add(&row->statement.ns, weight, slice->duration_ns);
         add(&row->statement.count, weight, slice->count);
+        double excess_ns = sight_contrast_excess(weight) * (double)slice->duration_ns;
+        row->variance += slice->event->drawn ? excess_ns * excess_ns : 0;
     }
 }
 
@@ -207,7 +210,7 @@ static bool name_statements(struct search *search)
         const struct statement_row *row = sight_table_row(rows, id);
         struct sight_tail *tail = &search->tails->list.items[row->tail];
         if (!sight_tail_is_flat(tail) &&
-            sight_tail_is_explained_by(tail, sight_contrast_excess(row->statement.ns), 0) &&
+            sight_tail_is_explained_by(tail, sight_contrast_excess(row->statement.ns), row->variance) &&
             !SIGHT_PUSH(&tail->statements, row->statement))
             return false;
     }

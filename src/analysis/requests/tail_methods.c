@@ -27,13 +27,6 @@ bool sight_tail_is_explained_by(const struct sight_tail *tail, double excess_ns,
            excess_ns * excess_ns >= LEAST_STANDARD_ERRORS * LEAST_STANDARD_ERRORS * variance;
 }
 
-static sight_id caller_of(const struct sight_view *view, sight_id site)
-{
-    const struct sight_stack_facts *facts =
-        &view->code.stacks[sight_stack_at(&view->profile->catalog, site).parent];
-    return facts->in_application ? facts->site : 0;
-}
-
 static void charge(struct suspect *suspect, const struct sight_tail_place *place, sight_id stack,
                    size_t depth)
 {
@@ -95,7 +88,8 @@ static void charge_callers(const struct sight_view *view, const struct sight_tai
     for (size_t i = 0; i < count; i++) {
         sight_id chain[MOST_CALLERS];
         size_t length = 0;
-        for (sight_id site = places[i].site; site && length < MOST_CALLERS; site = caller_of(view, site))
+        for (sight_id site = places[i].site; site && length < MOST_CALLERS;
+             site = sight_caller_site(&view->code, site))
             chain[length++] = site;
         for (size_t at = 0; at < length; at++) {
             struct suspect *suspect = sight_table_upsert(
@@ -138,7 +132,8 @@ static void forget_callees(const struct sight_view *view, struct sight_tail_plac
 {
     for (struct sight_tail_place *place = places; place < places + count; place++) {
         sight_id site = place->site;
-        for (size_t depth = 0; site && depth < MOST_CALLERS; depth++, site = caller_of(view, site))
+        for (size_t depth = 0; site && depth < MOST_CALLERS;
+             depth++, site = sight_caller_site(&view->code, site))
             place->site = view->code.stacks[site].site_method == method ? 0 : place->site;
     }
 }
