@@ -61,3 +61,5 @@ enum sight_task_state sight_task_monitor_state(struct sight_task_monitor *monito
 uint64_t sight_task_monitor_arrivals(struct sight_task_monitor *monitor, struct sight_monitored_task *task);
 // Whether a signal, a debugger or a cgroup's freezer holds the process. The last costs more to find out.
 bool sight_task_monitor_is_stopped(struct sight_task_monitor *monitor, bool or_frozen);
+// Whether the calling thread took its CPU from this task. True where the kernel does not tell.
+bool sight_task_monitor_displaced(struct sight_task_monitor *monitor, struct sight_monitored_task *task);

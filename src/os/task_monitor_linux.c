@@ -242,3 +242,20 @@ bool sight_task_monitor_is_stopped(struct sight_task_monitor *monitor, bool or_f
     return strstr(function, "freezer") || strstr(function, "refrigerator") ||
            strcmp(function, "get_signal") == 0;
 }
+
+// When the scheduler last charged the task, which it does on both sides of a switch. Each CPU has its own
+// clock.
+static double charged_at_ms(struct sight_task_monitor *monitor, int fd)
+{
+    sight_procfs_take(fd, &monitor->text);
+    return strtod(
+        sight_procfs_after(sight_procfs_after(sight_buffer_string(&monitor->text), "\nse.exec_start"), ":"),
+        NULL);
+}
+
+bool sight_task_monitor_displaced(struct sight_task_monitor *monitor, struct sight_monitored_task *task)
+{
+    double ours_ms = charged_at_ms(monitor, sight_procfs_open("thread-self/sched"));
+    double its_ms = charged_at_ms(monitor, sight_procfs_open("%d/task/%d/sched", monitor->pid, task->tid));
+    return ours_ms >= its_ms && ours_ms - its_ms < 0.05;
+}

@@ -22,6 +22,14 @@ module BothEngines
     assert_in_delta starved, states["starved"], starved * 0.2 + 0.04
   end
 
+  # The kernel notices there that the thread's turn is over, so that is where it stands while it waits.
+  def test_a_thread_is_not_charged_cpu_time_where_it_was_switched_out
+    record_beside_hogs("def work; i = 0; i += 1 while i < 5000; end; stop = cpu + 0.4; work while cpu < stop", "-r", "500")
+    stacks = collapsed("out.rbsight")
+
+    assert_operator total_under(stacks, "Object#work"), :>, stacks.values.sum * 0.7
+  end
+
   def test_a_stopped_process_has_no_gvl_contention
     assert_time_is_unknown do |target|
       Process.kill("STOP", target.pid)
@@ -54,9 +62,9 @@ module BothEngines
   private
 
   # Returns the main thread's states, and the seconds that it waited for a CPU and ran on one.
-  def record_beside_hogs(code, prefix: [])
+  def record_beside_hogs(code, *options, prefix: [])
     hogs = Array.new(2) { start(*on_cpu(0), "sh", "-c", "while :; do :; done") }
-    recording, printed = record_program("before = [starved, cpu]; #{code}; puts starved - before[0], cpu - before[1]",
+    recording, printed = record_program("before = [starved, cpu]; #{code}; puts starved - before[0], cpu - before[1]", *options,
       setup: "require 'zlib'; NOISE = Random.bytes(1 << 19); #{STARVED}", prefix: [*on_cpu(0), *prefix])
     hogs.each { Process.kill("KILL", _1.pid) }
     [thread_named(report_json(recording), "main")["states"], *printed.split.map { Float(_1) }]

@@ -8,7 +8,7 @@ class OutsideTest < RbsightTest
   NOBODY = 65_534
 
   # Kept to the syntax of Ruby 2.5. A program calls `ready` once it is worth looking at. Busy loops watch the wall
-  # clock, since a crowded machine switches threads where they read their CPU clock, and samples then find them there.
+  # clock, which takes no system call.
   PRELUDE = <<~RUBY
     $stdout.sync = true
     def ready; puts "ready"; end

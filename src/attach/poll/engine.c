@@ -34,13 +34,13 @@ static bool add(void *engine, struct sight_stream *stream, struct sight_error *e
 }
 
 // With native frames, a look may have to read a library's symbols, and no process is sampled meanwhile.
-static bool tick(struct poller *poller, struct sight_poll_sampler *sampler, uint64_t missed,
+static bool tick(struct poller *poller, struct sight_poll_sampler *sampler, uint64_t late_ns,
                  struct sight_error *err)
 {
     if (!poller->options.stacks.native)
-        return sight_poll_sampler_tick(sampler, missed, err);
+        return sight_poll_sampler_tick(sampler, late_ns, err);
     uint64_t began_ns = sight_now_ns();
-    bool ok = sight_poll_sampler_tick(sampler, missed, err);
+    bool ok = sight_poll_sampler_tick(sampler, late_ns, err);
     uint64_t took_ns = sight_now_ns() - began_ns;
     SIGHT_EACH (other, &poller->samplers)
         sight_poll_sampler_note_stall(*other, took_ns);
@@ -54,10 +54,10 @@ static bool sample(void *engine, uint64_t deadline_ns, struct sight_error *err)
     struct timespec until = sight_timespec(ticks ? poller->tick_ns : deadline_ns);
     if (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL) != 0 || !ticks)
         return true;
-    uint64_t missed = (sight_now_ns() - poller->tick_ns) / poller->interval_ns;
-    poller->tick_ns += (missed + 1) * poller->interval_ns;
+    uint64_t late_ns = sight_now_ns() - poller->tick_ns;
+    poller->tick_ns += (late_ns / poller->interval_ns + 1) * poller->interval_ns;
     SIGHT_EACH (sampler, &poller->samplers) {
-        if (!tick(poller, *sampler, missed, err))
+        if (!tick(poller, *sampler, late_ns, err))
             return false;
     }
     return true;

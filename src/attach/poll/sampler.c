@@ -12,6 +12,10 @@ enum {
     UNCLAIMED_TICKS = 5,   // this many intervals of CPU time are not left waiting for a sample,
     UNCLAIMED_MIN_MS = 50, // nor this much
     STARVED_KEPT_TICKS = 3,
+    CROWDED_WAIT_US = 1000, // one such wait for a CPU makes a thread count as crowded,
+    CROWDED_MS = 500,       // for this long
+    ON_TIME_US = 150,
+    UNFAIR_LIMITS = 4, // so many times the limit of unclaimed CPU time wait for a fair look
 };
 
 struct sampled {
@@ -19,9 +23,11 @@ struct sampled {
     struct sight_event held;                // grows while the thread stays as it is
     sight_id running_stack, running_labels; // where it was last seen to run
     uint64_t counted_blocks, counted_ticks;
-    uint64_t starved_ns;   // waited for a CPU, and not yet written
-    uint64_t advanced_ns;  // of a wait for a CPU that still lasts, so that the kernel has yet to count it
-    uint32_t unseen_waits; // came before the last look's, and may or may not have been at its stack
+    uint64_t starved_ns;  // waited for a CPU, and not yet written
+    uint64_t advanced_ns; // of a wait for a CPU that still lasts, so that the kernel has yet to count it
+    uint64_t crowded_until_ns;
+    bool fair, running_stack_fair; // the last look, and the one that saw `running_stack`
+    uint32_t unseen_waits;         // came before the last look's, and may or may not have been at its stack
 };
 
 struct sight_poll_sampler {
@@ -33,6 +39,7 @@ struct sight_poll_sampler {
     uint64_t running, torn;    // samples of running threads, and those of them that lack their leaf
     uint64_t first_cpu_ns;
     uint32_t generation;
+    bool on_time;        // this look
     bool stalled;        // since the last look
     bool quiet, stopped; // no thread has run since the last look, and none can
     bool on_cpu, noted_foreign_threads, noted_torn;
@@ -157,17 +164,41 @@ static uint64_t unclaimed_limit_ns(const struct sight_poll_sampler *sampler)
     return SIGHT_MAX(UNCLAIMED_TICKS * sampler->interval_ns, UNCLAIMED_MIN_MS * SIGHT_MS);
 }
 
+// Whether the look caught a running thread at a random instruction. One that waits for a CPU stands where it
+// was switched out, and the kernel favours system calls for that, such as one that reads a CPU clock or wakes
+// a peer.
+static bool is_fair_look(struct sight_poll_sampler *sampler, struct sampled *thread)
+{
+    struct sight_task_monitor *monitor = &sampler->observer.monitor;
+    struct sight_monitored_task *task = thread->seen.task;
+    if (!task || sampler->last_ns >= thread->crowded_until_ns || thread->seen.copy.paused_on_cpu)
+        return true;
+    return sight_task_monitor_state(monitor, task, task->arrivals) == SIGHT_TASK_ON_CPU ||
+           (task->moved && sampler->on_time && sight_task_monitor_displaced(monitor, task));
+}
+
 // CPU time goes only to stacks that were seen running, or a thread that works in short bursts would seem to
 // burn it where it sleeps.
 static uint64_t claim_cpu(struct sight_poll_sampler *sampler, struct sampled *thread)
 {
     struct sight_monitored_task *task = thread->seen.task;
-    if (sight_activity_runs(thread->seen.activity)) {
-        thread->running_stack = thread->seen.stack;
-        thread->running_labels = thread->seen.labels;
-        return task ? take(&task->unclaimed_ns, UINT64_MAX) : 0;
+    bool was_fair = thread->fair;
+    thread->fair = true;
+    if (sight_activity_runs(thread->seen.activity) && !sampler->stopped) {
+        thread->fair = is_fair_look(sampler, thread);
+        if (thread->fair || !thread->running_stack_fair) {
+            thread->running_stack = thread->seen.stack;
+            thread->running_labels = thread->seen.labels;
+            thread->running_stack_fair = thread->fair;
+        }
+        if (!thread->fair && task->unclaimed_ns > UNFAIR_LIMITS * unclaimed_limit_ns(sampler))
+            write_event(sampler, thread,
+                        (struct sight_event){ .activity = SIGHT_ACTIVITY_HOLDING,
+                                              .time_ns = sampler->last_ns,
+                                              .weight = take(&task->unclaimed_ns, UINT64_MAX) });
+        return task && thread->fair ? take(&task->unclaimed_ns, UINT64_MAX) : 0;
     }
-    if (task && sight_activity_runs(thread->held.activity))
+    if (task && was_fair && sight_activity_runs(thread->held.activity))
         thread->held.weight += take(&task->unclaimed_ns, sampler->interval_ns);
     else if (task && task->unclaimed_ns > unclaimed_limit_ns(sampler))
         write_unclaimed(sampler, thread, take(&task->unclaimed_ns, UINT64_MAX));
@@ -206,6 +237,8 @@ static void note_starvation(struct sight_poll_sampler *sampler, struct sampled *
         uint64_t counted_ns = take(&task->unclaimed_starved_ns, UINT64_MAX);
         thread->starved_ns += SIGHT_EXCESS(counted_ns, thread->advanced_ns);
         thread->advanced_ns = 0;
+        if (counted_ns > CROWDED_WAIT_US * SIGHT_US)
+            thread->crowded_until_ns = sampler->last_ns + CROWDED_MS * SIGHT_MS;
     } else if (sight_activity_runs(thread->seen.activity) && !sampler->stopped) {
         enum sight_task_state state =
             sight_task_monitor_state(&sampler->observer.monitor, task, task->arrivals);
@@ -252,7 +285,7 @@ static void sample_thread(struct sight_poll_sampler *sampler, struct sampled *th
     thread->counted_ticks++;
     held->weight += cpu_ns;
     held->count += waits;
-    held->samples += !thread->seen.unreadable;
+    held->samples += !thread->seen.unreadable && thread->fair;
     sampler->unreadable += thread->seen.unreadable;
     sampler->running += sight_activity_runs(event.activity);
     sampler->torn += sight_activity_runs(event.activity) && thread->seen.torn;
@@ -305,7 +338,7 @@ static void follow_restart(struct sight_poll_sampler *sampler)
     SIGHT_EACH (entry, &sampler->observer.table.threads) {
         struct sampled *thread = sampled(*entry);
         thread->held.stack = thread->held.labels = thread->held.cause_stack = 0;
-        thread->running_stack = thread->running_labels = 0;
+        thread->running_stack = thread->running_labels = thread->running_stack_fair = 0;
     }
 }
 
@@ -336,12 +369,13 @@ static void sample_threads(struct sight_poll_sampler *sampler, uint64_t now_ns)
     }
 }
 
-bool sight_poll_sampler_tick(struct sight_poll_sampler *sampler, uint64_t missed, struct sight_error *err)
+bool sight_poll_sampler_tick(struct sight_poll_sampler *sampler, uint64_t late_ns, struct sight_error *err)
 {
     struct sight_stream *stream = sampler->stream;
     uint64_t now_ns = sight_now_ns();
     follow_restart(sampler);
-    sampler->late += SIGHT_MIN(missed, (now_ns - sampler->last_ns) / sampler->interval_ns);
+    sampler->late += SIGHT_MIN(late_ns, now_ns - sampler->last_ns) / sampler->interval_ns;
+    sampler->on_time = late_ns < ON_TIME_US * SIGHT_US;
     bool after_gap =
         sampler->stalled || now_ns - sampler->last_ns > sampler->interval_ns + GAP_MAX_MS * SIGHT_MS;
     if (after_gap)

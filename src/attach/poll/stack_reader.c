@@ -118,6 +118,7 @@ static bool read_exactly(struct sight_stack_reader *reader, struct sight_stack_c
         if (state == SIGHT_TASK_GONE)
             return false;
         copy->raw.interrupted = state != SIGHT_TASK_BLOCKED;
+        copy->paused_on_cpu = state == SIGHT_TASK_ON_CPU;
         // The kernel shows the registers only of a thread that is blocked or stopped.
         if (state == SIGHT_TASK_ON_CPU || (state != SIGHT_TASK_BLOCKED && reader->native))
             return read_paused(reader, copy, thread, task->tid, err);
@@ -138,7 +139,7 @@ bool sight_stack_reader_copy(struct sight_stack_reader *reader, struct sight_sta
     struct sight_vm *vm = reader->target->vm;
     bool exact = reader->options.pause || reader->options.native;
     copy->ec = thread->ec;
-    copy->has_machine = false;
+    copy->has_machine = copy->paused_on_cpu = false;
     if (reader->target->core)
         return read_from_core(reader, copy, thread);
     if (exact && task)

@@ -20,6 +20,7 @@ struct sight_stack_copy {
     struct sight_machine_stack machine;
     struct sight_buffer machine_bytes;
     bool has_machine; // even with no bytes, as when the stack has overflowed
+    bool paused_on_cpu;
     sight_addr ec;
     uint64_t pauses; // the kernel counts each as a voluntary switch
 };
