@@ -130,7 +130,7 @@ uint64_t sight_slice_value(const struct sight_view *view, const struct sight_sli
     if (!adds_to(view, slice->event, metric))
         return 0;
     enum sight_unit unit = sight_metrics[metric].unit;
-    if (metric == SIGHT_METRIC_CPU || unit == SIGHT_UNIT_BYTES)
+    if (metric == SIGHT_METRIC_CPU || metric == SIGHT_METRIC_SAMPLES || unit == SIGHT_UNIT_BYTES)
         return slice->weight;
     return unit == SIGHT_UNIT_COUNT ? slice->count : slice->duration_ns;
 }

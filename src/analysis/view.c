@@ -90,6 +90,10 @@ bool sight_view_init(struct sight_view *view, struct sight_profile *profile,
     if (options->method && !sight_select_method(view, err))
         return false;
     survey_events(view);
+    // Where there are only imported counts, they stand in for the time that was asked for.
+    if (options->metric <= SIGHT_METRIC_WALL && view->kind_counts[SIGHT_EVENT_SAMPLES] &&
+        !view->kind_counts[SIGHT_EVENT_TIME])
+        view->options.metric = SIGHT_METRIC_SAMPLES;
     apply_filters(view);
     return true;
 }

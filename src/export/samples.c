@@ -18,6 +18,7 @@ static const char *const type_names[SIGHT_METRICS] = {
     [SIGHT_METRIC_ALLOC_BYTES] = "alloc_space",
     [SIGHT_METRIC_HEAP_OBJECTS] = "inuse_objects",
     [SIGHT_METRIC_HEAP_BYTES] = "inuse_space",
+    [SIGHT_METRIC_SAMPLES] = "samples",
 };
 
 size_t sight_recorded_metrics(const struct sight_view *view, enum sight_metric metrics[SIGHT_METRICS])

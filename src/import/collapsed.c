@@ -1,9 +1,9 @@
 #include "import/import.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/buffer.h"
-#include "base/clock.h"
 
 enum {
     QUOTED_BYTES_MAX = 40
@@ -12,7 +12,10 @@ enum {
 struct reader {
     const struct sight_import *import;
     sight_id thread;
-    uint64_t total_ns;
+    uint64_t unit_ns;     // of a count, by the last `# unit:` line; 0 when unknown
+    uint64_t total_ns;    // of the counts that have a unit
+    uint64_t thousandths; // of those that have none
+    bool rounded;
     size_t line_number, stacks;
 };
 
@@ -142,20 +145,75 @@ static bool fail_line(const struct reader *reader, struct sight_cursor line, str
     return false;
 }
 
+static bool read_unit(struct reader *reader, struct sight_cursor name, struct sight_error *err)
+{
+    char unit[16];
+    (void)snprintf(unit, sizeof unit, "%.*s", (int)SIGHT_MIN(name.left, sizeof unit), (const char *)name.at);
+    reader->unit_ns = sight_import_unit_ns(unit);
+    return reader->unit_ns || strcmp(unit, "samples") == 0 ||
+           sight_fail(err, SIGHT_INVALID, "line %zu: the unit must be ns, us, ms, s or samples",
+                      reader->line_number);
+}
+
+// These two are false past the limit.
+static bool weigh_as_time(struct reader *reader, uint64_t thousandths, struct sight_event *event)
+{
+    if (thousandths > SIGHT_INPUT_TOTAL_MAX ||
+        thousandths / 1000 >= (SIGHT_INPUT_TOTAL_MAX - reader->total_ns) / reader->unit_ns)
+        return false;
+    event->kind = SIGHT_EVENT_TIME;
+    event->time_ns = reader->total_ns;
+    event->weight = thousandths / 1000 * reader->unit_ns + thousandths % 1000 * reader->unit_ns / 1000;
+    event->duration_ns = event->weight;
+    reader->total_ns += event->weight;
+    return true;
+}
+
+// A fraction is carried over to the next line, so that the total stays right.
+static bool weigh_as_samples(struct reader *reader, uint64_t thousandths, struct sight_event *event)
+{
+    if (thousandths > SIGHT_INPUT_TOTAL_MAX - reader->thousandths)
+        return false;
+    uint64_t before = (reader->thousandths + 500) / 1000;
+    reader->thousandths += thousandths;
+    reader->rounded |= thousandths % 1000 != 0;
+    event->kind = SIGHT_EVENT_SAMPLES;
+    event->weight = (reader->thousandths + 500) / 1000 - before;
+    event->samples = (uint32_t)SIGHT_MIN(event->weight, UINT32_MAX);
+    return true;
+}
+
+static void add_notes(const struct reader *reader)
+{
+    struct sight_profile *profile = reader->import->profile;
+    if (reader->thousandths)
+        sight_profile_add_note(
+            profile, "Collapsed stacks have no unit, so their counts are the metric `samples`. If they "
+                     "are times, begin the file with a line such as `# unit: ns`.");
+    if (reader->rounded)
+        sight_profile_add_note(profile, "Fractions of a sample were rounded.");
+    if (reader->total_ns)
+        sight_profile_add_note(profile, "The times of collapsed stacks are shown as CPU and as wall time.");
+}
+
 static bool read_line(struct reader *reader, struct sight_cursor untrimmed, struct sight_error *err)
 {
     struct sight_cursor line = trim(untrimmed);
+    if (drop_start(&line, "# unit:"))
+        return read_unit(reader, trim(line), err);
     // Names such as #<Class:Foo> begin with the comment sign too, but without the space.
     if (!line.left || starts_with(line, "# ") || (line.left == 1 && starts_with(line, "#")))
         return true;
     // The blank before a count may be all that there is: py-spy writes samples without frames so.
     struct sight_cursor frames =
         sight_cursor_over(untrimmed.at, (size_t)(line.at + line.left - untrimmed.at));
-    struct sight_event event = { .kind = SIGHT_EVENT_TIME, .thread = reader->thread };
-    if (!drop_count(&frames, &event.weight))
+    struct sight_event event = { .thread = reader->thread };
+    uint64_t thousandths;
+    if (!drop_count(&frames, &thousandths))
         return fail_line(reader, line, err);
-    if (event.weight > SIGHT_INPUT_TOTAL_MAX - reader->total_ns)
-        return sight_fail(err, SIGHT_INVALID, "line %zu: the counts add up to more than the limit of 4.6e15",
+    if (!(reader->unit_ns ? weigh_as_time : weigh_as_samples)(reader, thousandths, &event))
+        return sight_fail(err, SIGHT_INVALID,
+                          "line %zu: the counts add up to more than the limit of 4.6e15, or 146 years",
                           reader->line_number);
 
     for (int depth = 0; frames.left; depth++) {
@@ -167,10 +225,6 @@ static bool read_line(struct reader *reader, struct sight_cursor untrimmed, stru
             event.stack = sight_intern_stack(&reader->import->profile->catalog, event.stack,
                                              read_frame(reader->import, frame));
     }
-    event.time_ns = reader->total_ns;
-    event.duration_ns = event.weight;
-    event.samples = (uint32_t)SIGHT_MIN((event.weight + SIGHT_US - 1) / SIGHT_US, UINT32_MAX);
-    reader->total_ns += event.weight;
     reader->stacks++;
     return !event.weight || sight_import_event(reader->import, event) || sight_fail_memory(err);
 }
@@ -194,8 +248,7 @@ static bool read_lines(const struct sight_import *import, struct sight_cursor te
                 return false;
         } while (lines.left);
     }
-    sight_profile_add_note(import->profile, "Collapsed stacks have no unit: each count is shown as one "
-                                            "sample of one microsecond, as CPU and as wall time.");
+    add_notes(&reader);
     return reader.stacks || sight_fail(err, SIGHT_INVALID, "the file is empty but for blanks and comments");
 }
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/clock.h"
+
 sight_id sight_import_process(const struct sight_import *import, uint64_t pid, uint64_t started_ns)
 {
     struct sight_catalog *catalog = &import->profile->catalog;
@@ -36,6 +38,22 @@ sight_id sight_import_frame(const struct sight_import *import, struct sight_func
         return sight_intern_marker(catalog, SIGHT_MARKER_UNKNOWN);
     return sight_intern_frame(catalog, sight_intern_function(catalog, function),
                               line <= INT32_MAX ? (uint32_t)line : 0);
+}
+
+uint64_t sight_import_unit_ns(const char *unit)
+{
+    static const struct {
+        const char *name, *symbol;
+        uint64_t ns;
+    } units[] = { { "nanosecond", "ns", 1 },
+                  { "microsecond", "us", SIGHT_US },
+                  { "millisecond", "ms", SIGHT_MS },
+                  { "second", "s", SIGHT_SECOND } };
+    for (size_t i = 0; i < SIGHT_COUNT(units); i++) {
+        if (strncmp(unit, units[i].name, strlen(units[i].name)) == 0 || strcmp(unit, units[i].symbol) == 0)
+            return units[i].ns;
+    }
+    return 0;
 }
 
 bool sight_import_strip_c_suffix(struct sight_cursor *name)

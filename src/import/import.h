@@ -24,6 +24,8 @@ sight_id sight_import_process(const struct sight_import *import, uint64_t pid, u
 bool sight_import_event(const struct sight_import *import, struct sight_event event);
 // A line that is out of range counts as unknown.
 sight_id sight_import_frame(const struct sight_import *import, struct sight_function function, uint64_t line);
+// The nanoseconds in a unit such as "ms" or "seconds"; 0 for one that is not of time.
+uint64_t sight_import_unit_ns(const char *unit);
 // rbspy marks C methods with a suffix, which this takes off.
 bool sight_import_strip_c_suffix(struct sight_cursor *name);
 

@@ -234,6 +234,12 @@ static void add_events(struct reader *reader, const struct origin *origin, sight
     event.duration_ns = values[ROLE_FIBER_WAIT];
     add_event(reader, event, 0);
 
+    event = base;
+    event.kind = SIGHT_EVENT_SAMPLES;
+    event.weight = values[ROLE_UNITLESS];
+    event.samples = (uint32_t)SIGHT_MIN(event.weight, UINT32_MAX);
+    add_event(reader, event, 0);
+
     base.name = origin->class_name;
     base.kind = SIGHT_EVENT_ALLOCATION;
     base.weight = values[ROLE_ALLOC_BYTES];

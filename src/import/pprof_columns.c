@@ -12,6 +12,7 @@ static const struct {
     bool time;
 } roles[ROLES] = {
     [ROLE_SAMPLES] = { { "samples", "sample", "cpu-samples" }, false },
+    [ROLE_UNITLESS] = { { "samples" }, false },
     [ROLE_CPU] = { { "cpu", "cpu-time" }, true },
     [ROLE_WALL] = { { "wall", "wall-time", "delay" }, true },
     [ROLE_WAITS] = { { "waits", "contentions" }, false },
@@ -21,23 +22,6 @@ static const struct {
     [ROLE_HEAP_OBJECTS] = { { "inuse_objects", "heap-live-samples" }, false },
     [ROLE_HEAP_BYTES] = { { "inuse_space", "heap-live-size" }, false },
 };
-
-// 0 for a unit that is not one of time.
-static uint64_t nanoseconds_in(const char *unit)
-{
-    static const struct {
-        const char *name, *symbol;
-        uint64_t ns;
-    } units[] = { { "nanosecond", "ns", 1 },
-                  { "microsecond", "us", SIGHT_US },
-                  { "millisecond", "ms", SIGHT_MS },
-                  { "second", "s", SIGHT_SECOND } };
-    for (size_t i = 0; i < SIGHT_COUNT(units); i++) {
-        if (strncmp(unit, units[i].name, strlen(units[i].name)) == 0 || strcmp(unit, units[i].symbol) == 0)
-            return units[i].ns;
-    }
-    return 0;
-}
 
 static void read_value_type(struct reader *reader, struct sight_cursor message, const char **type,
                             const char **unit)
@@ -70,19 +54,21 @@ static void adopt_column(struct reader *reader, size_t index)
     const char *type, *unit, *period_type, *period_unit;
     read_value_type(reader, reader->types.items[index], &type, &unit);
     read_value_type(reader, reader->period_type, &period_type, &period_unit);
-    uint64_t scale = nanoseconds_in(unit);
+    uint64_t scale = sight_import_unit_ns(unit);
     if (strcmp(unit, "bytes") == 0) {
         reader->columns[ROLE_ALLOC_BYTES] = (struct column){ index, 1 };
         note(reader, "The pprof file's \"", type, "\" is shown as alloc-bytes.");
         return;
     }
     if (!scale && has_role(ROLE_SAMPLES, type) && reader->header[PPROF_PERIOD] <= UINT32_MAX)
-        scale = reader->header[PPROF_PERIOD] * nanoseconds_in(period_unit);
-    reader->columns[ROLE_CPU] = reader->columns[ROLE_WALL] =
-        (struct column){ index, scale ? scale : SIGHT_US };
+        scale = reader->header[PPROF_PERIOD] * sight_import_unit_ns(period_unit);
+    if (scale)
+        reader->columns[ROLE_CPU] = reader->columns[ROLE_WALL] = (struct column){ index, scale };
+    else
+        reader->columns[ROLE_UNITLESS] = (struct column){ index, 1 };
     note(reader, "The pprof file's \"", type,
          scale ? "\" is shown as CPU and as wall time."
-               : "\" is not a time: each count is shown as one microsecond, as CPU and as wall time.");
+               : "\" is not a time, and is shown as the metric `samples`.");
 }
 
 void sight_pprof_choose_columns(struct reader *reader)
@@ -96,8 +82,8 @@ void sight_pprof_choose_columns(struct reader *reader)
         if (strcmp(type, sight_pprof_string_at(reader, reader->header[PPROF_DEFAULT_SAMPLE_TYPE])) == 0)
             fallback = index;
         for (enum role role = 0; role < ROLES; role++) {
-            if (has_role(role, type) && !columns[role].scale)
-                columns[role] = (struct column){ index, roles[role].time ? nanoseconds_in(unit) : 1 };
+            if (role != ROLE_UNITLESS && has_role(role, type) && !columns[role].scale)
+                columns[role] = (struct column){ index, roles[role].time ? sight_import_unit_ns(unit) : 1 };
             known |= role != ROLE_SAMPLES && columns[role].scale;
         }
     }

@@ -16,6 +16,7 @@ enum {
 // What a sample's values can mean here.
 enum role {
     ROLE_SAMPLES,
+    ROLE_UNITLESS, // the file's only amount, of no unit that we know
     ROLE_CPU,
     ROLE_WALL,
     ROLE_WAITS,

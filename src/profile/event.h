@@ -25,6 +25,8 @@ enum sight_event_kind {
     SIGHT_EVENT_HEAP,
     // Where a thread stood when its process crashed.
     SIGHT_EVENT_CRASH,
+    // From another tool's file: a count of `weight` at `stack`, whose unit the file does not tell.
+    SIGHT_EVENT_SAMPLES,
     SIGHT_EVENT_KINDS,
 };
 

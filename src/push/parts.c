@@ -237,6 +237,11 @@ static bool cut_profile(struct cutter *cutter, struct sight_profile *profile, st
     bool done = (sight_push_bound_labels(profile) || sight_fail_memory(cutter->err)) &&
                 sight_view_init(view, profile, &(struct sight_view_options){ 0 }, cutter->err);
     bool otlp = cutter->destination->backend == SIGHT_BACKEND_OTLP;
+    if (done && !otlp && view->options.metric == SIGHT_METRIC_SAMPLES) {
+        sight_fail(cutter->err, SIGHT_UNSUPPORTED, "its counts have no unit, and Pyroscope needs one");
+        return sight_advise(cutter->err,
+                            "If they are times, begin the file with a line such as `# unit: us`.");
+    }
     for (size_t first = 0, end = 0; done && first < count; first = end) {
         while (end < count && are_alike(profile, events[first].process, events[end].process))
             end++;

@@ -320,6 +320,8 @@ bool sight_overview_init(struct sight_overview *overview, const struct sight_vie
         sight_explain_emptiness(view, &overview->emptiness);
     bool whole = put_application_first(overview) && add_rows(overview) && add_sites(overview) &&
                  add_requests(overview) && sight_gc_init(&overview->gc, view);
+    if (view->options.metric == SIGHT_METRIC_SAMPLES)
+        overview->times.samples = overview->outline.sum;
     return (whole && !overview->notes.failed && !overview->emptiness.failed) || sight_fail_memory(err);
 }
 

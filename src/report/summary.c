@@ -23,9 +23,10 @@ void sight_summary_headline(const struct sight_overview *overview, struct sight_
     double span_ns = (double)(view->to_ns - view->from_ns);
     if (span_ns > 0)
         sight_buffer_printf(out, "%s, ", sight_amount_ns(span_ns).text);
-    sight_buffer_printf(out, "%s, %s, ",
-                        sight_phrase_count(overview->processes.count, "process", "processes").text,
-                        sight_phrase_count(overview->thread_count, "thread", "threads").text);
+    if (view->options.metric != SIGHT_METRIC_SAMPLES)
+        sight_buffer_printf(out, "%s, %s, ",
+                            sight_phrase_count(overview->processes.count, "process", "processes").text,
+                            sight_phrase_count(overview->thread_count, "thread", "threads").text);
     if (span_ns > 0)
         sight_buffer_printf(out, "CPU %s, GC %s, ",
                             sight_amount_percent((double)times->cpu_ns, span_ns, false).text,

@@ -61,6 +61,38 @@ class CollapsedTest < FormatsTest
     [text, text.lines.reverse.join].each { assert_equal({["(unsampled)"] => 9, %w[<module> f] => 98}, read(_1)) }
   end
 
+  # As rperf writes it, in nanoseconds.
+  RPERF = "<main>;Object#f 21406349\n<main>;Object#f;Time.now 248059868\n"
+
+  def test_a_count_of_unknown_unit_is_never_a_time
+    file = write_file("in.txt", RPERF)
+    assert_equal ["samples", "count", 269_466_217, 269_466_217, 0, 0], report_json(file).values_at("metric", "unit", "total", "samples", "seconds", "cpu_seconds")
+    [file, export("pprof", from: file)].product(%w[summary summary-by-line flamegraph]) do |input, format|
+      text = rbsight!("report", input, "-f", format).out
+      assert_includes text, "269,466,217"
+      refute_match(/\d [mun]?s\b|CPU/, text)
+    end
+    assert_equal ["none"], JSON.parse(File.read(export("speedscope", from: file)))["profiles"].map { _1["unit"] }
+  end
+
+  def test_such_counts_are_not_added_to_times_or_compared_with_them
+    file = write_file("in.txt", RPERF)
+    recording = sample_recording
+    assert_equal collapsed(recording), collapsed(recording, file)
+    assert_equal collapsed(file), collapsed(recording, file, "--metric", "samples")
+    assert_refused(/no known unit/, "diff", file, recording)
+    assert_match(/samples grew from 1 to 269,466,217/, rbsight("diff", write_file("one.txt", "a 1\n"), file, "--fail-above", "5").err)
+  end
+
+  def test_a_file_may_name_its_unit
+    {"ns" => 1e-9, "us" => 1e-6, "milliseconds" => 1e-3, "s" => 1}.each do |unit, seconds|
+      assert_in_epsilon 2500.0 * seconds, report_json(write_file("in.txt", "# unit: #{unit}\na 2000\nb 499.0\nb 1\n"))["cpu_seconds"], 1e-9
+    end
+    assert_equal({%w[a] => 1500}, read("# unit: ms\na 1.5\n"))
+    assert_refused(/line 1: the unit must be/, "report", write_file("in.txt", "# unit: days\na 1\n"))
+    assert_refused(/line 2: .*limit/, "report", write_file("in.txt", "# unit: s\na #{10**10}\n"))
+  end
+
   def test_a_bad_line_is_named_by_number
     ["main;work", "main;work -3", "main;work 1,234", "main;work 1e3", "main;work 3ms", "42"].each do |line|
       file = write_file("in.txt", "a 1\r\n\r\n#{line}\r\nb 2\r\n")

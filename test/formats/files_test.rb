@@ -39,7 +39,7 @@ class FilesTest < FormatsTest
 
   def test_files_of_several_kinds_add_up
     recording = sample_recording
-    files = [write_file("a.txt", "Api#query 7\n"), recording, export("pprof", from: recording)]
+    files = [write_file("a.txt", "# unit: us\nApi#query 7\n"), recording, export("pprof", from: recording)]
     assert_equal 400_007, collapsed(*files).fetch(%w[Api#query])
     assert_operator report_json(*files)["seconds"], :<, 2
   end

@@ -33,7 +33,7 @@ class PushTest < ProductionTest
   end
 
   def test_a_recording_beyond_the_limits_is_cut_without_loss
-    write_file("big.txt", Array.new(20_000) { "main;m#{_1} 3\n" }.join)
+    write_file("big.txt", "# unit: us\n" + Array.new(20_000) { "main;m#{_1} 3\n" }.join)
     server = backend
     push!("big.txt", "--to", "pyroscope=#{server.url}")
     assert_equal 2, server.profiles("cpu").size

@@ -325,6 +325,15 @@ static bool view_later(struct comparison *comparison, struct sight_diff_side lat
     return made;
 }
 
+static bool check_units(const struct sight_diff *diff, struct sight_error *err)
+{
+    if (diff->before.options.metric == diff->after.options.metric)
+        return true;
+    sight_fail(err, SIGHT_INVALID, "one side has times, and the other counts of no known unit");
+    return sight_advise(err,
+                        "If collapsed stacks hold times, begin the file with a line such as `# unit: us`.");
+}
+
 bool sight_diff_init(struct sight_diff *diff, const struct sight_diff_side sides[SIGHT_SIDES], bool by_totals,
                      struct sight_error *err)
 {
@@ -336,7 +345,7 @@ bool sight_diff_init(struct sight_diff *diff, const struct sight_diff_side sides
     bool whole =
         sight_view_init(&diff->before, sides[SIGHT_BEFORE].profile, &sides[SIGHT_BEFORE].options, err) &&
         (copy_earlier_stacks(&comparison, &later->catalog) || sight_fail_memory(err)) &&
-        view_later(&comparison, sides[SIGHT_AFTER], err) &&
+        view_later(&comparison, sides[SIGHT_AFTER], err) && check_units(diff, err) &&
         (by_totals || compare_requests(&comparison, &later->catalog) || sight_fail_memory(err)) &&
         add_up(&comparison, SIGHT_BEFORE, &diff->before_totals, err) &&
         add_up(&comparison, SIGHT_AFTER, &diff->after_totals, err) && judge_methods(&comparison, err);

@@ -154,6 +154,7 @@ static int compare(struct job *job, struct sight_error *err)
            check_recorded(&diff.after, job->selections[SIGHT_AFTER].operands[0], err) &&
            job->format->write(&diff, &out, err) &&
            sight_file_replace(job->output ? job->output : "-", &out, err);
+    job->view_options.metric = diff.after.options.metric;
     int status = !done ? -1 : job->gated ? gate(job, &diff, err) : 0;
     sight_buffer_deinit(&out);
     sight_diff_deinit(&diff);
