@@ -14,7 +14,7 @@ module Rbsight
         env[ARRIVED] ||= Sampler.now if Sampler.running? && env.key?(HEADER) && !env.frozen?
       end
 
-      # Called under the request's labels.
+      # Called under the request's labels. Returns the wait in nanoseconds, or nil.
       def record(env, started)
         return unless (header = env[HEADER]).is_a?(String)
 
@@ -23,8 +23,9 @@ module Rbsight
         return unless waited.between?(-1_000_000_000, LONGEST_NS)
 
         # Puma tells for how many milliseconds it waited for the client's upload.
-        waited -= (env["puma.request_body_wait"].to_f * 1e6).to_i
-        Sampler.span(Span::QUEUE, nil, 0, arrived - waited.clamp(0, arrived), arrived)
+        waited = (waited - (env["puma.request_body_wait"].to_f * 1e6).to_i).clamp(0, arrived)
+        Sampler.span(Span::QUEUE, nil, 0, arrived - waited, arrived)
+        waited
       end
 
       private

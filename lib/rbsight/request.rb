@@ -16,16 +16,17 @@ module Rbsight
         return yield if !Sampler.running? || open? || thread.frozen?
 
         more = context&.call
-        Rbsight.label(more ? labels.merge(more) : labels) do
+        started = Sampler.now
+        begin
           # The extension tells requests apart by the start that it finds in this variable.
-          started = Sampler.now
-          begin
-            thread[:__rbsight_request__] = started
+          thread[:__rbsight_request__] = started
+          Rbsight.label(more ? labels.merge(more) : labels) do
             yield
           ensure
-            thread[:__rbsight_request__] = nil unless thread.frozen?
             finish(labels, started, env, id)
           end
+        ensure
+          thread[:__rbsight_request__] = nil unless thread.frozen?
         end
       end
 
@@ -33,8 +34,13 @@ module Rbsight
 
       def finish(labels, started, env, id)
         finished = Sampler.now
+        queued = env && Queueing.record(env, started)
         Sampler.span(Span::REQUEST, nil, 0, started, finished)
-        Slow.current&.consider(labels, started, finished)
+        slow = Slow.current
+        return unless slow&.slow?(finished - started)
+
+        id ||= env["action_dispatch.request_id"] || env["HTTP_X_REQUEST_ID"] if env
+        slow.consider(labels, started, finished, id, queued)
       end
     end
   end

@@ -7,7 +7,12 @@ module Rbsight
       over: "RBSIGHT_SLOW", dir: nil, per_minute: "RBSIGHT_SLOW_PER_MINUTE", max_size: "RBSIGHT_MAX_SIZE", rate: "RBSIGHT_RATE",
       no_signals: "RBSIGHT_NO_SIGNALS"
     }.freeze
-    private_constant :VARIABLES
+    MINUTE_NS = 60_000_000_000
+    # While durations creep up, every request would otherwise displace another.
+    SLOWER = 1.05
+    # A client may choose it.
+    ID = /\A[\w.:@=-]{1,64}\z/
+    private_constant :VARIABLES, :MINUTE_NS, :SLOWER, :ID
 
     class << self
       attr_accessor :current
@@ -33,7 +38,8 @@ module Rbsight
       @max_size = settings.size(:max_size) || (100 << 20)
       @rate = (settings.number(:rate, 1..10_000, "a number") || 99).to_i
       @no_signals = settings.flag(:no_signals) || false
-      @kept_at = []
+      @durations = [] # of those kept in this minute, by place
+      @minute_end = @seen = @kept = 0
     end
 
     def launch
@@ -49,16 +55,48 @@ module Rbsight
       nil
     end
 
-    # Called on the thread that has just finished a request.
-    def consider(labels, started, finished)
-      Sampler.keep_slow(labels.values.first.to_s.b.delete("\0"), started) if finished - started >= @over * 1e9 && admit(finished)
+    # How many slow requests have a file, and how many had to make way for slower ones or found no room.
+    def stats
+      {kept: @kept, dropped: @seen - @kept}
+    end
+
+    def slow?(duration) = duration >= @over * 1e9
+
+    # Called on the thread that has just finished a slow request. Times are nanoseconds.
+    def consider(labels, started, finished, id, queued)
+      @seen += 1
+      return unless (place = place_for(finished - started, finished))
+
+      displaces = place < @durations.size
+      @durations[place] = finished - started
+      @kept += 1 unless displaces
+      id = nil unless id.is_a?(String) && id.ascii_only? && ID.match?(id)
+      name = (labels[:endpoint] || labels[:job] || labels[:test] || "request").to_s.b.delete("\0")
+      saved = Sampler.keep_slow("#{name[0, 55]} #{id}", note(id, queued), started, place + 1, displaces)
+      @kept -= 1 unless saved || displaces
     end
 
     private
 
-    def admit(now)
-      @kept_at.reject! { |time| now - time >= 60e9 }
-      @kept_at.size < @per_minute && @kept_at.push(now).any?
+    # A free place in this minute, or else that of the fastest.
+    def place_for(duration, now)
+      if now >= @minute_end
+        @minute_end = now + MINUTE_NS
+        @durations = []
+      end
+      return @durations.size if @durations.size < @per_minute
+
+      fastest = @durations.min || 0
+      @durations.index(fastest) if duration > fastest * SLOWER
+    end
+
+    def note(id, queued)
+      dropped = @seen - @kept
+      [
+        ("Its id is #{id}." if id),
+        ("It had waited #{queued / 1_000_000} ms in the queue." if queued),
+        ("Slow requests that this process has dropped so far: #{dropped}." if dropped > 0)
+      ].compact.join(" ")
     end
   end
 end

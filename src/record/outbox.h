@@ -16,8 +16,12 @@ enum {
 
 struct sight_parcel {
     struct sight_buffer chunks;
-    bool last;    // of a file
-    char tag[72]; // for that file's name
+    bool last;     // of a file
+    char tag[128]; // for that file's name
+    // For a whole file among a limited number: which place it takes, from 1, and whether the file goes that
+    // was there before.
+    uint32_t place;
+    bool displaces;
 };
 
 // Where parcels go. A kind of outlet embeds this as its first member.

@@ -20,7 +20,7 @@
 
 enum {
     BLOCK_BYTES = 4096, // what the least file takes, which also bounds their number
-    NAME_PART_MAX = 64,
+    NAME_PART_MAX = 120,
 };
 
 struct receipt {

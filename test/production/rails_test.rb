@@ -79,7 +79,7 @@ class RailsTest < ProductionTest
 
     assert_empty @workers - report_json(merged("tmp/rbsight"))["processes"].map { _1["pid"] }
     feed, show = %w[GET-feed GET-posts-id].map do |name|
-      rbsight!("report", recordings("tmp/rbsight/slow").grep(/-#{name}\.rbsight\z/).fetch(0), "-f", "html").out.then { page_data(_1) }
+      rbsight!("report", recordings("tmp/rbsight/slow").grep(/-#{name}-\h{8}-[\h-]{27}\.rbsight\z/).fetch(0), "-f", "html").out.then { page_data(_1) }
     end
     assert_includes feed, "posts/_post.html.erb"
     assert_includes show, "(title != ?)"

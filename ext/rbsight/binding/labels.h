@@ -4,9 +4,17 @@
 #pragma once
 
 #include <ruby.h>
+#include <stdint.h>
+
+enum {
+    SIGHT_LABEL_BYTES_MAX = 2040 // the room that its callers give sight_labels_copy
+};
 
 void sight_labels_define(VALUE rbsight);
-// The labels of the thread's current fiber, as one String of "key\0value\0" repeated; or nil.
-VALUE sight_labels_of(VALUE thread);
+// Copies the labels of the thread's current fiber and of those that it works for, as "key\0value\0" repeated.
+// Gives the size, which is cut to fit.
+size_t sight_labels_copy(VALUE thread, char *text, size_t room);
+// When the request began that the current fiber works for; 0 outside any.
+uint64_t sight_labels_request_ns(void);
 // Calls `block` with `data`, inside Rbsight::Labels#apply.
 void sight_labels_call_inside(rb_block_call_func_t block, VALUE data);

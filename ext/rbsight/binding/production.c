@@ -147,26 +147,30 @@ static VALUE subscribe_recent(VALUE self, VALUE settings, VALUE options)
     return sight_subscribe(options, &sight_recent_sink, NULL, outlet);
 }
 
-// Sampler.keep_slow(name, started_ns): saves what this thread has done since then.
-static VALUE keep_slow(VALUE self, VALUE name, VALUE started_ns)
+// Sampler.keep_slow(name, note, started_ns, place, displaces): saves what this thread has done since then,
+// and says whether it could.
+static VALUE keep_slow(VALUE self, VALUE name, VALUE note, VALUE started_ns, VALUE place, VALUE displaces)
 {
     (void)self;
-    uint64_t from_ns = NUM2ULL(started_ns);
-    const char *tag = StringValueCStr(name);
-    VALUE text = sight_labels_of(rb_thread_current());
+    struct sight_slow_request request = { .from_ns = NUM2ULL(started_ns),
+                                          .tag = StringValueCStr(name),
+                                          .note = StringValueCStr(note),
+                                          .place = NUM2UINT(place),
+                                          .displaces = RTEST(displaces) };
+    char labels[SIGHT_LABEL_BYTES_MAX];
+    size_t size = sight_labels_copy(rb_thread_current(), labels, sizeof labels);
     struct sight_session *session = sight_sampler_session_of(&sight_recent_sink);
     const struct sight_ruby_thread *thread = sight_thread_current();
     if (!session || !thread)
-        return Qnil;
+        return Qfalse;
     struct sight_collector *collector = sight_sampler_collector();
     sight_collector_lock(collector);
-    sight_id labels =
-        NIL_P(text) ? 0
-                    : sight_names_label_text(collector->names, RSTRING_PTR(text), (size_t)RSTRING_LEN(text));
-    sight_recent_save(collector, session, thread, labels, from_ns, tag);
+    request.labels = sight_names_label_text(collector->names, labels, size);
+    bool sent = sight_recent_save(collector, session, thread, &request);
     sight_collector_unlock(collector);
     RB_GC_GUARD(name);
-    return Qnil;
+    RB_GC_GUARD(note);
+    return sent ? Qtrue : Qfalse;
 }
 
 void sight_production_define(VALUE sampler)
@@ -176,5 +180,5 @@ void sight_production_define(VALUE sampler)
     rb_define_singleton_method(sampler, "end_periods", end_periods, 0);
     rb_define_singleton_method(sampler, "period_counts", period_counts, 0);
     rb_define_singleton_method(sampler, "subscribe_recent", subscribe_recent, 2);
-    rb_define_singleton_method(sampler, "keep_slow", keep_slow, 2);
+    rb_define_singleton_method(sampler, "keep_slow", keep_slow, 5);
 }

@@ -5,10 +5,11 @@
 #include <ruby/ractor.h>
 
 #include "base/clock.h"
+#include "binding/labels.h"
 #include "features/spans.h"
 
 static rb_ractor_local_key_t main_ractor_key;
-static ID request_key, starts_key; // of fiber-local variables
+static ID starts_key; // of a fiber-local variable
 
 static bool is_recording(void)
 {
@@ -27,19 +28,25 @@ static VALUE now(VALUE self)
     return ULL2NUM(sight_now_ns());
 }
 
+// Nanoseconds since 1970.
+static VALUE time_of_day(VALUE self)
+{
+    (void)self;
+    return ULL2NUM(sight_clock_ns(CLOCK_REALTIME));
+}
+
 // Sampler.span(kind, text, dialect, started, finished)
 static VALUE span(VALUE self, VALUE kind, VALUE text, VALUE dialect, VALUE started, VALUE finished)
 {
     (void)self;
     if (!is_recording() || NUM2UINT(kind) >= SIGHT_SPAN_KINDS || NUM2UINT(dialect) >= SIGHT_SQL_DIALECTS)
         return Qnil;
-    VALUE request = rb_thread_local_aref(rb_thread_current(), request_key);
     sight_span_record(&(struct sight_span){ .kind = NUM2UINT(kind),
                                             .text = text,
                                             .dialect = NUM2UINT(dialect),
                                             .from_ns = NUM2ULL(started),
                                             .until_ns = NUM2ULL(finished),
-                                            .request_ns = RB_FIXNUM_P(request) ? NUM2ULL(request) : 0 });
+                                            .request_ns = sight_labels_request_ns() });
     return Qnil;
 }
 
@@ -76,10 +83,10 @@ void sight_span_methods_define(VALUE sampler)
     static const struct rb_ractor_local_storage_type plain_mark = { 0 };
     main_ractor_key = rb_ractor_local_storage_ptr_newkey(&plain_mark);
     rb_ractor_local_storage_ptr_set(main_ractor_key, &main_ractor_key);
-    request_key = rb_intern("__rbsight_request__");
     starts_key = rb_intern("__rbsight_starts__");
     rb_define_singleton_method(sampler, "running?", is_running, 0);
     rb_define_singleton_method(sampler, "now", now, 0);
+    rb_define_singleton_method(sampler, "time_of_day", time_of_day, 0);
     rb_define_singleton_method(sampler, "span", span, 5);
     rb_define_singleton_method(sampler, "push_start", push_start, 0);
     rb_define_singleton_method(sampler, "pop_start", pop_start, 0);

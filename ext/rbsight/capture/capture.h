@@ -78,6 +78,7 @@ struct sight_capture_request {
     size_t body_size;
     const struct sight_public_stack *given; // instead of a walk
     bool stackless;
+    bool fiber_alone; // without the frames and labels of its resumers
     bool pc_saved;    // JIT code has just written its pc, as it does before it allocates
     bool interrupted; // by a signal, so its top frame may be half built
     bool in_gc;       // the thread itself is running the GC, which pins its stack, or has just done so
@@ -97,6 +98,8 @@ bool sight_capture_push(struct sight_ruby_thread *thread, const struct sight_cap
 // Copies the stack of an execution context that stands still, root first, into SIGHT_DEPTH_MAX frames. Gives
 // its depth.
 size_t sight_capture_frames(uintptr_t ec, struct sight_raw_frame *frames);
+// The Rbsight::Labels that a fiber has from those that it works for, outermost first. Gives their number.
+size_t sight_capture_inherited_labels(uintptr_t ec, sight_addr labels[SIGHT_NESTED_LABELS_MAX]);
 
 // The control frames of an execution context that stands still: from `top` up to `end`, which is past the
 // root. They are none before it has started and after it has ended.

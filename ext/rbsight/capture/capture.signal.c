@@ -3,9 +3,11 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "capture/resumers.h"
 
 enum {
     ENVS_MAX = 256,
+    ROOT_PART = SIGHT_DEPTH_MAX / SIGHT_ROOT_SHARE,
     REGION_BITS = 20,
 };
 
@@ -14,6 +16,7 @@ enum {
 struct walk {
     struct sight_control_frames stack;
     bool interrupted;               // by a signal, at any instruction
+    bool resumer;                   // so its calls of vm_exec are on another machine stack
     struct sight_raw_frame *frames; // holds the last stack, and is overwritten with this one
     size_t depth, kept, gap;
     size_t label_count;
@@ -88,26 +91,73 @@ static inline bool copy_frame(struct walk *walk, uintptr_t cfp, bool running, bo
                 return false;
         }
         add_frame(walk, (struct sight_raw_frame){
-                            words.iseq | (sight_word)sight_env_enters_interpreter(&layout->flag, words.flags),
+                            words.iseq | (sight_word)(!walk->resumer && sight_env_enters_interpreter(
+                                                                            &layout->flag, words.flags)),
                             role == SIGHT_ROLE_COMPILED ? 0 : words.pc, env.method });
     }
     return true;
 }
 
+// Of a fiber that is not running.
+static void copy_labels(struct walk *walk, uintptr_t ec)
+{
+    const struct sight_layout *layout = &sight_shared.layout;
+    size_t size = (size_t)layout->frame.size;
+    walk->stack = sight_control_frames_of(ec);
+    for (uintptr_t cfp = walk->stack.end;
+         cfp > walk->stack.top && walk->label_count < SIGHT_NESTED_LABELS_MAX;) {
+        struct sight_env env;
+        cfp -= size;
+        if (read_env(walk, sight_load_word(cfp, layout->frame.ep), false, &env) &&
+            sight_env_is_c_method(&layout->flag, env.flags) && env.method == sight_shared.label_method)
+            walk->labels[walk->label_count++] = sight_load_word(cfp, layout->frame.self);
+    }
+}
+
+// A resumer's frames go below the fiber's own, unless they are too many for the root part of a stack.
+static bool copy_resumers(struct walk *walk, uintptr_t ec, bool with_frames)
+{
+    size_t size = (size_t)sight_shared.layout.frame.size;
+    struct sight_resumers resumers = sight_resumers_of(ec);
+    copy_labels(walk, resumers.first_fiber);
+    while (resumers.count--) {
+        walk->stack = sight_control_frames_of(resumers.waiting[resumers.count]);
+        with_frames &= walk->depth + (walk->stack.end - walk->stack.top) / size < ROOT_PART;
+        if (!with_frames)
+            copy_labels(walk, resumers.waiting[resumers.count]);
+        walk->resumer = true;
+        for (uintptr_t cfp = walk->stack.end; with_frames && cfp > walk->stack.top;) {
+            if (!copy_frame(walk, cfp -= size, false, false))
+                return false;
+        }
+    }
+    walk->resumer = false;
+    return true;
+}
+
+size_t sight_capture_inherited_labels(uintptr_t ec, sight_addr labels[SIGHT_NESTED_LABELS_MAX])
+{
+    struct walk walk = { .labels = labels };
+    copy_resumers(&walk, ec, false);
+    return walk.label_count;
+}
+
 static bool copy_stack(struct walk *walk, uintptr_t ec, const struct sight_capture_request *request)
 {
+    if (!request->fiber_alone && !copy_resumers(walk, ec, true))
+        return false;
     walk->stack = sight_control_frames_of(ec);
     uintptr_t top = walk->stack.top;
     if (!top)
         return false;
     size_t size = (size_t)sight_shared.layout.frame.size;
     size_t count = (walk->stack.end - top) / size;
+    size_t root_part = ROOT_PART - walk->depth;
     enum {
-        ROOT_PART = SIGHT_DEPTH_MAX / SIGHT_ROOT_SHARE,
         LEAF_PART = SIGHT_DEPTH_MAX - ROOT_PART - 2
     };
     for (size_t i = 1; i < count; i++) {
-        if (i == ROOT_PART + 1 && count - i >= LEAF_PART + 1) {
+        if (i == root_part + 1 && count - i >= LEAF_PART + 1) {
             walk->gap = walk->depth;
             i = count - LEAF_PART + 1;
         }

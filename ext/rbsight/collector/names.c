@@ -151,9 +151,12 @@ bool sight_names_read_thread(struct sight_names *names, struct sight_ruby_thread
     if (!names->vm || !thread->object)
         return false;
     struct reading reading = begin_reading(names);
-    if (!sight_vm_read_stack(names->vm, sight_peek(thread->address, sight_shared.layout.thread.ec),
-                             &names->standing) ||
-        !stood_still(thread, token))
+    sight_addr ec = sight_peek(thread->address, sight_shared.layout.thread.ec);
+    if (!sight_vm_read_stack(names->vm, ec, &names->standing))
+        return false;
+    sight_vm_add_resumers(names->vm, ec, sight_peek(thread->address, sight_shared.layout.thread.root_fiber),
+                          &names->standing);
+    if (!stood_still(thread, token))
         return false;
     begin_reading(names);
     struct sight_named_stack named =

@@ -78,9 +78,9 @@ static void record(struct sight_ruby_thread *thread, struct suspension suspensio
         short_ones = (struct suspension){ 0 };
         short_mark_ns = sight_jitter(&random_state, sight_shared.wait_interval_ns);
     }
-    struct sight_capture_request request = { .kind = SIGHT_CAPTURE_FIBER,
-                                             .time_ns = now_ns,
-                                             .body_size = sizeof suspension };
+    struct sight_capture_request request = {
+        .kind = SIGHT_CAPTURE_FIBER, .time_ns = now_ns, .body_size = sizeof suspension, .fiber_alone = true
+    };
     sight_capture_push(thread, &request, &suspension);
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "binding/labels.h"
+#include "capture/resumers.h"
 #include "capture/threads.h"
 #include "collector/sessions.h"
 #include "features/feature.h"
@@ -13,7 +14,7 @@
 enum {
     SITES = 4096,
     TEXT_BYTES_MAX = 2000,
-    LABEL_BYTES_MAX = 2040,
+    SHAPES = 1024,
 };
 
 static const char *const span_names[SIGHT_SPAN_KINDS] = { SIGHT_SPAN_REQUEST, SIGHT_SPAN_QUEUE,
@@ -48,30 +49,54 @@ struct spans {
         struct sight_place place; // its labels are the span's attributes
     } sites[SITES];
     struct {
-        char text[LABEL_BYTES_MAX];
+        char text[SIGHT_LABEL_BYTES_MAX];
         size_t size;
         struct sight_place place;
     } last_labels;
 };
 
-// 0 for a stack that cannot be read this way.
-static uint64_t hash_site(struct sight_control_frames frames, uint64_t hash)
+// A fiber's control frames, and then its resumers'. There are none where a stack cannot be read this way.
+struct site_frames {
+    struct sight_control_frames fibers[1 + SIGHT_RESUMERS_MAX];
+    size_t count;
+};
+
+static void find_frames(const struct sight_ruby_thread *thread, struct site_frames *site)
+{
+    uintptr_t ec = sight_ec_of(thread);
+    struct sight_resumers resumers = sight_resumers_of(ec);
+    site->fibers[0] = sight_control_frames_of(ec);
+    site->count = site->fibers[0].top ? 1 : 0;
+    for (size_t i = 0; site->count && i < resumers.count; i++)
+        site->fibers[site->count++] = sight_control_frames_of(resumers.waiting[i]);
+}
+
+// 0 without frames.
+static uint64_t hash_site(const struct site_frames *site, uint64_t hash)
 {
     const struct sight_layout *layout = &sight_shared.layout;
-    for (uintptr_t cfp = frames.top; cfp < frames.end; cfp += (uintptr_t)layout->frame.size)
-        hash = ((hash << 23 | hash >> 41) ^ sight_load_word(cfp, layout->frame.pc)) *
-               UINT64_C(0x9e3779b97f4a7c15);
-    return frames.top ? (hash ^ hash >> 32) | UINT64_C(1) << 63 : 0;
+    for (const struct sight_control_frames *frames = site->fibers; frames < site->fibers + site->count;
+         frames++) {
+        for (uintptr_t cfp = frames->top; cfp < frames->end; cfp += (uintptr_t)layout->frame.size)
+            hash = ((hash << 23 | hash >> 41) ^ sight_load_word(cfp, layout->frame.pc)) *
+                   UINT64_C(0x9e3779b97f4a7c15);
+    }
+    return site->count ? (hash ^ hash >> 32) | UINT64_C(1) << 63 : 0;
 }
 
 // Other code may take the addresses of a site's once that has been freed.
-static uint64_t stamp_site(struct sight_control_frames frames)
+static uint64_t stamp_site(const struct site_frames *site)
 {
     const struct sight_layout *layout = &sight_shared.layout;
     bool all_old = true;
-    for (uintptr_t cfp = frames.top; all_old && cfp < frames.end; cfp += (uintptr_t)layout->frame.size) {
-        VALUE iseq = sight_load_word(cfp, layout->frame.pc) ? sight_load_word(cfp, layout->frame.iseq) : 0;
-        all_old = !iseq || RB_OBJ_PROMOTED(iseq);
+    for (const struct sight_control_frames *frames = site->fibers; frames < site->fibers + site->count;
+         frames++) {
+        for (uintptr_t cfp = frames->top; all_old && cfp < frames->end;
+             cfp += (uintptr_t)layout->frame.size) {
+            VALUE iseq =
+                sight_load_word(cfp, layout->frame.pc) ? sight_load_word(cfp, layout->frame.iseq) : 0;
+            all_old = !iseq || RB_OBJ_PROMOTED(iseq);
+        }
     }
     return sight_gc_stamp(all_old);
 }
@@ -81,38 +106,93 @@ static bool is_statement(enum sight_span_kind kind)
     return kind >= SIGHT_SPAN_KIND_QUERY;
 }
 
-static size_t copy_text(const struct sight_span *span, char copy[TEXT_BYTES_MAX])
+// A statement's text as it is recorded. It is made only when it is needed.
+struct text {
+    const struct sight_span *span;
+    bool made;
+    size_t size;
+    char bytes[TEXT_BYTES_MAX];
+};
+
+static void make_text(struct text *text)
 {
-    if (!RB_TYPE_P(span->text, T_STRING))
-        return 0;
-    size_t size = (size_t)RSTRING_LEN(span->text);
-    if (span->kind == SIGHT_SPAN_KIND_QUERY)
-        return sight_sql_without_values(RSTRING_PTR(span->text), size, span->dialect, copy, TEXT_BYTES_MAX);
-    size = SIGHT_MIN(size, (size_t)TEXT_BYTES_MAX);
-    memcpy(copy, RSTRING_END(span->text) - size, size);
-    return size;
+    VALUE given = text->span->text;
+    size_t size = text->made || !RB_TYPE_P(given, T_STRING) ? 0 : (size_t)RSTRING_LEN(given);
+    text->made = true;
+    if (size && text->span->kind == SIGHT_SPAN_KIND_QUERY) {
+        text->size = sight_sql_without_values(RSTRING_PTR(given), size, text->span->dialect, text->bytes,
+                                              sizeof text->bytes);
+    } else if (size) {
+        text->size = SIGHT_MIN(size, sizeof text->bytes);
+        memcpy(text->bytes, RSTRING_END(given) - text->size, text->size);
+    }
 }
 
-static void push(struct sight_ruby_thread *thread, struct sight_capture_request request, struct body head,
+// Most queries come again byte for byte, with other bound values, and hashing one is quicker than stripping
+// it.
+static uint64_t hash_text(struct text *text)
+{
+    static struct shape {
+        uint64_t given, recorded;
+    } shapes[SHAPES];
+    const struct sight_span *span = text->span;
+    if (!RB_TYPE_P(span->text, T_STRING))
+        return 0;
+    uint64_t given = sight_hash(RSTRING_PTR(span->text), (size_t)RSTRING_LEN(span->text));
+    if (span->kind != SIGHT_SPAN_KIND_QUERY)
+        return given;
+    given += span->dialect;
+    struct shape *shape = &shapes[given % SHAPES];
+    if (shape->given != given) {
+        make_text(text);
+        *shape = (struct shape){ given, sight_hash(text->bytes, text->size) };
+    }
+    return shape->recorded;
+}
+
+// False when the record is lost.
+static bool push(struct sight_ruby_thread *thread, const struct sight_span *span, struct body head,
                  const char *text)
 {
-    VALUE labels = sight_labels_of(rb_thread_current());
-    head.label_size = NIL_P(labels) ? 0 : (uint16_t)SIGHT_MIN(RSTRING_LEN(labels), LABEL_BYTES_MAX);
-    request.body_size = sizeof head + head.label_size + head.text_size;
+    char labels[SIGHT_LABEL_BYTES_MAX];
+    head.label_size = (uint16_t)sight_labels_copy(rb_thread_current(), labels, sizeof labels);
+    struct sight_capture_request request = { .kind = SIGHT_CAPTURE_SPAN,
+                                             .time_ns = span->from_ns,
+                                             .body_size = sizeof head + head.label_size + head.text_size,
+                                             .stackless = !head.announces };
     struct sight_capture *capture = sight_shared.stacks->begin(thread, &request);
     if (!capture)
-        return;
+        return false;
     struct body *body = sight_capture_body(capture);
     *body = head;
-    if (head.label_size)
-        memcpy(bytes_of(body), RSTRING_PTR(labels), head.label_size);
+    memcpy(bytes_of(body), labels, head.label_size);
     if (head.text_size)
         memcpy(bytes_of(body) + head.label_size, text, head.text_size);
-    if (head.announces) {
-        announced[head.site % SITES].gc_stamp = stamp_site(sight_control_frames_of(sight_ec_of(thread)));
-        announced[head.site % SITES].hash = head.site;
-    }
     sight_capture_commit(capture);
+    return true;
+}
+
+static void push_statement(struct sight_ruby_thread *thread, const struct sight_span *span, struct body head)
+{
+    struct text text;
+    text.span = span;
+    text.made = false;
+    text.size = 0;
+    struct site_frames site;
+    find_frames(thread, &site);
+    head.site = hash_site(&site, hash_text(&text) + site_seed);
+    size_t slot = head.site % SITES;
+    head.announces =
+        !head.site || announced[slot].hash != head.site || !sight_gc_stamp_holds(announced[slot].gc_stamp);
+    if (head.announces) {
+        make_text(&text);
+        head.text_size = (uint16_t)text.size;
+        // Before the record, since the collector takes it back for a stack that it cannot name.
+        announced[slot].gc_stamp = stamp_site(&site);
+        announced[slot].hash = head.site;
+    }
+    if (!push(thread, span, head, text.bytes) && head.announces)
+        announced[slot].hash = 0;
 }
 
 void sight_span_record(const struct sight_span *span)
@@ -124,19 +204,10 @@ void sight_span_record(const struct sight_span *span)
     struct body head = { .duration_ns = SIGHT_EXCESS(span->until_ns, span->from_ns),
                          .request_ns = span->request_ns,
                          .kind = (uint8_t)span->kind };
-    char text[TEXT_BYTES_MAX];
-    if (is_statement(span->kind)) {
-        size_t text_size = copy_text(span, text);
-        head.site =
-            hash_site(sight_control_frames_of(sight_ec_of(thread)), sight_hash(text, text_size) + site_seed);
-        head.announces = !head.site || announced[head.site % SITES].hash != head.site ||
-                         !sight_gc_stamp_holds(announced[head.site % SITES].gc_stamp);
-        head.text_size = head.announces ? (uint16_t)text_size : 0;
-    }
-    struct sight_capture_request request = { .kind = SIGHT_CAPTURE_SPAN,
-                                             .time_ns = span->from_ns,
-                                             .stackless = !head.announces };
-    push(thread, request, head, text);
+    if (is_statement(span->kind))
+        push_statement(thread, span, head);
+    else
+        push(thread, span, head, NULL);
     // Any longer, and the thread was off its CPU.
     uint64_t spent_ns = sight_now_ns() - began_ns;
     sight_shared.overhead_ns += SIGHT_MIN(spent_ns, 200 * SIGHT_US);

@@ -8,6 +8,7 @@ struct directory_outlet {
     struct sight_outlet outlet;
     struct sight_directory_plan *plan;
     struct sight_rotation rotation;
+    SIGHT_ARRAY(char *) places; // the path of the latest file in each, or NULL
 };
 
 struct sight_directory_plan *sight_directory_plan_create(const char *directory, const char *service,
@@ -64,6 +65,8 @@ static bool open_outlet(struct sight_outlet *base, bool forked, struct sight_err
     struct directory_outlet *outlet = (struct directory_outlet *)base;
     if (forked) {
         sight_rotation_forked(&outlet->rotation);
+        // Not freed, since the parent may have been changing it.
+        memset(&outlet->places, 0, sizeof outlet->places);
         if (pushes_here(outlet->plan))
             sight_uploader_start(outlet->plan->uploader);
         return true;
@@ -75,10 +78,25 @@ static bool open_outlet(struct sight_outlet *base, bool forked, struct sight_err
     return true;
 }
 
+static void take_place(struct directory_outlet *outlet, const struct sight_parcel *parcel)
+{
+    while (outlet->places.count < parcel->place) {
+        if (!SIGHT_PUSH(&outlet->places, NULL))
+            return;
+    }
+    char **path = &outlet->places.items[parcel->place - 1];
+    if (*path && parcel->displaces)
+        unlink(*path);
+    free(*path);
+    *path = (strdup)(outlet->rotation.file.path);
+}
+
 static bool write_parcel(struct sight_outlet *base, struct sight_parcel *parcel, struct sight_error *err)
 {
     struct directory_outlet *outlet = (struct directory_outlet *)base;
     bool written = sight_rotation_write(&outlet->rotation, parcel->tag, &parcel->chunks, err);
+    if (written && parcel->place)
+        take_place(outlet, parcel);
     if (parcel->last)
         end_period(outlet);
     return written;
@@ -91,6 +109,9 @@ static void close_outlet(struct sight_outlet *base, struct sight_buffer *content
     if (outlet->rotation.period != SIGHT_PERIOD_EMPTY)
         end_period(outlet);
     sight_directory_plan_release(outlet->plan);
+    SIGHT_EACH (path, &outlet->places)
+        free(*path);
+    SIGHT_FREE(&outlet->places);
     free(outlet);
 }
 
@@ -100,8 +121,9 @@ struct sight_outlet *sight_directory_outlet_create(struct sight_directory_plan *
     if (!outlet)
         return NULL;
     plan->users++;
-    *outlet = (struct directory_outlet){ { consequence, open_outlet, write_parcel, close_outlet },
-                                         plan,
-                                         { .directory = plan->directory, .max_bytes = plan->max_bytes } };
+    *outlet = (struct directory_outlet){ .outlet = { consequence, open_outlet, write_parcel, close_outlet },
+                                         .plan = plan,
+                                         .rotation = { .directory = plan->directory,
+                                                       .max_bytes = plan->max_bytes } };
     return &outlet->outlet;
 }

@@ -92,9 +92,8 @@ static void write_events(struct sight_collector *collector, const struct recent 
     sight_writer_usage(file->writer, &usage);
 }
 
-void sight_recent_save(struct sight_collector *collector, struct sight_session *session,
-                       const struct sight_ruby_thread *thread, sight_id labels, uint64_t from_ns,
-                       const char *tag)
+bool sight_recent_save(struct sight_collector *collector, struct sight_session *session,
+                       const struct sight_ruby_thread *thread, const struct sight_slow_request *request)
 {
     VALUE object = thread->object;
     struct sight_subscription asked = {
@@ -103,16 +102,20 @@ void sight_recent_save(struct sight_collector *collector, struct sight_session *
     struct sight_session *file =
         sight_outbox_has_room(session->asked.outbox) ? sight_session_create(&asked) : NULL;
     if (!file)
-        return;
+        return false;
     uint64_t now_ns = sight_now_ns();
     sight_collector_settle(collector, now_ns, false);
     sight_thread_list_settle(collector, now_ns, true);
-    sight_session_begin_window(collector, file, from_ns);
-    if (file->writer)
-        write_events(collector, updated(collector, session), file, thread->serial, labels);
-    struct sight_parcel parcel = { .last = true };
-    snprintf(parcel.tag, sizeof parcel.tag, "%s", tag);
-    if (sight_session_encode(collector, file, now_ns, true, &parcel))
-        sight_outbox_send(session->asked.outbox, &parcel);
+    sight_session_begin_window(collector, file, request->from_ns);
+    if (file->writer) {
+        write_events(collector, updated(collector, session), file, thread->serial, request->labels);
+        if (*request->note)
+            sight_writer_note(file->writer, request->note);
+    }
+    struct sight_parcel parcel = { .last = true, .place = request->place, .displaces = request->displaces };
+    snprintf(parcel.tag, sizeof parcel.tag, "%s", request->tag);
+    bool sent = sight_session_encode(collector, file, now_ns, true, &parcel) &&
+                sight_outbox_send(session->asked.outbox, &parcel);
     sight_session_destroy(file);
+    return sent;
 }

@@ -42,8 +42,16 @@ void sight_directory_plan_release(struct sight_directory_plan *plan);
 struct sight_outlet *sight_directory_outlet_create(struct sight_directory_plan *plan,
                                                    const char *consequence);
 
-// Under the collector's lock. Sends what `thread` has done under `labels` since `from_ns`, as a whole
-// recording whose file is named after `tag`.
-void sight_recent_save(struct sight_collector *collector, struct sight_session *session,
-                       const struct sight_ruby_thread *thread, sight_id labels, uint64_t from_ns,
-                       const char *tag);
+struct sight_slow_request {
+    sight_id labels;
+    uint64_t from_ns;
+    const char *tag;  // for the file's name
+    const char *note; // for its report
+    uint32_t place;   // these two are as a parcel's
+    bool displaces;
+};
+
+// Under the collector's lock. Sends what `thread` has done for the request, as a whole recording. False when
+// there is no room for it.
+bool sight_recent_save(struct sight_collector *collector, struct sight_session *session,
+                       const struct sight_ruby_thread *thread, const struct sight_slow_request *request);

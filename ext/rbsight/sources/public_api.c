@@ -226,13 +226,9 @@ static void fill_frames(size_t count)
 
 static void fill_labels(VALUE thread)
 {
-    VALUE labels = sight_labels_of(thread);
-    size_t size = NIL_P(labels) ? 0 : SIGHT_MIN((size_t)RSTRING_LEN(labels), sizeof stack.labels);
+    size_t size = sight_labels_copy(thread, (char *)stack.labels, sizeof stack.labels);
     stack.label_words = (size + sizeof *stack.labels - 1) / sizeof *stack.labels;
-    if (!size)
-        return;
-    stack.labels[stack.label_words - 1] = 0;
-    memcpy(stack.labels, RSTRING_PTR(labels), size);
+    memset((char *)stack.labels + size, 0, stack.label_words * sizeof *stack.labels - size);
 }
 
 static int list_frames(VALUE thread)
