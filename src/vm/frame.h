@@ -21,6 +21,7 @@ enum {
     SIGHT_ENTRIES_MASK = 7,
     // Of a stack that is too deep, one part in so many is kept at the root. The time goes to the leaf end.
     SIGHT_ROOT_SHARE = 4,
+    SIGHT_LEAF_WORDS = 33,
 };
 
 enum sight_frame_role {
@@ -28,6 +29,13 @@ enum sight_frame_role {
     SIGHT_ROLE_C_METHOD,
     SIGHT_ROLE_RUBY,
     SIGHT_ROLE_COMPILED, // Ruby code that a JIT is running, so its pc is stale
+};
+
+// What a sampler copies of the machine, so that the line of a compiled frame can be found later.
+struct sight_machine_leaf {
+    sight_word pc, code;                // `code` is the word at `pc`
+    sight_word saved_pc;                // in the top frame
+    sight_word words[SIGHT_LEAF_WORDS]; // the link register or 0, and then the top of the machine stack
 };
 
 #define SIGHT_DECODER static inline __attribute__((always_inline, unused))

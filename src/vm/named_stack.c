@@ -115,6 +115,8 @@ static bool name_next_frame(struct walk *walk, const struct sight_raw_stack *raw
     if (sight_stack_was_moving(raw))
         return name_moving_frame(walk) && (top || !walk->named.stray);
     name_frame(walk);
+    if (top && raw->machine)
+        sight_vm_place_top_frame(walk->vm, walk->catalog, raw, &walk->named);
     // Ruby may publish a frame before it has written it, over one that has returned.
     const struct sight_named_frame *named = &walk->named;
     return !(top && raw->interrupted &&

@@ -53,6 +53,7 @@ struct sight_vm {
     // From here to `epoch` is what attaching found out, which sight_vm_open_copy takes over.
     struct sight_layout layout;
     char version[32];
+    enum sight_vm_machine machine;
 
     sight_addr address, main_ractor, ec_global;
     struct sight_tls_slot ec_slot;
@@ -75,11 +76,12 @@ struct sight_vm {
     uint64_t old_epoch; // the last in which that could happen to an old object
     bool gc_watched;
 
-    struct sight_table symbols, classes, methods, functions, frames, usual;
+    struct sight_table symbols, classes, methods, functions, frames, usual, jit_clues;
     struct sight_buffer texts; // NUL-terminated, for `symbols` and `classes`
     SIGHT_ARRAY(struct sight_witness) witnesses;
     bool witnessing;
     uint64_t young_iseqs_read;
+    bool has_met_jit;
 
     const char *(*find_library)(void *context, sight_addr function);
     void *library_context;
@@ -238,6 +240,12 @@ void sight_vm_init_caches(struct sight_vm *vm);
 void sight_vm_deinit_caches(struct sight_vm *vm);
 // Forgets everything once too much is remembered.
 void sight_vm_bound_caches(struct sight_vm *vm);
+
+// ---- jit/lines.c
+
+// Gives the named top frame of a stack with a `machine` its line, if that is sure.
+void sight_vm_place_top_frame(struct sight_vm *vm, struct sight_catalog *catalog,
+                              const struct sight_raw_stack *raw, struct sight_named_frame *named);
 
 // ---- moving.c
 

@@ -117,6 +117,7 @@ static bool fit_as_described(struct sight_vm *vm, const struct sight_vm_image *i
 static bool attach(struct sight_vm *vm, const struct sight_vm_image *image, struct sight_error *err)
 {
     bool described = false;
+    vm->machine = image->machine;
     if (!choose_layout(vm, image, &described, err))
         return false;
     const char *misfit = sight_layout_check(&vm->layout);
@@ -174,6 +175,7 @@ static bool attach_self(struct sight_vm *vm, struct sight_vm_self self, struct s
         .context = &self,
     };
     snprintf(vm->version, sizeof vm->version, "%s", self.version);
+    vm->machine = image.machine;
     if (!sight_layout_find(self.version, image.machine, &vm->layout))
         return sight_fail(err, SIGHT_UNSUPPORTED, "Ruby %s is unknown to this rbsight", vm->version);
     if (!sight_vm_read(vm, self.current_thread + vm->layout.thread.vm, &vm->address, sizeof vm->address))

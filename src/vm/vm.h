@@ -10,6 +10,7 @@
 #include "vm/layout.h"
 
 struct sight_vm;
+struct sight_mappings;
 
 // What a caller inside the process knows for certain, with no need of symbols.
 struct sight_vm_self {
@@ -119,6 +120,9 @@ struct sight_raw_stack {
     // time, even if their objects have died since.
     struct sight_stack_memo *memo;
     size_t kept;
+    // May be NULL. With these, a compiled top frame gets a line. The mappings are read again when outdated.
+    const struct sight_machine_leaf *machine;
+    struct sight_mappings *mappings;
     // The rest is filled by the readers below. Whoever builds a stack by hand may leave it zero.
     // For each frame, how many control frames with the `finish` flag it is or stands on since the frame
     // before: each began one call of vm_exec.

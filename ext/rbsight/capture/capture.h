@@ -17,7 +17,8 @@ enum sight_capture_kind {
     SIGHT_CAPTURE_SPAN,
 };
 
-// A record of the ring. After it come its fresh frames, its labels, and then the body that its kind defines.
+// A record of the ring. After it come its fresh frames, its labels, a sight_machine_leaf if its top frame is
+// compiled, and then the body that its kind defines.
 struct sight_capture {
     struct sight_ruby_thread *thread;
     uint64_t time_ns;
@@ -29,7 +30,7 @@ struct sight_capture {
     uint16_t gap;         // frames are missing before this index, unless it is 0
     uint8_t labels;       // words: each an Rbsight::Labels, or from the public API all of them its bytes
     uint8_t kind;         // enum sight_capture_kind
-    bool has_stack, interrupted;
+    bool has_stack, interrupted, has_leaf;
     bool unpinned; // copied while another thread collected garbage, which may have moved its frames
 };
 
@@ -77,6 +78,7 @@ struct sight_capture_request {
     uint64_t time_ns;
     size_t body_size;
     const struct sight_public_stack *given; // instead of a walk
+    const void *context;                    // of the signal that has interrupted it
     bool stackless;
     bool fiber_alone; // without the frames and labels of its resumers
     bool pc_saved;    // JIT code has just written its pc, as it does before it allocates
@@ -133,7 +135,12 @@ static inline sight_addr *sight_capture_labels(const struct sight_capture *captu
     return (sight_addr *)(sight_capture_fresh(capture) + capture->fresh);
 }
 
+static inline struct sight_machine_leaf *sight_capture_leaf(const struct sight_capture *capture)
+{
+    return (struct sight_machine_leaf *)(sight_capture_labels(capture) + capture->labels);
+}
+
 static inline void *sight_capture_body(const struct sight_capture *capture)
 {
-    return sight_capture_labels(capture) + capture->labels;
+    return sight_capture_leaf(capture) + capture->has_leaf;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "capture/machine_leaf.h"
 #include "capture/resumers.h"
 
 enum {
@@ -19,6 +20,7 @@ struct walk {
     bool resumer;                   // so its calls of vm_exec are on another machine stack
     struct sight_raw_frame *frames; // holds the last stack, and is overwritten with this one
     size_t depth, kept, gap;
+    uintptr_t compiled_cfp; // the top frame, if its pc is stale
     size_t label_count;
     sight_addr *labels; // room for SIGHT_NESTED_LABELS_MAX
 };
@@ -89,6 +91,11 @@ static inline bool copy_frame(struct walk *walk, uintptr_t cfp, bool running, bo
         for (int envs = 0; !sight_env_has_method(&layout->flag, env.flags); envs++) {
             if (envs == ENVS_MAX || !read_parent(walk, doubtful, &env))
                 return false;
+        }
+        // Its line is looked up anew each time, for which its iseq must be pinned.
+        if (role == SIGHT_ROLE_COMPILED) {
+            walk->compiled_cfp = cfp;
+            walk->kept = SIGHT_MIN(walk->kept, walk->depth);
         }
         add_frame(walk, (struct sight_raw_frame){
                             words.iseq | (sight_word)(!walk->resumer && sight_env_enters_interpreter(
@@ -164,10 +171,12 @@ static bool copy_stack(struct walk *walk, uintptr_t ec, const struct sight_captu
         if (!copy_frame(walk, walk->stack.end - i * size, false, false))
             return false;
     }
+    // A JIT saves the pc before it calls what may block, collect garbage or come to a safepoint.
+    bool running = request->interrupted || (request->kind == SIGHT_CAPTURE_ALLOC && !request->pc_saved);
     // A top frame that makes no sense is being pushed, so the thread is still in its caller. One that was
     // pushed after the instant is only where the safepoint happened to be.
     if (request->leaf_cfp <= top)
-        copy_frame(walk, top, !request->pc_saved, request->interrupted);
+        copy_frame(walk, top, running, request->interrupted);
     if (request->leaf_method && request->leaf_cfp == top - size && walk->depth < SIGHT_DEPTH_MAX)
         add_frame(walk, (struct sight_raw_frame){ .method = request->leaf_method });
     return true;
@@ -198,6 +207,7 @@ static void take_stack(struct sight_capture *header, struct walk *walk,
     }
     header->has_stack = true;
     header->interrupted = request->interrupted;
+    header->has_leaf = walk->compiled_cfp && request->context;
     header->gap = (uint16_t)walk->gap;
     header->kept = (uint16_t)SIGHT_MIN(walk->kept, walk->depth);
     header->fresh = (uint16_t)(walk->depth - header->kept);
@@ -209,8 +219,9 @@ static struct sight_capture *push(const struct sight_capture *header, const stru
 {
     size_t frames_size = header->fresh * sizeof *frames;
     size_t labels_size = header->labels * sizeof *labels;
+    size_t leaf_size = header->has_leaf * sizeof(struct sight_machine_leaf);
     struct sight_capture *capture = sight_ring_reserve(
-        &sight_shared.ring, sizeof *header + frames_size + labels_size + header->body_size);
+        &sight_shared.ring, sizeof *header + frames_size + labels_size + leaf_size + header->body_size);
     if (!capture) {
         sight_shared.lost_to_full_ring++;
         return NULL;
@@ -244,6 +255,10 @@ struct sight_capture *sight_capture_begin(struct sight_ruby_thread *thread,
     take_stack(&header, &walk, request);
     struct sight_capture *capture =
         push(&header, walk.frames, request->given ? request->given->labels : labels);
+    if (capture && header.has_leaf)
+        sight_copy_machine_leaf(request->context,
+                                sight_load_word(walk.compiled_cfp, sight_shared.layout.frame.pc),
+                                sight_capture_leaf(capture));
 
     // A GC that begins after this check finds the frames in the ring, and pins them.
     bool unpinned = !request->given && !request->in_gc &&

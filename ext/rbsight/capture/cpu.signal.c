@@ -47,6 +47,7 @@ static void sample(struct sight_carrier *carrier, struct sight_ruby_thread *thre
     size_t native_size = native ? native->sample_size(thread, context) : 0;
     request->in_gc |= context && holding && rb_during_gc();
     request->interrupted = context != NULL;
+    request->context = context;
     request->body_size = sizeof(struct sight_cpu_body) + native_size;
     struct sight_capture *capture = sight_capture_begin(thread, request);
     if (!capture)

@@ -34,7 +34,7 @@ struct sight_names *sight_names_create(const struct sight_vm *vm)
     return names;
 }
 
-bool sight_last_stack_follow(const struct sight_names *names, struct sight_last_stack *last,
+bool sight_last_stack_follow(struct sight_names *names, struct sight_last_stack *last,
                              const struct sight_capture *capture)
 {
     struct sight_raw_stack *raw = &last->raw;
@@ -63,6 +63,9 @@ bool sight_last_stack_follow(const struct sight_names *names, struct sight_last_
     raw->kept = capture->kept;
     raw->gap = capture->gap;
     raw->interrupted = capture->interrupted;
+    raw->top_in_jit = capture->has_leaf;
+    raw->machine = capture->has_leaf ? sight_capture_leaf(capture) : NULL;
+    raw->mappings = &names->mappings;
     return true;
 }
 

@@ -55,7 +55,7 @@ void sight_names_update_event(struct sight_names *names, struct sight_event *eve
 
 // Every capture that has a stack must come here, in order. False, with a loss counted, when the stack cannot
 // be trusted. Otherwise `last->raw` is that stack.
-bool sight_last_stack_follow(const struct sight_names *names, struct sight_last_stack *last,
+bool sight_last_stack_follow(struct sight_names *names, struct sight_last_stack *last,
                              const struct sight_capture *capture);
 void sight_last_stack_deinit(struct sight_last_stack *last);
 

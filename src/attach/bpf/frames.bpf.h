@@ -128,6 +128,7 @@ __noinline int copy_frame(struct walk *walk, struct sight_bpf_sample *sample, __
     sample->frames[depth] = frame;
     sample->depth++;
     sample->top_in_jit = role == SIGHT_ROLE_COMPILED;
+    sample->leaf.saved_pc = words.pc;
     return true;
 }
 
@@ -166,6 +167,20 @@ __noinline int copy_frames(struct walk *walk, struct sight_bpf_sample *sample, _
     for (__u64 i = 0; i < SIGHT_BPF_FRAMES && copy_next(walk, sample, i, omitted);)
         i++;
     return true;
+}
+
+// What cannot be read is left as zeros.
+static __always_inline void copy_machine_leaf(struct sight_machine_leaf *leaf)
+{
+    __u64 *registers = (__u64 *)bpf_task_pt_regs(bpf_get_current_task_btf());
+    __u64 sp = 0;
+    bpf_probe_read_kernel(&leaf->pc, WORD, registers + PC_SLOT);
+    bpf_probe_read_kernel(&sp, WORD, registers + SP_SLOT);
+#ifdef LINK_SLOT
+    bpf_probe_read_kernel(&leaf->words[0], WORD, registers + LINK_SLOT);
+#endif
+    bpf_probe_read_user(&leaf->code, WORD, (void *)leaf->pc);
+    bpf_probe_read_user(&leaf->words[1], sizeof leaf->words - WORD, (void *)sp);
 }
 
 // Page by page, since one that was never touched cannot be read. The unwinder stops by itself at the root.

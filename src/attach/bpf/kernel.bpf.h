@@ -54,6 +54,7 @@ struct task_struct {
 #ifdef __TARGET_ARCH_arm64
 #define THREAD_POINTER(task) ((task)->thread.uw.tp_value)
 #define REGISTER_WORDS 34
+#define LINK_SLOT 30
 #define SP_SLOT 31
 #define PC_SLOT 32
 #else

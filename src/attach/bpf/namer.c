@@ -57,9 +57,11 @@ static bool unpack(struct sight_raw_stack *raw, const struct sight_target *targe
     raw->gap = sample->gap;
     // ZJIT leaves no mark on its frames, but its code lies in no file. Only the VM's own code pushes frames
     // out of order.
-    const struct sight_mapping *code = sight_mappings_find(target->mappings, sample->machine_pc);
+    const struct sight_mapping *code = sight_mappings_find(target->mappings, sample->leaf.pc);
     raw->top_in_jit = sample->top_in_jit || !code || !code->path[0] || code->path[0] == '[';
     raw->interrupted = sample->interrupted && code && strcmp(code->path, target->image_path) == 0;
+    raw->machine = &sample->leaf;
+    raw->mappings = target->mappings;
     return true;
 }
 

@@ -255,8 +255,7 @@ static __always_inline bool take_sample(void *context, struct sight_bpf_sample *
     task->sampled = true;
     sample->new_ns = task->new_ns;
     sample->waiter_count = 0;
-    bpf_probe_read_kernel(&sample->machine_pc, WORD,
-                          (__u64 *)bpf_task_pt_regs(bpf_get_current_task_btf()) + PC_SLOT);
+    copy_machine_leaf(&sample->leaf);
     if (settings.native)
         copy_machine_stack(context, &((struct sight_bpf_native_sample *)sample)->machine);
     return true;

@@ -82,7 +82,6 @@ struct sight_bpf_sample {
     struct sight_bpf_key key;
     __u64 object, ractor, mutex; // the Thread, its Ractor, and the Mutex that it waits for
     __u64 new_ns;                // when it was last seen to have run no frame yet; 0 when unknown
-    __u64 machine_pc;            // in user space
     __u64 bound_ns;              // when this thread was first seen to run on its native thread
     __u64 from_ns, until_ns;     // a wait's `until_ns` is 0 while it lasts
     __u64 wall_ns, cpu_ns;       // what it stands for
@@ -92,6 +91,7 @@ struct sight_bpf_sample {
     __u8 is_wait, standing, top_in_jit, unreadable;
     __u32 interrupted; // at any instruction, rather than in a call that blocks
     __u32 waiter_count;
+    struct sight_machine_leaf leaf; // in user space
     char name[SIGHT_BPF_NAME_BYTES];
     __u64 waiters[SIGHT_BPF_WAITERS]; // for the GVL that it holds
     struct sight_bpf_frame frames[SIGHT_BPF_FRAMES];

@@ -1,0 +1,154 @@
+// Finds the line of a top frame whose pc cannot be trusted, from the machine code that was running.
+#include "os/mapping.h"
+#include "vm/jit/clues.h"
+#include "vm/reader.h"
+
+enum {
+    WITNESS_BYTES = 256,
+    ROWS_MAX = 1 << 14,
+    ADDRESS_BITS = 48, // aarch64 may sign a return address in the bits above
+};
+
+struct clues_row {
+    sight_addr address;
+    uint64_t witness; // a hash of the code around it, which a JIT may patch, or free and use again
+    struct sight_jit_clues clues;
+};
+
+// A frame whose line is sought.
+struct inquiry {
+    struct sight_vm *vm;
+    struct sight_catalog *catalog;
+    struct sight_raw_frame frame;
+    const struct sight_machine_leaf *leaf;
+    struct sight_named_frame found;
+    bool met_other_code; // a position was not in the frame's iseq
+};
+
+static bool is_anonymous(const struct sight_mapping *mapping)
+{
+    return !mapping->path[0] || strncmp(mapping->path, "[anon", strlen("[anon")) == 0;
+}
+
+// A JIT reserves its space at once, so code that is newer than the list lies in the reserve after older code.
+static bool is_generated(const struct sight_mappings *mappings, sight_addr address)
+{
+    const struct sight_mapping *mapping = sight_mappings_find(mappings, address);
+    if (mapping && !mapping->readable && is_anonymous(mapping))
+        mapping = sight_mappings_find(mappings, mapping->start - 1);
+    return mapping && mapping->executable && is_anonymous(mapping);
+}
+
+static void update_mappings(struct sight_vm *vm, const struct sight_raw_stack *raw)
+{
+    const struct sight_mapping *mapping = sight_mappings_find(raw->mappings, raw->machine->pc);
+    bool known = (mapping && mapping->executable) || is_generated(raw->mappings, raw->machine->pc);
+    if (raw->mappings->pid && raw->top_in_jit && !(known && vm->has_met_jit))
+        sight_mappings_read(raw->mappings, raw->mappings->pid, NULL);
+    vm->has_met_jit |= raw->top_in_jit;
+}
+
+static sight_addr instruction_of(void *vm, sight_addr address, uint32_t index)
+{
+    struct sight_iseq iseq;
+    return sight_vm_read_iseq(vm, address, &iseq) && index < iseq.size
+               ? iseq.encoded + (sight_addr)index * SIGHT_WORD
+               : 0;
+}
+
+// None when the code is gone, or when its first word is no longer `*expected`. That may be NULL.
+static struct sight_jit_clues clues_at(struct sight_vm *vm, sight_addr address, const uint64_t *expected)
+{
+    uint8_t around[WITNESS_BYTES];
+    uint64_t word;
+    const struct sight_read reads[] = { { address - address % sizeof around, around, sizeof around },
+                                        { address, &word, sizeof word } };
+    size_t count = expected ? 2 : 1;
+    if (vm->memory->read_many(vm->memory, reads, count) != count || (expected && word != *expected))
+        return (struct sight_jit_clues){ 0 };
+    if (!vm->jit_clues.row_size || vm->jit_clues.last > ROWS_MAX) {
+        sight_table_deinit(&vm->jit_clues);
+        vm->jit_clues = SIGHT_TABLE(struct clues_row, sizeof address);
+    }
+    uint64_t witness = sight_hash(around, sizeof around);
+    struct clues_row *row = sight_table_upsert(&vm->jit_clues, &address);
+    if (row && row->witness != witness) {
+        const struct sight_jit_reader reader = { vm->memory,
+                                                 vm->machine == SIGHT_VM_AARCH64 ? &sight_jit_aarch64
+                                                                                 : &sight_jit_x86_64,
+                                                 &vm->layout, instruction_of, vm };
+        *row = (struct clues_row){ address, witness, sight_jit_read_clues(&reader, address) };
+    }
+    return row ? row->clues : (struct sight_jit_clues){ 0 };
+}
+
+static bool try_position(struct inquiry *inquiry, sight_addr position)
+{
+    if (!position)
+        return false;
+    inquiry->frame.pc = position;
+    inquiry->found = sight_vm_look_up_frame(inquiry->vm, inquiry->catalog, inquiry->frame,
+                                            &(const struct sight_raw_stack *){ NULL });
+    inquiry->met_other_code |= inquiry->found.stray;
+    return !inquiry->found.stray && inquiry->found.naming <= SIGHT_NAMED_FOLDED;
+}
+
+// Only if all ways lead to one line: the others may run far less often than this code.
+static bool try_ahead(struct inquiry *inquiry, const struct sight_jit_clues *clues)
+{
+    if (!try_position(inquiry, clues->ahead[0]))
+        return false;
+    sight_id first = inquiry->found.frame;
+    return try_position(inquiry, clues->ahead[1]) && inquiry->found.frame == first;
+}
+
+static bool try_saved(struct inquiry *inquiry)
+{
+    return try_position(inquiry, inquiry->leaf->saved_pc) && !inquiry->found.returned;
+}
+
+static bool try_clues(struct inquiry *inquiry, const struct sight_jit_clues *clues)
+{
+    // The time before a return address was the call's, and what lies ahead has not begun.
+    return (!clues->after_call && try_ahead(inquiry, clues)) || try_position(inquiry, clues->behind) ||
+           (clues->saved && try_saved(inquiry));
+}
+
+// In C code. A function that may allocate, raise or block is called with the pc saved. The others are small,
+// so the address that they return to is near the top of the machine stack.
+static bool try_callers(struct inquiry *inquiry, const struct sight_raw_stack *raw)
+{
+    for (size_t i = 0; i < SIGHT_LEAF_WORDS; i++) {
+        sight_addr address = inquiry->leaf->words[i] & ((1ULL << ADDRESS_BITS) - 1);
+        if (!is_generated(raw->mappings, address))
+            continue;
+        struct sight_jit_clues clues = clues_at(inquiry->vm, address, NULL);
+        inquiry->met_other_code = false;
+        if (clues.after_call && try_clues(inquiry, &clues))
+            return true;
+        // A call from other code is an outer frame's, or is left over from an earlier one.
+        if (clues.after_call && !inquiry->met_other_code)
+            return false;
+    }
+    return raw->top_in_jit && try_saved(inquiry);
+}
+
+void sight_vm_place_top_frame(struct sight_vm *vm, struct sight_catalog *catalog,
+                              const struct sight_raw_stack *raw, struct sight_named_frame *named)
+{
+    struct inquiry inquiry = { vm, catalog, raw->frames.items[raw->frames.count - 1], .leaf = raw->machine };
+    if (!inquiry.frame.iseq || named->naming > SIGHT_NAMED_FOLDED)
+        return;
+    update_mappings(vm, raw);
+    bool placed;
+    if (is_generated(raw->mappings, raw->machine->pc)) {
+        struct sight_jit_clues clues = clues_at(vm, raw->machine->pc, &raw->machine->code);
+        placed = try_clues(&inquiry, &clues);
+    } else {
+        placed = vm->has_met_jit && try_callers(&inquiry, raw);
+    }
+    if (placed) {
+        named->frame = inquiry.found.frame;
+        named->stray = named->returned = false;
+    }
+}
