@@ -9,22 +9,16 @@
 
 extern const struct sight_command sight_command_run, sight_command_record, sight_command_snapshot,
     sight_command_top, sight_command_report, sight_command_diff, sight_command_view, sight_command_serve,
-    sight_command_agent, sight_command_push, sight_command_doctor, sight_command_help;
+    sight_command_agent, sight_command_push, sight_command_roll_up, sight_command_doctor, sight_command_help;
 
 static const struct sight_command *const COMMANDS[] = {
-    &sight_command_run,
-    &sight_command_record,
-    &sight_command_snapshot,
-    &sight_command_top,
-    &sight_command_report,
-    &sight_command_diff,
-    &sight_command_view,
-    &sight_command_serve,
-    &sight_command_agent,
-    &sight_command_push,
-    &sight_command_doctor,
-    &sight_command_help,
-    NULL,
+    &sight_command_run,      &sight_command_record,
+    &sight_command_snapshot, &sight_command_top,
+    &sight_command_report,   &sight_command_diff,
+    &sight_command_view,     &sight_command_serve,
+    &sight_command_agent,    &sight_command_push,
+    &sight_command_roll_up,  &sight_command_doctor,
+    &sight_command_help,     NULL,
 };
 
 // NOLINTNEXTLINE(misc-no-recursion): once, for --help

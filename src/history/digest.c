@@ -164,7 +164,9 @@ static unsigned step_for(const struct sight_profile *profile, size_t count)
 // Time gives way first, down to a dozen steps. Then threads do, and what users ask by only after all of time.
 static void choose_grain(struct sight_digest *digest, struct sight_strata *strata, size_t most_sums)
 {
-    unsigned shortest = SIGHT_MAX(digest->grain.step, step_for(digest->profile, MOST_STEPS));
+    unsigned shortest =
+        SIGHT_MAX(SIGHT_MAX(digest->grain.step, digest->finest.step), step_for(digest->profile, MOST_STEPS));
+    digest->grain.exactness = SIGHT_MAX(digest->grain.exactness, digest->finest.exactness);
     unsigned usual =
         SIGHT_MAX(SIGHT_MAX(shortest, (unsigned)SIGHT_STEP_MINUTE), step_for(digest->profile, LEAST_STEPS));
     unsigned longest = SIGHT_MAX(usual, step_for(digest->profile, 1));
@@ -200,6 +202,14 @@ static bool put_back(struct sight_profile *profile, const struct events *in_flig
     return whole;
 }
 
+// Pulses are cheaply made coarser down to a minute, and beyond it only at need.
+static bool limit_pulses(struct sight_digest *digest, size_t most_sums)
+{
+    struct sight_table *pulses = &digest->profile->pulses;
+    return sight_pulses_coarsen(pulses, &digest->pulse_step, SIGHT_STEP_MINUTE, most_sums / 8) &&
+           sight_pulses_coarsen(pulses, &digest->pulse_step, SIGHT_STEP_LAST, most_sums);
+}
+
 // With a `most_sums`, the sums so far are summed anew. Else they are only when they have grown too many.
 static bool sum_batch(struct sight_digest *digest, bool last, size_t most_sums)
 {
@@ -222,8 +232,7 @@ static bool sum_batch(struct sight_digest *digest, bool last, size_t most_sums)
         whole = sum_all(digest, &strata, most_sums ? most_sums : digest->most_sums / 8 * 5);
     digest->summed = profile->events.count;
     whole = whole && put_back(profile, &in_flight) &&
-            sight_pulses_coarsen(&profile->pulses, &digest->pulse_step,
-                                 most_sums ? most_sums / 2 : digest->most_sums);
+            limit_pulses(digest, most_sums ? most_sums : digest->most_sums);
     digest->sifted = profile->events.count;
     sight_strata_deinit(&strata);
     SIGHT_FREE(&in_flight);

@@ -7,7 +7,7 @@
 #include "history/when.h"
 #include "profile/reader.h"
 
-// Start with the first six fields.
+// Start with the fields up to the blank line.
 struct sight_digest {
     struct sight_profile *profile;
     struct sight_span window; // what lies outside is dropped
@@ -15,6 +15,7 @@ struct sight_digest {
     size_t most_recorded; // events that may stay as they were recorded
     size_t most_sums;
     double strata_share; // of the sums. More strata make the steps shorter, and fewer the estimates better.
+    struct sight_grain finest; // that the input allows
 
     struct sight_grain grain; // its step is 0 until the first batch
     struct sight_lightness lightness;

@@ -182,8 +182,9 @@ static void add_notes(const struct load *load, unsigned step, bool drawn)
     static const char *const estimates[SIGHT_EXACTNESSES] = {
         [SIGHT_EXACT_STACKS] = "who caused a wait",
         [SIGHT_EXACT_THREADS] = "stacks",
+        [SIGHT_EXACT_THREAD_TIME] = "stacks, and a thread's or process's share of requests and statements",
         [SIGHT_EXACT_POOLS] =
-            "stacks, the threads of a pool, and each process's share of requests and statements",
+            "stacks, the threads of a pool, and a process's share of requests and statements",
         [SIGHT_EXACT_ENDPOINTS] = "stacks, threads, and labels other than the endpoint",
         [SIGHT_EXACT_ENDPOINT_TOTALS] = "all details but the endpoint and the state",
         [SIGHT_EXACT_TOTALS] = "all details but the state",

@@ -176,7 +176,7 @@ static void describe_span(const struct sight_strata *strata, const struct sight_
         stratum->attributes = event->attributes;
         return;
     }
-    if (exactness >= SIGHT_EXACT_POOLS)
+    if (exactness >= SIGHT_EXACT_THREAD_TIME)
         stratum->owner = 0;
     if (event->name == strata->request) {
         uint64_t mean_ns = event->duration_ns / SIGHT_MAX(event->count, 1);
@@ -202,7 +202,7 @@ sight_id sight_stratum_of(struct sight_strata *strata, const struct sight_event 
     unsigned step = SIGHT_MAX(grain.step, event->step);
     struct stratum stratum = {
         .time_ns = sight_step_start_ns(step, event->time_ns),
-        .owner = exactness <= SIGHT_EXACT_THREADS     ? event->thread
+        .owner = exactness <= SIGHT_EXACT_THREAD_TIME ? event->thread
                  : exactness == SIGHT_EXACT_POOLS     ? strata->pools[event->thread]
                  : exactness == SIGHT_EXACT_ENDPOINTS ? event->process
                                                       : 0,

@@ -10,7 +10,8 @@
 enum sight_exactness {
     SIGHT_EXACT_STACKS,          // threads, labels, statements and stacks
     SIGHT_EXACT_THREADS,         // of stacks, only those of statements
-    SIGHT_EXACT_POOLS,           // time by pool and process, requests and statements by neither; no classes
+    SIGHT_EXACT_THREAD_TIME,     // requests and statements by no thread or process; no classes of objects
+    SIGHT_EXACT_POOLS,           // time by the thread's pool and process
     SIGHT_EXACT_ENDPOINTS,       // of labels, only the endpoint; no pools, and no stacks of statements
     SIGHT_EXACT_ENDPOINT_TOTALS, // no processes, and no texts of statements
     SIGHT_EXACT_TOTALS,          // no labels

@@ -53,6 +53,7 @@ static void read_records(struct walk *walk, const struct sight_chunk *chunk)
                 sight_cursor_varint(&record);
             uint64_t started_ns = sight_cursor_varint(&record) + chunk->epoch_ns - chunk->monotonic_ns;
             survey->span.from_ns = SIGHT_MIN(survey->span.from_ns, started_ns);
+            survey->readable = true;
         } else if (type == SIGHT_RECORD_ROLLED) {
             read_rolled(survey, record);
         } else if (type == SIGHT_RECORD_HOLDS) {
@@ -72,7 +73,6 @@ static void visit(struct walk *walk, uint64_t offset, size_t size, struct sight_
 {
     struct sight_survey *survey = walk->survey;
     sight_id known = walk->streams.last;
-    survey->stream = known ? survey->stream : chunk->stream;
     survey->span.to_ns = SIGHT_MAX(survey->span.to_ns, chunk->epoch_ns);
     if ((sight_table_intern(&walk->streams, &chunk->stream) <= known && !walk->in_holds) ||
         size > SIGHT_CHUNK_HEADER_BYTES + SIGHT_CHUNK_RECORDS_MAX || !read_at(walk, offset, size))
@@ -128,7 +128,7 @@ bool sight_survey_file(struct sight_survey *survey, const char *path, bool only_
         return false;
     *survey = (struct sight_survey){ .span = { UINT64_MAX, 0 }, .bytes = (uint64_t)status.st_size };
     if (!walk_chunks(&walk, only_rolled) || survey->span.from_ns > survey->span.to_ns)
-        survey->span = (struct sight_span){ 0 };
+        *survey = (struct sight_survey){ .bytes = survey->bytes };
     close(walk.fd);
     sight_table_deinit(&walk.streams);
     sight_buffer_deinit(&walk.bytes);

@@ -9,7 +9,7 @@ struct sight_survey {
     // Empty unless it is a regular file with a recording that this rbsight reads, not compressed.
     struct sight_span span;
     struct sight_grain grain; // its step is 0 unless the file has a roll-up
-    uint64_t stream;          // of its first chunk
+    bool readable;            // one of its chunks is whole
     uint64_t bytes;
 };
 

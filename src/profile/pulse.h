@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/table.h"
+#include "profile/step.h"
 
 struct sight_pulse {
     uint64_t epoch_ns; // the step's start
@@ -13,6 +14,14 @@ struct sight_pulse {
 };
 
 #define SIGHT_PULSES SIGHT_TABLE(struct sight_pulse, offsetof(struct sight_pulse, requests))
+
+// The same pulse as part of a step that is at least that long.
+static inline struct sight_pulse sight_pulse_in_step(struct sight_pulse pulse, unsigned step)
+{
+    pulse.step = pulse.step > step ? pulse.step : step;
+    pulse.epoch_ns = sight_step_start_ns(pulse.step, pulse.epoch_ns);
+    return pulse;
+}
 
 // Running out of memory shows in `pulses->failed`.
 static inline void sight_pulses_add(struct sight_table *pulses, struct sight_pulse more)

@@ -14,6 +14,7 @@ struct sight_rotation {
         SIGHT_PERIOD_WRITTEN,
         SIGHT_PERIOD_LOST,
     } period;
+    bool has_tags; // so its recordings are of single requests, which are not rolled up
 };
 
 // Whether a period that has taken so many bytes should end early, so that the spool holds several.
@@ -26,8 +27,8 @@ bool sight_rotation_check(const struct sight_rotation *rotation, struct sight_er
 // is left alone.
 bool sight_rotation_write(struct sight_rotation *rotation, const char *tag, struct sight_buffer *chunks,
                           struct sight_error *err);
-// Finishes the period's file, if it has one, and makes room for the next. Returns how many recordings went
-// that no upload had dealt with.
+// Finishes the period's file, if it has one, and makes room for the next, as record/upkeep.h does. Returns
+// how many recordings went that no upload had dealt with.
 size_t sight_rotation_end_period(struct sight_rotation *rotation);
 // How much of the spool stays then.
 uint64_t sight_rotation_kept_bytes(const struct sight_rotation *rotation);

@@ -17,6 +17,7 @@
 #include "base/clock.h"
 #include "base/table.h"
 #include "os/directory.h"
+#include "record/succession.h"
 
 enum {
     BLOCK_BYTES = 4096, // what the least file takes, which also bounds their number
@@ -198,7 +199,8 @@ struct path {
 static struct path path_of(const char *directory, const char *name, bool receipts)
 {
     struct path path;
-    (void)snprintf(path.text, sizeof path.text, receipts ? "%s/.%s.sent" : "%s/%s", directory, name);
+    (void)snprintf(path.text, sizeof path.text, receipts ? "%s/" SIGHT_RECEIPTS_NAME : "%s/%s", directory,
+                   name);
     return path;
 }
 
@@ -209,8 +211,9 @@ int sight_spool_claim(const char *directory, const char *name)
         return -1;
     // An empty one that is new is about to be locked by its writer.
     struct stat status;
-    if (flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
-        status.st_nlink && (status.st_size || status.st_mtime < time(NULL) - 60))
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0 && !sight_is_succeeded(directory, name) &&
+        fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink &&
+        (status.st_size || status.st_mtime < time(NULL) - 60))
         return fd;
     sight_spool_release(fd);
     return -1;
@@ -235,6 +238,27 @@ uint32_t sight_spool_parts_sent(const char *directory, const char *name, uint64_
     }
     close(fd);
     return (uint32_t)parts;
+}
+
+bool sight_spool_receipts(const char *directory, const char *name, uint64_t *likeness)
+{
+    *likeness = 0;
+    int fd = open(path_of(directory, name, true).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+    if (fd < 0)
+        return errno == ENOENT;
+    struct sight_table latest = SIGHT_TABLE(struct receipt, sizeof(uint64_t));
+    for (struct receipt receipt, *row; read(fd, &receipt, sizeof receipt) == sizeof receipt &&
+                                       (row = sight_table_upsert(&latest, &receipt));)
+        *row = receipt;
+    close(fd);
+    bool whole = !latest.failed;
+    for (sight_id id = 1; id <= latest.last; id++) {
+        const struct receipt *receipt = sight_table_row(&latest, id);
+        whole &= !receipt->parts || receipt->parts == SIGHT_SPOOL_ALL_PARTS;
+        *likeness += receipt->parts ? sight_hash(receipt, sizeof *receipt) : 0;
+    }
+    sight_table_deinit(&latest);
+    return whole;
 }
 
 // They belong to the recording's owner, who reads them when trimming: a worker, whose master may be root.
@@ -283,6 +307,17 @@ uint64_t sight_spool_bytes_taken(const char *path)
 {
     struct stat status;
     return lstat(path, &status) == 0 ? SIGHT_MAX((uint64_t)status.st_size, (uint64_t)BLOCK_BYTES) : 0;
+}
+
+uint64_t sight_spool_bytes(const char *directory)
+{
+    struct sight_spool_names names;
+    sight_spool_list(directory, &names, NULL);
+    uint64_t bytes = 0;
+    SIGHT_EACH (name, &names)
+        bytes += sight_spool_bytes_taken(path_of(directory, *name, false).text);
+    sight_spool_names_deinit(&names);
+    return bytes;
 }
 
 size_t sight_spool_trim(const char *directory, uint64_t max_bytes)

@@ -21,6 +21,13 @@ void sight_spool_end(struct sight_appender *file);
 // Removes the oldest finished recordings until all fit in `max_bytes`. It touches only files that
 // sight_spool_begin has named. Returns how many of them no upload had dealt with.
 size_t sight_spool_trim(const char *directory, uint64_t max_bytes);
+// What they take of that bound.
+uint64_t sight_spool_bytes(const char *directory);
+// Beyond this much of its bound, a spool's old periods are rolled up.
+static inline uint64_t sight_roll_up_due_bytes(uint64_t max_bytes)
+{
+    return max_bytes / 4 * 3;
+}
 // How much of that bound a recording takes; 0 when it is gone.
 uint64_t sight_spool_bytes_taken(const char *path);
 
@@ -45,12 +52,15 @@ bool sight_spool_read_name(const char *name, struct sight_spool_name *facts);
 bool sight_spool_is_rolled(const char *name);
 void sight_spool_name_rolled(struct sight_buffer *name, uint64_t from_ns, uint64_t until_ns, uint32_t random);
 
-// Locks a finished recording. Returns the descriptor to release, or -1 when it is in use or gone.
+// Locks a finished recording. Returns the descriptor to release, or -1 when it is in use, gone or replaced.
 int sight_spool_claim(const char *directory, const char *name);
 void sight_spool_release(int claim);
 
 // A hidden file beside a recording says how many of its parts each destination has had.
 #define SIGHT_SPOOL_ALL_PARTS UINT32_MAX
 uint32_t sight_spool_parts_sent(const char *directory, const char *name, uint64_t destination);
+// Gives a number that recordings share if the same destinations have had them. False when one has had only a
+// part.
+bool sight_spool_receipts(const char *directory, const char *name, uint64_t *likeness);
 bool sight_spool_note_sent(const char *directory, const char *name, uint64_t destination, uint32_t parts,
                            struct sight_error *err);

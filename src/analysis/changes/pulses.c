@@ -35,17 +35,14 @@ void sight_pulses_count(const struct sight_pulse_counter *counter, const struct 
         sight_pulses_add(counter->pulses, pulse);
 }
 
-bool sight_pulses_coarsen(struct sight_table *pulses, unsigned *step, size_t most)
+bool sight_pulses_coarsen(struct sight_table *pulses, unsigned *step, unsigned longest, size_t most)
 {
-    while (!pulses->failed && pulses->last > most && *step < SIGHT_STEP_LAST) {
+    while (!pulses->failed && pulses->last > most && *step < longest) {
         struct sight_table coarser = SIGHT_PULSES;
         ++*step;
-        for (sight_id id = 1; id <= pulses->last; id++) {
-            struct sight_pulse pulse = *(const struct sight_pulse *)sight_table_row(pulses, id);
-            pulse.step = SIGHT_MAX(pulse.step, *step);
-            pulse.epoch_ns = sight_step_start_ns(pulse.step, pulse.epoch_ns);
-            sight_pulses_add(&coarser, pulse);
-        }
+        for (sight_id id = 1; id <= pulses->last; id++)
+            sight_pulses_add(&coarser, sight_pulse_in_step(
+                                           *(const struct sight_pulse *)sight_table_row(pulses, id), *step));
         sight_table_deinit(pulses);
         *pulses = coarser;
     }

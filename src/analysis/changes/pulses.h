@@ -21,5 +21,6 @@ struct sight_pulse_counter {
 
 // Ignores a summed event, whose parts were counted before it was made.
 void sight_pulses_count(const struct sight_pulse_counter *counter, const struct sight_event *event);
-// Makes the steps longer, from `*step` on, until at most `most` pulses are left. False when out of memory.
-bool sight_pulses_coarsen(struct sight_table *pulses, unsigned *step, size_t most);
+// Makes the steps longer, from `*step` up to `longest`, until at most `most` pulses are left. False when out
+// of memory.
+bool sight_pulses_coarsen(struct sight_table *pulses, unsigned *step, unsigned longest, size_t most);

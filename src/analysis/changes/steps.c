@@ -37,27 +37,42 @@ struct cut {
     double score;
 };
 
+static bool is_in_window(const struct sight_view *view, const struct sight_pulse *pulse)
+{
+    return pulse->epoch_ns + sight_step_ns(pulse->step) > view->profile->start_epoch_ns + view->from_ns &&
+           pulse->epoch_ns < view->profile->start_epoch_ns + view->to_ns;
+}
+
+// One step for all, up to a minute: shorter ones vary more, and would seem to have steps of their own.
+static unsigned choose_step(const struct sight_view *view)
+{
+    unsigned step = SIGHT_STEP_SECOND;
+    while ((view->to_ns - view->from_ns) / sight_step_ns(step) > MOST_TICKS)
+        step++;
+    for (sight_id id = 1; id <= view->profile->pulses.last; id++) {
+        const struct sight_pulse *pulse = sight_table_row(&view->profile->pulses, id);
+        step = is_in_window(view, pulse) ? SIGHT_MAX(step, pulse->step) : step;
+    }
+    return SIGHT_MIN(step, (unsigned)SIGHT_STEP_MINUTE);
+}
+
 static bool count_pulses(const struct sight_view *view, struct sight_table *pulses)
 {
     const struct sight_profile *profile = view->profile;
     sight_id *endpoints = sight_find_endpoints(&profile->catalog);
-    struct sight_pulse_counter counter = { &view->code, endpoints, pulses, SIGHT_STEP_SECOND,
+    struct sight_pulse_counter counter = { &view->code, endpoints, pulses, choose_step(view),
                                            profile->start_epoch_ns };
-    while (counter.step < SIGHT_STEP_MINUTE &&
-           (view->to_ns - view->from_ns) / sight_step_ns(counter.step) > MOST_TICKS)
-        counter.step++;
     for (sight_id id = 1; id <= profile->pulses.last; id++) {
         const struct sight_pulse *pulse = sight_table_row(&profile->pulses, id);
-        if (pulse->epoch_ns + sight_step_ns(pulse->step) > profile->start_epoch_ns + view->from_ns &&
-            pulse->epoch_ns < profile->start_epoch_ns + view->to_ns)
-            sight_pulses_add(pulses, *pulse);
+        if (is_in_window(view, pulse))
+            sight_pulses_add(pulses, sight_pulse_in_step(*pulse, counter.step));
     }
     SIGHT_EACH (event, &profile->events) {
         if (endpoints && event->time_ns >= view->from_ns && event->time_ns < view->to_ns)
             sight_pulses_count(&counter, event);
     }
     free(endpoints);
-    return endpoints && sight_pulses_coarsen(pulses, &counter.step, MOST_PULSES);
+    return endpoints && sight_pulses_coarsen(pulses, &counter.step, SIGHT_STEP_LAST, MOST_PULSES);
 }
 
 static uint64_t time_of(const void *pulse)
