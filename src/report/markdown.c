@@ -137,9 +137,9 @@ static void write_sections(const struct sight_overview *overview, struct sight_b
             continue;
         section->write(overview, lines);
         size_t room = SIGHT_EXCESS(end, out->size);
+        size_t even_share = room / SIGHT_MAX(left, 1);
         left--;
-        put_block(section->title, lines, SIGHT_MAX(SIGHT_EXCESS(room, left * PART_BYTES), room / (left + 1)),
-                  out);
+        put_block(section->title, lines, SIGHT_MAX(SIGHT_EXCESS(room, left * PART_BYTES), even_share), out);
     }
 }
 

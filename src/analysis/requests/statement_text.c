@@ -88,7 +88,7 @@ struct sight_phrase sight_phrase_statement(const struct sight_view *view, struct
         memcpy(phrase.text, text, strlen(text) + 1);
         return phrase;
     }
-    char sql[SQL_BYTES_MAX];
+    char sql[SQL_BYTES_MAX] = "";
     copy_unquoted(sql, text);
     drop_table_names(sql);
     char *order = strlen(sql) > width ? find_clause(sql, " ORDER BY ", NULL) : NULL;
