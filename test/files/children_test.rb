@@ -36,6 +36,14 @@ class ChildrenTest < FilesTest
     assert_next_recording_is_its_own_after "sleep 0.05"
   end
 
+  def test_so_does_one_that_has_closed_its_descriptors
+    assert_next_recording_is_its_own_after "(200..220).each { IO.for_fd(_1).close rescue nil }; sleep 0.05"
+  end
+
+  def test_so_does_a_ruby_that_it_starts
+    assert_next_recording_is_its_own_after "system(RbConfig.ruby, '-e', 'sleep 0.05')"
+  end
+
   private
 
   # The daemon runs `code` and ends once two more runs have taken the name, the last of them perhaps its inode too.

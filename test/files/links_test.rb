@@ -35,6 +35,7 @@ class LinksTest < FilesTest
   def test_nor_does_the_api
     link("shared/a.txt", "system/precious")
     assert_includes script("Rbsight.profile { spin 0.01 }.write('shared/a.txt') rescue print $!.message").out, "a link that belongs to"
+    assert_includes script("Rbsight.profile(out: 'shared/a.txt') {} rescue print $!.message").out, "a link that belongs to"
     assert_untouched
   end
 
