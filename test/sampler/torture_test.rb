@@ -3,12 +3,11 @@
 require_relative "../test_helper"
 require_relative "../torture/trial"
 
-# bin/torture also has the steps that can crash Ruby itself, and reports failures that do not recur.
+# bin/torture also has the steps that can crash Ruby itself.
 class TortureTest < RbsightTest
   def test_random_mixes_run_as_they_do_unprofiled
     ruby = Torture::Ruby.at(RUBY)
-    trials = (1..10).map { Torture::Trial.new(Torture::Mix.new(_1, ruby, rough: false), timeout: 30) }
-    trials.each { |trial| refute_equal :ours, trial.verdict, -> { trial.to_s } }
-    assert_includes trials.map(&:verdict), :passed
+    trials = (1..10).map { Torture::Trial.new(Torture::Mix.new(_1, ruby, rough: false), replays: 1, timeout: 30) }
+    trials.each { |trial| assert_equal :passed, trial.verdict, -> { trial.to_s } }
   end
 end

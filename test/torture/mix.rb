@@ -5,7 +5,7 @@ module Torture
   class Mix
     PROGRAM = File.join(__dir__, "program.rb")
     STEPS = %w[threads queues locks kills timeouts pipes without_gvl fibers scheduled_fibers forks daemons spawns execs failed_execs
-      evals bindings deep_stacks exceptions collections finalizers signals labels sessions sessions requests].freeze
+      evals singletons bindings deep_stacks exceptions collections finalizers signals labels sessions sessions requests].freeze
     # Beside other threads, these sometimes crash or hang Ruby itself.
     ROUGH_STEPS = %w[ractors busy_ractors compactions compactions continuations overflows heap_dumps tracing].freeze
     FEATURES = [%w[--timeline], %w[--alloc --alloc=1 --alloc=16], %w[--heap], %w[--native --native=all], %w[--fibers],
@@ -39,6 +39,8 @@ module Torture
     end
 
     def output = "#{@lanes.flatten(1).map { |_, count| (1..count).sum }.join(" ")}\n"
+
+    def native? = options.grep(/\A--native/).any? || has?(/sessions/)
 
     private
 

@@ -2,15 +2,18 @@
 
 # ruby program.rb ENDING LANE...
 # The lanes run at once, a thread each. A lane is steps in order, such as "forks:12,evals:30".
+require_relative "footprint"
 require_relative "steps"
 
 ending, *lanes = ARGV
 GC.auto_compact = true if ENV["TORTURE_AUTO_COMPACT"]
+objects_before = Torture::Footprint.live_objects
 
 run = ->(lane) { lane.split(",").map { _1.split(":") }.map { |step, count| Steps.public_send(step, Integer(count)) } }
 others = lanes.drop(1).map { Thread.new(_1, &run) }
 puts [run.call(lanes.first), *others.map(&:value)].join(" ")
 $stdout.flush
+Torture::Footprint.save(objects_before)
 
 # The process ends with a thread still at work.
 Thread.new { loop { Steps.churn(1).then { Thread.pass } } }

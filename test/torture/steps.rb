@@ -21,6 +21,10 @@ module Steps
   SIGNALLING = Mutex.new
   SIGNALLED = Queue.new
 
+  module Decorator
+    def decorated = Steps.churn(flatten.first)
+  end
+
   # A timeout of the main thread's would otherwise cut the handler short.
   trap("USR1") { Thread.handle_interrupt(Object => :never) { SIGNALLED << Steps.in_session(1) { Steps.churn(1) } } }
 
@@ -135,6 +139,9 @@ module Steps
         Class.new { class_eval(source, "generated#{number}.rb") }.new.public_send(:"call#{number}")
       end
     end
+
+    # The entry of a sampled method leads to the singleton class, and from there to the object and all that it holds.
+    def singletons(count) = sum(count) { |number| Array.new(300) { [number] }.extend(Decorator).decorated }
 
     # A binding moves the locals of every frame to the heap.
     def bindings(count) = sum(count) { |number| descend(100) { binding.local_variable_get(:number) } }

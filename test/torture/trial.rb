@@ -4,6 +4,7 @@ require "fileutils"
 require "open3"
 require "shellwords"
 require "tmpdir"
+require_relative "footprint"
 require_relative "mix"
 require_relative "processes"
 require_relative "recordings"
@@ -24,10 +25,11 @@ module Torture
 
   # Runs one mix under the profiler, and if it fails, finds out whose fault that is.
   class Trial
-    # `kind` is :hang, :crash, :result or :recording.
+    # `kind` is :hang, :crash, :result, :recording or :memory.
     Failure = Struct.new(:kind, :what, :details)
+    PROGRAM_FAILURES = %i[hang crash result].freeze
 
-    attr_reader :mix, :failure
+    attr_reader :mix, :failure, :excess
 
     def initialize(mix, replays: 10, timeout: 5)
       @mix = mix
@@ -35,9 +37,13 @@ module Torture
       @timeout = timeout
     end
 
-    # :passed; :ruby when it fails alike unprofiled; :ours when it fails again only profiled; else :unrepeated.
+    # :passed; :ruby when it fails unprofiled; :ours when it fails again only profiled; else :unrepeated.
     def verdict
-      @verdict ||= (@failure = attempt(profiled: true)) ? replay : :passed
+      @verdict ||= if (@failure = attempt(profiled: false)) then :ruby
+      elsif (@failure = attempt(profiled: true)) then replay
+      else
+        :passed
+      end
     end
 
     def to_s
@@ -49,7 +55,7 @@ module Torture
     private
 
     def replay
-      return :ruby if failure.kind != :recording && (@unprofiled = recurrence(profiled: false))
+      return :ruby if PROGRAM_FAILURES.include?(failure.kind) && (@unprofiled = recurrence(profiled: false))
 
       recurrence(profiled: true) ? :ours : :unrepeated
     end
@@ -60,10 +66,24 @@ module Torture
 
     def attempt(profiled:)
       Dir.mktmpdir("rbsight-torture") do |dir|
-        found = check_program(profiled ? profiled_command : mix.command, dir) || (check_recordings(dir) if profiled)
+        found = profiled ? check_profiled(dir) : check_unprofiled(dir)
         keep(dir) if found && !failure
         found
       end
+    end
+
+    def check_unprofiled(dir)
+      check_program(mix.command, dir).tap { |found| @footprint = Footprint.read(dir) unless found }
+    end
+
+    def check_profiled(dir)
+      @footprint.set_as_limit(dir)
+      check_program(profiled_command, dir) || check_recordings(dir) || check_footprint(dir)
+    end
+
+    def check_footprint(dir)
+      @excess = Footprint.read(dir) - @footprint
+      Failure.new(:memory, "held more than unprofiled", excess.to_s) unless excess.allowed?(native: mix.native?)
     end
 
     def keep(dir)
