@@ -58,7 +58,7 @@ CORE_OBJECTS = $(call objects,$(filter-out src/cli/%,$(SOURCES)))
 GEM_OBJECTS = $(filter-out $(BUILD)/src/attach/%,$(CORE_OBJECTS))
 
 .PHONY: all objects fuzzers extension c-tests test-programs tidy static clean FORCE
-.PHONY: check-signal-code check-structure check-races check-clang check-musl
+.PHONY: check-signal-code check-structure check-sanitized check-sanitized-sampler check-races check-clang check-musl
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/rbsight
@@ -112,7 +112,7 @@ $(EXTENSION)/rbsight/rbsight.so: $(EXTENSION_OBJECTS) $(GEM_OBJECTS) $(BUILD)/ge
 	$(LINK) -shared -Wl,--as-needed -o $@ $(filter %.o,$^) $(LIBS)
 $(EXTENSION)/%.o: ext/rbsight/%.c
 	@mkdir -p $(@D)
-	$(COMPILE) $(RUBY_INCLUDES) -MMD -MP -c -o $@ $<
+	$(COMPILE) $(EXTENSION_CFLAGS) $(RUBY_INCLUDES) -MMD -MP -c -o $@ $<
 
 check-signal-code: $(EXTENSION_OBJECTS) $(GEM_OBJECTS)
 	"$(RUBY)" tools/check_signal_code.rb $^
@@ -150,6 +150,22 @@ fuzzers:
 		CFLAGS='-O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
 $(FUZZERS:%=$(BUILD)/%): %: %.o $(CORE_OBJECTS)
 	$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBS)
+
+# Ruby jumps over the extension's frames, and ASan would find their stale red zones in later ones.
+SANITIZED = $(BUILD)/sanitized
+SANITIZED_MAKE = $(MAKE) BUILD=$(SANITIZED)/build EXTENSION_CFLAGS=--param=asan-stack=0 \
+	CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
+check-sanitized:
+	+$(SANITIZED_MAKE) c-tests
+
+# The library and the tests find the build that is beside them. Ruby handles SIGSEGV, and frees nothing at exit.
+SANITIZED_TESTS ?= test/sampler
+SANITIZED_COPIES = bench examples lib test tools
+check-sanitized-sampler:
+	+$(SANITIZED_MAKE) extension test-programs
+	rm -rf $(addprefix $(SANITIZED)/,$(SANITIZED_COPIES)) && cp -R $(SANITIZED_COPIES) $(SANITIZED)
+	cd $(SANITIZED) && LD_PRELOAD="$$($(CC) -print-file-name=libasan.so)" UBSAN_OPTIONS=print_stacktrace=1 \
+		ASAN_OPTIONS=detect_leaks=0:handle_segv=0:handle_sigbus=0:use_sigaltstack=0 "$(RUBY)" tools/run_tests.rb $(SANITIZED_TESTS)
 
 # ThreadSanitizer of gcc 12 and clang 14 cannot start where addresses are more random than it expects.
 check-races:
