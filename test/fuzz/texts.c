@@ -7,6 +7,7 @@
 #include "native/demangle.h"
 #include "os/mapping.h"
 #include "os/procfs.h"
+#include "os/title.h"
 #include "push/destination.h"
 #include "record/sql.h"
 
@@ -37,6 +38,13 @@ static void strip_sql(const uint8_t *bytes, size_t size)
     bool has_names = memchr(bytes, '"', size) || memchr(bytes, '`', size);
     REQUIRE(used <= room && (has_names || !memchr(copy, '\'', used)));
     free(copy);
+}
+
+static void strip_title(const uint8_t *bytes, size_t size)
+{
+    char name[24];
+    sight_title_without_arguments((const char *)bytes, size, name, sizeof name);
+    REQUIRE(strlen(name) < sizeof name);
 }
 
 static void parse_proc(const char *text)
@@ -112,6 +120,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         break;
     case 's':
         strip_sql(bytes + 1, size - 1);
+        break;
+    case 't':
+        strip_title(bytes + 1, size - 1);
         break;
     case 'p':
         parse_proc(text);
