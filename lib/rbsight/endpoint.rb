@@ -9,7 +9,7 @@ module Rbsight
     METHODS = %w[GET HEAD POST PUT PATCH DELETE OPTIONS TRACE CONNECT QUERY LINK UNLINK PURGE SEARCH REPORT PROPFIND PROPPATCH MKCOL
       COPY MOVE LOCK UNLOCK].to_h { [_1, _1] }.freeze
     # The file in routers/ for each framework's module.
-    ROUTERS = {Sinatra: "sinatra", Grape: "grape", Roda: "roda", Hanami: "hanami"}.freeze
+    ROUTERS = {Rails: "rails", Sinatra: "sinatra", Grape: "grape", Roda: "roda", Hanami: "hanami"}.freeze
 
     @known = {}
 

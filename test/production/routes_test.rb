@@ -123,6 +123,17 @@ class RoutesTest < ProductionTest
     RUBY
   end
 
+  def test_the_middleware_alone_takes_the_routes_of_rails
+    needs_gems "railties"
+    assert_equal({"GET /posts/:id" => 1}, serve("ENV['PLAIN'] = '1'\n" + RAILS + <<~RUBY, "GET /posts/secret").last)
+      app = Shop.initialize!
+      app.routes.draw { get "/posts/:id" => "posts#show" }
+      class PostsController < ActionController::Base
+        def show = head(:ok)
+      end
+    RUBY
+  end
+
   def test_a_live_action_is_one_request_on_its_own_thread
     needs_gems "railties"
     assert_equal ["railtie 200", {"GET /feed/:name" => 1}], serve(RAILS + <<~RUBY, "GET /feed/secret", wrap: false)
