@@ -17,6 +17,7 @@ SECTIONS = {
   "outside" => Section.new("Sampling from outside", "outside.rb", "--seconds 2 --pairs 20"),
   "agent" => Section.new("Sampling from the kernel, as root", "agent.rb", "--seconds 6 --processes 100"),
   "reports" => Section.new("Reports of large recordings", "reports.rb", "0.1"),
+  "history" => Section.new("A day of history, and ten", "history.rb", "--days 2 --stride 20"),
   "viewer" => Section.new("The viewer, in a browser", "viewer.js", "0.1"),
   "production" => Section.new("Continuous mode under Rails", "production.rb", "--period 3 --pairs 2 --warm 10 --rounds 10 --modes default")
 }.freeze

@@ -135,14 +135,25 @@ static bool write_preface(const struct encoding *encoding, const struct sight_pr
     return sight_writer_flush(writer, earliest->started_ns, encoding->out);
 }
 
-// In this order, events and the ids that they define compress best.
-static bool put_in_order(struct sight_profile *profile, struct encoding *encoding)
+// A server that starts a thread for each request has more of them than sums, once those go by pool.
+static bool list_threads(const struct sight_profile *profile, bool all, struct encoding *encoding)
 {
-    bool whole = SIGHT_SORT(&profile->events, likeness_of) && SIGHT_SORT(&profile->events, time_of) &&
-                 SIGHT_SORT(&profile->events, process_of) && sight_profile_compact(profile, NULL);
+    bool *used = calloc((size_t)profile->threads.last + 1, sizeof *used);
+    bool whole = used != NULL;
+    for (size_t i = 0; whole && i < profile->events.count; i++)
+        used[profile->events.items[i].thread] = used[profile->events.items[i].cause_thread] = true;
     for (sight_id id = 1; whole && id <= profile->threads.last; id++)
-        whole = SIGHT_PUSH(&encoding->threads, (uint64_t)sight_thread_at(profile, id)->process << 32 | id);
+        whole = !(all || used[id]) ||
+                SIGHT_PUSH(&encoding->threads, (uint64_t)sight_thread_at(profile, id)->process << 32 | id);
+    free(used);
     return whole && SIGHT_SORT(&encoding->threads, itself);
+}
+
+// In this order, events and the ids that they define compress best.
+static bool put_in_order(struct sight_profile *profile)
+{
+    return SIGHT_SORT(&profile->events, likeness_of) && SIGHT_SORT(&profile->events, time_of) &&
+           SIGHT_SORT(&profile->events, process_of) && sight_profile_compact(profile, NULL);
 }
 
 static bool encode(struct sight_profile *profile, struct sight_grain grain, uint64_t wanted_bytes,
@@ -158,7 +169,8 @@ static bool encode(struct sight_profile *profile, struct sight_grain grain, uint
     struct sight_process_info first = info_of(earliest);
     struct encoding encoding = { .profile = profile, .out = out };
     out->size = 0;
-    bool whole = put_in_order(profile, &encoding) &&
+    bool whole = put_in_order(profile) &&
+                 list_threads(profile, grain.exactness < SIGHT_EXACT_POOLS, &encoding) &&
                  (encoding.writer = sight_writer_create(&profile->catalog, &first)) &&
                  write_preface(
                      &encoding, earliest,

@@ -23,7 +23,7 @@ class CommandsTest < OutsideTest
   # A program's exit waits only two seconds for its last uploads.
   LATE = /: no reply from \S+ Timeout was reached$/
   # Not "No CPU time found": a crowded machine may leave a short request without a sample.
-  EMPTY = /^(No (thread|process) |Nothing (matches|was recorded)|The recording has no|--from is past)/
+  EMPTY = /^(No (thread|process) |Nothing (matches|was recorded)|The recording has no)/
   METHOD = /\b[A-Z]\w+(?:::\w+)*[#.][a-z_]\w*/
 
   Page.all.each do |page|

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require "zlib"
+require_relative "../analysis/scene"
 require_relative "../production/backend"
 
 # Turns a page's command into one that runs here: it gets the process, the files and the server that it names.
@@ -68,6 +69,7 @@ module StandIns
     crash_as(line[/\S*crash-\d+-\d+\.rbsight/]) if line.match?(/crash-\d+-\d+/)
     watched = line[/--watch (\S+)/, 1]
     capture!(RbsightTest::RUBY, "-rrbsight/auto", "app.rb", env: environment.merge("RBSIGHT_DIR" => watched)) if watched
+    write_history if line.match?(%r{rbsight (report|diff|roll-up) var/tmp/rbsight( |\z)}) && !File.exist?(path("var/tmp/rbsight"))
     check_out if line.match?(%r{\Abin/|\Agem build})
   end
 
@@ -76,6 +78,16 @@ module StandIns
       rbsight!("run", "-q", "--alloc", "-o", "shared", "--", RbsightTest::RUBY, "app.rb", env: {"BOOT" => "1"})
       File.binread(path("shared"))
     end
+  end
+
+  # Half an hour around 14:05, in which the application serves GET /checkout.
+  def write_history
+    scene = Scene.new(seconds: 1800, at: Time.local(2026, 12, 25, 13, 50))
+    180.times do |turn|
+      scene.request(:main, "GET /checkout") { |labels| scene.run(:main, 0.1 + turn % 20 / 19, ["Shop#checkout app.rb:3"], labels:) }
+      scene.block(:main, 9.85, ["Thread::Queue#pop"])
+    end
+    write_file("var/tmp/rbsight/a.rbsight", capture!(File.join(Page::ROOT, "build/test/programs/compose_recording"), stdin: scene.to_input).out)
   end
 
   def deadlocked_pid

@@ -7,6 +7,8 @@
 
 #include "base/clock.h"
 #include "fuzz.h"
+#include "history/history.h"
+#include "history/rolled_file.h"
 #include "import/load.h"
 #include "report/diff.h"
 #include "report/formats.h"
@@ -64,20 +66,37 @@ static void render_diff(struct sight_profile *profile, const struct sight_view_o
     sight_profile_deinit(&before);
 }
 
+// Whatever can be rolled up must open afterwards.
+static void roll_up(char *const *paths)
+{
+    struct sight_buffer rolled = { 0 };
+    struct sight_profile profile = { 0 };
+    struct sight_error err;
+    if (sight_rolled_file_make(paths, 1, 0, &rolled, &(struct sight_span){ 0 }, &err))
+        REQUIRE(sight_profile_init(&profile) &&
+                sight_recording_read(&profile, rolled.bytes, rolled.size, &err));
+    sight_profile_deinit(&profile);
+    sight_buffer_deinit(&rolled);
+}
+
 static void load_and_render(const void *bytes, size_t size)
 {
     uint64_t choice = sight_hash(bytes, size);
     struct sight_view_options options = { .metric = pick(&choice, SIGHT_METRICS) };
     options.lines = pick(&choice, 2);
     options.method = pick(&choice, 8) ? NULL : "Report#query";
-    if (!pick(&choice, 8)) {
-        options.from_ns = 10 * SIGHT_MS;
-        options.to_ns = 200 * SIGHT_MS;
-    }
+    struct sight_times_asked times = { 0 };
+    if (!pick(&choice, 8))
+        times = (struct sight_times_asked){ .from = "0.01", .to = "0.2" };
     struct sight_profile profile;
     struct sight_error err;
     bool compare = !pick(&choice, 12);
-    if (sight_profile_load(&profile, (char *[]){ as_file(bytes, size) }, 1, &err))
+    struct sight_selection selection = { .operands = (char *[]){ as_file(bytes, size) },
+                                         .count = 1,
+                                         .times = times };
+    if (!pick(&choice, 4))
+        roll_up(selection.operands);
+    if (sight_history_load(&profile, &selection, &options, &err))
         (compare ? render_diff : render)(&profile, &options, choice);
     sight_profile_deinit(&profile);
 }

@@ -250,7 +250,7 @@ static const struct sight_option options[] = {
     { .name = "period", .value = "SECONDS", .help = "Start a new recording this often (default: 60)" },
     { .name = "max-size",
       .value = "SIZE",
-      .help = "Remove the oldest recordings beyond this (default: 100MB)" },
+      .help = "Roll up old periods to stay within this (default: 100MB)" },
     { .name = "duration", .letter = 'd', .value = "SECONDS", .help = "Stop after this long" },
     { .name = "rate", .letter = 'r', .value = "HZ", .help = "Samples a second, up to 10000 (default: 99)" },
     { .name = "push", .value = "KIND=URL", .help = "Send each recording to pyroscope or otlp" },
