@@ -135,13 +135,17 @@ static bool digest_more(void *context, struct sight_reader *reader)
 static bool read_listed(struct load *load, const struct sight_input *input, struct sight_error *err)
 {
     struct sight_error why;
+    uint64_t damaged_bytes = load->loading.profile->damaged_bytes;
     if (sight_loading_add(&load->loading, input->path, &why))
         return true;
     struct stat status;
     struct sight_survey survey;
     load->inputs.vanished |= why.code == SIGHT_NOT_FOUND && lstat(input->path, &status) != 0;
-    if (why.code == SIGHT_INVALID && sight_survey_file(&survey, input->path, false, NULL))
+    if (why.code == SIGHT_INVALID && sight_survey_file(&survey, input->path, false, NULL) &&
+        !survey.readable) {
+        load->loading.profile->damaged_bytes = damaged_bytes + survey.bytes;
         return true;
+    }
     if (err)
         *err = why;
     return false;

@@ -24,6 +24,8 @@ class WindowTest < HistoryTest
     assert_equal [600, 110, "2026-12-25T12:00:00+00:00", "2026-12-25T12:10:00+00:00"], spool_json.values_at("seconds", "cpu_seconds", "from", "to")
     assert_equal 110, report_json("spool", "spool/", @names[3][0])["cpu_seconds"]
     assert_equal [3], minutes("--from", "12:03", "--to", "12:04")
+    write_file("spool/garbage.rbsight", "\0" * 100)
+    assert_equal [110, 100], spool_json.values_at("cpu_seconds", "damaged_bytes")
     assert_fails 2, /would destroy the input/, "report", "spool", "-o", @names[0][0]
   end
 
