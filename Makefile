@@ -57,7 +57,7 @@ CLI_OBJECTS = $(call objects,$(filter src/cli/%,$(SOURCES)))
 CORE_OBJECTS = $(call objects,$(filter-out src/cli/%,$(SOURCES)))
 GEM_OBJECTS = $(filter-out $(BUILD)/src/attach/%,$(CORE_OBJECTS))
 
-.PHONY: all objects fuzzers extension c-tests test-programs tidy static clean FORCE
+.PHONY: all extension-tests objects fuzzers extension c-tests test-programs tidy static clean FORCE
 .PHONY: check-signal-code check-structure check-sanitized check-sanitized-sampler check-races check-clang check-musl
 .DELETE_ON_ERROR:
 
@@ -99,7 +99,7 @@ BPF_PROGRAMS = $(wildcard src/attach/bpf/*.bpf.c)
 $(call objects,$(filter src/attach/bpf/%,$(SOURCES))): $(BPF_PROGRAMS:src/%.c=$(BUILD)/generated/%.o.inc)
 
 # The extension, one per Ruby: `make extension RUBY=/path/to/ruby`.
-ifneq ($(filter extension check-signal-code check-structure tidy,$(MAKECMDGOALS)),)
+ifneq ($(filter extension extension-tests check-signal-code check-structure tidy,$(MAKECMDGOALS)),)
 RUBY_CONFIG := $(shell RUBYOPT= "$(RUBY)" --disable-gems -rrbconfig -e \
 	'puts RUBY_VERSION, %w[rubyhdrdir rubyarchhdrdir].map { |key| %(-isystem "$(HASH){RbConfig::CONFIG[key]}") }')
 EXTENSION = $(BUILD)/ruby-$(word 1,$(RUBY_CONFIG))
@@ -113,6 +113,14 @@ $(EXTENSION)/rbsight/rbsight.so: $(EXTENSION_OBJECTS) $(GEM_OBJECTS) $(BUILD)/ge
 $(EXTENSION)/%.o: ext/rbsight/%.c
 	@mkdir -p $(@D)
 	$(COMPILE) $(EXTENSION_CFLAGS) $(RUBY_INCLUDES) -MMD -MP -c -o $@ $<
+
+# Each test/c/extension/*_test.c is a program that calls the extension's own functions, and starts no Ruby.
+EXTENSION_TESTS = $(patsubst test/c/extension/%.c,$(EXTENSION)/%,$(wildcard test/c/extension/*_test.c))
+extension-tests: $(EXTENSION_TESTS)
+	@set -e; for test in $^; do $$test; done
+$(EXTENSION_TESTS): $(EXTENSION)/%: test/c/extension/%.c $(EXTENSION_OBJECTS) $(GEM_OBJECTS)
+	$(COMPILE) $(RUBY_INCLUDES) -Wl,--gc-sections $(LDFLAGS) -o $@ $^ $(LIBS) \
+		$$(RUBYOPT= "$(RUBY)" -rrbconfig -e 'print RbConfig.expand("-L$$(libdir) -Wl,-rpath,$$(libdir) $$(LIBRUBYARG)".dup)')
 
 check-signal-code: $(EXTENSION_OBJECTS) $(GEM_OBJECTS)
 	"$(RUBY)" tools/check_signal_code.rb $^

@@ -35,9 +35,8 @@ module Rbsight
     end
 
     # For Session.
-    def finish(error, contents)
-      @error = error
-      @contents = contents
+    def finish(outcome)
+      @error, @contents = outcome
     end
 
     private

@@ -49,7 +49,7 @@ module Rbsight
     # Returns the Recording, the same one each time.
     def stop
       Thread.handle_interrupt(Object => :never) do # steep:ignore UnexpectedBlockGiven
-        @recording.finish(*Sampler.unsubscribe(@id)) if Session.running.delete(self)
+        @recording.finish(Sampler.unsubscribe(@id)) if Session.running.delete(self)
       end
       @recording
     end

@@ -40,6 +40,15 @@ bool sight_task_status(pid_t pid, pid_t tid, struct sight_task_status *status)
     return found;
 }
 
+uint64_t sight_task_starved_ns(pid_t tid)
+{
+    char name[40];
+    char text[80];
+    snprintf(name, sizeof name, "task/%d/schedstat", tid);
+    read_proc_file(getpid(), name, text, sizeof text);
+    return strtoull(text + strcspn(text, " "), NULL, 10);
+}
+
 uint64_t sight_process_birth(pid_t pid)
 {
     enum {

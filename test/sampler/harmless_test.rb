@@ -133,7 +133,7 @@ class HarmlessTest < SamplerTest
       gate = Queue.new
       Array.new(300) { Thread.new { gate.pop; burn(0.001) } }.each { gate << 1; sleep 0.0002 }.each(&:join)
       sleep 0.3
-      exit(File.exist?("/proc/self/timers") ? File.read("/proc/self/timers").scan(/^signal: 33/).size <= 1 : true)
+      exit(File.exist?("/proc/self/timers") ? File.read("/proc/self/timers").scan(/^signal: 33/).size <= 2 : true)
     RUBY
   end
 

@@ -28,6 +28,7 @@ static struct {
 static void after_fork_in_child(void)
 {
     sight_shared.running = false;
+    sight_shared.watchdog = 0;
     sight_process_memory_init(&sight_shared.memory, getpid());
     sight_pins_forked();
     if (sampler.collector) {
@@ -117,6 +118,8 @@ static bool start(bool no_signals, struct sight_error *err)
         sight_sessions_note(collector, collector->states->note, 0);
 
     sampler.collector = collector;
+    sight_shared.main_thread = (uintptr_t)RTYPEDDATA_DATA(rb_thread_main());
+    sight_shared.exiting = false;
     collector->states->start();
     sight_thread_list_start(collector, rb_thread_current(), sight_now_ns());
     sight_shared.running = true;

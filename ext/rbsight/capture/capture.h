@@ -34,10 +34,17 @@ struct sight_capture {
     bool unpinned; // copied while another thread collected garbage, which may have moved its frames
 };
 
+// What the kernel's count of a thread's blocks says of the time since its last sample with the GVL.
+enum sight_since_last {
+    SIGHT_SINCE_UNKNOWN,
+    SIGHT_SINCE_RUNNABLE, // throughout, so it was off its CPU only for want of one
+    SIGHT_SINCE_SLEPT,    // it has blocked without releasing the GVL
+};
+
 struct sight_cpu_body {
     uint64_t cpu_ns, held_ns, gc_ns; // the thread's totals
     uint8_t activity;                // enum sight_activity
-    bool slept;                      // it has blocked without releasing the GVL since its last sample
+    uint8_t since_last;              // enum sight_since_last
     bool has_unseen_gc;              // no sample sees a GC, so `gc_ns` is to be split off
     // What the native feature has copied follows.
 };

@@ -6,6 +6,9 @@
 
 #include "capture/capture.h"
 
+// What a timer's signal carries in place of the index of a carrier.
+#define SIGHT_WATCHDOG_VALUE (-1)
+
 // Context: signal, on the thread. `context` is NULL at a safepoint, where `request` may name a leaf.
 void sight_cpu_sample(struct sight_carrier *carrier, void *context, struct sight_capture_request request);
 void sight_cpu_signal(int number, siginfo_t *info, void *context);
@@ -22,6 +25,10 @@ void sight_timers_prepare(void);
 void sight_timers_check(const struct sight_carrier *carrier, uint64_t cpu_ns);
 // Sets all timers, present and future; 0 stops them. Returns the rate that they can deliver.
 unsigned sight_timers_set_rate(unsigned rate_hz);
+
+// Context: the collector's thread, which the watchdog's signal then wakes.
+void sight_watchdog_create(void);
+void sight_watchdog_delete(void);
 
 // Context: a VM hook.
 void sight_timer_start(struct sight_carrier *carrier);

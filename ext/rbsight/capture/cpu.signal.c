@@ -18,21 +18,22 @@ static bool holds_gvl(struct sight_ruby_thread *thread, bool at_safepoint)
     return thread->phase == SIGHT_PHASE_HOLDING;
 }
 
-// Whether time that the thread has held the GVL off the CPU was spent blocked, and not preempted.
-static bool has_slept_with_gvl(struct sight_ruby_thread *thread, uint64_t held_ns, uint64_t spent_ns)
+static enum sight_since_last look_back(struct sight_ruby_thread *thread, uint64_t held_ns, uint64_t spent_ns)
 {
-    bool gap = held_ns > thread->held_at_sample_ns + spent_ns + SIGHT_MS;
+    uint64_t gap_ns = SIGHT_EXCESS(held_ns, thread->held_at_sample_ns + spent_ns);
     uint32_t releases = thread->releases - thread->releases_at_sample;
     thread->held_at_sample_ns = held_ns;
-    if (!gap && !releases && thread->blocks_at_sample)
-        return false;
-    // One release can block twice: in its call, and then for the GVL.
-    uint64_t blocks = sight_own_blocks();
-    bool slept =
-        gap && thread->blocks_at_sample && blocks > thread->blocks_at_sample + 2 * (uint64_t)releases;
-    thread->blocks_at_sample = blocks;
+    if (!SIGHT_HAS_GVL_HOOKS || (gap_ns < 100 * SIGHT_US && !releases && thread->blocks_at_sample))
+        return SIGHT_SINCE_UNKNOWN;
+    uint64_t before = thread->blocks_at_sample;
+    uint64_t blocks = thread->blocks_at_sample = sight_own_blocks();
     thread->releases_at_sample = thread->releases;
-    return slept;
+    if (blocks == before && !releases)
+        return SIGHT_SINCE_RUNNABLE;
+    // One release can block twice: in its call, and then for the GVL.
+    return (before ? blocks > before + 2 * (uint64_t)releases : gap_ns > SIGHT_WATCHDOG_NS)
+               ? SIGHT_SINCE_SLEPT
+               : SIGHT_SINCE_UNKNOWN;
 }
 
 static void sample(struct sight_carrier *carrier, struct sight_ruby_thread *thread, void *context,
@@ -62,7 +63,10 @@ static void sample(struct sight_carrier *carrier, struct sight_ruby_thread *thre
                     : holding      ? SIGHT_ACTIVITY_HOLDING
                                    : SIGHT_ACTIVITY_NATIVE,
     };
-    body->slept = SIGHT_HAS_GVL_HOOKS && holding && has_slept_with_gvl(thread, body->held_ns, spent_ns);
+    if (holding) {
+        body->since_last = (uint8_t)look_back(thread, body->held_ns, spent_ns);
+        sight_watchdog_feed(request->time_ns);
+    }
     if (native_size)
         native->sample_copy(context, body + 1, native_size);
     sight_capture_commit(capture);
@@ -95,12 +99,12 @@ void sight_cpu_signal(int number, siginfo_t *info, void *context)
         return;
     }
     uint32_t index = (uint32_t)info->si_value.sival_int;
-    if (index >= sight_shared.carriers_used)
-        return;
-    struct sight_carrier *carrier = &sight_shared.carriers[index];
+    struct sight_carrier *carrier = index < sight_shared.carriers_used ? &sight_shared.carriers[index] : NULL;
     int saved_errno = errno;
+    if (info->si_value.sival_int == SIGHT_WATCHDOG_VALUE)
+        sight_wake_collector();
     // The signal of a deleted timer may name a slot that another thread has taken since.
-    if (carrier->timer == info->si_timerid) {
+    if (carrier && carrier->timer == info->si_timerid) {
         sight_cpu_sample(carrier, context, (struct sight_capture_request){ 0 });
         carrier->signalled_cpu_ns = carrier->charged_cpu_ns;
     }

@@ -20,6 +20,9 @@
 // hooks that leave allocation on its fast path.
 #define SIGHT_HAS_THREAD_SCHEDULER (RUBY_API_VERSION_CODE >= 30300)
 
+// The least time without a sample after which the collector looks at a thread that holds the GVL.
+#define SIGHT_WATCHDOG_NS UINT64_C(7000000)
+
 enum sight_feature_bit {
     SIGHT_FEATURE_TIMELINE = 1 << 0,
     SIGHT_FEATURE_NATIVE = 1 << 1,
@@ -139,7 +142,7 @@ struct sight_shared {
     _Atomic bool uses_signals;          // else CPU samples are taken at safepoints
     const char *_Atomic signal_trouble; // a sentence on why signals must be given up, or NULL
     struct sight_process_info process;
-    uintptr_t main_ractor;
+    uintptr_t main_ractor, main_thread; // their structs
 
     struct sight_layout layout;
     sight_addr label_method;  // the method entry of Rbsight::Labels#apply
@@ -157,6 +160,12 @@ struct sight_shared {
     _Atomic uint32_t alarm;               // the futex that the collector sleeps on
     _Atomic uint64_t prompt_until_ns;     // until then, each CPU sample sounds the alarm
     _Atomic bool wake_at_resume;          // the next thread to take the GVL clears it, and sounds the alarm
+    // A timer that sounds the alarm unless samples keep putting it off. Its id is the kernel's plus one, or
+    // 0.
+    _Atomic int watchdog;
+    _Atomic uint64_t watchdog_delay_ns, watchdog_due_ns; // due is 0 while it rests
+    _Atomic uint64_t watchdog_missed_ns; // a due time that was put off only after it had passed
+    _Atomic bool exiting; // the main thread has left all Ruby code, and waits for those that it has killed
     _Atomic uint32_t flushes_asked, flushes_done;
 
     _Alignas(64) _Atomic int32_t credits; // for recording waits one by one; the collector tops them up
@@ -259,6 +268,7 @@ void sight_undo_release(struct sight_ruby_thread *thread);
 // How often the calling thread has left the CPU of its own accord, plus one.
 uint64_t sight_own_blocks(void);
 void sight_wake_collector(void);
+void sight_watchdog_feed(uint64_t now_ns);
 // For a crash handler: returns a ticket, which is served once all samples so far are in their files.
 uint32_t sight_ask_for_flush(void);
 bool sight_flush_served(uint32_t ticket);

@@ -5,6 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+
 struct sight_shared sight_shared;
 
 uint64_t sight_carrier_charge(struct sight_carrier *carrier, struct sight_ruby_thread *thread,
@@ -46,6 +48,19 @@ void sight_wake_collector(void)
     if (!atomic_load_explicit(&sight_shared.alarm, memory_order_relaxed) &&
         !atomic_exchange(&sight_shared.alarm, 1))
         syscall(SYS_futex, &sight_shared.alarm, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+}
+
+void sight_watchdog_feed(uint64_t now_ns)
+{
+    int timer = sight_shared.watchdog - 1;
+    if (timer < 0)
+        return;
+    uint64_t due_ns = now_ns + sight_shared.watchdog_delay_ns;
+    uint64_t was_due_ns = atomic_exchange(&sight_shared.watchdog_due_ns, due_ns);
+    if (was_due_ns && was_due_ns < now_ns && !sight_shared.watchdog_missed_ns)
+        sight_shared.watchdog_missed_ns = was_due_ns;
+    syscall(SYS_timer_settime, timer, TIMER_ABSTIME,
+            &(struct itimerspec){ .it_value = sight_timespec(due_ns) }, NULL);
 }
 
 uint32_t sight_ask_for_flush(void)

@@ -39,3 +39,5 @@ void sight_thread_charge(struct sight_ruby_thread *thread);
 void sight_carrier_bind(struct sight_carrier *carrier, struct sight_ruby_thread *thread);
 // The Ruby thread that the caller is, if it is tracked.
 struct sight_ruby_thread *sight_thread_current(void);
+// Whether it has no frame but the dummy at the root. Context: any thread, for one that cannot end meanwhile.
+bool sight_has_left_ruby(const struct sight_ruby_thread *thread);

@@ -307,6 +307,13 @@ struct sight_ruby_thread *sight_thread_current(void)
     return thread && thread->phase != SIGHT_PHASE_ENDED ? thread : NULL;
 }
 
+bool sight_has_left_ruby(const struct sight_ruby_thread *thread)
+{
+    uintptr_t ec = sight_ec_of(thread);
+    struct sight_control_frames frames = sight_control_frames_of(ec);
+    return ec && frames.end - frames.top <= (uintptr_t)sight_shared.layout.frame.size;
+}
+
 bool sight_threads_init(struct sight_error *err)
 {
     if (sight_shared.threads)

@@ -23,7 +23,7 @@ struct action {
     uint64_t mask;
 };
 
-static _Atomic uint64_t period_ns;
+static _Atomic uint64_t period_ns, kernel_tick_ns;
 
 // MAKE_THREAD_CPUCLOCK(tid, CPUCLOCK_SCHED) in the kernel's posix-timers.h.
 static clockid_t cpu_clock_of(pid_t tid)
@@ -89,20 +89,52 @@ void sight_timers_prepare(void)
     handler_is_in_place();
 }
 
-// The system calls themselves, since libc's wrappers may allocate.
-void sight_timer_start(struct sight_carrier *carrier)
+// The system calls themselves, since libc's wrappers may allocate. -1 with errno on failure.
+static int create_timer(clockid_t clock, pid_t tid, int value)
 {
     struct {
         union sigval value;
         int signal, notify, tid;
         int padding[11];
-    } event = { .signal = SIGNAL, .notify = SIGEV_THREAD_ID, .tid = carrier->tid };
-    event.value.sival_int = (int)(carrier - sight_shared.carriers);
+    } event = { .value.sival_int = value, .signal = SIGNAL, .notify = SIGEV_THREAD_ID, .tid = tid };
     int timer;
+    return syscall(SYS_timer_create, clock, &event, &timer) == 0 ? timer : -1;
+}
+
+void sight_watchdog_create(void)
+{
+    sight_shared.watchdog_due_ns = sight_shared.watchdog_missed_ns = 0;
+    if (!sight_shared.signal_trouble)
+        sight_shared.watchdog =
+            create_timer(CLOCK_MONOTONIC, (pid_t)syscall(SYS_gettid), SIGHT_WATCHDOG_VALUE) + 1;
+    sight_watchdog_feed(sight_now_ns());
+}
+
+void sight_watchdog_delete(void)
+{
+    int timer = atomic_exchange(&sight_shared.watchdog, 0) - 1;
+    if (timer >= 0)
+        syscall(SYS_timer_delete, timer);
+}
+
+// As if the timer had always been running, so that a thread's first moments have the same chance of a sample
+// as any others. Its phase is random, and it may have expired since the last tick and be about to be noticed.
+static uint64_t first_expiry_ns(void)
+{
+    uint64_t now_ns = sight_now_ns();
+    uint64_t since_tick_ns = (now_ns - sight_clock_ns(CLOCK_MONOTONIC_COARSE)) % kernel_tick_ns;
+    uint64_t phase_ns = sight_jitter(&now_ns, period_ns) - period_ns / 2;
+    return period_ns < kernel_tick_ns ? SIGHT_US : SIGHT_MAX(SIGHT_EXCESS(phase_ns, since_tick_ns), SIGHT_US);
+}
+
+void sight_timer_start(struct sight_carrier *carrier)
+{
     struct timespec period = sight_timespec(period_ns);
     if (!period_ns || sight_shared.signal_trouble)
         return;
-    if (syscall(SYS_timer_create, cpu_clock_of(carrier->tid), &event, &timer) != 0) {
+    int timer =
+        create_timer(cpu_clock_of(carrier->tid), carrier->tid, (int)(carrier - sight_shared.carriers));
+    if (timer < 0) {
         // EINVAL: the thread has ended.
         if (errno != EINVAL)
             give_up(SIGHT_NOTE_SAFEPOINTS
@@ -111,9 +143,7 @@ void sight_timer_start(struct sight_carrier *carrier)
         return;
     }
     carrier->signalled_cpu_ns = carrier->charged_cpu_ns;
-    // A random phase gives a short-lived thread its fair chance of a sample.
-    uint64_t random = sight_now_ns();
-    struct timespec first = sight_timespec(sight_jitter(&random, period_ns) - period_ns / 2 + 1);
+    struct timespec first = sight_timespec(first_expiry_ns());
     int old = atomic_exchange(&carrier->timer, timer);
     if (old >= 0)
         syscall(SYS_timer_delete, old);
@@ -173,10 +203,12 @@ unsigned sight_timers_set_rate(unsigned rate_hz)
 {
     struct timespec resolution = { 0 };
     clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
-    uint64_t tick_ns = SIGHT_MAX((uint64_t)resolution.tv_nsec, SIGHT_MS);
+    uint64_t tick_ns = kernel_tick_ns = SIGHT_MAX((uint64_t)resolution.tv_nsec, SIGHT_MS);
     uint64_t wanted_ns = rate_hz ? SIGHT_SECOND / rate_hz : 0;
     // The kernel looks at CPU timers once a tick. A period of just one tick would often miss by a hair.
     bool every_tick = wanted_ns && wanted_ns <= tick_ns;
+    uint64_t longest_gap_ns = every_tick ? tick_ns : (wanted_ns + tick_ns - 1) / tick_ns * tick_ns;
+    sight_shared.watchdog_delay_ns = SIGHT_MAX(longest_gap_ns + SIGHT_MS, SIGHT_WATCHDOG_NS);
     wanted_ns = every_tick ? tick_ns / 4 : wanted_ns;
     if (atomic_exchange(&period_ns, wanted_ns) != wanted_ns)
         restart_timers();

@@ -1,16 +1,11 @@
-// Turns samples and waits into events, such that each thread's CPU and wall time is written exactly once.
+// Turns waits into events, and sees to it that each thread's CPU and wall time is written exactly once.
 // The threads must have a log.
 #pragma once
 
 #include "collector/thread_log.h"
 
-void sight_account_sample(struct sight_collector *collector, const struct sight_capture *capture,
-                          struct sight_place place);
 void sight_account_wait(struct sight_collector *collector, const struct sight_capture *capture,
                         struct sight_place place);
-// Time for which the thread was seen asleep with the GVL.
-void sight_account_stall(struct sight_collector *collector, struct sight_ruby_thread *thread, uint64_t now_ns,
-                         uint64_t duration_ns, struct sight_place place);
 // For --timeline: the thread's next spell, which lasted until `until_ns`.
 void sight_account_spell(struct sight_collector *collector, struct sight_ruby_thread *thread,
                          enum sight_activity activity, uint64_t until_ns, struct sight_place place);

@@ -1,5 +1,6 @@
 #include "collector/causes.h"
 
+#include "collector/off_cpu.h"
 #include "collector/sessions.h"
 #include "collector/thread_log.h"
 
@@ -38,6 +39,11 @@ void sight_write_gvl_wait(struct sight_collector *collector, struct sight_ruby_t
                           struct sight_event event, uint64_t from_ns, uint64_t until_ns,
                           struct sight_ruby_thread *holder)
 {
+    // Nobody holds the GVL up while the process is stopped.
+    uint64_t paused_ns = SIGHT_MIN(event.duration_ns, sight_paused_ns(collector, from_ns, until_ns));
+    sight_write_time(collector, thread, SIGHT_ACTIVITY_UNKNOWN, until_ns, paused_ns,
+                     sight_place_of(collector->names, event.stack, event.labels));
+    event.duration_ns -= paused_ns;
     struct sight_wait_shares shares = { .wait = event,
                                         .picks_max = CAUSES_PER_WAIT,
                                         .random = sight_jitter(&collector->random, UINT32_MAX) };

@@ -66,9 +66,23 @@ struct sight_collector {
         unsigned coarseness;
     } budget;
     struct sight_stall_polls {
-        uint64_t polled_ns, suspected_ns, stalls_until_ns, locks_until_ns;
-        bool was_alert; // at the last poll, so that this one is a frequent one, however late it is
+        uint64_t suspected_ns, stalls_until_ns, locks_until_ns;
     } stalls;
+    struct sight_spare_samples { // see samples.h
+        struct sight_spare_sample {
+            sight_addr block;
+            struct sight_place place;
+            int64_t spare_ns;
+        } latest[32];
+        uint64_t count;
+    } spare;
+    struct sight_pauses {
+        struct sight_pause {
+            uint64_t from_ns, until_ns;
+        } latest[4];
+        uint64_t count;
+        uint64_t slept_ns, starved_ns, read_ns; // of the collector's own thread
+    } pauses;
     struct {
         struct sight_vm_threads threads;
         uint64_t time_ns;

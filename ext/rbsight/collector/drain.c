@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "capture/pins.h"
 #include "collector/accounting.h"
+#include "collector/samples.h"
 #include "features/feature.h"
 #include "sources/sources.h"
 

@@ -9,6 +9,7 @@
 #include "capture/cpu.h"
 #include "capture/threads.h"
 #include "collector/drain.h"
+#include "collector/off_cpu.h"
 #include "collector/sessions.h"
 #include "collector/stalls.h"
 #include "collector/thread_list.h"
@@ -31,7 +32,7 @@ struct sight_collector *sight_collector_create(struct sight_names *names,
     collector->states = states;
     collector->stacks = stacks;
     collector->rss.pid = getpid();
-    collector->random = collector->stalls.polled_ns = sight_now_ns();
+    collector->random = sight_now_ns();
     sight_drain_set_rate(collector);
     return collector;
 }
@@ -188,7 +189,10 @@ static uint64_t work(struct sight_collector *collector, bool alarmed)
     uint64_t now_ns = sight_now_ns();
     if (collector->loop.tick_interval_ns && now_ns >= collector->loop.next_tick_ns)
         tick(collector, now_ns);
-    if (now_ns >= collector->loop.next_poll_ns) {
+    uint64_t watchdog_ns = sight_shared.watchdog_due_ns;
+    bool barked = watchdog_ns && now_ns >= watchdog_ns &&
+                  atomic_compare_exchange_strong(&sight_shared.watchdog_due_ns, &watchdog_ns, 0);
+    if (now_ns >= collector->loop.next_poll_ns || barked) {
         uint64_t interval_ns = poll_once(collector, now_ns);
         collector->loop.next_poll_ns = now_ns + sight_jitter(&collector->random, interval_ns);
     } else if (alarmed) {
@@ -228,17 +232,26 @@ static void *run(void *argument)
 {
     struct sight_collector *collector = argument;
     prctl(PR_SET_NAME, "rbsight");
-    for (uint64_t counted_ns = 0;;) {
+    if (sight_shared.uses_signals && !collector->states->catch_up)
+        sight_watchdog_create();
+    for (uint64_t counted_ns = 0, due_ns = sight_now_ns();;) {
+        uint64_t woken_ns = sight_now_ns();
+        uint64_t watchdog_ns = atomic_exchange(&sight_shared.watchdog_missed_ns, 0);
+        watchdog_ns = watchdog_ns ? watchdog_ns : sight_shared.watchdog_due_ns;
         sight_collector_lock(collector);
+        sight_notice_pause(collector, watchdog_ns ? SIGHT_MIN(due_ns, watchdog_ns) : due_ns, woken_ns);
         bool alarmed = atomic_exchange(&sight_shared.alarm, 0);
         if (collector->loop.stopping) {
+            sight_watchdog_delete();
             sight_collector_unlock(collector);
             return NULL;
         }
-        struct timespec deadline = sight_timespec(work(collector, alarmed));
+        due_ns = work(collector, alarmed);
+        struct timespec deadline = sight_timespec(due_ns);
         uint64_t cpu_ns = sight_clock_ns(CLOCK_THREAD_CPUTIME_ID);
         sight_shared.overhead_ns += cpu_ns - counted_ns;
         counted_ns = cpu_ns;
+        collector->pauses.slept_ns = sight_now_ns();
         sight_collector_unlock(collector);
         syscall(SYS_futex, &sight_shared.alarm, FUTEX_WAIT_BITSET_PRIVATE, 0, &deadline, NULL,
                 FUTEX_BITSET_MATCH_ANY);

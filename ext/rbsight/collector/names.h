@@ -48,6 +48,13 @@ static inline struct sight_place sight_place_of(const struct sight_names *names,
     return (struct sight_place){ stack, labels, names->edition };
 }
 
+// For time that is known to have no stack of Ruby's.
+static inline struct sight_place sight_marker_place(struct sight_names *names, const char *marker)
+{
+    return sight_place_of(
+        names, sight_intern_stack(&names->catalog, 0, sight_intern_marker(&names->catalog, marker)), 0);
+}
+
 // Its ids in today's catalog.
 struct sight_named_stack sight_place_ids(struct sight_names *names, struct sight_place *place);
 // The same for all ids of an event that was made in `edition`.

@@ -4,6 +4,7 @@
 #include "capture/threads.h"
 #include "collector/accounting.h"
 #include "collector/drain.h"
+#include "collector/off_cpu.h"
 #include "sources/sources.h"
 
 static bool list_threads(struct sight_collector *collector)
@@ -89,8 +90,11 @@ void sight_thread_list_start(struct sight_collector *collector, VALUE current, u
         if (!seen->ended && !sight_thread_find((VALUE)seen->object))
             adopt(collector, seen, now_ns, true);
     }
-    SIGHT_EACH_THREAD (each)
+    SIGHT_EACH_THREAD (each) {
         sight_thread_log_describe(collector, each, true);
+        if (each->log)
+            sight_forget_starved(each);
+    }
 }
 
 #if SIGHT_HAS_THREAD_SCHEDULER
@@ -144,4 +148,7 @@ void sight_thread_list_settle(struct sight_collector *collector, uint64_t now_ns
         sight_account_settle(collector, thread, now_ns, boundary);
     }
     sight_thread_list_retire(collector, boundary);
+    // No session may get a stack from before its start.
+    if (boundary)
+        collector->spare.count = 0;
 }

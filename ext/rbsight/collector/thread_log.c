@@ -15,15 +15,18 @@ struct sight_thread_log *sight_thread_log_of(struct sight_ruby_thread *thread)
         .name = log->name,
         .ractor_name = log->ractor_name,
     };
-    log->spells_until_ns = log->polled.until_ns = log->polled.inspected_ns = thread->started_ns;
+    log->sampled_ns = log->spells_until_ns = log->polled.until_ns = log->polled.inspected_ns =
+        thread->started_ns;
     log->polled.phase = thread->phase == SIGHT_PHASE_HOLDING ? SIGHT_PHASE_HOLDING : SIGHT_PHASE_RELEASED;
     return thread->log = log;
 }
 
 void sight_thread_log_close(struct sight_ruby_thread *thread)
 {
-    if (thread->log)
-        sight_last_stack_deinit(&thread->log->stack);
+    if (!thread->log)
+        return;
+    sight_last_stack_deinit(&thread->log->stack);
+    SIGHT_FREE(&thread->log->first_samples);
     free(thread->log);
     thread->log = NULL;
 }
@@ -101,4 +104,28 @@ void sight_thread_log_describe(struct sight_collector *collector, struct sight_r
     if (!log->described)
         sight_sessions_describe(collector, thread, &log->info);
     log->described = true;
+}
+
+struct sight_event sight_time_event(struct sight_collector *collector, enum sight_activity activity,
+                                    uint64_t until_ns, uint64_t duration_ns, struct sight_place place)
+{
+    struct sight_named_stack ids = sight_place_ids(collector->names, &place);
+    return (struct sight_event){
+        .kind = SIGHT_EVENT_TIME,
+        .activity = (uint8_t)activity,
+        .time_ns = until_ns - duration_ns,
+        .duration_ns = duration_ns,
+        .stack = ids.stack,
+        .labels = ids.labels,
+    };
+}
+
+void sight_write_time(struct sight_collector *collector, const struct sight_ruby_thread *thread,
+                      enum sight_activity activity, uint64_t until_ns, uint64_t duration_ns,
+                      struct sight_place place)
+{
+    if (!duration_ns)
+        return;
+    struct sight_event event = sight_time_event(collector, activity, until_ns, duration_ns, place);
+    sight_sessions_write(collector, thread, &event, 0, 0);
 }

@@ -1,14 +1,39 @@
 // What the collector keeps for each thread.
 #pragma once
 
+#include "base/clock.h"
 #include "collector/collector.h"
+
+struct sight_weighted_sample {
+    uint64_t time_ns, cpu_ns, wall_ns;
+    struct sight_place place, with_native;
+    uint8_t activity; // enum sight_activity
+    uint8_t observations;
+};
+
+// The kernel's count of the time that a thread has waited for a CPU.
+struct sight_starvation {
+    pid_t tid;
+    uint32_t releases;          // of the GVL, by the last reading
+    uint64_t read_ns, total_ns; // that reading
+    int64_t unclaimed_ns;       // negative when samples have found what the next reading will show
+    uint64_t per_wake_ns;
+    bool exact; // what is unclaimed holds beyond the next reading
+};
+
+// C code that is asleep with the GVL.
+struct sight_stall {
+    struct sight_place place;
+    uint64_t cpu_ns;    // the thread's clock, which stands still meanwhile
+    uint64_t seen_ns;   // by the last poll; 0 once all of it is written
+    uint64_t unseen_ns; // of others, which ended before any poll could see where they were
+};
 
 // Where a thread's remainders go, since no sample of their own will come.
 struct sight_last_places {
     struct sight_place tallied[SIGHT_TALLIES]; // where each was last reported
     struct sight_place held;                   // the last sample with the GVL
-    struct sight_place ran, ran_with_native;   // the last CPU sample
-    uint8_t ran_as;                            // enum sight_activity
+    struct sight_weighted_sample ran;          // the last CPU sample
 };
 
 // For Ruby 3.1's poller.
@@ -36,9 +61,12 @@ struct sight_thread_log {
     struct sight_last_stack stack;
     struct sight_last_places last;
     struct sight_place as_cause; // the last sample with the GVL, kept from one session to the next
-    struct sight_place waiting, stalled;
-    uint64_t waiting_since_ns, stalled_at_cpu_ns; // which wait and which stall those were read in
-    uint64_t unplaced_stall_ns;                   // blocked with the GVL before any poll could see where
+    SIGHT_ARRAY(struct sight_weighted_sample) first_samples; // see samples.h
+    bool past_first_samples;
+    struct sight_place waiting;
+    uint64_t waiting_since_ns; // which wait that was read in
+    struct sight_starvation starved;
+    struct sight_stall stall;
     struct sight_lock_owner {
         uintptr_t mutex;
         uint32_t serial;
@@ -54,3 +82,18 @@ void sight_thread_log_close(struct sight_ruby_thread *thread);
 // due.
 void sight_thread_log_describe(struct sight_collector *collector, struct sight_ruby_thread *thread,
                                bool thoroughly);
+
+// What `total` has gained on `*written`, which catches up.
+static inline uint64_t sight_take(uint64_t *written, uint64_t total)
+{
+    uint64_t gain = SIGHT_EXCESS(total, *written);
+    *written += gain;
+    return gain;
+}
+
+struct sight_event sight_time_event(struct sight_collector *collector, enum sight_activity activity,
+                                    uint64_t until_ns, uint64_t duration_ns, struct sight_place place);
+// Writes such an event, unless it is empty.
+void sight_write_time(struct sight_collector *collector, const struct sight_ruby_thread *thread,
+                      enum sight_activity activity, uint64_t until_ns, uint64_t duration_ns,
+                      struct sight_place place);

@@ -57,6 +57,8 @@ static void released(struct sight_ruby_thread *thread, uint64_t now_ns, bool wat
     uint64_t blocks = watched && spend(PRICE_OF_WATCHING) ? sight_own_blocks() : 0;
     if (blocks && !sight_shared.uses_signals)
         charge_own_cpu(thread);
+    if (thread->address && thread->address == sight_shared.main_thread)
+        sight_shared.exiting = sight_has_left_ruby(thread);
     thread->releases++;
     thread->verdict = SIGHT_VERDICT_OPEN;
     atomic_store_explicit(&thread->mutex, mutex, memory_order_relaxed);
@@ -147,10 +149,16 @@ static void resumed(struct sight_ruby_thread *thread, uint64_t now_ns)
     struct sight_ruby_thread *_Atomic *holder = sight_holder_of(thread->ractor);
     uint64_t from_ns = atomic_exchange(&thread->open_ns, 0);
     now_ns = SIGHT_MAX(now_ns, from_ns);
+    // Killed threads queue for the GVL only to end.
+    bool queued = phase == SIGHT_PHASE_READY && !sight_shared.exiting;
+    if (thread->address == sight_shared.main_thread)
+        sight_shared.exiting = false;
+    if (!sight_shared.watchdog_due_ns)
+        sight_watchdog_feed(now_ns);
     struct sight_wait_body body = {
         .wait = { .released_ns = thread->released_ns,
                   .from_ns = from_ns,
-                  .ready_ns = phase == SIGHT_PHASE_READY ? thread->ready_ns : now_ns,
+                  .ready_ns = queued ? thread->ready_ns : now_ns,
                   .until_ns = now_ns,
                   .cpu_ns = thread->wait_cpu_ns,
                   .mutex = thread->mutex,

@@ -10,6 +10,7 @@
 #include "capture/threads.h"
 #include "collector/accounting.h"
 #include "collector/causes.h"
+#include "collector/off_cpu.h"
 #include "collector/sessions.h"
 #include "collector/stalls.h"
 #include "os/task.h"
@@ -39,7 +40,8 @@ static enum sight_phase phase_of(struct sight_collector *collector, const struct
     if (collector->gvl.state.holder == thread->address)
         return SIGHT_PHASE_HOLDING;
     SIGHT_EACH (waiter, &collector->gvl.state.waiters) {
-        if (*waiter == thread->address)
+        // Killed threads queue for the GVL only to end.
+        if (*waiter == thread->address && !sight_shared.exiting)
             return SIGHT_PHASE_READY;
     }
     return SIGHT_PHASE_RELEASED;
@@ -68,6 +70,12 @@ static void place_time(struct sight_collector *collector, struct sight_ruby_thre
     if (!event.duration_ns)
         return;
     log->polled.unplaced_ns[phase] = 0;
+    uint64_t starved_ns = event.activity == SIGHT_ACTIVITY_NATIVE
+                              ? sight_claim_starved(thread, log->polled.until_ns, event.duration_ns)
+                              : 0;
+    sight_write_time(collector, thread, SIGHT_ACTIVITY_STARVED, log->polled.until_ns, starved_ns,
+                     log->waiting);
+    event.duration_ns -= starved_ns;
     if (phase == SIGHT_PHASE_READY) {
         event.count = log->polled.newly_ready;
         log->polled.newly_ready = false;
@@ -282,11 +290,12 @@ static uint64_t poll_states(struct sight_collector *collector, uint64_t now_ns)
             continue;
         // Nobody else is to read its place.
         thread->log->waiting_since_ns = thread->released_ns;
-        uint64_t elapsed_ns = SIGHT_EXCESS(now_ns, thread->log->polled.until_ns);
+        if (thread->address == sight_shared.main_thread)
+            sight_shared.exiting = sight_has_left_ruby(thread);
         enter_phase(collector, thread, phase_of(collector, thread), now_ns);
         advance(thread, now_ns);
-        if (thread->phase == SIGHT_PHASE_HOLDING &&
-            sight_stalls_check_holder(collector, thread, now_ns, elapsed_ns, true))
+        if ((thread->phase == SIGHT_PHASE_HOLDING || thread->log->stall.seen_ns) &&
+            sight_stalls_check(collector, thread, now_ns))
             collector->gvl.changed_ns = now_ns;
     }
     inspect_in_turn(collector, now_ns, false, EFFORT);
