@@ -94,6 +94,11 @@ static bool goes_straight(struct sight_step step)
     return step.kind == SIGHT_STEP_JUMP || (step.kind != SIGHT_STEP_INVALID && step.kind < SIGHT_STEP_BRANCH);
 }
 
+static bool only_sets_register(struct sight_step step)
+{
+    return step.kind == SIGHT_STEP_CONSTANT || step.kind == SIGHT_STEP_INSERT || step.kind == SIGHT_STEP_COPY;
+}
+
 static bool saves_pc(const struct sight_jit_reader *reader, struct sight_step step)
 {
     return step.kind == SIGHT_STEP_STORE && step.base == reader->machine->cfp &&
@@ -194,6 +199,7 @@ static struct mark read_way_out(struct search *search, sight_addr address)
     const struct sight_jit_reader *reader = search->reader;
     sight_addr start = address;
     sight_addr branch = 0;
+    bool passes_target = false;
     for (struct sight_step step;; address = next_of(step, address)) {
         step = step_at(search, address);
         if (saves_pc(reader, step)) {
@@ -203,14 +209,17 @@ static struct mark read_way_out(struct search *search, sight_addr address)
         if (!goes_straight(step) || switches_frame(reader, step))
             return (struct mark){ .leaves = step.kind == SIGHT_STEP_RETURN };
         // A stub ends by passing its Branch and the number of its target to the compiler.
-        if (step.kind == SIGHT_STEP_JUMP && branch)
+        if (step.kind == SIGHT_STEP_JUMP && branch > UINT16_MAX && passes_target)
             return (struct mark){ read_guard_stub(reader, start, branch), true };
         if (step.kind == SIGHT_STEP_JUMP)
             start = step.value;
-        if (step.kind == SIGHT_STEP_CONSTANT && step.reg == reader->machine->arguments[1] && step.value <= 1)
-            branch = constant_before(search, address, reader->machine->arguments[0]);
-        else if (step.kind != SIGHT_STEP_CONSTANT && step.kind != SIGHT_STEP_INSERT)
+        if (!only_sets_register(step))
             branch = 0;
+        else if (step.reg == reader->machine->arguments[0])
+            branch = step.kind == SIGHT_STEP_COPY ? constant_before(search, address, step.base)
+                                                  : constant_before(search, address + step.size, step.reg);
+        passes_target =
+            only_sets_register(step) && (passes_target || step.reg == reader->machine->arguments[1]);
     }
 }
 
@@ -323,6 +332,15 @@ static void look_behind(struct search *search, sight_addr end, struct sight_jit_
     }
 }
 
+// A guard on what a call has returned is the call's own, and may be its only one.
+static bool guards_result(struct search *search, sight_addr address)
+{
+    struct sight_step test = decode_at(search, address);
+    struct sight_step branch = decode_at(search, address + test.size);
+    return test.kind == SIGHT_STEP_OTHER && branch.kind == SIGHT_STEP_BRANCH &&
+           read_fork(search, address + test.size, branch).position;
+}
+
 struct sight_jit_clues sight_jit_read_clues(const struct sight_jit_reader *reader, sight_addr address)
 {
     struct search search = { .reader = reader, .steps_left = STEPS_MAX };
@@ -333,7 +351,7 @@ struct sight_jit_clues sight_jit_read_clues(const struct sight_jit_reader *reade
     }
     look_ahead(&search, address, &clues);
     search.steps_left = STEPS_MAX;
-    if (!clues.saved)
+    if (!clues.saved && !(clues.after_call && guards_result(&search, address)))
         look_behind(&search, address, &clues);
     return clues;
 }

@@ -22,7 +22,7 @@ struct inquiry {
     struct sight_raw_frame frame;
     const struct sight_machine_leaf *leaf;
     struct sight_named_frame found;
-    bool met_other_code; // a position was not in the frame's iseq
+    bool met_own_code, met_other_code; // positions have been in the frame's iseq, and outside it
 };
 
 static bool is_anonymous(const struct sight_mapping *mapping)
@@ -89,6 +89,7 @@ static bool try_position(struct inquiry *inquiry, sight_addr position)
     inquiry->frame.pc = position;
     inquiry->found = sight_vm_look_up_frame(inquiry->vm, inquiry->catalog, inquiry->frame,
                                             &(const struct sight_raw_stack *){ NULL });
+    inquiry->met_own_code |= !inquiry->found.stray;
     inquiry->met_other_code |= inquiry->found.stray;
     return !inquiry->found.stray && inquiry->found.naming <= SIGHT_NAMED_FOLDED;
 }
@@ -110,7 +111,10 @@ static bool try_saved(struct inquiry *inquiry)
 static bool try_clues(struct inquiry *inquiry, const struct sight_jit_clues *clues)
 {
     // The time before a return address was the call's, and what lies ahead has not begun.
-    return (!clues->after_call && try_ahead(inquiry, clues)) || try_position(inquiry, clues->behind) ||
+    if (clues->after_call)
+        return try_position(inquiry, clues->behind) || try_ahead(inquiry, clues) ||
+               (clues->saved && try_saved(inquiry));
+    return try_ahead(inquiry, clues) || try_position(inquiry, clues->behind) ||
            (clues->saved && try_saved(inquiry));
 }
 
@@ -123,11 +127,11 @@ static bool try_callers(struct inquiry *inquiry, const struct sight_raw_stack *r
         if (!is_generated(raw->mappings, address))
             continue;
         struct sight_jit_clues clues = clues_at(inquiry->vm, address, NULL);
-        inquiry->met_other_code = false;
+        inquiry->met_own_code = inquiry->met_other_code = false;
         if (clues.after_call && try_clues(inquiry, &clues))
             return true;
         // A call from other code is an outer frame's, or is left over from an earlier one.
-        if (clues.after_call && !inquiry->met_other_code)
+        if (clues.after_call && (inquiry->met_own_code || !inquiry->met_other_code))
             return false;
     }
     return raw->top_in_jit && try_saved(inquiry);

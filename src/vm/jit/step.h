@@ -14,6 +14,7 @@ enum sight_step_kind {
     SIGHT_STEP_OTHER,
     SIGHT_STEP_CONSTANT, // reg = value
     SIGHT_STEP_INSERT,   // reg |= value
+    SIGHT_STEP_COPY,     // reg = base
     SIGHT_STEP_LOAD,     // reg = the word at base + offset
     SIGHT_STEP_STORE,    // the word at base + offset = reg, or without a register, value
     SIGHT_STEP_COMPARE,  // of what is at base + offset

@@ -44,6 +44,10 @@ static enum sight_step_kind classify(uint32_t word, sight_addr address, struct s
         step->value = bits(word, 5, 16) << 16 * bits(word, 21, 2);
         return bits(word, 29, 1) ? SIGHT_STEP_INSERT : SIGHT_STEP_CONSTANT;
     }
+    if ((word & 0xffe0ffe0) == 0xaa0003e0) { // mov
+        step->base = (uint8_t)bits(word, 16, 5);
+        return SIGHT_STEP_COPY;
+    }
     bool scaled = (word & 0xff800000) == 0xf9000000;   // str, ldr
     if (scaled || (word & 0xffa00c00) == 0xf8000000) { // stur, ldur
         step->offset = (int32_t)(scaled ? bits(word, 10, 12) * 8 : signed_bits(word, 12, 9));
