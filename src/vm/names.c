@@ -41,7 +41,7 @@ void sight_vm_deinit_caches(struct sight_vm *vm)
     sight_table_deinit(&vm->functions);
     sight_table_deinit(&vm->frames);
     sight_table_deinit(&vm->usual);
-    sight_table_deinit(&vm->jit_clues);
+    sight_table_deinit(&vm->jit_code);
     sight_buffer_deinit(&vm->texts);
     sight_buffer_deinit(&vm->name);
     SIGHT_FREE(&vm->witnesses);

@@ -76,7 +76,7 @@ struct sight_vm {
     uint64_t old_epoch; // the last in which that could happen to an old object
     bool gc_watched;
 
-    struct sight_table symbols, classes, methods, functions, frames, usual, jit_clues;
+    struct sight_table symbols, classes, methods, functions, frames, usual, jit_code;
     struct sight_buffer texts; // NUL-terminated, for `symbols` and `classes`
     SIGHT_ARRAY(struct sight_witness) witnesses;
     bool witnessing;

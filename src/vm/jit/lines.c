@@ -9,8 +9,9 @@ enum {
     ADDRESS_BITS = 48, // aarch64 may sign a return address in the bits above
 };
 
-struct clues_row {
+struct code_row {
     sight_addr address;
+    uint64_t word;    // at that address
     uint64_t witness; // a hash of the code around it, which a JIT may patch, or free and use again
     struct sight_jit_clues clues;
 };
@@ -56,30 +57,32 @@ static sight_addr instruction_of(void *vm, sight_addr address, uint32_t index)
                : 0;
 }
 
-// None when the code is gone, or when its first word is no longer `*expected`. That may be NULL.
-static struct sight_jit_clues clues_at(struct sight_vm *vm, sight_addr address, const uint64_t *expected)
+// NULL when there is no telling what code was there. Once it cannot be read, as after the program has ended,
+// it is taken to be the code that was last seen. Valid until the next call.
+static const struct code_row *code_at(struct sight_vm *vm, sight_addr address)
 {
+    if (!vm->jit_code.row_size || vm->jit_code.last > ROWS_MAX) {
+        sight_table_deinit(&vm->jit_code);
+        vm->jit_code = SIGHT_TABLE(struct code_row, sizeof address);
+    }
     uint8_t around[WITNESS_BYTES];
     uint64_t word;
     const struct sight_read reads[] = { { address - address % sizeof around, around, sizeof around },
                                         { address, &word, sizeof word } };
-    size_t count = expected ? 2 : 1;
-    if (vm->memory->read_many(vm->memory, reads, count) != count || (expected && word != *expected))
-        return (struct sight_jit_clues){ 0 };
-    if (!vm->jit_clues.row_size || vm->jit_clues.last > ROWS_MAX) {
-        sight_table_deinit(&vm->jit_clues);
-        vm->jit_clues = SIGHT_TABLE(struct clues_row, sizeof address);
+    if (vm->memory->read_many(vm->memory, reads, SIGHT_COUNT(reads)) != SIGHT_COUNT(reads)) {
+        sight_id id = sight_table_find(&vm->jit_code, &address);
+        return id ? sight_table_row(&vm->jit_code, id) : NULL;
     }
     uint64_t witness = sight_hash(around, sizeof around);
-    struct clues_row *row = sight_table_upsert(&vm->jit_clues, &address);
-    if (row && row->witness != witness) {
+    struct code_row *row = sight_table_upsert(&vm->jit_code, &address);
+    if (row && (row->witness != witness || row->word != word)) {
         const struct sight_jit_reader reader = { vm->memory,
                                                  vm->machine == SIGHT_VM_AARCH64 ? &sight_jit_aarch64
                                                                                  : &sight_jit_x86_64,
                                                  &vm->layout, instruction_of, vm };
-        *row = (struct clues_row){ address, witness, sight_jit_read_clues(&reader, address) };
+        *row = (struct code_row){ address, word, witness, sight_jit_read_clues(&reader, address) };
     }
-    return row ? row->clues : (struct sight_jit_clues){ 0 };
+    return row;
 }
 
 static bool try_position(struct inquiry *inquiry, sight_addr position)
@@ -126,12 +129,16 @@ static bool try_callers(struct inquiry *inquiry, const struct sight_raw_stack *r
         sight_addr address = inquiry->leaf->words[i] & ((1ULL << ADDRESS_BITS) - 1);
         if (!is_generated(raw->mappings, address))
             continue;
-        struct sight_jit_clues clues = clues_at(inquiry->vm, address, NULL);
+        const struct code_row *code = code_at(inquiry->vm, address);
+        if (!code)
+            return false;
+        if (!code->clues.after_call)
+            continue;
         inquiry->met_own_code = inquiry->met_other_code = false;
-        if (clues.after_call && try_clues(inquiry, &clues))
+        if (try_clues(inquiry, &code->clues))
             return true;
         // A call from other code is an outer frame's, or is left over from an earlier one.
-        if (clues.after_call && (inquiry->met_own_code || !inquiry->met_other_code))
+        if (inquiry->met_own_code || !inquiry->met_other_code)
             return false;
     }
     return raw->top_in_jit && try_saved(inquiry);
@@ -146,8 +153,8 @@ void sight_vm_place_top_frame(struct sight_vm *vm, struct sight_catalog *catalog
     update_mappings(vm, raw);
     bool placed;
     if (is_generated(raw->mappings, raw->machine->pc)) {
-        struct sight_jit_clues clues = clues_at(vm, raw->machine->pc, &raw->machine->code);
-        placed = try_clues(&inquiry, &clues);
+        const struct code_row *code = code_at(vm, raw->machine->pc);
+        placed = code && code->word == raw->machine->code && try_clues(&inquiry, &code->clues);
     } else {
         placed = vm->has_met_jit && try_callers(&inquiry, raw);
     }
