@@ -42,7 +42,7 @@ module Seeds
       ]
     end
 
-    def instructions = ["\0" * 64]
+    def instructions = ["\0" * 64, "\x40\x01".b + "\x90".b * 1022, "\x40\x01\0\0".b + [0xd503201f].pack("V") * 255]
 
     # Inputs are damage, so these leave each thread of each core whole. See damage.h.
     def vm = Array.new(cores.size) { _1 }.product([*0..47]).map { |core, thread| [core, thread, thread].pack("C3x48") }

@@ -33,10 +33,31 @@ int nanosleep(const struct timespec *duration, struct timespec *left)
     return 0;
 }
 
+// As if the innermost Ruby frame had been running generated code, or C code that this had called.
+static void interrupt_compiled_code(struct sight_raw_stack *raw, struct sight_machine_leaf *leaf,
+                                    struct trial trial, uint64_t dice)
+{
+    while (raw->frames.count && !raw->frames.items[raw->frames.count - 1].iseq)
+        raw->frames.count--;
+    raw->mappings = trial.specimen->target->mappings;
+    SIGHT_EACH (mapping, &raw->mappings->list) {
+        if (!mapping->executable || mapping->path[0])
+            continue;
+        for (size_t i = 0; i < SIGHT_LEAF_WORDS; i++)
+            leaf->words[i] = mapping->start + (dice + i) % (mapping->end - mapping->start);
+        leaf->pc = dice >> 63 ? leaf->words[0] : 0;
+        leaf->saved_pc = recent_pointer(dice >> 32);
+        sight_memory_read(&trial.specimen->memory, leaf->pc, &leaf->code, sizeof leaf->code);
+        raw->machine = leaf;
+        raw->top_in_jit = true;
+    }
+}
+
 static void look_at_stack(struct sight_vm *vm, struct sight_catalog *catalog, struct trial trial,
-                          enum manner manner)
+                          enum manner manner, uint64_t dice)
 {
     struct sight_raw_stack raw = { 0 };
+    struct sight_machine_leaf leaf = { 0 };
     bool moving = manner == MANNER_MOVING || manner == MANNER_SAMPLED;
     for (int look = 0; look < LOOKS; look++) {
         if (manner == MANNER_SAMPLED && look == 1)
@@ -46,6 +67,8 @@ static void look_at_stack(struct sight_vm *vm, struct sight_catalog *catalog, st
         bool read = (moving ? sight_vm_sample_stack : sight_vm_read_stack)(vm, trial.thread->ec, &raw);
         sight_vm_read_gc(vm, &gc);
         raw.interrupted = trial.manner / MANNERS & 1;
+        if (read && !moving && look)
+            interrupt_compiled_code(&raw, &leaf, trial, dice);
         if (read)
             sight_vm_name_stack(vm, catalog, &raw, trial.manner / MANNERS & 2 ? SHALLOW : 0);
         sight_vm_stacks_changed(vm, &(struct sight_raw_stack *){ &raw }, 1, &changed);
@@ -104,7 +127,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     if (manner == MANNER_SNAPSHOT && trial.specimen->threads.threads.count <= SNAPSHOT_THREADS_MAX)
         sight_snapshot_take(&target, (struct sight_stack_options){ 0 }, &profile, &err);
     if (manner != MANNER_THREADS && manner != MANNER_SNAPSHOT)
-        look_at_stack(target.vm, &profile.catalog, trial, manner);
+        look_at_stack(target.vm, &profile.catalog, trial, manner, sight_hash(bytes, size));
     if (manner == MANNER_THREADS || manner >= MANNER_OVERWRITTEN)
         look_at_threads(target.vm, trial.thread);
     sight_profile_deinit(&profile);

@@ -23,7 +23,7 @@ struct inquiry {
     struct sight_raw_frame frame;
     const struct sight_machine_leaf *leaf;
     struct sight_named_frame found;
-    bool met_own_code, met_other_code; // positions have been in the frame's iseq, and outside it
+    bool met_own_code; // a position has been in the frame's iseq
 };
 
 static bool is_anonymous(const struct sight_mapping *mapping)
@@ -85,16 +85,21 @@ static const struct code_row *code_at(struct sight_vm *vm, sight_addr address)
     return row;
 }
 
+static bool look_up(struct inquiry *inquiry, sight_addr pc)
+{
+    inquiry->frame.pc = pc;
+    inquiry->found = sight_vm_look_up_frame(inquiry->vm, inquiry->catalog, inquiry->frame,
+                                            &(const struct sight_raw_stack *){ NULL });
+    return !inquiry->found.stray && inquiry->found.naming <= SIGHT_NAMED_FOLDED;
+}
+
 static bool try_position(struct inquiry *inquiry, sight_addr position)
 {
     if (!position)
         return false;
-    inquiry->frame.pc = position;
-    inquiry->found = sight_vm_look_up_frame(inquiry->vm, inquiry->catalog, inquiry->frame,
-                                            &(const struct sight_raw_stack *){ NULL });
-    inquiry->met_own_code |= !inquiry->found.stray;
-    inquiry->met_other_code |= inquiry->found.stray;
-    return !inquiry->found.stray && inquiry->found.naming <= SIGHT_NAMED_FOLDED;
+    bool fits = look_up(inquiry, position);
+    inquiry->met_own_code |= fits;
+    return fits;
 }
 
 // Only if all ways lead to one line: the others may run far less often than this code.
@@ -125,23 +130,18 @@ static bool try_clues(struct inquiry *inquiry, const struct sight_jit_clues *clu
 // so the address that they return to is near the top of the machine stack.
 static bool try_callers(struct inquiry *inquiry, const struct sight_raw_stack *raw)
 {
-    for (size_t i = 0; i < SIGHT_LEAF_WORDS; i++) {
+    bool saved = raw->top_in_jit;
+    for (size_t i = 0; i < SIGHT_LEAF_WORDS && !inquiry->met_own_code; i++) {
         sight_addr address = inquiry->leaf->words[i] & ((1ULL << ADDRESS_BITS) - 1);
         if (!is_generated(raw->mappings, address))
             continue;
         const struct code_row *code = code_at(inquiry->vm, address);
-        if (!code)
-            return false;
-        if (!code->clues.after_call)
-            continue;
-        inquiry->met_own_code = inquiry->met_other_code = false;
-        if (try_clues(inquiry, &code->clues))
+        if (code && code->clues.after_call && try_clues(inquiry, &code->clues))
             return true;
-        // A call from other code is an outer frame's, or is left over from an earlier one.
-        if (inquiry->met_own_code || !inquiry->met_other_code)
-            return false;
+        // It may be left over from another call, but may as well have been the caller, whose code is gone.
+        saved = false;
     }
-    return raw->top_in_jit && try_saved(inquiry);
+    return saved && try_saved(inquiry);
 }
 
 void sight_vm_place_top_frame(struct sight_vm *vm, struct sight_catalog *catalog,
@@ -158,6 +158,9 @@ void sight_vm_place_top_frame(struct sight_vm *vm, struct sight_catalog *catalog
     } else {
         placed = vm->has_met_jit && try_callers(&inquiry, raw);
     }
+    // ZJIT does not mark its frames, so this one was named by a pc that has now proved to be stale.
+    if (!placed && inquiry.met_own_code && !raw->top_in_jit)
+        placed = look_up(&inquiry, 0);
     if (placed) {
         named->frame = inquiry.found.frame;
         named->stray = named->returned = false;
