@@ -77,7 +77,7 @@ static struct sight_function_facts describe_function(struct sight_catalog *catal
 {
     struct sight_function function = sight_function_at(catalog, id);
     const char *name = sight_string(catalog, sight_own_name(function));
-    const char *file = sight_string(catalog, function.file);
+    const char *file = sight_string(catalog, sight_loaded_path(catalog, function));
     const char *method = sight_string(catalog, names.plain);
     struct sight_function_facts facts = {
         .name = names.name,
@@ -86,7 +86,7 @@ static struct sight_function_facts describe_function(struct sight_catalog *catal
         .definition = names.definition,
         .twin = names.twin,
         .shift = names.shift,
-        .script = *method == '<' && *file,
+        .script = sight_is_body(method),
         .block = sight_block_name_of(name).level != 0,
         .hook = is_scheduler_hook(name),
         .top_level = strcmp(name, "<main>") == 0 || strcmp(name, "<top (required)>") == 0,
@@ -99,7 +99,7 @@ static struct sight_function_facts describe_function(struct sight_catalog *catal
     }
     // A block is part of a server's loop, but no part of a call that blocks.
     uint8_t wait = sight_wait_find(method);
-    facts.wait = !facts.block || sight_waits[wait].scope == SIGHT_WAIT_SERVER ? wait : 0;
+    facts.wait = !facts.block || sight_wait_is_loop(&sight_waits[wait]) ? wait : 0;
     if (function.kind != SIGHT_FRAME_RUBY)
         return facts;
     facts.gem = gem_of(catalog, file);
@@ -148,8 +148,8 @@ static bool describe_functions(struct sight_code_index *index, struct sight_prof
 static void describe_wait(struct sight_stack_facts *facts, const struct sight_wait *wait,
                           bool called_by_application)
 {
-    if (wait->scope == SIGHT_WAIT_SERVER)
-        facts->awaits_work = true;
+    facts->awaits_work |= sight_wait_is_loop(wait);
+    facts->awaits_fibers |= wait->scope == SIGHT_WAIT_SCHEDULER;
     bool for_application = facts->in_method || called_by_application;
     bool parked = wait->reason == SIGHT_REASON_CONDVAR || wait->scope == SIGHT_WAIT_EVENT_LOOP;
     bool idle = (parked && !for_application) || (facts->awaits_work && wait->reason != SIGHT_REASON_MUTEX);
@@ -173,7 +173,7 @@ static struct sight_stack_facts describe_stack(const struct sight_code_index *in
         facts.site = id;
         facts.in_application = true;
         facts.in_method |= !leaf->top_level;
-        facts.awaits_work = false;
+        facts.awaits_work = facts.awaits_fibers = false;
     } else if (!facts.in_application && (has_file || !facts.root)) {
         facts.site = id;
     }

@@ -41,8 +41,9 @@ struct sight_stack_facts {
     uint8_t state, reason;            // of a thread that is blocked here
     bool in_application;              // `site` ends in an application frame
     bool in_method;                   // some application frame is more than a file's top level
-    bool in_scheduler; // under a fiber scheduler's hook, which is no site even when the application's
-    bool awaits_work;  // under a server's own wait for work
+    bool in_scheduler;  // under a fiber scheduler's hook, which is no site even when the application's
+    bool awaits_work;   // under a server's own wait for work
+    bool awaits_fibers; // and that is a fiber scheduler's
 };
 
 struct sight_code_index {

@@ -1,5 +1,6 @@
 #include "analysis/focus.h"
 
+#include "analysis/busy.h"
 #include "analysis/lookup.h"
 #include "analysis/totals.h"
 
@@ -132,8 +133,10 @@ bool sight_focus_init(struct sight_focus *focus, const struct sight_view *view, 
     *focus = (struct sight_focus){ 0 };
     struct sight_view unfocused = *view;
     unfocused.options.method = NULL;
-    for (struct sight_slice slice = { 0 }; sight_view_next_value(&unfocused, view->options.metric, &slice);)
-        focus->whole += slice.value;
+    for (struct sight_slice slice = { 0 }; sight_view_next_value(&unfocused, view->options.metric, &slice);) {
+        if (view->under_method[slice.stack] || !sight_is_resting(view, &slice))
+            focus->whole += slice.value;
+    }
 
     struct sight_table empty = SIGHT_TABLE(struct tally, offsetof(struct tally, row));
     struct sight_table tables[LISTS] = { empty, empty, empty };

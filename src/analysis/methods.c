@@ -65,10 +65,10 @@ bool sight_methods_init(struct sight_methods *methods, const struct sight_view *
         const struct group *group = sight_table_row(&table, id);
         struct sight_frame frame = sight_latest_frame(&view->code, group->frame);
         struct sight_rollup sums = rollups[id];
-        methods->items[methods->count++] =
-            (struct sight_method){ group->name,       frame.function,   frame.line,
-                                   sums.self,         sums.own,         sums.total,
-                                   sums.self_samples, sums.own_samples, sums.total_samples };
+        methods->items[methods->count++] = (struct sight_method){
+            group->name, frame.function,    frame.line,       sums.self,          sums.own,
+            sums.total,  sums.self_samples, sums.own_samples, sums.total_samples, 0
+        };
     }
     free(groups);
     free(rollups);

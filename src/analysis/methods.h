@@ -11,6 +11,7 @@ struct sight_method {
     uint64_t own;      // as the site: with the gems and C methods that it calls
     uint64_t total;    // anywhere on the stack; recursion counts once
     uint64_t self_samples, own_samples, total_samples;
+    uint64_t even_samples; // see margins.h
 };
 
 struct sight_methods {

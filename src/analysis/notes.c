@@ -52,6 +52,21 @@ static void note_low_rate(const struct sight_view *view, struct sight_buffer *ou
                             sight_amount_percent(delivered, due, false).text);
 }
 
+bool sight_hides_fibers(const struct sight_view *view)
+{
+    sight_id stack = view->profile->catalog.stacks.last;
+    while (stack && !view->code.stacks[stack].awaits_fibers)
+        stack--;
+    if (!stack || sight_view_has_metric(view, SIGHT_METRIC_FIBER_WAIT))
+        return false;
+    uint64_t hidden_ns = 0;
+    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_TIME, &slice);)
+        hidden_ns += slice.state == SIGHT_STATE_IDLE && view->code.stacks[slice.stack].awaits_fibers
+                         ? slice.duration_ns
+                         : 0;
+    return hidden_ns > (view->to_ns - view->from_ns) / 10;
+}
+
 void sight_write_notes(const struct sight_view *view, struct sight_buffer *out)
 {
     const struct sight_profile *profile = view->profile;
@@ -68,6 +83,9 @@ void sight_write_notes(const struct sight_view *view, struct sight_buffer *out)
                             sight_phrase_count(profile->damaged_bytes, "byte", "bytes").text);
     note_unfinished(view, out);
     note_low_rate(view, out);
+    if (sight_hides_fibers(view))
+        sight_buffer_text(out, "A fiber scheduler's time counts as idle, and what its fibers wait for is "
+                               "unknown: `rbsight run --fibers` shows it.\n");
     if (view->code.idle_app_glob) {
         sight_buffer_text(out, "No sampled gem or file matches --app \"");
         sight_text_printable(out, view->code.idle_app_glob);

@@ -11,3 +11,5 @@ void sight_write_notes(const struct sight_view *view, struct sight_buffer *out);
 void sight_explain_emptiness(const struct sight_view *view, struct sight_buffer *out);
 // Whether a window was asked for, and the input has nothing there.
 bool sight_window_is_empty(const struct sight_view *view);
+// Whether threads spend much time in a fiber scheduler, whose fibers were not recorded.
+bool sight_hides_fibers(const struct sight_view *view);

@@ -70,7 +70,11 @@ static bool cut(const struct sight_view *view, const struct sight_event *event, 
         if (view->options.states && !(view->options.states & 1U << slice->state))
             return false;
     }
-    return sight_slice_clip(slice, view->options.from_ns, view->cut_ns);
+    if (!sight_slice_clip(slice, view->options.from_ns, view->cut_ns))
+        return false;
+    if (view->squeezes && event->kind == SIGHT_EVENT_TIME && view->squeezes[event->thread] > 0)
+        slice->duration_ns = (uint64_t)((double)slice->duration_ns * (1 - view->squeezes[event->thread]));
+    return true;
 }
 
 static const struct sight_event *take_event(const struct sight_view *view, struct sight_slice *slice)

@@ -1,5 +1,8 @@
 #include "analysis/view.h"
 
+// A thread that is busy for less of its time is idle.
+static const double BUSY_SHARE = 0.05;
+
 void sight_times_add(struct sight_times *sum, const struct sight_times *more)
 {
     sum->cpu_ns += more->cpu_ns;
@@ -37,4 +40,10 @@ uint64_t sight_times_busy_ns(const struct sight_times *times)
 {
     return sight_times_wall_ns(times) - times->states_ns[SIGHT_STATE_IDLE] -
            times->states_ns[SIGHT_STATE_UNKNOWN];
+}
+
+bool sight_times_are_idle(const struct sight_times *times)
+{
+    uint64_t busy_ns = sight_times_busy_ns(times);
+    return (double)SIGHT_MAX(busy_ns, times->cpu_ns) <= BUSY_SHARE * (double)sight_times_wall_ns(times);
 }

@@ -1,6 +1,7 @@
 #include "analysis/view.h"
 
 #include <fnmatch.h>
+#include <math.h>
 #include <string.h>
 
 #include "analysis/focus.h"
@@ -57,14 +58,48 @@ static void survey_events(struct sight_view *view)
     }
 }
 
+// An event that stands for many short spells lies only near them, so more of a thread's time can fall into a
+// window than fits. In a sum or an import, one thread may stand for several, and all of its time is kept.
+static bool fit_threads(struct sight_view *view)
+{
+    const struct sight_profile *profile = view->profile;
+    double *wall_ns = calloc((size_t)profile->threads.last + 1, sizeof *wall_ns);
+    if (!wall_ns)
+        return false;
+    SIGHT_EACH (event, &profile->events) {
+        struct sight_slice slice = { .event = event,
+                                     .time_ns = event->time_ns,
+                                     .duration_ns = event->duration_ns };
+        if (event->kind == SIGHT_EVENT_TIME && sight_slice_clip(&slice, view->options.from_ns, view->cut_ns))
+            wall_ns[event->thread] += event->step ? -INFINITY : (double)slice.duration_ns;
+    }
+    double window_ns = (double)(view->to_ns - view->from_ns);
+    bool any = false;
+    for (sight_id id = 1; id <= profile->threads.last; id++) {
+        const char *engine =
+            sight_process_property(profile, sight_thread_at(profile, id)->process, SIGHT_PROPERTY_ENGINE);
+        bool overflows = wall_ns[id] > window_ns && *engine && strcmp(engine, "import") != 0;
+        wall_ns[id] = overflows ? 1 - window_ns / wall_ns[id] : 0;
+        any |= overflows;
+    }
+    view->squeezes = any ? wall_ns : NULL;
+    if (!any)
+        free(wall_ns);
+    return true;
+}
+
 static void apply_filters(struct sight_view *view)
 {
     select_threads(view);
     select_labels(view);
-    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_TIME, &slice);)
+    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_TIME, &slice);) {
         sight_times_add_slice(&view->threads[slice.thread].times, &slice);
-    for (sight_id id = 1; id <= view->profile->threads.last; id++)
+        view->has_work |= slice.event->labels != 0;
+    }
+    for (sight_id id = 1; id <= view->profile->threads.last; id++) {
         sight_times_add(&view->times, &view->threads[id].times);
+        view->has_work |= !sight_times_are_idle(&view->threads[id].times);
+    }
 }
 
 bool sight_view_init(struct sight_view *view, struct sight_profile *profile,
@@ -89,6 +124,8 @@ bool sight_view_init(struct sight_view *view, struct sight_profile *profile,
         return sight_fail_memory(err);
     if (options->method && !sight_select_method(view, err))
         return false;
+    if (!fit_threads(view))
+        return sight_fail_memory(err);
     survey_events(view);
     // Where there are only imported counts, they stand in for the time that was asked for.
     if (options->metric <= SIGHT_METRIC_WALL && view->kind_counts[SIGHT_EVENT_SAMPLES] &&
@@ -103,6 +140,7 @@ void sight_view_deinit(struct sight_view *view)
     sight_code_index_deinit(&view->code);
     free(view->threads);
     free(view->selected_labels);
+    free(view->squeezes);
     free(view->census_ns);
     free(view->under_method);
     *view = (struct sight_view){ 0 };

@@ -39,6 +39,7 @@ void sight_times_add(struct sight_times *sum, const struct sight_times *more);
 uint64_t sight_times_wall_ns(const struct sight_times *times);
 // All but idle and unknown time.
 uint64_t sight_times_busy_ns(const struct sight_times *times);
+bool sight_times_are_idle(const struct sight_times *times);
 
 struct sight_view_thread {
     const char *name;         // never empty: its own, "main", or after the code or gem that made it
@@ -54,12 +55,14 @@ struct sight_view {
     uint64_t cut_ns;         // where events are cut: never at the recording's end, which some run past
     sight_id unsampled;      // the stack that stands in for stack 0
     struct sight_code_index code;
-    struct sight_view_thread *threads;     // by id; thread 0 is called "(unknown)"
-    bool *selected_labels;                 // by label set
-    uint64_t *census_ns;                   // by process: when its last census in the window was taken
-    sight_id method;                       // a string: the one that --method names
-    bool *under_method;                    // by stack
-    struct sight_times times;              // of all threads
+    struct sight_view_thread *threads; // by id; thread 0 is called "(unknown)"
+    bool *selected_labels;             // by label set
+    double *squeezes;         // by thread: the share of its wall time that the window has no room for
+    uint64_t *census_ns;      // by process: when its last census in the window was taken
+    sight_id method;          // a string: the one that --method names
+    bool *under_method;       // by stack
+    struct sight_times times; // of all threads
+    bool has_work;            // some thread is not idle, or serves requests
     size_t kind_counts[SIGHT_EVENT_KINDS]; // of the profile's events, filtered or not
 };
 

@@ -71,9 +71,15 @@ const struct sight_wait sight_waits[] = {
     WAIT("Kernel.select", IO, IO, EVENT_LOOP),
     WAIT("NIO::Selector#select", IO, IO, EVENT_LOOP),
 
-    WAIT("IO::Event::Selector::EPoll#select", IDLE, IO, SERVER),
-    WAIT("IO::Event::Selector::URing#select", IDLE, IO, SERVER),
-    WAIT("IO::Event::Selector::Select#select", IDLE, IO, SERVER),
+    WAIT("IO::Event::Selector::EPoll#select", IDLE, IO, SCHEDULER),
+    WAIT("IO::Event::Selector::URing#select", IDLE, IO, SCHEDULER),
+    WAIT("IO::Event::Selector::Select#select", IDLE, IO, SCHEDULER),
+
+    WAIT("Async::Pool::Controller#start_gardener", IDLE, SLEEP, SERVER),
+    WAIT("GoodJob::CLI#start", IDLE, IO, SERVER),
+    WAIT("GoodJob::Notifier#wait_for_notify", IDLE, IO, SERVER),
+    WAIT("Pitchfork::HttpServer#monitor_sleep", IDLE, IO, SERVER),
+    WAIT("Pitchfork::SelectWaiter#get_readers", IDLE, IO, SERVER),
     WAIT("Pitchfork::Waiter#get_readers", IDLE, IO, SERVER),
     WAIT("Puma::Cluster#run", IDLE, IO, SERVER),
     WAIT("Puma::Cluster::Worker#run", IDLE, IO, SERVER),
@@ -82,6 +88,7 @@ const struct sight_wait sight_waits[] = {
     WAIT("Sidekiq::BasicFetch#retrieve_work", IDLE, QUEUE, SERVER),
     WAIT("Sidekiq::CLI#run", IDLE, IO, SERVER),
     WAIT("Sidekiq::Scheduled::Poller#wait", IDLE, SLEEP, SERVER),
+    WAIT("SolidQueue::Processes::Interruptible#interruptible_sleep", IDLE, SLEEP, SERVER),
     WAIT("Unicorn::HttpServer#master_sleep", IDLE, IO, SERVER),
     WAIT("Unicorn::Waiter#get_readers", IDLE, IO, SERVER),
 };

@@ -1,5 +1,7 @@
 #include "findings/blame.h"
 
+#include "analysis/margins.h"
+
 #include "base/sort.h"
 
 struct key {
@@ -36,7 +38,7 @@ static void merge(struct sight_table *table, const struct key *key, const struct
     row->sum.value += charge->value;
     row->sum.count += charge->count;
     row->sum.samples += charge->samples;
-    row->sum.squares += charge->squares;
+    sight_squares_add(&row->sum.squares, charge->squares);
 }
 
 static void merge_batch(struct sight_blame *blame)
@@ -60,13 +62,20 @@ void sight_blame_add(struct sight_blame *blame, struct sight_charge charge)
     blame->value += charge.value;
     blame->count += charge.count;
     blame->samples += charge.samples;
-    blame->squares += charge.squares;
+    sight_squares_add(&blame->squares, charge.squares);
 }
 
-double sight_slice_squares(const struct sight_slice *slice)
+void sight_squares_add(struct sight_squares *sum, struct sight_squares more)
 {
-    return slice->samples ? (double)slice->count * slice->count / (slice->event->drawn ? 1 : slice->samples)
-                          : 0;
+    sum->objects += more.objects;
+    sum->bytes += more.bytes;
+}
+
+struct sight_squares sight_slice_squares(const struct sight_slice *slice)
+{
+    double share = !slice->samples ? 0 : slice->event->drawn ? 1 : 1.0 / slice->samples;
+    return (struct sight_squares){ (double)slice->count * slice->count * share,
+                                   (double)slice->weight * (double)slice->weight * share };
 }
 
 void sight_blame_memory(struct sight_blame *blame, enum sight_event_kind kind)
@@ -80,10 +89,10 @@ void sight_blame_memory(struct sight_blame *blame, enum sight_event_kind kind)
     }
 }
 
-uint64_t sight_even_samples(uint64_t count, uint64_t samples, double squares)
+uint64_t sight_even_samples(uint64_t objects, uint64_t bytes, uint64_t samples, struct sight_squares squares)
 {
-    double even = squares > 0 ? (double)count * (double)count / squares + 0.5 : (double)samples;
-    return even < (double)samples ? SIGHT_MAX((uint64_t)even, UINT64_C(1)) : samples;
+    return SIGHT_MIN(sight_effective_samples(objects, samples, squares.objects),
+                     sight_effective_samples(bytes, samples, squares.bytes));
 }
 
 static uint64_t by_falling_value(const void *charge)

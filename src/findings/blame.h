@@ -3,11 +3,16 @@
 
 #include "analysis/view.h"
 
+// The sums of what each sample stands for, squared.
+struct sight_squares {
+    double objects, bytes;
+};
+
 struct sight_charge {
     sight_id group;
     sight_id stack, thread; // an example, from the line that has most of the value
     uint64_t value, count, samples;
-    double squares; // for memory: the sum of each sample's count, squared
+    struct sight_squares squares; // for memory
 };
 
 struct sight_blame {
@@ -16,7 +21,7 @@ struct sight_blame {
     SIGHT_ARRAY(struct sight_charge) batch;   // not yet in `lines`
     SIGHT_ARRAY(struct sight_charge) methods; // once finished: by group, then by falling value
     uint64_t value, count, samples;           // of all groups
-    double squares;
+    struct sight_squares squares;
 };
 
 struct sight_blame sight_blame_start(const struct sight_view *view);
@@ -35,9 +40,10 @@ uint64_t sight_blame_sum(const struct sight_blame *blame, sight_id group);
 // In place of finishing: orders the charges by falling value alone, so the three above are of no use.
 bool sight_blame_rank(struct sight_blame *blame);
 
-// How many samples of equal weight would estimate `count` as well as these do (Kish's effective size).
-uint64_t sight_even_samples(uint64_t count, uint64_t samples, double squares);
-double sight_slice_squares(const struct sight_slice *slice);
+// The effective samples of the amount that is estimated worse.
+uint64_t sight_even_samples(uint64_t objects, uint64_t bytes, uint64_t samples, struct sight_squares squares);
+void sight_squares_add(struct sight_squares *sum, struct sight_squares more);
+struct sight_squares sight_slice_squares(const struct sight_slice *slice);
 
 // A string id that is the same for all stacks whose site is in one method.
 static inline sight_id sight_site_method(const struct sight_view *view, sight_id stack)

@@ -45,8 +45,8 @@ static bool name_trigger(const struct sight_view *view, struct sight_finding *fi
     struct sight_blame triggers = sight_blame_start(view);
     for (struct sight_slice slice = { 0 }; sight_view_next_value(view, SIGHT_METRIC_GC, &slice);) {
         if (slice.event->stack)
-            sight_blame_add(&triggers,
-                            (struct sight_charge){ 0, slice.stack, slice.thread, slice.value, 0, 0, 0 });
+            sight_blame_add(&triggers, (struct sight_charge){
+                                           0, slice.stack, slice.thread, slice.value, 0, 0, { 0, 0 } });
     }
     bool whole = sight_blame_finish(&triggers);
     const struct sight_charge *top = sight_blame_culprit(&triggers, 0);
@@ -68,8 +68,10 @@ static bool name_culprit(const struct sight_view *view, struct sight_finding *fi
     sight_blame_memory(&classes, SIGHT_EVENT_ALLOCATION);
     bool whole = sight_blame_finish(&classes);
     SIGHT_EACH (charge, &classes.methods)
-        sight_blame_add(&methods, (struct sight_charge){ 0, charge->stack, charge->thread, charge->value,
-                                                         charge->count, charge->samples, 0 });
+        sight_blame_add(
+            &methods,
+            (struct sight_charge){
+                0, charge->stack, charge->thread, charge->value, charge->count, charge->samples, { 0, 0 } });
     whole = whole && sight_blame_finish(&methods);
     if (whole && methods.value) {
         name_allocator(&classes, &methods, finding);
@@ -138,8 +140,11 @@ static bool report(const struct sight_view *view, const struct sight_gc *gc, str
     finding->lost_ns = load.gc_cpu_ns;
     finding->count = gc->misses_pauses ? 0 : load.runs;
     finding->metric = SIGHT_METRIC_GC;
-    sight_buffer_printf(&finding->message, "GC took %s of Ruby's CPU time: %s",
-                        sight_amount_percent((double)load.gc_cpu_ns, (double)load.cpu_ns, false).text,
+    struct sight_amount share = sight_amount_percent((double)load.gc_cpu_ns, (double)load.cpu_ns, false);
+    struct sight_amount overall = sight_amount_percent(
+        (double)gc->cpu_ns, (double)(view->times.ruby_cpu_ns + view->times.gc_cpu_ns), false);
+    sight_buffer_printf(&finding->message, "GC took %s of Ruby's CPU time%s: %s", share.text,
+                        strcmp(share.text, overall.text) ? " in the worst processes" : "",
                         sight_amount_ns((double)load.gc_cpu_ns).text);
     if (finding->count)
         sight_buffer_printf(&finding->message, " in %s", sight_phrase_count(load.runs, "run", "runs").text);

@@ -115,9 +115,8 @@ static bool blame_holders(struct contention *contention)
         const struct sight_event *event = slice.event;
         if (!contention->family_ids[slice.thread])
             continue;
-        struct sight_charge charge = {
-            BY_HOLDING, event->stack, slice.thread, slice.duration_ns, slice.count, 0, 0
-        };
+        struct sight_charge charge = { BY_HOLDING, event->stack, slice.thread, slice.duration_ns, slice.count,
+                                       0,          { 0, 0 } };
         if (event->stack && (slice.state == SIGHT_STATE_RUBY || slice.state == SIGHT_STATE_GC))
             sight_blame_add(&contention->holders, charge);
         const struct family *family =

@@ -21,7 +21,7 @@ struct level {
     uint64_t time_ns;
     sight_id process, method;
     uint64_t bytes, objects, samples;
-    double squares; // as in sight_charge
+    struct sight_squares squares;
     uint64_t largest;
     sight_id stack, thread, class;
 };
@@ -58,7 +58,7 @@ static void gather(const struct sight_view *view, struct sight_table *levels)
         level->bytes += slice.weight;
         level->objects += slice.count;
         level->samples += slice.samples;
-        level->squares += sight_slice_squares(&slice);
+        sight_squares_add(&level->squares, sight_slice_squares(&slice));
         if (slice.weight >= level->largest) {
             level->largest = slice.weight;
             level->stack = slice.stack;
@@ -201,7 +201,7 @@ static void add_growth(struct sight_table *growths, const struct level *last, do
         growth->last.bytes += last->bytes;
         growth->last.objects += last->objects;
         growth->last.samples += last->samples;
-        growth->last.squares += last->squares;
+        sight_squares_add(&growth->last.squares, last->squares);
     }
     growth->bytes_per_second += rate;
     growth->unconfirmed |= !confirmed;
@@ -262,7 +262,8 @@ static bool report(const struct sight_view *view, const struct growth *growth,
     if (growth->unconfirmed)
         sight_finding_add_evidence(finding,
                                    "No major GC ran late in the recording, so part of it may be garbage");
-    double margin = sight_margin(sight_even_samples(last->objects, last->samples, last->squares));
+    double margin =
+        sight_margin(sight_even_samples(last->objects, last->bytes, last->samples, last->squares));
     if (margin > 0.1)
         sight_finding_add_evidence(finding, "An estimate from %s: ±%s",
                                    sight_phrase_count(last->samples, "sample", "samples").text,

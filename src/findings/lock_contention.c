@@ -65,12 +65,14 @@ static bool gather(struct contention *contention)
         gate_at(contention, id)->wait_ns += slice.duration_ns;
         gate_at(contention, id)->count += slice.count;
         const struct sight_event *event = slice.event;
-        sight_blame_add(&contention->waiters,
-                        (struct sight_charge){ id, slice.stack, slice.thread, slice.duration_ns, 0, 0, 0 });
+        sight_blame_add(
+            &contention->waiters,
+            (struct sight_charge){ id, slice.stack, slice.thread, slice.duration_ns, 0, 0, { 0, 0 } });
         if (event->cause_stack)
-            sight_blame_add(&contention->owners,
-                            (struct sight_charge){ id, event->cause_stack, event->cause_thread,
-                                                   slice.duration_ns, 0, 0, 0 });
+            sight_blame_add(
+                &contention->owners,
+                (struct sight_charge){
+                    id, event->cause_stack, event->cause_thread, slice.duration_ns, 0, 0, { 0, 0 } });
     }
     return sight_blame_finish(&contention->waiters) && sight_blame_finish(&contention->owners);
 }

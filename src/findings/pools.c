@@ -95,8 +95,10 @@ static bool blame_insiders(const struct sight_view *view, const struct approach 
     for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_TIME, &slice);) {
         if (ranks[slice.stack] && slice.thread != sole_waiter && slice.state != SIGHT_STATE_LOCK &&
             slice.state != SIGHT_STATE_GVL)
-            sight_blame_add(blame, (struct sight_charge){ ranks[slice.stack], slice.stack, slice.thread,
-                                                          slice.duration_ns, 0, 0, 0 });
+            sight_blame_add(
+                blame,
+                (struct sight_charge){
+                    ranks[slice.stack], slice.stack, slice.thread, slice.duration_ns, 0, 0, { 0, 0 } });
     }
     free(ranks);
     return sight_blame_finish(blame);

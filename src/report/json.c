@@ -109,13 +109,13 @@ static void write_waits(const char *key, const struct sight_blame *waits, bool w
     sight_json_end_array(json);
 }
 
-static void write_objects(uint64_t bytes, uint64_t objects, uint64_t samples, double squares,
+static void write_objects(uint64_t bytes, uint64_t objects, uint64_t samples, struct sight_squares squares,
                           struct sight_json *json)
 {
     sight_json_uint(json, "bytes", bytes);
     sight_json_uint(json, "objects", objects);
     sight_json_uint(json, "samples", samples);
-    sight_json_number(json, "margin", sight_margin(sight_even_samples(objects, samples, squares)), 3);
+    sight_json_number(json, "margin", sight_margin(sight_even_samples(objects, bytes, samples, squares)), 3);
 }
 
 static void write_memory(const char *key, const struct sight_blame *sites, struct sight_json *json)
@@ -149,6 +149,7 @@ static void write_gc(const struct sight_overview *overview, struct sight_json *j
 {
     const struct sight_gc *gc = &overview->gc;
     sight_json_object(json, "gc");
+    sight_json_seconds(json, "cpu_seconds", gc->cpu_ns);
     sight_json_seconds(json, "seconds", overview->times.states_ns[SIGHT_STATE_GC]);
     sight_json_uint(json, "runs", gc->runs);
     sight_json_uint(json, "major_runs", gc->major_runs);
@@ -226,7 +227,7 @@ static void write_overview(const struct sight_overview *overview, struct sight_j
 static bool write_json(const struct sight_view *view, struct sight_buffer *out, struct sight_error *err)
 {
     struct sight_overview overview;
-    bool made = sight_overview_init(&overview, view, err);
+    bool made = sight_overview_init(&overview, view, SIGHT_OF_ALL_TIME, err);
     if (made)
         write_overview(&overview, &(struct sight_json){ .out = out, .indented_levels = 2 });
     sight_overview_deinit(&overview);

@@ -176,7 +176,7 @@ static bool write_markdown(const struct sight_view *view, struct sight_buffer *o
     if (view->options.method && sight_report_is_whole(view)) {
         made = sight_method_write_text(&plain, &lines, err);
         put_block(NULL, &lines, MOST_BYTES - FRAME_BYTES, out);
-    } else if ((made = sight_overview_init(&overview, &plain, err))) {
+    } else if ((made = sight_overview_init(&overview, &plain, SIGHT_OF_BUSY_TIME, err))) {
         write_overview(&overview, &lines, out);
     }
     out->size -= !out->failed;

@@ -132,9 +132,10 @@ static void write_focus(const struct sight_view *view, const struct sight_focus 
         sight_explain_emptiness(view, out);
         return;
     }
-    sight_buffer_printf(out, "%s, %s of all %s; %s in its own code\n\n", amount_of(view, focus->total).text,
+    sight_buffer_printf(out, "%s, %s of %s %s; %s in its own code\n\n", amount_of(view, focus->total).text,
                         sight_amount_percent((double)focus->total, (double)focus->whole, true).text,
-                        metric->title, sight_amount(metric->unit, (double)focus->self).text);
+                        view->options.metric == SIGHT_METRIC_WALL ? "busy" : "all", metric->title,
+                        sight_amount(metric->unit, (double)focus->self).text);
     write_rows(view, &focus->callers, focus->total, "CALLERS", "(the thread's start)", out);
     write_rows(view, &focus->callees, focus->total, "CALLEES", "(its own code)", out);
     write_lines(view, focus, out);

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
+#include "analysis/busy.h"
+#include "analysis/margins.h"
 #include "analysis/notes.h"
 #include "base/clock.h"
 
-// A thread that is busy for less of its time is idle.
-static const double BUSY_SHARE = 0.05;
 // Busy time counts this many times as much as idle time towards where a thread is.
 static const uint64_t BUSY_WEIGHT = 20;
 
@@ -32,12 +32,6 @@ double sight_actual_rate(const struct sight_usage *usage)
 {
     return usage->tick_span_ns ? (double)usage->ticks * (double)SIGHT_SECOND / (double)usage->tick_span_ns
                                : 0;
-}
-
-static bool is_idle(const struct sight_times *times)
-{
-    uint64_t busy_ns = sight_times_busy_ns(times);
-    return (double)SIGHT_MAX(busy_ns, times->cpu_ns) <= BUSY_SHARE * (double)sight_times_wall_ns(times);
 }
 
 static enum sight_state main_state(const struct sight_times *times)
@@ -84,7 +78,7 @@ static bool add_thread(struct sight_overview *overview, sight_id id, struct sigh
     group->count++;
     group->same_name &= threads[group->thread].name == threads[id].name;
     sight_times_add(&group->times, times);
-    group->idle = is_idle(&group->times);
+    group->idle = sight_times_are_idle(&group->times);
 
     struct sight_process_row *process = &overview->processes.items[places.processes[thread->process] - 1];
     process->thread_count++;
@@ -157,9 +151,8 @@ static void blame_time(struct sight_overview *overview, struct places places, st
         const struct sight_event *ahead = sight_view_ahead(view, &slice);
         if (ahead->activity >= SIGHT_ACTIVITY_READY)
             __builtin_prefetch(&view->code.stacks[ahead->stack].caller_method);
-        struct sight_charge charge = {
-            0, slice.stack, slice.thread, slice.duration_ns, slice.count, slice.samples, 0
-        };
+        struct sight_charge charge = { 0,           slice.stack,   slice.thread, slice.duration_ns,
+                                       slice.count, slice.samples, { 0, 0 } };
         if (slice.state == SIGHT_STATE_GVL || slice.state == SIGHT_STATE_LOCK ||
             slice.state == SIGHT_STATE_IO) {
             charge.group = view->code.stacks[slice.stack].caller_method * SIGHT_STATES + slice.state;
@@ -252,10 +245,13 @@ static bool add_rows(struct sight_overview *overview)
 static bool add_sites(struct sight_overview *overview)
 {
     const struct sight_view *view = overview->view;
-    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_FIBER_WAIT, &slice);)
-        sight_blame_add(&overview->fiber_waits,
-                        (struct sight_charge){ 0, slice.stack, slice.thread, slice.duration_ns, slice.count,
-                                               slice.samples, 0 });
+    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_FIBER_WAIT, &slice);) {
+        if (!view->code.stacks[slice.stack].awaits_work)
+            sight_blame_add(
+                &overview->fiber_waits,
+                (struct sight_charge){
+                    0, slice.stack, slice.thread, slice.duration_ns, slice.count, slice.samples, { 0, 0 } });
+    }
     sight_blame_memory(&overview->allocations, SIGHT_EVENT_ALLOCATION);
     sight_blame_memory(&overview->heap, SIGHT_EVENT_HEAP);
     return sight_blame_rank(&overview->waits) && sight_blame_rank(&overview->fiber_waits) &&
@@ -306,14 +302,17 @@ static bool put_application_first(struct sight_overview *overview)
 }
 
 bool sight_overview_init(struct sight_overview *overview, const struct sight_view *view,
-                         struct sight_error *err)
+                         enum sight_whole whole_of, struct sight_error *err)
 {
     *overview = (struct sight_overview){ .view = view };
     overview->waits = overview->fiber_waits = overview->allocations = overview->heap =
         sight_blame_start(view);
     if (!sight_findings_init(&overview->findings, view, err) ||
-        !sight_outline_init(&overview->outline, view, err) ||
-        !sight_methods_init(&overview->methods, view, &overview->outline, true, err))
+        !(whole_of == SIGHT_OF_BUSY_TIME
+              ? sight_outline_init_busy(&overview->outline, view, &overview->resting_ns, err)
+              : sight_outline_init(&overview->outline, view, err)) ||
+        !sight_methods_init(&overview->methods, view, &overview->outline, true, err) ||
+        !sight_methods_weigh_samples(&overview->methods, view, err))
         return false;
     sight_write_notes(view, &overview->notes);
     if (!overview->outline.sum)

@@ -26,6 +26,12 @@ struct sight_thread_group {
     sight_id where;
 };
 
+// What the table of methods covers. Shares are of busy time; amounts leave nothing out.
+enum sight_whole {
+    SIGHT_OF_ALL_TIME,
+    SIGHT_OF_BUSY_TIME,
+};
+
 struct sight_overview {
     const struct sight_view *view;
     struct sight_times times;
@@ -36,6 +42,7 @@ struct sight_overview {
     SIGHT_ARRAY(struct sight_thread_group) groups;   // the busiest first, the idle last
     sight_id *thread_wheres;                         // by thread
     struct sight_findings findings;
+    uint64_t resting_ns;          // that the outline leaves out
     struct sight_outline outline; // of the view's metric
     struct sight_methods methods; // the application's first; by falling sight_method_value
     size_t application_method_count;
@@ -52,7 +59,7 @@ struct sight_overview {
 
 // Deinit is due either way.
 bool sight_overview_init(struct sight_overview *overview, const struct sight_view *view,
-                         struct sight_error *err);
+                         enum sight_whole whole_of, struct sight_error *err);
 void sight_overview_deinit(struct sight_overview *overview);
 // Whether the thread has a row in reports.
 bool sight_thread_is_shown(const struct sight_view *view, sight_id thread);

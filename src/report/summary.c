@@ -1,6 +1,7 @@
 // The answer first, on one screen.
 #include "report/summary.h"
 
+#include "analysis/notes.h"
 #include "analysis/phrases.h"
 #include "report/crash.h"
 #include "report/findings.h"
@@ -16,6 +17,20 @@ enum {
 
 static const double NOTABLE_GC_SHARE = 0.02;
 
+// On the basis of the finding gc_pressure. An import may not say which of its time was GC.
+static void put_gc_share(const struct sight_overview *overview, struct sight_buffer *out)
+{
+    const struct sight_times *times = &overview->times;
+    uint64_t whole_ns = times->ruby_cpu_ns + times->gc_cpu_ns;
+    if (overview->gc.cpu_ns)
+        sight_buffer_printf(out, "GC %s of Ruby's, ",
+                            sight_amount_percent((double)overview->gc.cpu_ns, (double)whole_ns, false).text);
+    else if (!whole_ns && times->cpu_ns && !sight_times_busy_ns(times))
+        sight_buffer_text(out, "GC unknown, ");
+    else
+        sight_buffer_text(out, "GC 0%, ");
+}
+
 void sight_summary_headline(const struct sight_overview *overview, struct sight_buffer *out)
 {
     const struct sight_view *view = overview->view;
@@ -27,10 +42,11 @@ void sight_summary_headline(const struct sight_overview *overview, struct sight_
         sight_buffer_printf(out, "%s, %s, ",
                             sight_phrase_count(overview->processes.count, "process", "processes").text,
                             sight_phrase_count(overview->thread_count, "thread", "threads").text);
-    if (span_ns > 0)
-        sight_buffer_printf(out, "CPU %s, GC %s, ",
-                            sight_amount_percent((double)times->cpu_ns, span_ns, false).text,
-                            sight_amount_percent((double)overview->gc.cpu_ns, span_ns, false).text);
+    if (span_ns > 0) {
+        sight_buffer_printf(out, "CPU %s, ",
+                            sight_amount_percent((double)times->cpu_ns, span_ns, false).text);
+        put_gc_share(overview, out);
+    }
     sight_buffer_printf(out, "%s, %s lost%s\n", sight_phrase_count(times->samples, "sample", "samples").text,
                         overview->lost_samples ? sight_amount_count((double)overview->lost_samples).text
                                                : "none",
@@ -115,7 +131,8 @@ void sight_summary_verdict(const struct sight_overview *overview, struct sight_b
     size_t size = out->size;
     write_hot_spot(overview, out);
     write_idle_requests(overview, out);
-    bool idle = out->size == size && times->states_ns[SIGHT_STATE_IDLE] > 3 * sight_times_busy_ns(times) &&
+    bool idle = out->size == size && !sight_hides_fibers(overview->view) &&
+                times->states_ns[SIGHT_STATE_IDLE] > 3 * sight_times_busy_ns(times) &&
                 running_ns(times) <= (overview->view->to_ns - overview->view->from_ns) / 4;
     sight_put_line(overview->view, SIGHT_STYLE_GOOD, out,
                    "Nothing stands out in the GVL, locks, repeated waits or GC.%s",
@@ -131,10 +148,14 @@ static void write_gc(const struct sight_overview *overview, struct sight_buffer 
         (view->options.metric != SIGHT_METRIC_GC &&
          (double)gc->ns < NOTABLE_GC_SHARE * (double)(view->to_ns - view->from_ns)))
         return;
-    sight_buffer_printf(out, "GC: %s (%s major), mark %s, sweep %s, longest pause %s",
+    // Pauses are in wall time, which the rest of the summary does not count GC in.
+    sight_buffer_text(out, "GC: ");
+    if (gc->cpu_ns)
+        sight_buffer_printf(out, "%s of CPU time in ", sight_amount_ns((double)gc->cpu_ns).text);
+    sight_buffer_printf(out, "%s (%s major), %s marking, longest pause %s",
                         sight_phrase_count(gc->runs, "run", "runs").text,
                         sight_amount_count((double)gc->major_runs).text,
-                        sight_amount_ns((double)gc->mark_ns).text, sight_amount_ns((double)gc->sweep_ns).text,
+                        sight_amount_percent((double)gc->mark_ns, (double)gc->ns, false).text,
                         sight_amount_ns((double)gc->longest_pause_ns).text);
     if (gc->main_cause) {
         sight_buffer_text(out, ", mostly triggered by ");
@@ -190,7 +211,7 @@ static bool write_summary(const struct sight_view *view, struct sight_buffer *ou
     if (view->options.method && sight_report_is_whole(view))
         return sight_method_write_text(view, out, err);
     struct sight_overview overview;
-    bool made = sight_overview_init(&overview, view, err);
+    bool made = sight_overview_init(&overview, view, SIGHT_OF_BUSY_TIME, err);
     if (made)
         write_overview(&overview, out);
     sight_overview_deinit(&overview);

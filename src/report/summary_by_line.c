@@ -1,4 +1,5 @@
 // Every line that was sampled, the hottest first.
+#include "analysis/busy.h"
 #include "analysis/methods.h"
 #include "analysis/notes.h"
 #include "report/formats.h"
@@ -32,10 +33,14 @@ static bool write_summary(const struct sight_view *view, struct sight_buffer *ou
     by_line.options.lines = true;
     struct sight_outline outline;
     struct sight_methods lines = { 0 };
-    bool made =
-        sight_outline_init(&outline, view, err) && sight_methods_init(&lines, &by_line, &outline, false, err);
+    uint64_t resting_ns;
+    bool made = sight_outline_init_busy(&outline, view, &resting_ns, err) &&
+                sight_methods_init(&lines, &by_line, &outline, false, err);
     if (made)
         write_lines(view, &lines, outline.sum, out);
+    if (made && resting_ns)
+        sight_buffer_printf(out, "Left out: %s idle, which `--state idle` shows.\n",
+                            sight_amount_ns((double)resting_ns).text);
     sight_methods_deinit(&lines);
     sight_outline_deinit(&outline);
     return made && (!out->failed || sight_fail_memory(err));

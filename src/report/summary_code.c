@@ -1,4 +1,5 @@
 #include <stdio.h>
+#include <string.h>
 
 #include "analysis/phrases.h"
 #include "report/summary.h"
@@ -34,14 +35,13 @@ static void write_methods(const struct sight_overview *overview, size_t from, si
     double sum = (double)overview->outline.sum;
     for (size_t i = from; i < from + count; i++) {
         const struct sight_method *method = &overview->methods.items[i];
-        uint64_t samples;
-        uint64_t value = sight_method_value(view, method, &samples);
+        uint64_t value = sight_method_value(view, method, NULL);
         sight_buffer_printf(out, "%7s %7s  ", sight_amount_percent((double)value, sum, true).text,
                             sight_amount_percent((double)method->total, sum, true).text);
         sight_put_function(view, sight_string(&view->profile->catalog, method->name), method->function,
                            method->line, out);
         if (view->options.metric >= SIGHT_METRIC_ALLOC_OBJECTS)
-            sight_put_margin(view, samples, out);
+            sight_put_margin(view, method->even_samples, out);
         sight_buffer_byte(out, '\n');
     }
 }
@@ -55,6 +55,10 @@ static struct sight_phrase describe_total(const struct sight_overview *overview)
         phrase.text, sizeof phrase.text, "%s%s%.40s",
         sight_amount(sight_metrics[overview->view->options.metric].unit, (double)overview->outline.sum).text,
         few ? ", only " : "", few ? sight_phrase_count(samples, "sample", "samples").text : "");
+    size_t size = strlen(phrase.text);
+    if (overview->resting_ns)
+        snprintf(phrase.text + size, sizeof phrase.text - size, ", without %s idle",
+                 sight_amount_ns((double)overview->resting_ns).text);
     return phrase;
 }
 
@@ -161,7 +165,7 @@ static void write_objects(const struct sight_blame *sites, const struct sight_ch
         sight_buffer_text(out, " in ");
     }
     sight_put_site(view, sight_site_of(&view->code, site->stack), out);
-    sight_put_margin(view, sight_even_samples(site->count, site->samples, site->squares), out);
+    sight_put_margin(view, sight_even_samples(site->count, site->value, site->samples, site->squares), out);
     sight_buffer_byte(out, '\n');
 }
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/busy.h"
 #include "analysis/methods.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -154,8 +155,8 @@ static bool write_methods(const struct sight_view *view, size_t limit, struct si
     const struct sight_catalog *catalog = &view->profile->catalog;
     struct sight_outline outline;
     struct sight_methods methods = { 0 };
-    bool ok =
-        sight_outline_init(&outline, view, err) && sight_methods_init(&methods, view, &outline, false, err);
+    bool ok = sight_outline_init_busy(&outline, view, &(uint64_t){ 0 }, err) &&
+              sight_methods_init(&methods, view, &outline, false, err);
     sight_buffer_byte(out, '\n');
     sight_put_line(view, SIGHT_STYLE_STRONG, out, methods.count ? "   SELF   TOTAL  %s" : "No %s.",
                    sight_metrics[view->options.metric].title);

@@ -140,7 +140,7 @@ class ContentionTest < AnalysisTest
         runs.times { event :span, name: "gc", seconds: seconds / runs, count: 1, attributes: {cycle: _1} }
       end
     end
-    assert_equal "GC took 40% of Ruby's CPU time: 4.00 s in 2 runs", only_finding("gc_pressure")["message"]
+    assert_equal "GC took 40% of Ruby's CPU time in the worst processes: 4.00 s in 2 runs", only_finding("gc_pressure")["message"]
   end
 
   def test_gc_that_the_program_asks_for_blames_the_caller

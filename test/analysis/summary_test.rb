@@ -12,7 +12,7 @@ class SummaryTest < AnalysisTest
       block "web", 5.4, [MAIN, "Slow#show slow.rb:2", "Kernel#sleep"], count: 10, labels: {endpoint: "GET /slow"}
     end
     assert_match(%r{^GET /slow spends 90% of its time asleep}, summary)
-    assert_match(/ idle +WAITS.*\n +10( +600 ms){4} +- +540 ms +1\.0 /, summary)
+    assert_match(/ idle +other +WAITS.*\n +10( +600 ms){4} +- +540 ms +60\.0 ms +1\.0 /, summary)
     refute_includes summary, "mostly idle"
   end
 
@@ -44,7 +44,7 @@ class SummaryTest < AnalysisTest
       order "loss", "buffer full", 3
       order "note", "Waits are polled."
     end
-    assert_equal "4.00 s, 1 process, 1 thread, CPU 50%, GC 5%, 500 samples, 3 lost\n", summary.lines.first
+    assert_equal "4.00 s, 1 process, 1 thread, CPU 50%, GC 10% of Ruby's, 500 samples, 3 lost\n", summary.lines.first
     assert_match(/^Note: Lost 3 samples: buffer full\.\nNote: .*process 100 has no end.*\nNote: Waits are polled\.\n\z/, summary)
     assert_equal [4, 500, 3, 245, 0.004], json.values_at("seconds", "samples", "lost_samples", "actual_rate", "overhead_cpu_seconds")
   end
@@ -182,7 +182,7 @@ class SummaryTest < AnalysisTest
         event :span, name: "gc", seconds:, count: 1, attributes: {cycle:, kind:, phase:, cause: (cycle == 1) ? "newobj" : "malloc"}
       end
     end
-    assert_includes summary, "GC: 2 runs (1 major), mark 400 ms, sweep 100 ms, longest pause 300 ms, mostly triggered by malloc"
+    assert_includes summary, "2 runs (1 major), 80% marking, longest pause 300 ms, mostly triggered by malloc"
     assert_equal({"newobj" => 0.2, "malloc" => 0.3}, json["gc"]["causes"])
   end
 

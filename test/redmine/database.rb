@@ -18,8 +18,7 @@ module Redmine
 
     # Makes the cluster anew, and runs it while the block puts the data in.
     def fill(&block)
-      stop
-      FileUtils.rm_rf(@directory)
+      remove
       FileUtils.mkdir_p(File.dirname(@directory), mode: 0o755)
       Dir.mkdir(@directory, 0o700)
       File.write(path("password"), SecureRandom.hex)
@@ -39,6 +38,11 @@ module Redmine
     end
 
     def stop = (postgres("pg_ctl", "stop", "--mode=fast") if running?)
+
+    def remove
+      stop
+      FileUtils.rm_rf(@directory)
+    end
 
     # Leaves the server as it found it.
     def while_running

@@ -20,11 +20,16 @@ struct sight_block_name sight_block_name_of(const char *name)
     return (struct sight_block_name){ level ? level : 1, in + strlen(" in ") };
 }
 
+// A method can be called "<", "<<" or "<=>".
+bool sight_is_body(const char *name)
+{
+    return (name[0] == '<' && name[1] >= 'a') || strcmp(name, "singleton class") == 0;
+}
+
 bool sight_is_loose_block(const struct sight_catalog *catalog, struct sight_function function)
 {
     struct sight_block_name name = sight_block_name_of(sight_string(catalog, sight_own_name(function)));
-    // A method can be called "<", "<<" or "<=>".
-    return name.level && name.body[0] == '<' && name.body[1] >= 'a' && function.file && function.first_line &&
+    return name.level && sight_is_body(name.body) && function.file && function.first_line &&
            !sight_after(sight_string(catalog, function.file), "(eval");
 }
 

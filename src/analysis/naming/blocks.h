@@ -16,6 +16,8 @@ struct sight_block_name {
 };
 
 struct sight_block_name sight_block_name_of(const char *name);
+// Whether Ruby gives the name to the top level of a file, or to the body of a class or module.
+bool sight_is_body(const char *name);
 // Such as "block in <class:Api>" and "block in <main>", whose name says nothing of which one it is.
 bool sight_is_loose_block(const struct sight_catalog *catalog, struct sight_function function);
 

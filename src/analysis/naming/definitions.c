@@ -52,11 +52,6 @@ static bool is_tilt_template(const char *name)
     return method && !method[strlen("__tilt_") + strspn(method + strlen("__tilt_"), "0123456789")];
 }
 
-static bool is_body(const char *name)
-{
-    return name[0] == '<' && name[1] >= 'a';
-}
-
 static bool add_start(struct grouping *grouping, sight_id id)
 {
     struct sight_catalog *catalog = grouping->catalog;
@@ -81,7 +76,7 @@ static bool add_start(struct grouping *grouping, sight_id id)
     uint32_t first_process = grouping->sightings->functions[id].first;
     start.name = stored ? function.name : member->body;
     start.version = stored ? grouping->sightings->eras[first_process] : first_process;
-    start.line = stored || (has_lines && !is_template && !is_body(name.body)) ? function.first_line : 0;
+    start.line = stored || (has_lines && !is_template && !sight_is_body(name.body)) ? function.first_line : 0;
     start.follower = !stored && (name.level || !start.line);
     return SIGHT_PUSH(&grouping->starts, start);
 }
@@ -258,7 +253,7 @@ static bool unite_across_files(struct grouping *grouping)
         sight_id earlier = census->sides[SIGHT_SEEN_EARLIER].last;
         sight_id later = census->sides[SIGHT_SEEN_LATER].last;
         if (census->placed.count != 2 || !earlier || !later ||
-            is_body(sight_string(grouping->catalog, all[later].body)))
+            sight_is_body(sight_string(grouping->catalog, all[later].body)))
             continue;
         all[earlier].same = census->placed.last = later;
         census->placed.count = 1;

@@ -21,6 +21,12 @@ static size_t gem_name_size(const char *directory, bool from_git)
     return from_git ? last_dash : 0;
 }
 
+sight_id sight_loaded_path(const struct sight_catalog *catalog, struct sight_function function)
+{
+    const char *name = sight_string(catalog, function.name);
+    return function.file && *name == '/' ? function.name : function.file;
+}
+
 struct sight_gem_path sight_gem_path_of(const char *file)
 {
     struct sight_gem_path gem = { 0 };

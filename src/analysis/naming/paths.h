@@ -1,8 +1,7 @@
 // What a path says of whose code is in it.
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "profile/catalog.h"
 
 // Points into the path.
 struct sight_gem_path {
@@ -11,6 +10,8 @@ struct sight_gem_path {
     const char *within; // the rest of the path, which is the same in every installation
 };
 
+// A string: the function's file. While Ruby loads an extension, it has a frame whose name is the path.
+sight_id sight_loaded_path(const struct sight_catalog *catalog, struct sight_function function);
 struct sight_gem_path sight_gem_path_of(const char *file);
 // What follows the directory of the standard library; NULL for a file that is no part of it.
 const char *sight_within_ruby(const char *file);

@@ -51,7 +51,8 @@ static uint32_t directory_size(const struct survey *survey, const char *path)
 static sight_id locate(struct sight_catalog *catalog, struct sight_function function,
                        enum sight_place_kind *kind)
 {
-    const char *file = sight_string(catalog, function.file);
+    sight_id path = sight_loaded_path(catalog, function);
+    const char *file = sight_string(catalog, path);
     *kind = SIGHT_PLACE_LIBRARY;
     if (function.library && (function.kind == SIGHT_FRAME_NATIVE || function.kind == SIGHT_FRAME_KERNEL)) {
         const char *name = sight_base_name(sight_string(catalog, function.library));
@@ -70,7 +71,7 @@ static sight_id locate(struct sight_catalog *catalog, struct sight_function func
     const char *wrapped = sight_after(file, "<internal:");
     if (wrapped)
         return sight_intern_bytes(catalog, wrapped, strcspn(wrapped, ">"));
-    return function.real_path ? function.real_path : function.file;
+    return function.real_path && *file != '/' ? function.real_path : path;
 }
 
 static void add_function(struct survey *survey, sight_id id)

@@ -20,8 +20,9 @@ enum column {
     COLUMN_QUEUED,
     COLUMN_WALL,
     COLUMN_CPU,
-    COLUMN_STATE, // and one more for each further state
-    COLUMN_DB = COLUMN_STATE + SIGHT_STATES,
+    COLUMN_STATE,                               // and one more for each further state
+    COLUMN_OTHER = COLUMN_STATE + SIGHT_STATES, // what the columns before it leave of the wall time
+    COLUMN_DB,
     COLUMN_QUERIES,
     COLUMN_WAITS,
     COLUMNS,
@@ -30,7 +31,8 @@ enum column {
 static const char *heading(enum column column)
 {
     static const char *const headings[COLUMNS] = {
-        "p50", "p95", "p99", "MAX", "QUEUED", "WALL", "CPU", [COLUMN_DB] = "DB", "QUERIES", "WAITS",
+        "p50", "p95",     "p99",   "MAX", "QUEUED", "WALL", "CPU", [COLUMN_OTHER] = "other",
+        "DB",  "QUERIES", "WAITS",
     };
     return headings[column] ? headings[column] : sight_state_name(column - COLUMN_STATE);
 }
@@ -48,6 +50,17 @@ static double value_of(const struct sight_label_group *group, enum column column
     };
     memcpy(&values[COLUMN_STATE], group->times.states_ns, sizeof group->times.states_ns);
     return (double)values[column] / (double)(column > COLUMN_MAX ? SIGHT_MAX(group->requests, 1) : 1);
+}
+
+// CPU stands for the states that run, unless they are shown themselves.
+static double other_of(const struct sight_label_group *group, uint32_t columns)
+{
+    uint32_t running = 1U << SIGHT_STATE_RUBY | 1U << SIGHT_STATE_NATIVE | 1U << SIGHT_STATE_GC;
+    double rest =
+        value_of(group, COLUMN_WALL) - (columns >> COLUMN_STATE & running ? 0 : value_of(group, COLUMN_CPU));
+    for (enum column column = COLUMN_STATE; column < COLUMN_OTHER; column++)
+        rest -= columns & 1U << column ? value_of(group, column) : 0;
+    return rest;
 }
 
 // CPU stands for the states that run, and QUERIES for most waits.
@@ -82,6 +95,17 @@ static uint32_t pick_columns(const struct sight_overview *overview, bool request
     return columns;
 }
 
+static uint32_t add_other(const struct sight_overview *overview, bool requests, size_t rows, uint32_t columns)
+{
+    for (size_t i = 0; rows && i < overview->labels.count; i++) {
+        const struct sight_label_group *group = &overview->labels.items[i];
+        rows -= has_row(group, requests);
+        if (has_row(group, requests) && other_of(group, columns) > LEAST_SHARE * value_of(group, COLUMN_WALL))
+            return columns | 1U << COLUMN_OTHER;
+    }
+    return columns;
+}
+
 static void write_heading(const struct sight_view *view, bool requests, uint32_t columns,
                           struct sight_buffer *out)
 {
@@ -100,7 +124,7 @@ static void write_row(const struct sight_view *view, const struct sight_label_gr
     if (group->requests)
         sight_buffer_printf(out, "%8s", sight_amount_count((double)group->requests).text);
     for (enum column column = 0; column < COLUMNS; column++) {
-        double value = value_of(group, column);
+        double value = column == COLUMN_OTHER ? other_of(group, columns) : value_of(group, column);
         struct sight_amount amount = column < COLUMN_QUERIES ? sight_amount_ns(value)
                                      : group->requests > 1   ? sight_amount_mean(value)
                                                              : sight_amount_count(value);
@@ -119,7 +143,7 @@ static void write_table(const struct sight_overview *overview, bool requests, st
 {
     const struct sight_view *view = overview->view;
     size_t most = sight_rows_wanted(view, MOST_LABELS);
-    uint32_t columns = pick_columns(overview, requests, most);
+    uint32_t columns = add_other(overview, requests, most, pick_columns(overview, requests, most));
     if (!columns)
         return;
     write_heading(view, requests, columns, out);
