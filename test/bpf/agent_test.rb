@@ -215,7 +215,7 @@ class AgentTest < BpfTest
     assert_fails(/not a cgroup of version 2/, rbsight("agent", "--cgroup", dir), status: 2)
     assert_fails(/no such process: 2147483647/, rbsight("agent", "--pid", "2147483647"))
     assert_fails(/--max-size takes/, rbsight("agent", *scope, "--max-size", "lots"), status: 2)
-    assert_fails(/file\/spool/, rbsight("agent", *scope, "-o", "#{write_file("file", "")}/spool"))
+    assert_fails(/file.*: Not a directory/, rbsight("agent", *scope, "-o", "#{write_file("file", "")}/spool"))
   end
 
   def test_the_gem_reads_the_same_sizes

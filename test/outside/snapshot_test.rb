@@ -110,7 +110,8 @@ class SnapshotTest < OutsideTest
 
     assert_includes thread_named(snapshot(pid, "--native"), "napper")["frames"].map { _1["kind"] }, "native"
     wait_until("zlib's own frames") { functions(thread_named(snapshot(pid, "--native"), "main")).include?("deflate") }
-    assert_operator total_under(collapsed(record(pid, "-d", "0.3", "--native")), "deflate"), :>, 0
+    start_recording(pid, "-q", "--native")
+    assert wait_until("CPU time in them") { rbsight("report", "out.rbsight", "-f", "collapsed").out.match?(/;deflate[; ]/) }
   end
 
   def test_a_core_from_gcore_whole_and_cut

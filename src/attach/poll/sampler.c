@@ -329,6 +329,12 @@ static void skip_gap(struct sight_poll_sampler *sampler, uint64_t until_ns)
     sampler->last_ns = until_ns;
 }
 
+static void forget_running_stack(struct sampled *thread)
+{
+    thread->running_stack = thread->running_labels = 0;
+    thread->running_stack_fair = false;
+}
+
 static void follow_restart(struct sight_poll_sampler *sampler)
 {
     if (sampler->generation == sampler->stream->generation)
@@ -338,7 +344,7 @@ static void follow_restart(struct sight_poll_sampler *sampler)
     SIGHT_EACH (entry, &sampler->observer.table.threads) {
         struct sampled *thread = sampled(*entry);
         thread->held.stack = thread->held.labels = thread->held.cause_stack = 0;
-        thread->running_stack = thread->running_labels = thread->running_stack_fair = 0;
+        forget_running_stack(thread);
     }
 }
 
@@ -348,7 +354,7 @@ void sight_poll_sampler_note_stall(struct sight_poll_sampler *sampler, uint64_t 
         return;
     sampler->stalled = true;
     SIGHT_EACH (entry, &sampler->observer.table.threads)
-        sampled(*entry)->running_stack = sampled(*entry)->running_labels = 0;
+        forget_running_stack(sampled(*entry));
 }
 
 static void sample_threads(struct sight_poll_sampler *sampler, uint64_t now_ns)
