@@ -3,7 +3,7 @@
 module Rbsight
   # What a session recorded. Its reports take the options of `rbsight report` as keywords.
   class Recording
-    REPORT_OPTIONS = %i[metric lines method tail show top thread pid state label from to].freeze
+    REPORT_OPTIONS = %i[metric lines method tail show top app thread pid state label from to].freeze
     private_constant :REPORT_OPTIONS
 
     # The absolute path of the file, or nil for a session without `out:`.

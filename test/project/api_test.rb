@@ -57,6 +57,14 @@ class ApiTest < RbsightTest
     assert_match(/top: takes a number of rows/, assert_raises(ArgumentError) { recording.summary(top: 0) }.message)
   end
 
+  def test_reports_count_a_gem_as_the_application
+    recording = Rbsight.profile { first_job }
+    owners = ->(**options) { JSON.parse(recording.render(:json, **options))["methods"].select { _1["function"].start_with?("Minitest") }.map { _1["owner"] }.uniq }
+    assert_equal ["gem"], owners.call
+    assert_equal ["application"], owners.call(app: "minitest")
+    assert_equal ["application"], owners.call(app: %w[other minitest])
+  end
+
   def test_a_failed_write_leaves_the_file
     recording = Rbsight.profile { first_job }
     write_file("a.txt", "precious")

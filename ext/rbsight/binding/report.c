@@ -16,7 +16,7 @@
 struct job {
     const VALUE *arguments; // source, target, format, options, contents
     SIGHT_ARRAY(char *) copies;
-    SIGHT_ARRAY(const char *) labels;
+    SIGHT_ARRAY(const char *) labels, app_globs;
     char *source, *target; // without a source, `recording` is it
     struct sight_buffer recording;
     const struct sight_format *format; // NULL for the recording itself
@@ -85,6 +85,14 @@ static void read_lists(struct job *job)
     }
     job->options.labels = job->labels.items;
     job->options.label_count = job->labels.count;
+    VALUE globs = rb_Array(option(job, "app"));
+    for (long i = 0; i < RARRAY_LEN(globs); i++) {
+        const char *glob = copy_text(job, rb_String(rb_ary_entry(globs, i)));
+        if (!SIGHT_PUSH(&job->app_globs, glob))
+            rb_memerror();
+    }
+    job->options.code.app_globs = job->app_globs.items;
+    job->options.code.app_glob_count = job->app_globs.count;
 }
 
 static void read_options(struct job *job)
@@ -191,6 +199,7 @@ static VALUE free_job(VALUE data)
         free(*copy);
     SIGHT_FREE(&job->copies);
     SIGHT_FREE(&job->labels);
+    SIGHT_FREE(&job->app_globs);
     sight_buffer_deinit(&job->output);
     sight_buffer_deinit(&job->recording);
     return Qnil;
