@@ -85,7 +85,7 @@ class AccuracyTest < SamplerTest
       300.times { often; work }
       tell
     RUBY
-    wall = stacks("wall", "--state", "ruby")
+    wall = stacks("wall", "--state", "ruby", "--state", "starved")
     assert_close truth["once.wall"], seconds(wall, "Object#once"), 0.05
     # On a busy machine the polls wait for a CPU too, and can put the program's own waits for one on either side.
     queued = 2 * (truth["often.wall"] + truth["work.wall"] - 1.8)
@@ -103,7 +103,7 @@ class AccuracyTest < SamplerTest
       RUBY
       assert_close truth["crunch.cpu"], seconds(stacks("cpu", "--state", "native"), "Naive.burn_without_gvl"), what: options.inspect
       row = thread_row("cruncher")
-      assert_operator row["states"]["native"], :>, 0.85 * row["seconds"], row
+      assert_operator row["states"]["native"], :>, 0.85 * (row["seconds"] - row["states"].fetch("starved", 0)), row
     end
   end
 
@@ -156,7 +156,7 @@ class AccuracyTest < SamplerTest
     RUBY
     waits = stacks("waits")
     assert_in_delta 500, total_under(waits, "Object#many"), 50
-    assert_in_delta 5, total_under(waits, "Object#few"), gvl_hooks? ? 0 : 15
+    assert_in_delta 5, total_under(waits, "Object#few"), gvl_hooks? ? 0 : 1
     assert_operator total_under(waits, "Object#quick"), :<, 1000
   end
 
@@ -169,7 +169,7 @@ class AccuracyTest < SamplerTest
         LOCK.synchronize { Thread.new { sleep 0.04; quick; queue_up }.tap { sleep 0.25 } }.join
       end
     RUBY
-    assert_includes 4..(gvl_hooks? ? 6 : 40), total_under(stacks("waits"), "Object#queue_up")
+    assert_includes 4..6, total_under(stacks("waits"), "Object#queue_up")
   end
 
   def test_a_flood_of_waits_is_thinned_and_still_adds_up
@@ -204,8 +204,10 @@ class AccuracyTest < SamplerTest
       Rbsight.profile(out: #{RECORDING.dump}) { 10.times { GC.start } }
     RUBY
     gc = report["gc"]
-    # Hooks time the steps on the wall clock, where a crowded machine can stretch either kind.
-    assert_operator gc["mark_seconds"], :>, ruby_at_least?("3.3") ? 0 : 5 * gc["sweep_seconds"], gc
+    # Pauses are timed on the wall clock, so the time that the thread waited for a CPU may be in either kind.
+    starved = thread_row("main")["states"].fetch("starved", 0)
+    assert_operator gc["mark_seconds"], :>, (ruby_at_least?("3.3") ? 2 : 5) * (gc["sweep_seconds"] - starved), gc
+    assert_operator gc["mark_seconds"], :>, 0.5 * report["processes"].first["cpu_seconds"], gc
   end
 
   def test_a_report_says_when_ruby_does_not_time_its_gc
@@ -215,11 +217,10 @@ class AccuracyTest < SamplerTest
     end
   end
 
-  # At the tick's own rate, a crowded machine's scheduler decides how much CPU time lies between two samples.
   def test_rates_are_delivered
-    {100 => 75..120, 250 => 150..600}.each do |rate, delivered|
-      profile("burn(0.6)", "-r", rate.to_s)
-      assert_includes delivered, report["actual_rate"]
+    [100, 250].each do |rate|
+      profile("burn(1)", "-r", rate.to_s)
+      assert_in_delta rate, report["actual_rate"], 0.15 * rate
     end
   end
 

@@ -118,7 +118,7 @@ static bool start(bool no_signals, struct sight_error *err)
         sight_sessions_note(collector, collector->states->note, 0);
 
     sampler.collector = collector;
-    sight_shared.main_thread = (uintptr_t)RTYPEDDATA_DATA(rb_thread_main());
+    sight_shared.main_thread = rb_thread_main();
     sight_shared.exiting = false;
     collector->states->start();
     sight_thread_list_start(collector, rb_thread_current(), sight_now_ns());

@@ -74,6 +74,10 @@ static void sample(struct sight_carrier *carrier, struct sight_ruby_thread *thre
 
 void sight_cpu_sample(struct sight_carrier *carrier, void *context, struct sight_capture_request request)
 {
+    SIGHT_EACH_FEATURE (feature) {
+        if (!context && feature->before_sample)
+            feature->before_sample();
+    }
     // Between them, this flag and the check after it keep an M:N thread from moving on while it is read.
     if (atomic_exchange(&carrier->sampling, true))
         return;
@@ -83,7 +87,9 @@ void sight_cpu_sample(struct sight_carrier *carrier, void *context, struct sight
         request.kind = SIGHT_CAPTURE_CPU;
         request.time_ns = sight_now_ns();
         sample(carrier, thread, context, &request);
-        sight_shared.overhead_ns += sight_now_ns() - request.time_ns;
+        // Any longer, and the thread was off its CPU.
+        uint64_t spent_ns = sight_now_ns() - request.time_ns;
+        sight_shared.overhead_ns += SIGHT_MIN(spent_ns, 250 * SIGHT_US);
     } else if (context && thread && thread->carrier != carrier) {
         // Its thread has moved on, so this is the scheduler's time and not the next thread's.
         carrier->charged_cpu_ns = sight_clock_ns(CLOCK_THREAD_CPUTIME_ID);

@@ -142,7 +142,8 @@ struct sight_shared {
     _Atomic bool uses_signals;          // else CPU samples are taken at safepoints
     const char *_Atomic signal_trouble; // a sentence on why signals must be given up, or NULL
     struct sight_process_info process;
-    uintptr_t main_ractor, main_thread; // their structs
+    uintptr_t main_ractor;
+    VALUE main_thread; // pinned by its slot
 
     struct sight_layout layout;
     sight_addr label_method;  // the method entry of Rbsight::Labels#apply

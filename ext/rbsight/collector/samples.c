@@ -101,13 +101,13 @@ static void split_off_gc(struct sight_collector *collector, const struct sight_c
     const struct sight_cpu_body *body = sight_capture_body(capture);
     if (!body->has_unseen_gc)
         log->gc_ns = body->gc_ns;
-    uint64_t gc_ns = sight_take(
-        &log->gc_ns, SIGHT_MIN(body->gc_ns, log->gc_ns + SIGHT_MIN(sample->cpu_ns, sample->wall_ns)));
+    uint64_t gc_ns = sight_take(&log->gc_ns, SIGHT_MIN(body->gc_ns, log->gc_ns + sample->cpu_ns));
+    uint64_t wall_ns = SIGHT_MIN(gc_ns, sample->wall_ns);
     sample->cpu_ns -= gc_ns;
-    sample->wall_ns -= gc_ns;
+    sample->wall_ns -= wall_ns;
     if (gc_ns)
         write_sample(collector, capture->thread,
-                     (struct sight_weighted_sample){ sample->time_ns - sample->wall_ns, gc_ns, gc_ns,
+                     (struct sight_weighted_sample){ sample->time_ns - sample->wall_ns, gc_ns, wall_ns,
                                                      sample->place, .activity = SIGHT_ACTIVITY_GC });
 }
 

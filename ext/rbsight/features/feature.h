@@ -37,6 +37,9 @@ struct sight_feature {
     // Context: the GC, once it has moved objects.
     void (*compact)(void);
 
+    // Context: gvl, just before a sample is taken at a safepoint.
+    void (*before_sample)(void);
+
     // For native frames. Context signal: how many bytes to add to a CPU sample, and their copy.
     size_t (*sample_size)(struct sight_ruby_thread *thread, void *context);
     void (*sample_copy)(void *context, void *bytes, size_t size);

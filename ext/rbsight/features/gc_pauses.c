@@ -123,6 +123,12 @@ static void after_unhooked_pause(void *unused)
     earlier = current_cycle();
 }
 
+// The sample that follows a pause is the one to have its time.
+static void before_sample(void)
+{
+    after_unhooked_pause(NULL);
+}
+
 static struct sight_job job = { .run = after_unhooked_pause };
 
 // With GC.measure_total_time off, Ruby's total stands still, and nothing else times an unhooked pause. Asking
@@ -288,4 +294,5 @@ const struct sight_feature sight_feature_gc = {
     .collect = collect,
     .settle = settle,
     .mark = mark,
+    .before_sample = before_sample,
 };

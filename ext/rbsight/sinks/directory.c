@@ -11,6 +11,14 @@ struct directory_outlet {
     SIGHT_ARRAY(char *) places; // the path of the latest file in each, or NULL
 };
 
+static void free_plan(struct sight_directory_plan *plan)
+{
+    free(plan->directory);
+    free(plan->service);
+    free(plan->resource);
+    free(plan);
+}
+
 struct sight_directory_plan *sight_directory_plan_create(const char *directory, const char *service,
                                                          const char *resource)
 {
@@ -25,7 +33,7 @@ struct sight_directory_plan *sight_directory_plan_create(const char *directory, 
                                            .forked_from_pid = -1 };
     if (plan->directory && plan->service && plan->resource)
         return plan;
-    sight_directory_plan_release(plan);
+    free_plan(plan);
     return NULL;
 }
 
@@ -35,10 +43,7 @@ void sight_directory_plan_release(struct sight_directory_plan *plan)
         return;
     if (plan->uploader)
         sight_uploader_finish(plan->uploader);
-    free(plan->directory);
-    free(plan->service);
-    free(plan->resource);
-    free(plan);
+    free_plan(plan);
 }
 
 // A server's workers leave uploads to their parent, and so never wait for a backend at exit. So do a worker's

@@ -57,7 +57,7 @@ static void released(struct sight_ruby_thread *thread, uint64_t now_ns, bool wat
     uint64_t blocks = watched && spend(PRICE_OF_WATCHING) ? sight_own_blocks() : 0;
     if (blocks && !sight_shared.uses_signals)
         charge_own_cpu(thread);
-    if (thread->address && thread->address == sight_shared.main_thread)
+    if (thread->object == sight_shared.main_thread)
         sight_shared.exiting = sight_has_left_ruby(thread);
     thread->releases++;
     thread->verdict = SIGHT_VERDICT_OPEN;
@@ -151,7 +151,7 @@ static void resumed(struct sight_ruby_thread *thread, uint64_t now_ns)
     now_ns = SIGHT_MAX(now_ns, from_ns);
     // Killed threads queue for the GVL only to end.
     bool queued = phase == SIGHT_PHASE_READY && !sight_shared.exiting;
-    if (thread->address == sight_shared.main_thread)
+    if (thread->object == sight_shared.main_thread)
         sight_shared.exiting = false;
     if (!sight_shared.watchdog_due_ns)
         sight_watchdog_feed(now_ns);

@@ -29,7 +29,7 @@ enum {
     RATE_MAX = 150,
     QUIET_RATE_MAX = 50,
 };
-static const uint64_t quiet_after_ns = 250 * SIGHT_MS;
+static const uint64_t quiet_after_ns = 250 * SIGHT_MS, short_wait_ns = 30 * SIGHT_MS;
 
 static enum sight_phase phase_of(struct sight_collector *collector, const struct sight_ruby_thread *thread)
 {
@@ -118,10 +118,11 @@ static void leave_state(struct sight_collector *collector, struct sight_ruby_thr
 
 // The blocks that fell between inspections were short ones, so they go to a wait that no second inspection
 // has found. A lock's waiter blocks twice: its waker still has the GVL.
-static void place_unseen_blocks(struct sight_ruby_thread *thread)
+static void place_unseen_blocks(struct sight_ruby_thread *thread, uint64_t since_inspection_ns)
 {
     struct sight_thread_log *log = thread->log;
-    if (!log->polled.placed || log->polled.parked ||
+    // Polls on a crowded machine can be so far apart that a long wait is seen only once.
+    if (!log->polled.placed || since_inspection_ns > short_wait_ns ||
         activity_of(thread, log->polled.phase) != SIGHT_ACTIVITY_BLOCKED)
         return;
     log->polled.unplaced_blocks += log->polled.unseen_blocks / (thread->mutex ? 2 : 1);
@@ -139,7 +140,8 @@ static void enter_phase(struct sight_collector *collector, struct sight_ruby_thr
     // The change is put halfway between the polls, which is unbiased whatever their rate does.
     collector->gvl.changed_ns = now_ns;
     advance(thread, now_ns - SIGHT_EXCESS(now_ns, log->polled.until_ns) / 2);
-    place_unseen_blocks(thread);
+    if (!log->polled.parked)
+        place_unseen_blocks(thread, SIGHT_EXCESS(now_ns, log->polled.inspected_ns));
     leave_state(collector, thread);
     log->polled.phase = (uint8_t)phase;
     log->polled.placed = log->polled.parked = false;
@@ -169,8 +171,9 @@ static void count_blocks(struct sight_thread_log *log, uint64_t blocks, bool sam
     if (log->polled.phase == SIGHT_PHASE_READY && gained >= 2) {
         log->polled.newly_ready = true;
         log->polled.unplaced_blocks++;
-    } else if (log->polled.phase == SIGHT_PHASE_RELEASED && same_lock && gained == 1) {
-        // It has only woken to look for a deadlock.
+    } else if (log->polled.phase == SIGHT_PHASE_RELEASED && gained == same_lock &&
+               log->polled.released_as == SIGHT_ACTIVITY_BLOCKED) {
+        // It is in the same wait, or has only woken to look for a deadlock.
         log->polled.parked = true;
     } else if (log->polled.phase == SIGHT_PHASE_RELEASED && gained) {
         log->polled.unplaced_blocks++;
@@ -211,8 +214,6 @@ static int inspect(struct sight_collector *collector, struct sight_ruby_thread *
     bool was_parked = log->polled.parked;
     bool parked = log->polled.placed && cpu_ns && cpu_ns == log->polled.seen_cpu_ns &&
                   log->polled.released_as != SIGHT_ACTIVITY_NATIVE;
-    if (!parked)
-        place_unseen_blocks(thread);
     log->polled.inspected_ns = now_ns;
     log->polled.parked = parked;
     if (log->polled.parked && thread->mutex) {
@@ -239,6 +240,9 @@ static int inspect(struct sight_collector *collector, struct sight_ruby_thread *
         status.blocks > log->polled.seen_blocks)
         place_time(collector, thread, SIGHT_PHASE_READY);
     bool same_lock = log->polled.placed && thread->mutex && thread->mutex == seen.locking_mutex;
+    // A lock's waiter also wakes to look for a deadlock.
+    if (!was_parked && status.blocks + 1 > log->polled.seen_blocks + same_lock)
+        place_unseen_blocks(thread, since_ns);
     move_to(collector, thread, place, native ? SIGHT_ACTIVITY_NATIVE : SIGHT_ACTIVITY_BLOCKED,
             seen.locking_mutex, since_ns / 2);
     collector->gvl.changed_ns = now_ns;
@@ -285,13 +289,13 @@ static uint64_t poll_states(struct sight_collector *collector, uint64_t now_ns)
 {
     collector->gvl.ractor = 0;
     SIGHT_EACH_THREAD (thread) {
+        if (thread->object == sight_shared.main_thread)
+            sight_shared.exiting = thread->phase == SIGHT_PHASE_ENDED || sight_has_left_ruby(thread);
         if (thread->phase == SIGHT_PHASE_ENDED || !thread->object || !sight_thread_log_of(thread) ||
             has_ended(thread, now_ns))
             continue;
         // Nobody else is to read its place.
         thread->log->waiting_since_ns = thread->released_ns;
-        if (thread->address == sight_shared.main_thread)
-            sight_shared.exiting = sight_has_left_ruby(thread);
         enter_phase(collector, thread, phase_of(collector, thread), now_ns);
         advance(thread, now_ns);
         if ((thread->phase == SIGHT_PHASE_HOLDING || thread->log->stall.seen_ns) &&
@@ -316,6 +320,12 @@ static void settle(struct sight_collector *collector, struct sight_ruby_thread *
     leave_state(collector, thread);
     for (int phase = 0; boundary && phase < SIGHT_PHASE_HOLDING; phase++)
         place_time(collector, thread, phase);
+    struct sight_event unseen =
+        sight_time_event(collector, SIGHT_ACTIVITY_BLOCKED, now_ns, 0, (struct sight_place){ 0 });
+    unseen.count = boundary ? (uint32_t)log->polled.unseen_blocks : 0;
+    log->polled.unseen_blocks -= unseen.count;
+    if (unseen.count)
+        sight_sessions_write(collector, thread, &unseen, 0, 0);
 }
 
 // The end is only told of when the thread's block returns; the poller finds the others.

@@ -130,6 +130,19 @@ void sight_memory_gather(struct sight_memory_events *events)
         sight_memory_write_allocations(events);
 }
 
+void sight_memory_add_missed(struct sight_memory_events *events, uint64_t objects)
+{
+    uint64_t gathered = 0;
+    for (sight_id id = 1; id <= events->allocations.last; id++)
+        gathered += ((const struct group *)sight_table_row(&events->allocations, id))->objects;
+    double share = SIGHT_MIN((double)objects / (double)(gathered + 1), 1.0);
+    for (sight_id id = 1; id <= events->allocations.last; id++) {
+        struct group *group = sight_table_row(&events->allocations, id);
+        group->objects += (uint64_t)(share * (double)group->objects);
+        group->bytes += (uint64_t)(share * (double)group->bytes);
+    }
+}
+
 static void update_place(void *names, struct sight_sampled_object *sample)
 {
     sight_place_ids(names, &sample->origin.place);

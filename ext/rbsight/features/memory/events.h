@@ -20,6 +20,8 @@ void sight_memory_collect(struct sight_memory_events *events, const struct sight
                           struct sight_place place);
 // Adds up the samples that are ready, which makes room for more.
 void sight_memory_gather(struct sight_memory_events *events);
+// Has the gathered samples stand for so many objects more, but never for over twice their own.
+void sight_memory_add_missed(struct sight_memory_events *events, uint64_t objects);
 void sight_memory_write_allocations(struct sight_memory_events *events);
 // At a `boundary` it counts all objects that no GC has freed. Otherwise it leaves out those that no GC has
 // seen yet, unless their site's objects tend to survive, so that garbage does not look like growth.

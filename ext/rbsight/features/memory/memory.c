@@ -187,11 +187,14 @@ static void settle(struct sight_collector *collector, void *state, uint64_t now_
         return;
     set_effort();
     // Only a crash makes a boundary on the collector's own thread. All others come with the GVL.
-    if (boundary && ruby_native_thread_p())
+    bool with_gvl = boundary && ruby_native_thread_p();
+    if (with_gvl)
         sight_heap_measure_all(false);
     else
         sight_job_trigger(&review_job);
     sight_memory_gather(events);
+    if (with_gvl)
+        sight_memory_add_missed(events, sight_windows_take_owed());
     sight_memory_write_allocations(events);
     if (following)
         sight_memory_write_census(events, now_ns, boundary);

@@ -88,12 +88,25 @@ static struct sight_window draw_window(uint64_t now_ns)
     uint64_t start = plan.end + sight_random_below(&random_state, parts) * length;
     plan.end += parts * length;
     plan.made_ns = now_ns;
-    return (struct sight_window){ start, start + length, parts, rate / SAMPLES_PER_SECOND / parts + 1 };
+    return (struct sight_window){ start, start + length, parts, rate / SAMPLES_PER_SECOND / parts + 1, 0 };
+}
+
+// What the planned windows were to repay is owed again.
+static void take_back_repayments(void)
+{
+    struct sight_window *windows[] = { &sight_windows.current, &plan.next };
+    for (size_t i = 0; i < SIGHT_COUNT(windows); i++) {
+        plan.owed += windows[i]->repays *
+                     SIGHT_EXCESS(windows[i]->end, SIGHT_MAX(windows[i]->start, sight_windows.allocations));
+        windows[i]->weight -= windows[i]->repays;
+        windows[i]->repays = 0;
+    }
 }
 
 // Dropping a plan halfway biases nothing, since each allocation so far has had its chance.
 static void plan_afresh(uint64_t now_ns)
 {
+    take_back_repayments();
     plan.end = sight_windows.allocations;
     sight_windows.current = draw_window(now_ns);
     plan.next = draw_window(now_ns);
@@ -113,7 +126,7 @@ static void repay(struct sight_window *window)
     uint64_t length = window->end - window->start;
     uint64_t extra =
         SIGHT_MIN((window->weight + sight_random_below(&random_state, 4)) / 4, plan.owed / length);
-    window->weight += extra;
+    window->weight += window->repays = extra;
     plan.owed -= extra * length;
 }
 
@@ -263,12 +276,13 @@ bool sight_windows_start(struct sight_hook *new_hook, uint64_t every, void (*mis
 
     uint64_t now_ns = random_state = sight_now_ns();
     sight_windows.allocations = sight_ruby_allocations();
+    sight_windows.current.repays = 0;
     // As if after a pause, so that a short session is sampled densely.
     speed = (__typeof__(speed)){ now_ns, sight_windows.allocations, .ns = 50 * SIGHT_MS, .caution = 1.1 };
     plan = (__typeof__(plan)){ .opening_end = sight_windows.allocations + (effort == 1 ? OPENING : 0) };
     plan_afresh(now_ns);
     if (every)
-        sight_windows.current = (struct sight_window){ 0, UINT64_MAX, 1, every };
+        sight_windows.current = (struct sight_window){ 0, UINT64_MAX, 1, every, 0 };
     return true;
 }
 
@@ -289,6 +303,20 @@ void sight_windows_review(void)
         sight_hook_set(hook, true);
     }
     adjust_hook(NULL);
+}
+
+uint64_t sight_windows_take_owed(void)
+{
+    if (!hook || fixed_stride)
+        return 0;
+    if (!hook->on) {
+        sight_windows.allocations = sight_ruby_allocations();
+        plan.owed += skip_windows(sight_now_ns());
+    }
+    take_back_repayments();
+    uint64_t owed = plan.owed;
+    plan.owed = 0;
+    return owed;
 }
 
 // Returns when to ask again without an answer: the thread that was asked may be asleep, and another about to

@@ -10,6 +10,7 @@ struct sight_window {
     uint64_t start, end; // in Ruby's count of allocations
     uint64_t weight;     // how many allocations each one in it stands for
     uint64_t stride;     // one in so many of them is worth a sample
+    uint64_t repays;     // how much of the weight is for windows that were missed
 };
 
 struct sight_windows {
@@ -34,5 +35,8 @@ void sight_windows_advance(double change);
 void sight_windows_check_age(uint64_t now_ns);
 // At a safepoint, about once a second.
 void sight_windows_review(void);
+// As a session starts or stops: the allocations whose windows were missed, which no later one can stand in
+// for.
+uint64_t sight_windows_take_owed(void);
 // Context: the collector. Returns how long after `now_ns` it must be called again, or 0.
 uint64_t sight_windows_poll(uint64_t now_ns);
