@@ -10,7 +10,7 @@
 #include "os/thread.h"
 #include "record/spool.h"
 
-// It runs at the lowest priority, and a busy machine may give it a fiftieth of a CPU.
+// It runs at a low priority, and a busy machine may give it a fiftieth of a CPU.
 static const uint64_t LONGEST_ROLL_UP_NS = 600 * SIGHT_SECOND;
 
 struct job {

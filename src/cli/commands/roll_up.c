@@ -9,7 +9,7 @@
 #include "record/spool.h"
 
 enum {
-    NICENESS = 10 // it may share its CPUs with the program that it serves
+    NICENESS = 5 // it shares its CPUs with the program, but must keep up on a saturated host too
 };
 
 static int run(const struct sight_arguments *arguments, struct sight_error *err)
