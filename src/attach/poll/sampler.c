@@ -25,6 +25,8 @@ struct sampled {
     uint64_t counted_blocks, counted_ticks;
     uint64_t starved_ns;  // waited for a CPU, and not yet written
     uint64_t advanced_ns; // of a wait for a CPU that still lasts, so that the kernel has yet to count it
+    uint64_t
+        surplus_cpu_ns; // that events had beyond their wall time, so that later ones must leave room for it
     uint64_t crowded_until_ns;
     bool fair, running_stack_fair; // the last look, and the one that saw `running_stack`
     uint32_t unseen_waits;         // came before the last look's, and may or may not have been at its stack
@@ -122,9 +124,13 @@ static uint64_t claim_starved(const struct sight_poll_sampler *sampler, struct s
     uint64_t room_ns = SIGHT_EXCESS(held->duration_ns, held->weight);
     if (held->activity == SIGHT_ACTIVITY_UNKNOWN)
         return 0;
-    if (!sight_activity_runs(held->activity) && !thread->seen.known.ended_ns)
+    if (sight_activity_runs(held->activity)) {
+        thread->surplus_cpu_ns += SIGHT_EXCESS(held->weight, held->duration_ns);
+        room_ns -= take(&thread->surplus_cpu_ns, room_ns);
+    } else if (!thread->seen.known.ended_ns) {
         room_ns =
             SIGHT_MIN(room_ns, SIGHT_EXCESS(thread->starved_ns, STARVED_KEPT_TICKS * sampler->interval_ns));
+    }
     return take(&thread->starved_ns, room_ns);
 }
 
