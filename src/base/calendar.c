@@ -17,11 +17,6 @@ struct sight_date sight_date_as(const char *format, uint64_t epoch_ns)
     return date;
 }
 
-struct sight_date sight_date_full(uint64_t epoch_ns)
-{
-    return sight_date_as("%F %T %Z", epoch_ns);
-}
-
 struct sight_date sight_date_range(uint64_t from_epoch_ns, uint64_t to_epoch_ns)
 {
     bool same_day =

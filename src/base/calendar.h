@@ -8,8 +8,6 @@ struct sight_date {
     char text[96];
 };
 
-// "2026-12-25 14:05:30 CET"
-struct sight_date sight_date_full(uint64_t epoch_ns);
 // "2026-12-25 14:05:30 to 14:10:00 CET". The end has its own date, and the start its own zone, if they
 // differ.
 struct sight_date sight_date_range(uint64_t from_epoch_ns, uint64_t to_epoch_ns);

@@ -32,5 +32,5 @@ uint64_t sight_uploader_cpu_ns(const struct sight_uploader *uploader)
 void sight_uploader_start(struct sight_uploader *uploader) {}
 void sight_uploader_wake(struct sight_uploader *uploader) {}
 void sight_uploader_count_trimmed(struct sight_uploader *uploader, size_t count) {}
-void sight_uploader_finish_by(struct sight_uploader *uploader, uint64_t deadline_ns) {}
+void sight_uploader_finish(struct sight_uploader *uploader) {}
 // clang-format on

@@ -264,13 +264,13 @@ uint64_t sight_uploader_cpu_ns(const struct sight_uploader *uploader)
     return running ? sight_clock_ns(clock) + uploader->helpers_cpu_ns : 0;
 }
 
-void sight_uploader_finish_by(struct sight_uploader *uploader, uint64_t deadline_ns)
+void sight_uploader_finish(struct sight_uploader *uploader)
 {
     if (uploader->started_in == getpid()) {
-        uploader->deadline_ns = SIGHT_EXCESS(deadline_ns, WINDING_UP_NS) + 1;
+        uint64_t patience_ns = SIGHT_UPLOADER_EXIT_SECONDS * SIGHT_SECOND;
+        uploader->deadline_ns = sight_now_ns() + patience_ns - WINDING_UP_NS;
         sem_post(&uploader->bell);
-        uint64_t now_ns = sight_now_ns();
-        struct timespec until = from_now(SIGHT_EXCESS(deadline_ns, now_ns));
+        struct timespec until = from_now(patience_ns);
         // The disk may have stalled. The thread then keeps its memory, and ends when it can.
         if (pthread_timedjoin_np(uploader->thread, NULL, &until) != 0) {
             pthread_detach(uploader->thread);

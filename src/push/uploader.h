@@ -41,10 +41,6 @@ void sight_uploader_wake(struct sight_uploader *uploader);
 uint64_t sight_uploader_cpu_ns(const struct sight_uploader *uploader);
 // Counts what sight_spool_trim has returned.
 void sight_uploader_count_trimmed(struct sight_uploader *uploader, size_t count);
-// If this process has started it, sends what it can, and returns by `deadline_ns`. Then frees it.
-void sight_uploader_finish_by(struct sight_uploader *uploader, uint64_t deadline_ns);
-
-static inline void sight_uploader_finish(struct sight_uploader *uploader)
-{
-    sight_uploader_finish_by(uploader, sight_now_ns() + SIGHT_UPLOADER_EXIT_SECONDS * SIGHT_SECOND);
-}
+// If this process has started it, sends what it can, and returns within SIGHT_UPLOADER_EXIT_SECONDS. Then
+// frees it.
+void sight_uploader_finish(struct sight_uploader *uploader);

@@ -72,7 +72,7 @@ static size_t write_parcels(struct sight_outbox *outbox, parcels *taken, struct 
 static void *run(void *argument)
 {
     struct sight_outbox *outbox = argument;
-    prctl(PR_SET_NAME, "rbsight output");
+    prctl(PR_SET_NAME, "rbsight-output");
     struct sight_error failure = { 0 };
     outbox->outlet->open(outbox->outlet, outbox->forked, &failure);
     size_t written_bytes = 0;
