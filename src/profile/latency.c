@@ -32,7 +32,7 @@ static int compare_requests(const void *left, const void *right)
 
 static bool gather(struct requests *requests, const struct sight_event *events, size_t count)
 {
-    for (const struct sight_event *event = events; event < events + count; event++) {
+    for (const struct sight_event *event = events; event && event < events + count; event++) {
         if (event->kind != SIGHT_EVENT_SPAN || event->step || event->count != 1 ||
             strcmp(sight_string(requests->catalog, event->name), SIGHT_SPAN_REQUEST) != 0)
             continue;
