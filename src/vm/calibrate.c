@@ -33,6 +33,7 @@ const char *sight_layout_check(const struct sight_layout *l)
     if (!REQUIRED(most, l->thread.locking_mutex, l->thread.name, l->thread.proc, l->thread.interrupts) ||
         !REQUIRED(l->thread.locking_mutex, l->thread.ec, l->thread.node, l->thread.self, l->thread.vm,
                   l->thread.status_bit >> 3) ||
+        !OPTIONAL(most, l->thread.root_fiber) ||
         !OPTIONAL(l->thread.locking_mutex, l->thread.ractor, l->thread.native, l->thread.pthread,
                   l->thread.tid))
         return "threads";

@@ -50,6 +50,7 @@ static void interrupt_compiled_code(struct sight_raw_stack *raw, struct sight_ma
         sight_memory_read(&trial.specimen->memory, leaf->pc, &leaf->code, sizeof leaf->code);
         raw->machine = leaf;
         raw->top_in_jit = true;
+        return;
     }
 }
 
