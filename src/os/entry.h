@@ -22,7 +22,7 @@ struct sight_entry {
 // Unless `follow_last`, a link at the end of the path is itself the entry. Deinit is due either way.
 bool sight_entry_find(struct sight_entry *entry, const char *path, bool follow_last, struct sight_error *err);
 void sight_entry_deinit(struct sight_entry *entry);
-// Opens one that exists. -1, with errno, on failure.
+// Opens one that exists, or with O_CREAT a new one. -1, with errno, on failure.
 int sight_entry_open(const struct sight_entry *entry, int flags);
 // The descriptor of this process that it stands for, as /dev/stdout does; or -1.
 int sight_entry_descriptor(const struct sight_entry *entry);

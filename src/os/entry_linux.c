@@ -177,7 +177,7 @@ void sight_entry_deinit(struct sight_entry *entry)
 int sight_entry_open(const struct sight_entry *entry, int flags)
 {
     return openat(entry->directory, entry->name,
-                  flags | O_CLOEXEC | O_NOCTTY | (entry->in_procfs ? 0 : O_NOFOLLOW));
+                  flags | O_CLOEXEC | O_NOCTTY | (entry->in_procfs ? 0 : O_NOFOLLOW), 0666);
 }
 
 int sight_entry_descriptor(const struct sight_entry *entry)

@@ -8,9 +8,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// Above the numbers that programs and their launchers pick by hand.
+#include "os/entry.h"
+
 enum {
-    LOWEST_FD = 200
+    LOWEST_FD = 200, // above the numbers that programs and their launchers pick by hand
+    APPENDING = O_WRONLY | O_APPEND | O_CLOEXEC | O_NONBLOCK,
 };
 
 static const char *name_of(const struct sight_appender *appender)
@@ -32,12 +34,27 @@ static bool take_copy(struct sight_appender *appender, int fd, struct sight_erro
     return appender->fd >= 0 || sight_fail_errno(err, "cannot write %s", name_of(appender));
 }
 
-static bool open_path(struct sight_appender *appender, int flags, struct sight_error *err)
+static bool open_or_create(struct sight_appender *appender, struct sight_error *err)
 {
-    int fd = open(appender->path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NONBLOCK | flags, 0666);
+    struct sight_entry entry;
+    int fd = -1;
+    if (sight_entry_find(&entry, appender->path, true, err) &&
+        (fd = sight_entry_open(&entry, APPENDING | O_CREAT)) < 0)
+        sight_fail_errno(err, "cannot write %s", appender->path);
+    sight_entry_deinit(&entry);
+    if (fd < 0)
+        return false;
+    bool copied = take_copy(appender, fd, err);
+    close(fd);
+    return copied;
+}
+
+static bool open_known(struct sight_appender *appender, struct sight_error *err)
+{
+    int fd = open(appender->path, APPENDING);
     if (fd < 0)
         return sight_fail_errno(err, "cannot write %s", appender->path);
-    bool copied = flags & O_CREAT || sight_identity_matches(fd, appender->identity.text)
+    bool copied = sight_identity_matches(fd, appender->identity.text)
                       ? take_copy(appender, fd, err)
                       : sight_fail(err, SIGHT_NOT_FOUND, "%s is another recording by now", appender->path);
     close(fd);
@@ -49,7 +66,7 @@ bool sight_appender_adopt(struct sight_appender *appender, int fd, const char *p
     *appender = (struct sight_appender){ .fd = -1, .path = path ? strdup(path) : NULL };
     if (path && !appender->path)
         return sight_fail_memory(err);
-    if (fd < 0 && path ? open_path(appender, O_CREAT, err) : take_copy(appender, fd, err))
+    if (fd < 0 && path ? open_or_create(appender, err) : take_copy(appender, fd, err))
         return true;
     sight_appender_close(appender);
     return false;
@@ -64,7 +81,7 @@ bool sight_appender_join(struct sight_appender *appender, const char *path, stru
                          struct sight_error *err)
 {
     *appender = (struct sight_appender){ .fd = -1, .path = strdup(path), .identity = identity };
-    if (appender->path ? open_path(appender, 0, err) : sight_fail_memory(err))
+    if (appender->path ? open_known(appender, err) : sight_fail_memory(err))
         return true;
     sight_appender_close(appender);
     return false;
@@ -104,7 +121,7 @@ bool sight_appender_write(struct sight_appender *appender, struct sight_buffer *
         appender->fd = -1;
         if (!appender->path)
             return sight_fail(err, SIGHT_SYSTEM, "the program closed the recording's file descriptor");
-        if (!open_path(appender, 0, err))
+        if (!open_known(appender, err))
             return false;
     }
     if (!within_size_limit(appender, size)) {

@@ -36,6 +36,7 @@ class LinksTest < FilesTest
     link("shared/a.txt", "system/precious")
     assert_includes script("Rbsight.profile { spin 0.01 }.write('shared/a.txt') rescue print $!.message").out, "a link that belongs to"
     assert_includes script("Rbsight.profile(out: 'shared/a.txt') {} rescue print $!.message").out, "a link that belongs to"
+    assert_includes script("ENV['RBSIGHT_OUT'] = 'shared/a.txt'; require 'rbsight/autostart'").err, "a link that belongs to"
     assert_untouched
   end
 
