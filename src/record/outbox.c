@@ -30,8 +30,20 @@ struct sight_outbox {
     // When the oldest thing was asked for, of those that wait and of those in progress; 0 for none.
     uint64_t queued_ns, begun_ns;
     struct sight_error failure;
+    bool suspect; // the parent's was stalled at the fork, and this one has yet to finish a write
     bool closing, closed, abandoned;
 };
+
+// Each of a server's short forks would otherwise wait out the same stall at its exit.
+static uint64_t patience_ns(const struct sight_outbox *outbox)
+{
+    return outbox->suspect ? 100 * SIGHT_MS : SIGHT_OUTBOX_PATIENCE_SECONDS * SIGHT_SECOND;
+}
+
+static uint64_t oldest_request_ns(const struct sight_outbox *outbox)
+{
+    return outbox->begun_ns ? outbox->begun_ns : outbox->queued_ns;
+}
 
 static void free_outbox(struct sight_outbox *outbox)
 {
@@ -84,6 +96,7 @@ static void *run(void *argument)
 
         pthread_mutex_lock(&outbox->lock);
         outbox->queued_bytes -= written_bytes;
+        outbox->suspect &= !written_bytes;
         outbox->failure = failure;
         outbox->begun_ns = 0;
         outbox->closed = closed;
@@ -110,15 +123,17 @@ static void *run(void *argument)
     return NULL;
 }
 
-static struct sight_outbox *create(struct sight_outlet *outlet, _Atomic uint64_t *cpu_ns, bool forked,
-                                   struct sight_error *err)
+static struct sight_outbox *create(struct sight_outlet *outlet, _Atomic uint64_t *cpu_ns,
+                                   const struct sight_outbox *parents, struct sight_error *err)
 {
     struct sight_outbox *outbox = malloc(sizeof *outbox);
     if (!outbox) {
         sight_fail_memory(err);
         return NULL;
     }
-    *outbox = (struct sight_outbox){ outlet, cpu_ns, .forked = forked, .begun_ns = sight_now_ns() };
+    *outbox = (struct sight_outbox){ outlet, cpu_ns, .forked = parents != NULL, .begun_ns = sight_now_ns() };
+    outbox->suspect = parents && oldest_request_ns(parents) &&
+                      outbox->begun_ns >= oldest_request_ns(parents) + patience_ns(parents);
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
@@ -134,12 +149,12 @@ static struct sight_outbox *create(struct sight_outlet *outlet, _Atomic uint64_t
 struct sight_outbox *sight_outbox_create(struct sight_outlet *outlet, _Atomic uint64_t *cpu_ns,
                                          struct sight_error *err)
 {
-    return create(outlet, cpu_ns, false, err);
+    return create(outlet, cpu_ns, NULL, err);
 }
 
 struct sight_outbox *sight_outbox_fork(const struct sight_outbox *parents, struct sight_error *err)
 {
-    return create(parents->outlet, parents->cpu_ns, true, err);
+    return create(parents->outlet, parents->cpu_ns, parents, err);
 }
 
 bool sight_outbox_has_room(struct sight_outbox *outbox)
@@ -183,12 +198,11 @@ void sight_outbox_close(struct sight_outbox *outbox)
 
 bool sight_outbox_wait(struct sight_outbox *outbox, uint64_t longest_ns)
 {
-    const uint64_t patience_ns = SIGHT_OUTBOX_PATIENCE_SECONDS * SIGHT_SECOND;
-    uint64_t until_ns = sight_now_ns() + SIGHT_MIN(longest_ns, patience_ns);
+    uint64_t until_ns = sight_now_ns() + SIGHT_MIN(longest_ns, SIGHT_OUTBOX_PATIENCE_SECONDS * SIGHT_SECOND);
     pthread_mutex_lock(&outbox->lock);
     uint64_t oldest_ns;
-    while ((oldest_ns = outbox->begun_ns ? outbox->begun_ns : outbox->queued_ns)) {
-        uint64_t deadline_ns = SIGHT_MIN(until_ns, oldest_ns + patience_ns);
+    while ((oldest_ns = oldest_request_ns(outbox))) {
+        uint64_t deadline_ns = SIGHT_MIN(until_ns, oldest_ns + patience_ns(outbox));
         if (sight_now_ns() >= deadline_ns)
             break;
         struct timespec deadline = sight_timespec(deadline_ns);

@@ -29,6 +29,17 @@ class StalledOutputTest < SamplerTest
     assert_match(/stalled/, truth["error"])
   end
 
+  # Waiting out the stall takes each child two seconds, so one quicker child shows that they do not.
+  def test_children_do_not_wait_for_a_stall_that_their_parent_has_met
+    truth = run_with_api(<<~RUBY, timeout: 60)
+      def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+      Rbsight.start(out: "pipe")
+      sleep 2.1
+      tell(quick: 10.times.any? { now.then { |before| Process.wait(fork { exit!(0) }) && now - before < 1.9 } })
+    RUBY
+    assert truth["quick"]
+  end
+
   def test_the_process_ends
     {"Process.kill(:TERM, $$); sleep" => [nil, 15], "exit!(4)" => [4, nil], "exec('sh', '-c', 'exit 5')" => [5, nil]}.map do |ending, status|
       command = [RUBY, "-I#{ROOT}/lib", "-rrbsight", "-e", "Rbsight.start(out: 'pipe'); #{ending}"]
