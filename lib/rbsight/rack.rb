@@ -82,7 +82,8 @@ module Rbsight
     rescue StandardError, ScriptError => error
       first = !@warned[name]
       @warned[name] = true
-      Extension.tell("the middleware's #{name}: raised #{error.class}: #{error.message}") if first
+      # Not its message, which may quote the request, cookies and all.
+      Extension.tell("the middleware's #{name}: raised #{error.class} at #{error.backtrace&.first}") if first
       nil
     end
 

@@ -21,7 +21,7 @@ class IntegrationsTest < ProductionTest
     RUBY
     assert_equal({"GET (no route)" => 5, "POST /named" => 1, "(other) (no route)" => 1}, requests)
     assert_equal "bodybody<!doctype html>", result.out
-    assert_match(/\Arbsight: .*permit: raised RuntimeError: broken\n\z/, result.err)
+    assert_match(/\Arbsight: .*permit: raised RuntimeError at \S+:\d+:in .*\n\z/, result.err)
   end
 
   # Rack::Builder#freeze_app freezes each middleware.
@@ -29,12 +29,13 @@ class IntegrationsTest < ProductionTest
     result = script(<<~RUBY)
       require "rbsight/rack"
       Rbsight.continuous(dir: "profiles")
-      middleware = Rbsight::Middleware.new(->(_) { [200, {}, []] }, route: ->(_) { raise "lost" }, permit: ->(_) { raise NotImplementedError, "later" }).freeze
-      3.times { print middleware.call("REQUEST_METHOD" => "GET", "PATH_INFO" => "/a", "HTTP_X_RBSIGHT" => "1").first }
+      middleware = Rbsight::Middleware.new(->(_) { [200, {}, []] }, route: ->(env) { raise env.inspect }, permit: ->(_) { raise NotImplementedError, "later" }).freeze
+      3.times { print middleware.call("REQUEST_METHOD" => "GET", "HTTP_COOKIE" => "sid=secret", "HTTP_X_RBSIGHT" => "1").first }
     RUBY
     assert_equal "200200200", result.out
-    assert_equal ["permit: raised NotImplementedError: later", "route: raised RuntimeError: lost"],
-      result.err.lines(chomp: true).map { _1.delete_prefix("rbsight: the middleware's ") }
+    assert_equal ["permit: raised NotImplementedError", "route: raised RuntimeError"],
+      result.err.lines(chomp: true).map { _1[/\Arbsight: the middleware's (.*?) at /, 1] }
+    refute_includes result.err, "sid=secret"
     assert_equal({"GET (no route)" => 3}, requests)
   end
 
