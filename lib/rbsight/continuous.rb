@@ -87,7 +87,14 @@ module Rbsight
     end
 
     def resume
-      @sessions << Sampler.subscribe_periods(@options.sampling) unless recording? || stopped?
+      return self if recording? || stopped?
+
+      @sessions << Sampler.subscribe_periods(@options.sampling)
+      return self unless stopped?
+
+      # Another thread's `stop` came while the directory was being opened, and found no session to end.
+      pause
+      Sampler.end_periods unless Continuous.current
       self
     end
 

@@ -24,6 +24,14 @@ class ContinuousTest < ProductionTest
     assert_in_delta Time.now.to_f, Time.utc(*File.basename(recordings.last).unpack("a4a2a2xa2a2a2")).to_f, 120
   end
 
+  def test_a_stop_in_the_middle_of_resume_leaves_nothing_running
+    assert_equal "[false, true]", script(<<~RUBY).out
+      continuous = Rbsight.continuous(dir: "profiles", paused: true)
+      TracePoint.new(:c_return) { Thread.new { continuous.stop }.join if _1.method_id == :subscribe_periods }.enable { continuous.resume }
+      print [continuous.recording?, Rbsight.continuous(dir: "profiles")&.recording?]
+    RUBY
+  end
+
   def test_the_directory_stays_bounded_across_restarts_and_keeps_other_files
     write_file("profiles/mine.rbsight", "x" * 100_000)
     2.times { script('Rbsight.continuous(dir: "profiles", max_size: "64KB").then { |it| 30.times { it.pause.resume } }') }
