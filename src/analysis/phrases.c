@@ -16,14 +16,21 @@ __attribute__((format(printf, 1, 2))) static struct sight_phrase phrase(const ch
     return result;
 }
 
+// From the directory of the first process that the file lies under.
+static const char *relative_path(const struct sight_profile *profile, const char *file)
+{
+    for (sight_id id = 1; *file == '/' && id <= profile->processes.last; id++) {
+        const char *directory = sight_process_property(profile, id, SIGHT_PROPERTY_DIRECTORY);
+        const char *rest = *directory ? sight_after(file, directory) : NULL;
+        if (rest && *rest == '/')
+            return rest + 1;
+    }
+    return file;
+}
+
 static const char *short_path(const struct sight_view *view, const char *file)
 {
-    const struct sight_profile *profile = view->profile;
-    const char *directory =
-        profile->processes.last ? sight_process_property(profile, 1, SIGHT_PROPERTY_DIRECTORY) : "";
-    size_t size = strlen(directory);
-    const char *path =
-        size && strncmp(file, directory, size) == 0 && file[size] == '/' ? file + size + 1 : file;
+    const char *path = relative_path(view->profile, file);
     bool handy = *path != '/' && !strstr(path, "gems/") && strlen(path) <= 60;
     return handy || *path == '(' || *path == '<' ? path : sight_base_name(path);
 }

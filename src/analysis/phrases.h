@@ -9,7 +9,7 @@ struct sight_phrase {
     char text[400];
 };
 
-// "app/models/post.rb:12": relative to the working directory, or else the base name. Empty without a file.
+// "app/models/post.rb:12": relative to a process's directory, or else the base name. Empty without a file.
 struct sight_phrase sight_phrase_line(const struct sight_view *view, const char *file, uint32_t line);
 // "Post#title  app/models/post.rb:12"
 struct sight_phrase sight_phrase_site(const struct sight_view *view, struct sight_site site);

@@ -32,6 +32,12 @@ class InputsTest < AnalysisTest
     assert_equal [["web-1", 3]], json["processes"].map { _1.values_at("host", "cpu_seconds") }
   end
 
+  def test_paths_are_shown_from_their_own_processs_directory
+    record(pid: 1, directory: "/home") { block :main, 1, [MAIN, "Process.wait"] }
+    record(pid: 2, directory: "/srv/shop") { run :main, 1, ["Shop#price app/models/shop.rb:12"] }
+    assert_includes summary, "Shop#price  app/models/shop.rb:12"
+  end
+
   def test_relative_paths_are_each_processs_own
     %w[shop blog].each do |name|
       FileUtils.mkdir(path(name))
