@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/array.h"
+
 struct word {
     const char *text;
     size_t size; // 0 after the last
@@ -66,6 +68,15 @@ static size_t valued_letter(struct word option)
     return at;
 }
 
+// A title can have options that Ruby lacks, and the next word may be such an option's value.
+static bool is_foreign_option(struct word option)
+{
+    struct word start = { option.text, SIGHT_MIN(option.size, strlen("--disable")) };
+    return option.text[1] == '-' && !memchr(option.text, '=', option.size) &&
+           !MATCHES(start, "--jit*", "--?jit*", "--enable*", "--disable", "--debug*", "--verbose",
+                    "--yydebug");
+}
+
 // Passes over Ruby's own options. "-e" and "-" stand for a program without a file.
 static struct word find_script(struct words *words)
 {
@@ -82,6 +93,8 @@ static struct word find_script(struct words *words)
             MATCHES(word, "--enable", "--disable", "--*encoding", "--dump", "--parser", "--backtrace-limit",
                     "--crash-report"))
             next_word(words);
+        else if (is_foreign_option(word))
+            return (struct word){ word.text, 0 };
     }
 }
 

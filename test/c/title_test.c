@@ -25,6 +25,7 @@ TEST(ruby_keeps_its_script)
     CHECK_TEXT("ruby -e", kept("ruby|-esecret|"));
     CHECK_TEXT("ruby -e", kept("ruby|-e||secret|"));
     CHECK_TEXT("ruby -", kept("ruby|-|secret|"));
+    CHECK_TEXT("ruby", kept("ruby --token secret"));
     CHECK_TEXT("ruby bin/bundle exec rake", kept("ruby|bin/bundle|exec|rake|secret|"));
     CHECK_TEXT("ruby bin/bundle", kept("ruby|bin/bundle|config|secret|"));
     CHECK_TEXT("ruby a.rb", kept("ruby -I lib a.rb secret "));

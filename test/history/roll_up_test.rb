@@ -184,6 +184,19 @@ class RollUpTest < HistoryTest
     assert_equal expected + 1, pushed_cpu_seconds(server)
   end
 
+  def test_continuous_mode_rolls_up_a_directory_that_fills_while_it_runs
+    busy_periods 1, 0, 6
+    before = spool_json["labels"].map { _1["requests"] }
+    File.rename(path("spool"), path("later"))
+    capture!(RUBY, "-I#{ROOT}/lib", "-rrbsight", "-rfileutils", "-e", <<~RUBY)
+      Rbsight.continuous(dir: "spool", max_size: "6MB", period: 1)
+      sleep 0.02 while Dir["spool/*.rbsight"].empty?
+      FileUtils.mv(Dir["later/*.rbsight"], "spool")
+      sleep 0.02 while Dir["spool/*-web-100-1.rbsight"].any?
+    RUBY
+    assert_equal [true, before], [files.grep(/rolled/).any?, spool_json["labels"].map { _1["requests"] }]
+  end
+
   def test_continuous_mode_rolls_up_and_deletes_nothing
     busy_periods 1, 0, 6
     before = spool_json["labels"].map { _1["requests"] }

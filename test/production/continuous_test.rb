@@ -32,6 +32,14 @@ class ContinuousTest < ProductionTest
     RUBY
   end
 
+  def test_a_child_forked_in_the_middle_of_a_start_can_start_its_own
+    assert_equal "true", script(<<~RUBY).out
+      forking = -> { Process.wait(fork { print Rbsight.continuous(dir: "profiles")&.recording? }) }
+      TracePoint.new(:c_return) { Thread.new(&forking).join if _1.method_id == :plan_periods }
+        .enable(target_thread: Thread.current) { Rbsight.continuous(dir: "profiles") }
+    RUBY
+  end
+
   def test_the_directory_stays_bounded_across_restarts_and_keeps_other_files
     write_file("profiles/mine.rbsight", "x" * 100_000)
     2.times { script('Rbsight.continuous(dir: "profiles", max_size: "64KB").then { |it| 30.times { it.pause.resume } }') }

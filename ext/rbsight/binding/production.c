@@ -15,6 +15,7 @@
 static struct {
     struct sight_directory_plan *plan;
     struct sight_push_tally *tally; // shared with forked children
+    pid_t planned_in;
     bool ends_with_vm;
 } continuous;
 
@@ -97,8 +98,11 @@ static VALUE plan_periods(VALUE self, VALUE settings)
     if (!continuous.ends_with_vm)
         ruby_vm_at_exit(at_vm_exit);
     continuous.ends_with_vm = true;
-    if (continuous.plan)
+    // The thread that made a parent's plan is not here to go on with it.
+    if (continuous.plan &&
+        (continuous.planned_in == getpid() || sight_sampler_session_of(&sight_periods_sink)))
         rb_raise(rb_path2class("Rbsight::Error"), "another thread has just started it");
+    continuous.planned_in = getpid();
     struct sight_directory_plan *plan = continuous.plan = create_plan(settings);
     plan->period_ns = (uint64_t)(NUM2DBL(setting(settings, "period")) * SIGHT_SECOND);
     plan->budget = NUM2DBL(setting(settings, "budget")) / 100;
@@ -147,6 +151,17 @@ static VALUE subscribe_recent(VALUE self, VALUE settings, VALUE options)
     return sight_subscribe(options, &sight_recent_sink, NULL, outlet);
 }
 
+// The collector may be reading a library's debug information, and other threads must not wait for that. The
+// session can stop while they run.
+static struct sight_session *lock_recent_session(void)
+{
+    struct sight_session *session;
+    while ((session = sight_sampler_session_of(&sight_recent_sink)) &&
+           pthread_mutex_trylock(&sight_sampler_collector()->lock) != 0)
+        rb_thread_wait_for((struct timeval){ .tv_usec = 1000 });
+    return session;
+}
+
 // Sampler.keep_slow(name, note, started_ns, place, displaces): saves what this thread has done since then,
 // and says whether it could.
 static VALUE keep_slow(VALUE self, VALUE name, VALUE note, VALUE started_ns, VALUE place, VALUE displaces)
@@ -159,14 +174,13 @@ static VALUE keep_slow(VALUE self, VALUE name, VALUE note, VALUE started_ns, VAL
                                           .displaces = RTEST(displaces) };
     char labels[SIGHT_LABEL_BYTES_MAX];
     size_t size = sight_labels_copy(rb_thread_current(), labels, sizeof labels);
-    struct sight_session *session = sight_sampler_session_of(&sight_recent_sink);
-    const struct sight_ruby_thread *thread = sight_thread_current();
-    if (!session || !thread)
+    struct sight_session *session = lock_recent_session();
+    if (!session)
         return Qfalse;
     struct sight_collector *collector = sight_sampler_collector();
-    sight_collector_lock(collector);
+    const struct sight_ruby_thread *thread = sight_thread_current();
     request.labels = sight_names_label_text(collector->names, labels, size);
-    bool sent = sight_recent_save(collector, session, thread, &request);
+    bool sent = thread && sight_recent_save(collector, session, thread, &request);
     sight_collector_unlock(collector);
     RB_GC_GUARD(name);
     RB_GC_GUARD(note);

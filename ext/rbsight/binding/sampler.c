@@ -139,11 +139,9 @@ static bool configure(struct sight_error *err)
     return sight_features_configure(sampler.collector, &merged, err);
 }
 
-static void remove_session(struct sight_session *session)
+// For one that has been taken out of the collector.
+static void end_session(struct sight_session *session)
 {
-    sight_collector_lock(sampler.collector);
-    sight_sessions_remove(sampler.collector, session);
-    sight_collector_unlock(sampler.collector);
     sight_session_destroy(session);
     if (sampler.collector->sessions)
         configure(NULL);
@@ -193,7 +191,10 @@ static bool add_session(const struct sight_subscription *asked, bool no_signals,
     sight_sessions_add(sampler.collector, session);
     sight_collector_unlock(sampler.collector);
     if (!configure(err)) {
-        remove_session(session);
+        sight_collector_lock(sampler.collector);
+        sight_sessions_remove(sampler.collector, session);
+        sight_collector_unlock(sampler.collector);
+        end_session(session);
         return false;
     }
     uint64_t now_ns = enter_boundary();
@@ -231,9 +232,10 @@ struct sight_outbox *sight_sampler_unsubscribe(uint64_t id, struct sight_error *
     session->writer = NULL;
     // The names outlive the collector, which a short session stops before its first flush.
     sight_collector_limit_memory(sampler.collector);
+    sight_sessions_remove(sampler.collector, session);
     leave_boundary();
     struct sight_outbox *outbox = session->asked.outbox;
-    remove_session(session);
+    end_session(session);
     return outbox;
 }
 

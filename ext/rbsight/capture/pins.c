@@ -7,7 +7,7 @@
 #include "features/feature.h"
 #include "sources/sources.h"
 
-static pthread_mutex_t ring_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t marking_lock = PTHREAD_MUTEX_INITIALIZER;
 static void (*mark_more)(void);
 static _Atomic uint64_t last_major_gc, last_compaction; // their GC.count, plus one
 
@@ -77,16 +77,16 @@ static void mark_in_every_gc(void *unused)
     count_marking();
     rb_gc_mark_maybe(sight_shared.label_method);
     mark_more();
+    pthread_mutex_lock(&marking_lock);
     SIGHT_EACH_THREAD (thread) {
         sight_thread_mark(thread);
         if (thread->phase == SIGHT_PHASE_ENDED || thread->returned_ns)
             sight_shared.pinned_ended_threads = true;
     }
+    bool held = sight_shared.running && mark_ring(&sight_shared.ring);
+    pthread_mutex_unlock(&marking_lock);
     if (!sight_shared.running)
         return;
-    pthread_mutex_lock(&ring_lock);
-    bool held = mark_ring(&sight_shared.ring);
-    pthread_mutex_unlock(&ring_lock);
     if (held || sight_shared.pinned_ended_threads)
         sight_job_trigger(&after_gc);
     if (sight_shared.stacks->mark)
@@ -137,14 +137,21 @@ void sight_pins_init(void (*mark)(void))
 
 void sight_pins_forked(void)
 {
-    pthread_mutex_init(&ring_lock, NULL);
+    pthread_mutex_init(&marking_lock, NULL);
 }
 
 void sight_pins_release_ring(uint64_t position)
 {
-    pthread_mutex_lock(&ring_lock);
+    pthread_mutex_lock(&marking_lock);
     sight_ring_release(&sight_shared.ring, position);
-    pthread_mutex_unlock(&ring_lock);
+    pthread_mutex_unlock(&marking_lock);
+}
+
+void sight_pins_release_thread(struct sight_ruby_thread *thread)
+{
+    pthread_mutex_lock(&marking_lock);
+    sight_thread_remove(thread);
+    pthread_mutex_unlock(&marking_lock);
 }
 
 bool sight_objects_moved(uint32_t gc_count, bool during)

@@ -1,8 +1,10 @@
-// What signal handlers and VM hooks share with the collector: the only global state. None of it is ever
-// unmapped, so a signal or a hook that comes late finds valid memory.
+// What signal handlers and VM hooks share with the collector. A feature's or a source's own hooks keep theirs
+// in its file. None of it is ever unmapped, so a signal or a hook that comes late finds valid memory.
 //
-// Nothing here is locked. A thread's slot is written by that thread, or by whoever Ruby runs a hook on for
-// it; the collector reads it, and writes only `open_ns`, the CPU totals and `log`. Totals only grow.
+// Hooks and handlers take no lock. A thread's slot is written by that thread, or by whoever Ruby runs a hook
+// on for it. The collector writes `open_ns`, the CPU totals and `log`, and all of it where states are polled
+// or it has adopted the thread; it alone frees a slot. The GC writes `address` and `let_go` of a thread that
+// has ended. Totals only grow.
 #pragma once
 
 #include <pthread.h>

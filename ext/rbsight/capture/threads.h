@@ -22,7 +22,7 @@ void sight_thread_leave_carrier(struct sight_ruby_thread *thread);
 void sight_thread_end(struct sight_ruby_thread *thread, uint64_t now_ns);
 // Context: the GC, while it marks. Pins what the collector has yet to read of the thread.
 void sight_thread_mark(struct sight_ruby_thread *thread);
-// Under the collector's lock.
+// While no GC can be marking it; see sight_pins_release_thread.
 void sight_thread_remove(struct sight_ruby_thread *thread);
 
 // The calling native thread's carrier, if it has one yet.

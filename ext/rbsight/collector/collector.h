@@ -6,12 +6,13 @@
 // its parent's.
 //
 // Its lock guards the whole struct, the names, the sessions and the threads' logs. Every function in
-// collector/ needs it, unless it says otherwise. Nobody does I/O or calls Ruby with it. The order is:
+// collector/ needs it, unless it says otherwise. Its holder runs no Ruby code, and reads no file but /proc's
+// and, for native frames, libraries. It waits for an output only at exit and exec. The order is:
 //
-//     the GVL, the collector's lock, and then one of: the ring's (pins.c), the heap's, an outbox's
+//     the GVL, the collector's lock, and then one of: the marking lock (pins.c), the heap's, an outbox's
 //
-// The GC takes the ring's and the heap's, and never the collector's. So the collector may wait for a GC while
-// it holds its own lock, and no other.
+// The GC takes the marking lock and the heap's, never the collector's. So the collector may wait for a GC
+// while it holds its own lock, and no other.
 #pragma once
 
 #include "collector/names.h"

@@ -1,6 +1,7 @@
 #include "collector/thread_list.h"
 
 #include "base/clock.h"
+#include "capture/pins.h"
 #include "capture/threads.h"
 #include "collector/accounting.h"
 #include "collector/drain.h"
@@ -67,7 +68,7 @@ static void adopt(struct sight_collector *collector, const struct sight_vm_threa
     if (!thread)
         return;
     if (!identify(collector, thread, seen)) {
-        sight_thread_remove(thread);
+        sight_pins_release_thread(thread);
         return;
     }
     join_in_mid_wait(collector, thread, seen, now_ns);
@@ -135,7 +136,7 @@ void sight_thread_list_retire(struct sight_collector *collector, bool boundary)
             sight_thread_log_describe(collector, thread, true);
         }
         sight_thread_log_close(thread);
-        sight_thread_remove(thread);
+        sight_pins_release_thread(thread);
     }
 }
 

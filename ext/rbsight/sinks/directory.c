@@ -99,7 +99,8 @@ static void take_place(struct directory_outlet *outlet, const struct sight_parce
 static bool write_parcel(struct sight_outlet *base, struct sight_parcel *parcel, struct sight_error *err)
 {
     struct directory_outlet *outlet = (struct directory_outlet *)base;
-    bool written = sight_rotation_write(&outlet->rotation, parcel->tag, &parcel->chunks, err);
+    const char *tag = *parcel->tag ? parcel->tag : NULL;
+    bool written = sight_rotation_write(&outlet->rotation, tag, &parcel->chunks, err);
     if (written && parcel->place)
         take_place(outlet, parcel);
     if (parcel->last)

@@ -285,12 +285,22 @@ static bool has_ended(struct sight_ruby_thread *thread, uint64_t now_ns)
     return true;
 }
 
+// As sight_has_left_ruby, for a thread that runs on, and whose fiber may be freed meanwhile.
+static bool has_left_ruby(const struct sight_ruby_thread *thread)
+{
+    const struct sight_layout *layout = &sight_shared.layout;
+    uintptr_t ec = sight_ec_of(thread);
+    uintptr_t end =
+        sight_peek(ec, layout->ec.vm_stack) + sight_peek(ec, layout->ec.vm_stack_size) * sizeof(VALUE);
+    return ec && end - sight_peek(ec, layout->ec.cfp) <= (uintptr_t)layout->frame.size;
+}
+
 static uint64_t poll_states(struct sight_collector *collector, uint64_t now_ns)
 {
     collector->gvl.ractor = 0;
     SIGHT_EACH_THREAD (thread) {
         if (thread->object == sight_shared.main_thread)
-            sight_shared.exiting = thread->phase == SIGHT_PHASE_ENDED || sight_has_left_ruby(thread);
+            sight_shared.exiting = thread->phase == SIGHT_PHASE_ENDED || has_left_ruby(thread);
         if (thread->phase == SIGHT_PHASE_ENDED || !thread->object || !sight_thread_log_of(thread) ||
             has_ended(thread, now_ns))
             continue;
