@@ -5,7 +5,7 @@
 #include "report/formats.h"
 
 static const char stacks[] =
-    "main (a.rb:1);work (a.rb:7);Array#each 30\r\nmain - a.rb:2;sleep [c function] 2.5\n";
+    "# unit: us\nmain (a.rb:1);work (a.rb:7);Array#each 30\r\nmain - a.rb:2;sleep [c function] 2.5\n";
 static const enum sight_metric cpu = SIGHT_METRIC_CPU;
 
 static bool load(struct sight_profile *profile, struct sight_cursor bytes)
