@@ -40,7 +40,7 @@ class NamesTest < SamplerTest
 
   def test_the_same_without_signals
     profile(ZOO, "--no-signals")
-    check_zoo(PUBLIC_NAMES)
+    check_zoo
     assert_equal "safepoints", report["processes"].first["engine"]
   end
 
