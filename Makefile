@@ -166,13 +166,18 @@ SANITIZED_MAKE = $(MAKE) BUILD=$(SANITIZED)/build EXTENSION_CFLAGS=--param=asan-
 check-sanitized:
 	+$(SANITIZED_MAKE) c-tests
 
+# Before gcc 15, ASan forks without locking its allocator, and a child may then wait for that lock for ever.
+ASAN_RUNTIME ?= $(HOME)/.cache/rbsight/asan/lib/libasan.so.8
+$(ASAN_RUNTIME):
+	tools/conda_create $(HOME)/.cache/rbsight/asan 'libsanitizer>=15'
+
 # The library and the tests find the build that is beside them. Ruby handles SIGSEGV, and frees nothing at exit.
 SANITIZED_TESTS ?= test/sampler
 SANITIZED_COPIES = bench examples lib test tools
-check-sanitized-sampler:
+check-sanitized-sampler: $(ASAN_RUNTIME)
 	+$(SANITIZED_MAKE) extension test-programs
 	rm -rf $(addprefix $(SANITIZED)/,$(SANITIZED_COPIES)) && cp -R $(SANITIZED_COPIES) $(SANITIZED)
-	cd $(SANITIZED) && LD_PRELOAD="$$($(CC) -print-file-name=libasan.so)" UBSAN_OPTIONS=print_stacktrace=1 \
+	cd $(SANITIZED) && LD_PRELOAD=$(ASAN_RUNTIME) UBSAN_OPTIONS=print_stacktrace=1 \
 		ASAN_OPTIONS=detect_leaks=0:handle_segv=0:handle_sigbus=0:use_sigaltstack=0 "$(RUBY)" tools/run_tests.rb $(SANITIZED_TESTS)
 
 # ThreadSanitizer of gcc 12 and clang 14 cannot start where addresses are more random than it expects.
