@@ -19,7 +19,8 @@ SECTIONS = {
   "reports" => Section.new("Reports of large recordings", "reports.rb", "0.1"),
   "history" => Section.new("A day of history, and ten", "history.rb", "--days 2 --stride 20"),
   "viewer" => Section.new("The viewer, in a browser", "viewer.js", "0.1"),
-  "production" => Section.new("Continuous mode under Rails", "production.rb", "--period 3 --pairs 2 --warm 10 --rounds 10 --modes default")
+  "production" => Section.new("Continuous mode under Rails", "production.rb", "--period 3 --pairs 2 --warm 10 --rounds 10 --modes default"),
+  "redmine" => Section.new("The memory of a real application", "redmine.rb", "--controls 1 --requests 100 --minutes 1")
 }.freeze
 NO_BENCHMARK = ["Datadog's profiler", "the OpenTelemetry eBPF profiler"].freeze
 
