@@ -38,11 +38,12 @@ static bool ends_with(const char *text, const char *end)
     return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
 }
 
-// Such as "Array#each" or "IO.select", which has the library that defines it.
+// Such as "Array#each" or "Kernel#require [built in]", which has the library that defines it.
 static bool is_method_name(const char *name)
 {
-    return *name >= 'A' && *name <= 'Z' && strpbrk(name, "#.") && !strpbrk(name, " (") &&
-           !strstr(name, "+0x");
+    const char *rest = name + strcspn(name, " (");
+    return *name >= 'A' && *name <= 'Z' && strpbrk(name, "#.") && !strstr(name, "+0x") &&
+           (!*rest || strcmp(rest, " [built in]") == 0);
 }
 
 // pprof has no kinds of frame. Ruby's have no library, and its C methods no file either.

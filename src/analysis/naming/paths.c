@@ -51,7 +51,7 @@ struct sight_gem_path sight_gem_path_of(const char *file)
 
 const char *sight_within_ruby(const char *file)
 {
-    static const char *const homes[] = { "/lib/ruby/", "/lib64/ruby/", "/usr/share/ruby",
+    static const char *const homes[] = { "/lib/ruby/", "/lib64/ruby/", "-linux-gnu/ruby/", "/usr/share/ruby",
                                          "/share/rubygems/" };
     for (size_t i = 0; i < SIGHT_COUNT(homes); i++) {
         const char *within = strstr(file, homes[i]);
