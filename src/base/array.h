@@ -3,13 +3,19 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdlib.h>
 
 #define SIGHT_COUNT(fixed_array) (sizeof(fixed_array) / sizeof((fixed_array)[0]))
 #define SIGHT_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define SIGHT_MAX(a, b) ((a) > (b) ? (a) : (b))
-// For unsigned values: stops at zero.
-#define SIGHT_EXCESS(a, b) ((a) > (b) ? (a) - (b) : 0)
+// For unsigned values: stops at zero. It reads each once, since an atomic's second reading could wrap it.
+#define SIGHT_EXCESS(a, b) sight_excess(a, b)
+
+static inline uint64_t sight_excess(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : 0;
+}
 
 #define SIGHT_ARRAY(type)        \
     struct {                     \

@@ -33,7 +33,7 @@ static void read_starved(struct sight_ruby_thread *thread, uint64_t time_ns, uin
     uint64_t total_ns = sight_task_starved_ns(carrier->tid);
     // The kernel counts for a native thread, which has a past, and under M:N others to run.
     bool known = starved->tid == carrier->tid;
-    uint64_t elapsed_ns = now_ns - SIGHT_MAX(starved->read_ns, thread->started_ns);
+    uint64_t elapsed_ns = SIGHT_EXCESS(now_ns, SIGHT_MAX(starved->read_ns, thread->started_ns));
     starved->unclaimed_ns =
         (starved->exact ? starved->unclaimed_ns : SIGHT_MIN(starved->unclaimed_ns, 0)) +
         (int64_t)SIGHT_MIN(SIGHT_EXCESS(total_ns, known ? starved->total_ns : 0), elapsed_ns);
