@@ -44,11 +44,17 @@ struct turns {
     uint64_t count;
 };
 
+// The most requests at one stack, among a group's stacks that have one root.
+struct root {
+    sight_id group, frame;
+    uint64_t requests, repeated_requests, warm_requests;
+};
+
 struct search {
     const struct sight_view *view;
     const struct sight_endpoints *endpoints;
     sight_id *loops; // by stack
-    struct sight_table sources, turns, groups;
+    struct sight_table sources, turns, groups, roots;
 };
 
 static bool starts_with_any(const char *text, const char *const *words)
@@ -134,7 +140,29 @@ static sight_id loop_of(const struct search *search, const struct source *source
     return search->loops[source->stack];
 }
 
-// Requests are counted for each stack, so their most at one stack is all that is known.
+static void raise_most(uint64_t *most, uint64_t count, uint64_t *sum)
+{
+    *sum += SIGHT_EXCESS(count, *most);
+    *most = SIGHT_MAX(*most, count);
+}
+
+// Requests are counted for each stack, and one may be at several. Those under different roots add up, as for
+// a job that is run both by a worker and inline.
+static void add_requests(struct search *search, sight_id group, const struct source *source,
+                         struct tally *sum)
+{
+    const struct sight_catalog *catalog = &search->view->profile->catalog;
+    struct sight_stack stack = sight_stack_at(catalog, source->stack);
+    while (stack.parent)
+        stack = sight_stack_at(catalog, stack.parent);
+    struct root *root = sight_table_upsert(&search->roots, (sight_id[]){ group, stack.frame });
+    if (!root)
+        return;
+    raise_most(&root->requests, source->tally.requests, &sum->requests);
+    raise_most(&root->repeated_requests, source->tally.repeated_requests, &sum->repeated_requests);
+    raise_most(&root->warm_requests, source->tally.warm_requests, &sum->warm_requests);
+}
+
 static void add_source(struct search *search, const struct source *source)
 {
     const struct sight_view *view = search->view;
@@ -155,9 +183,7 @@ static void add_source(struct search *search, const struct source *source)
         group->repeat.culprit = culprit;
     }
     group->in_loop |= loop != 0;
-    sum->requests = SIGHT_MAX(sum->requests, source->tally.requests);
-    sum->repeated_requests = SIGHT_MAX(sum->repeated_requests, source->tally.repeated_requests);
-    sum->warm_requests = SIGHT_MAX(sum->warm_requests, source->tally.warm_requests);
+    add_requests(search, sight_table_find(&search->groups, &key), source, sum);
     sum->repeated_count += source->tally.repeated_count;
     sum->repeated_ns += source->tally.repeated_ns;
     sum->warm_scattered_count += source->tally.warm_scattered_count;
@@ -227,6 +253,7 @@ bool sight_find_repeats(sight_repeats *repeats, const struct sight_view *view,
             SIGHT_TABLE(struct source, offsetof(struct source, key) + sizeof(struct sight_statement_key)),
         .turns = SIGHT_TABLE(struct turns, offsetof(struct turns, count)),
         .groups = SIGHT_TABLE(struct group, offsetof(struct sight_repeat, culprit)),
+        .roots = SIGHT_TABLE(struct root, offsetof(struct root, requests)),
     };
     gather(&search);
     search.loops = search.sources.last ? sight_find_loops(view) : NULL;
@@ -239,10 +266,12 @@ bool sight_find_repeats(sight_repeats *repeats, const struct sight_view *view,
         struct group *group = sight_table_row(&search.groups, id);
         whole = !judge(&search, group) || SIGHT_PUSH(repeats, group->repeat);
     }
-    whole = whole && !search.sources.failed && !search.turns.failed && !search.groups.failed;
+    whole = whole && !search.sources.failed && !search.turns.failed && !search.groups.failed &&
+            !search.roots.failed;
     free(search.loops);
     sight_table_deinit(&search.sources);
     sight_table_deinit(&search.turns);
     sight_table_deinit(&search.groups);
+    sight_table_deinit(&search.roots);
     return whole;
 }

@@ -27,7 +27,7 @@ class PushTest < ProductionTest
     server = backend
     push!("a.rbsight", "--to", "pyroscope=#{server.url}/", "--service", "my app", env: SECRET.merge("OTEL_RESOURCE_ATTRIBUTES" => "deployment.environment=a%2Cb"))
     assert_equal %w[cpu gvl_caused alloc_space inuse_space], server.accepted.map { _1.profile.types.last }
-    assert_equal ["/ingest", "my_app{deployment_environment=a_b}", "Bearer hunter2hunter2", "team"],
+    assert_equal ["/ingest", "my_app{host_name=#{Socket.gethostname},deployment_environment=a_b}", "Bearer hunter2hunter2", "team"],
       server.accepted.first.then { [_1.path, _1.query["name"], *_1.headers.values_at("authorization", "x-scope-orgid")] }
     assert_in_epsilon cpu_us("a.rbsight", "Object#spin"), server.profiles("cpu").first.total("cpu", under: "Object#spin") / 1e3, 0.001
   end
