@@ -11,7 +11,8 @@ struct sight_built_stack {
 bool sight_builder_begin(struct sight_stack_builder *builder, size_t frames)
 {
     builder->landmarks.frames.count = builder->landmarks.bytecode = builder->entries = 0;
-    return SIGHT_RESERVE(&builder->landmarks.frames, frames + 1) && SIGHT_RESERVE(&builder->built, frames + 1);
+    return SIGHT_RESERVE(&builder->landmarks.frames, frames + 1) &&
+           SIGHT_RESERVE(&builder->built, frames + 1);
 }
 
 // A handler sits on its own method's frame: the VM has unwound the rest.
