@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-require_relative "../../bench/workloads/line_shares"
+require_relative "fixtures/line_shares"
 require_relative "bpf_helper"
 
 # The kernel samples often enough to tell lines apart that take turns every few nanoseconds.
@@ -43,7 +43,7 @@ class BpfJitLinesTest < BpfTest
 
   # Samples by method and line. Their weights would add noise, as the kernel's CPU clock moves only at its own ticks.
   def count_lines(version, *flags, code)
-    recording = record_command(other_ruby(version), *flags, "-r", workload("line_shares.rb"), "-e", code,
+    recording = record_command(other_ruby(version), *flags, "-r", File.join(__dir__, "fixtures/line_shares.rb"), "-e", code,
       options: %w[--engine bpf -r 10000])
     capture!(LIST, recording).out.each_line.with_object({}) do |row, counts|
       kind, line = row.match(/\tLineShares#(#{LineShares::KINDS.keys.join("|")}):(\d+)/o)&.captures
