@@ -1,62 +1,68 @@
 # frozen_string_literal: true
 
-require_relative "fixtures/line_shares"
+require_relative "../sampler/fixtures/timed_lines"
 require_relative "bpf_helper"
 
-# The kernel samples often enough to tell lines apart that take turns every few nanoseconds.
 class BpfJitLinesTest < BpfTest
   LIST = File.join(ROOT, "build/test/programs/list_samples")
+  TIMED_LINES = File.join(ROOT, "test/sampler/fixtures/timed_lines.rb")
+  LINE_SHARES = File.join(__dir__, "fixtures/line_shares.rb")
   YJITS = %w[3.3.6 3.4.8 4.0.6].freeze
 
   def setup = bpf!
 
   [*YJITS.map { [_1, "--yjit"] }, %w[4.0.6 --zjit]].each do |version, jit|
-    define_method(:"test_lines_have_their_shares_on_#{version}_#{jit[2..]}") do
-      counts = count_lines(version, jit, "LineShares.run(LineShares::KINDS.keys, 1)")
+    define_method(:"test_lines_have_the_shares_that_the_program_measures_on_#{version}_#{jit[2..]}") do
+      truth = record_truth(version, jit, "-r", TIMED_LINES, "-e", "TimedLines.run(0.5, turns: 200_000)")
+      counts = count_lines("TimedLines#mix")
 
-      LineShares::KINDS.each_key { assert_shares counts.fetch(_1.to_s), _1 }
+      assert_empty counts.keys - [0, *TimedLines::LINES]
+      assert_shares truth, counts
     end
   end
 
-  # Each round has the code compiled anew, at addresses that other code has had.
   YJITS.each do |version|
     define_method(:"test_lines_hold_under_invalidation_and_code_gc_on_#{version}") do
-      counts = count_lines(version, "--yjit", "--yjit-code-gc", <<~RUBY)
-        rounds = 0
-        LineShares.run(%i[calls elements] * 4, 0.25) do
-          LineShares.define_callees if (rounds += 1) % 20 == 5
-          RubyVM::YJIT.code_gc if rounds % 40 == 10
-        end
-        abort "no code was freed" if RubyVM::YJIT.runtime_stats[:code_gc_count] == 0
+      truth = record_truth(version, "--yjit", "--yjit-code-gc", "-r", TIMED_LINES, "-e", <<~RUBY)
+        TimedLines.run(0.5, turns: 100_000) { |round| TimedLines.discard_code if round % 30 == 10 }
       RUBY
+      counts = count_lines("TimedLines#mix")
 
-      %w[calls elements].each do |kind|
-        assert_empty counts.fetch(kind).keys - [0, *LineShares::LINES]
-        # Code that is freed before its samples are named tells no line.
-        assert_shares counts.fetch(kind).except(0), kind
-        assert_operator counts.fetch(kind)[0], :<, counts.fetch(kind).values.sum / 2
-      end
+      assert_empty counts.keys - [0, *TimedLines::LINES]
+      # Code that is freed before its samples are named tells no line.
+      assert_shares truth, counts.except(0)
+      assert_operator counts[0], :<, counts.values.sum / 2
     end
+  end
+
+  def test_lines_that_take_turns_every_few_nanoseconds_are_told_apart
+    weights = record_truth(YJITS.last, "--yjit", "-r", LINE_SHARES, "-e", "LineShares.run(1.2)")
+
+    assert_shares weights, count_lines("LineShares#blocks")
   end
 
   private
 
-  # Samples by method and line. Their weights would add noise, as the kernel's CPU clock moves only at its own ticks.
-  def count_lines(version, *flags, code)
-    recording = record_command(other_ruby(version), *flags, "-r", File.join(__dir__, "fixtures/line_shares.rb"), "-e", code,
-      options: %w[--engine bpf -r 10000])
-    capture!(LIST, recording).out.each_line.with_object({}) do |row, counts|
-      kind, line = row.match(/\tLineShares#(#{LineShares::KINDS.keys.join("|")}):(\d+)/o)&.captures
-      (counts[kind] ||= Hash.new(0))[line.to_i] += row.to_i if kind
+  # Returns what the program has told, by line.
+  def record_truth(version, *arguments)
+    result = rbsight!(*%w[record -q -o out.rbsight --engine bpf -r 10000 --], other_ruby(version), *arguments)
+    JSON.parse(result.out).transform_keys(&:to_i)
+  end
+
+  # Samples by line. Their weights would add noise, as the kernel's CPU clock moves only at its own ticks.
+  def count_lines(method)
+    capture!(LIST, "out.rbsight").out.each_line.with_object(Hash.new(0)) do |row, counts|
+      line = row[/\t#{method}:(\d+)/, 1]
+      counts[line.to_i] += row.to_i if line
     end
   end
 
-  def assert_shares(counts, kind)
-    working = counts.slice(*LineShares::WEIGHTS.keys).values.sum
+  def assert_shares(truth, counts)
+    working = counts.slice(*truth.keys).values.sum
 
-    assert_operator working, :>, counts.values.sum * 0.95, "#{kind}: #{counts}"
-    LineShares::WEIGHTS.each do |line, weight|
-      assert_in_delta weight.fdiv(LineShares::WEIGHTS.values.sum), counts.fetch(line, 0).fdiv(working), 0.03, "#{kind}: #{counts}"
+    assert_operator working, :>, counts.values.sum * 0.95, counts.inspect
+    truth.each do |line, part|
+      assert_in_delta part.fdiv(truth.values.sum), counts[line].fdiv(working), 0.03, "line #{line}: #{counts} against #{truth}"
     end
   end
 end
