@@ -122,8 +122,9 @@ class CommandTest < OutsideTest
     target = start_ruby(%(named("evil\\e[2J") { sleep }; settle; #{BUSY}))
     seen = on_terminal("top", "-p", target.pid.to_s) do |keys, expect|
       expect.call("Object#burn")
+      expect.call("TOTAL  CPU time")
       keys.write("w")
-      expect.call("Kernel#sleep")
+      expect.call("TOTAL  wall time")
       keys.write("q")
       expect.call("\e[?1049l")
     end
