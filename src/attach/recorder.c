@@ -9,9 +9,15 @@ enum {
     CHECK_INTERVAL_MS = 100, // for exits and execs
     SEARCH_INTERVAL_MS = 10, // the same while children are followed, or a process is no Ruby yet
     BIRTH_ERROR_MS = 10,     // the kernel gives it in whole ticks
+    DAEMON_FORKS = 2,
     RETRY_MIN_MS = 2,
     RETRY_MAX_MS = 2000,
     REFUSAL_PATIENCE_MS = 500, // a VM that is still booting can fail its checks
+};
+
+// By which a daemon is known once its parent is gone.
+struct ancestry {
+    uint64_t lineage, since_ns;
 };
 
 struct member {
@@ -20,7 +26,8 @@ struct member {
     pid_t parent;                // 0 once it is known not to share its memory
     uint64_t since_ns;           // when its program was first seen
     uint64_t retry_ns;           // UINT64_MAX once it is known to be unreadable
-    uint64_t lineage;            // once it is attached
+    struct ancestry ancestry;    // its parent's, until it is attached
+    bool ended;
     struct sight_error refusal;
 };
 
@@ -97,7 +104,9 @@ static bool attach(struct sight_recorder *recorder, struct member *member, struc
         return false;
     }
     member->stream = stream;
-    member->lineage = sight_process_lineage(member->program.pid);
+    uint64_t lineage = sight_process_lineage(member->program.pid);
+    if (lineage && lineage != member->ancestry.lineage)
+        member->ancestry = (struct ancestry){ lineage, member->since_ns };
     member->refusal.code = SIGHT_OK;
     recorder->ever_attached++;
     return true;
@@ -207,13 +216,14 @@ static bool check_member(struct sight_recorder *recorder, struct member *member,
     if (member->stream && !sight_target_check(member->stream->target, &what)) {
         detach(recorder, member);
         notify(recorder, pid, &what);
-        *member = (struct member){ .program = member->program, .since_ns = now_ns };
+        *member =
+            (struct member){ .program = member->program, .since_ns = now_ns, .ancestry = member->ancestry };
     }
     if (fate != SIGHT_FATE_RUNNING && !member->stream) {
         let_go(recorder, member);
         if (fate == SIGHT_FATE_ENDED)
             return false;
-        *member = (struct member){ .since_ns = now_ns };
+        *member = (struct member){ .since_ns = now_ns, .ancestry = member->ancestry };
         sight_program_init(&member->program, pid);
     }
     if (!member->stream && now_ns >= member->retry_ns)
@@ -228,25 +238,36 @@ static bool follows_children(const struct sight_recorder *recorder, const struct
 }
 
 // A daemon's parent is gone within a millisecond. An older one is left out: it may be the members' master.
-static bool is_daemon_of_member(const struct sight_recorder *recorder,
-                                const struct sight_process_facts *process)
+static const struct member *find_ancestor(const struct sight_recorder *recorder,
+                                          const struct sight_process_facts *process)
 {
     uint64_t lineage = recorder->options.children ? sight_process_orphan_lineage(process) : 0;
     SIGHT_EACH (member, &recorder->members) {
-        if (lineage && member->lineage == lineage &&
+        if (lineage && member->ancestry.lineage == lineage &&
             sight_process_age_ns(process->pid) <
-                sight_now_ns() - member->since_ns + BIRTH_ERROR_MS * SIGHT_MS)
-            return true;
+                sight_now_ns() - member->ancestry.since_ns + BIRTH_ERROR_MS * SIGHT_MS)
+            return member;
     }
-    return false;
+    return NULL;
+}
+
+static void add_descendant(struct sight_recorder *recorder, pid_t pid, pid_t parent, struct ancestry ancestry)
+{
+    struct member *member = add_member(recorder, pid, parent);
+    if (!member)
+        recorder->out_of_memory = true;
+    else if (!member->ancestry.lineage)
+        member->ancestry = ancestry;
 }
 
 static void find_children(struct sight_recorder *recorder)
 {
     sight_births_update(&recorder->births);
     SIGHT_EACH (child, &recorder->births.found) {
-        if (!find_member(recorder, child->parent) && is_daemon_of_member(recorder, child))
-            recorder->out_of_memory |= !add_member(recorder, child->pid, 0);
+        const struct member *ancestor =
+            find_member(recorder, child->parent) ? NULL : find_ancestor(recorder, child);
+        if (ancestor)
+            add_descendant(recorder, child->pid, 0, ancestor->ancestry);
     }
     // Again until none is new, since a child can be listed before its parent.
     for (size_t before = 0; before != recorder->members.count;) {
@@ -254,9 +275,25 @@ static void find_children(struct sight_recorder *recorder)
         SIGHT_EACH (child, &recorder->births.found) {
             const struct member *parent = find_member(recorder, child->parent);
             if (parent && follows_children(recorder, parent) && child->pid != getpid())
-                recorder->out_of_memory |= !add_member(recorder, child->pid, child->parent);
+                add_descendant(recorder, child->pid, child->parent, parent->ancestry);
         }
     }
+}
+
+// A member may have forked between the last search and its end. A daemon forks twice, so its first child can
+// do the same during the next search.
+static void remove_ended(struct sight_recorder *recorder)
+{
+    for (int forks = 0; recorder->options.children && forks < DAEMON_FORKS; forks++) {
+        recorder->births.scanned_ns = 0;
+        find_children(recorder);
+    }
+    size_t kept = 0;
+    SIGHT_EACH (member, &recorder->members) {
+        if (!member->ended)
+            recorder->members.items[kept++] = *member;
+    }
+    recorder->members.count = kept;
 }
 
 static void check_members(struct sight_recorder *recorder, uint64_t now_ns)
@@ -269,17 +306,16 @@ static void check_members(struct sight_recorder *recorder, uint64_t now_ns)
         }
     }
     uint64_t interval_ms = recorder->options.children ? SEARCH_INTERVAL_MS : CHECK_INTERVAL_MS;
-    for (size_t i = 0; i < recorder->members.count;) {
-        struct member *member = &recorder->members.items[i];
-        if (!check_member(recorder, member, now_ns)) {
-            *member = recorder->members.items[--recorder->members.count];
-            continue;
-        }
-        if (!member->stream && now_ns < member->since_ns + RETRY_MAX_MS * SIGHT_MS)
+    bool any_ended = false;
+    SIGHT_EACH (member, &recorder->members) {
+        member->ended = !check_member(recorder, member, now_ns);
+        any_ended |= member->ended;
+        if (!member->ended && !member->stream && now_ns < member->since_ns + RETRY_MAX_MS * SIGHT_MS)
             interval_ms = SEARCH_INTERVAL_MS;
-        i++;
     }
     recorder->check_ns = now_ns + interval_ms * SIGHT_MS;
+    if (any_ended)
+        remove_ended(recorder);
 }
 
 bool sight_recorder_step(struct sight_recorder *recorder, uint64_t deadline_ns, struct sight_error *err)

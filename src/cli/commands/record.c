@@ -26,6 +26,7 @@ struct session {
     struct sight_child child; // its pid is 0 for a process that was running already; its output serves both
     pid_t pid;
     uint64_t duration_ns, command_ended_ns;
+    uint64_t stepped_ns; // when the last step began; time that we overslept since was no search
     bool quiet, shows_progress, told_of_daemon;
     bool refused; // a Ruby was found and could not be read
 };
@@ -83,7 +84,8 @@ static bool is_command_over(struct session *session, uint64_t now_ns, uint64_t *
         if (!session->quiet)
             sight_warn("the command has ended, and a Ruby that it started runs on; Ctrl-C saves");
     }
-    return sight_interrupted() || !counts.followed || now_ns - *attached_ns > DAEMON_PATIENCE_MS * SIGHT_MS;
+    return sight_interrupted() || !counts.followed ||
+           SIGHT_EXCESS(session->stepped_ns, *attached_ns) > DAEMON_PATIENCE_MS * SIGHT_MS;
 }
 
 static bool is_over(struct session *session, uint64_t now_ns, uint64_t *attached_ns)
@@ -121,6 +123,7 @@ static bool record(struct session *session, struct sight_error *err)
             show_progress(session, now_ns - start_ns);
             progress_ns = now_ns;
         }
+        session->stepped_ns = now_ns;
         ok = sight_recorder_step(session->recorder, end_ns, err);
         now_ns = sight_now_ns();
         if (ok && now_ns - flushed_ns >= FLUSH_INTERVAL_MS * SIGHT_MS) {
