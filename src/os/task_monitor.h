@@ -63,3 +63,5 @@ uint64_t sight_task_monitor_arrivals(struct sight_task_monitor *monitor, struct 
 bool sight_task_monitor_is_stopped(struct sight_task_monitor *monitor, bool or_frozen);
 // Whether the calling thread took its CPU from this task. True where the kernel does not tell.
 bool sight_task_monitor_displaced(struct sight_task_monitor *monitor, struct sight_monitored_task *task);
+// Of a task that is paused: whether an interrupt took it out of its code, rather than a system call.
+bool sight_task_monitor_was_interrupted(struct sight_task_monitor *monitor, pid_t tid);

@@ -259,3 +259,8 @@ bool sight_task_monitor_displaced(struct sight_task_monitor *monitor, struct sig
     double its_ms = charged_at_ms(monitor, sight_procfs_open("%d/task/%d/sched", monitor->pid, task->tid));
     return ours_ms >= its_ms && ours_ms - its_ms < 0.05;
 }
+
+bool sight_task_monitor_was_interrupted(struct sight_task_monitor *monitor, pid_t tid)
+{
+    return read_task_file_once(monitor, tid, "syscall") && *sight_buffer_string(&monitor->text) == '-';
+}

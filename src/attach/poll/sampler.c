@@ -179,6 +179,11 @@ static bool is_fair_look(struct sight_poll_sampler *sampler, struct sampled *thr
     struct sight_monitored_task *task = thread->seen.task;
     if (!task || sampler->last_ns >= thread->crowded_until_ns || thread->seen.copy.paused_on_cpu)
         return true;
+    // An interrupt comes at a random instruction too. Such looks miss the time in system calls, so they count
+    // only when better ones stay away.
+    if (thread->seen.copy.switched_by_interrupt &&
+        task->unclaimed_ns > UNCLAIMED_TICKS * sampler->interval_ns)
+        return true;
     return sight_task_monitor_state(monitor, task, task->arrivals) == SIGHT_TASK_ON_CPU ||
            (task->moved && sampler->on_time && sight_task_monitor_displaced(monitor, task));
 }
@@ -197,7 +202,7 @@ static uint64_t claim_cpu(struct sight_poll_sampler *sampler, struct sampled *th
             thread->running_labels = thread->seen.labels;
             thread->running_stack_fair = thread->fair;
         }
-        if (!thread->fair && task->unclaimed_ns > UNFAIR_LIMITS * unclaimed_limit_ns(sampler))
+        if (task && !thread->fair && task->unclaimed_ns > UNFAIR_LIMITS * unclaimed_limit_ns(sampler))
             write_event(sampler, thread,
                         (struct sight_event){ .activity = SIGHT_ACTIVITY_HOLDING,
                                               .time_ns = sampler->last_ns,

@@ -100,6 +100,8 @@ static bool read_paused(struct sight_stack_reader *reader, struct sight_stack_co
     struct sight_task_registers registers;
     if (ok && reader->native && sight_pause_registers(&pause, &registers))
         copy_machine_stack(reader, copy, &registers);
+    copy->switched_by_interrupt =
+        !copy->paused_on_cpu && sight_task_monitor_was_interrupted(reader->monitor, tid);
     sight_pause_resume(&pause);
     copy->pauses++;
     return ok;
@@ -139,7 +141,7 @@ bool sight_stack_reader_copy(struct sight_stack_reader *reader, struct sight_sta
     struct sight_vm *vm = reader->target->vm;
     bool exact = reader->options.pause || reader->options.native;
     copy->ec = thread->ec;
-    copy->has_machine = copy->paused_on_cpu = false;
+    copy->has_machine = copy->paused_on_cpu = copy->switched_by_interrupt = false;
     if (reader->target->core)
         return read_from_core(reader, copy, thread);
     if (exact && task)

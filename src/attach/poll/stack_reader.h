@@ -21,6 +21,7 @@ struct sight_stack_copy {
     struct sight_buffer machine_bytes;
     bool has_machine; // even with no bytes, as when the stack has overflowed
     bool paused_on_cpu;
+    bool switched_by_interrupt; // it waited for a CPU, and not in a system call
     sight_addr ec;
     uint64_t pauses; // the kernel counts each as a voluntary switch
 };
