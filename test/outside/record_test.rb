@@ -250,9 +250,16 @@ class RecordTest < OutsideTest
   def test_blocked_threads_are_not_read_again
     strace = installed!("strace")
     target = start_ruby("200.times { Thread.new { sleep } }; settle; #{BUSY}")
-    capture!(strace, "-o", "calls", RBSIGHT, "record", "-q", "-p", target.pid.to_s, "-d", "2.5", "-o", "out.rbsight")
-    ticks = File.read(path("calls")).split(/^clock_nanosleep/).drop(2).map { _1.lines.size }
+    calls = write_file("calls", "")
+    recorder = start(strace, "-o", calls, RBSIGHT, "record", "-q", "-p", target.pid.to_s, "-o", path("out.rbsight"))
+    # The first tick reads every thread, and the last is still being written.
+    ticks = wait_until("50 ticks") do
+      whole = File.read(path("calls")).split(/^clock_nanosleep/).drop(2)[...-1]
+      whole.map { _1.lines.size } if whole.size >= 50
+    end
+    Process.kill("KILL", target.pid)
 
+    assert_predicate finish(recorder).status, :success?
     assert_equal 201, report_json("out.rbsight")["threads"].size
     assert_operator ticks.min, :<, 20
   end
