@@ -59,6 +59,39 @@ class DiffRequestsTest < AnalysisTest
     assert_equal "Api#fetch", diff_json("--metric", "wall").dig("endpoints", 0, "culprit", "function")
   end
 
+  # Each endpoint has 200 requests of a measured duration, and ten sampled sleeps that stand for an estimated one.
+  def sampled_waits(name, endpoints)
+    record(name, seconds: 100) do
+      endpoints.each do |endpoint, (measured, estimated)|
+        200.times { event :span, at: _1 * 0.1, seconds: measured, count: 1, name: "request", labels: {endpoint:} }
+        10.times { block :main, estimated * 20, [MAIN, "Jobs##{endpoint} jobs.rb:3", "Kernel#sleep"], labels: {endpoint:} }
+      end
+    end
+  end
+
+  def test_wall_time_is_that_of_the_requests_and_sampled_waits_only_divide_it
+    sampled_waits "before", "a" => [0.01, 0.008], "b" => [0.02, 0.022]
+    sampled_waits "after", "a" => [0.01, 0.014], "b" => [0.02, 0.016]
+    diff = diff_json("--metric", "wall", "--fail-above", "10")
+    assert_equal [[0.01, 0.01], [0.02, 0.02]], diff["endpoints"].map { _1.values_at("before", "after") }.sort
+    assert_equal [0.005, 0.005], diff["methods"].find { _1["function"] == "Jobs#a" }.values_at("before", "after")
+    assert_empty significant(diff_json("--metric", "wall", "--state", "idle")["endpoints"], "endpoint")
+  end
+
+  def test_longer_requests_trip_the_gate_though_the_sampled_waits_missed_it
+    sampled_waits "before", "a" => [0.01, 0.012]
+    sampled_waits "after", "a" => [0.015, 0.012]
+    assert_fails 3, /wall time of a grew from 10\.0 ms to 15\.0 ms/, "diff", "before", "after", "--metric", "wall", "--fail-above", "10"
+  end
+
+  def test_time_that_no_stack_can_account_for_is_not_put_on_methods
+    sampled_waits "before", "a" => [0.01, 0.001]
+    sampled_waits "after", "a" => [0.05, 0.001]
+    diff = diff_json("--metric", "wall")
+    assert_equal [0.01, 0.05], diff.values_at("before", "after")
+    assert_equal [0], diff["methods"].map { _1["change"] }.uniq
+  end
+
   def test_without_an_endpoint_in_common_totals_are_compared
     traffic "before", "A" => [10, {"Shop#list" => 0.05}]
     traffic "after", "B" => [30, {"Shop#list" => 0.05}]

@@ -162,11 +162,27 @@ static double unseen_variance(const struct comparison *comparison, enum sight_si
     return value > 0 ? 0 : pow(comparison->sample_values[side] / comparison->requests, 2);
 }
 
+// One request's, at the later mix of endpoints.
+static struct sight_change measured_total(const struct comparison *comparison)
+{
+    struct sight_change total = { 0 };
+    SIGHT_EACH (endpoint, &comparison->diff->endpoints) {
+        double share = endpoint->requests[SIGHT_BEFORE]
+                           ? (double)endpoint->requests[SIGHT_AFTER] / comparison->requests
+                           : 0;
+        total.before += share * endpoint->cost.before;
+        total.after += share * endpoint->cost.after;
+    }
+    return total;
+}
+
 static void judge_total(const struct comparison *comparison)
 {
     struct sight_diff *diff = comparison->diff;
     diff->total = (struct sight_change){ .before = (double)diff->before_totals.sum / comparison->requests,
                                          .after = (double)diff->after_totals.sum / comparison->requests };
+    if (diff->per_request && diff->traffic.measured)
+        diff->total = measured_total(comparison);
     // Totals of time are read from clocks, whatever the samples that divide them. Those of memory are
     // estimates, and so is the requests' share of any.
     double variance = 0;
@@ -252,7 +268,8 @@ static bool find_culprit(struct comparison *comparison, struct sight_endpoint_ch
         for (struct sight_slice slice = { 0 }; sight_view_next_value(view, view->options.metric, &slice);) {
             if (traffic->rows[side][slice.event->labels] == row)
                 sight_growth_add(&growth, side, &slice, later_stack(comparison, side, slice.stack),
-                                 1 / (double)endpoint->requests[side]);
+                                 sight_traffic_at(traffic, row)->sides[side].fit /
+                                     (double)endpoint->requests[side]);
         }
     }
     const struct sight_grown_method *culprit = sight_growth_culprit(&growth);

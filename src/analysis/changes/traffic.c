@@ -4,6 +4,8 @@
 
 #include "analysis/labels.h"
 
+static const double STANDARD_ERRORS = 4;
+
 static void find_rows(struct sight_traffic *traffic, enum sight_side side,
                       const struct sight_catalog *catalog, struct sight_catalog *later_catalog)
 {
@@ -13,6 +15,26 @@ static void find_rows(struct sight_traffic *traffic, enum sight_side side,
             name = sight_intern_string(later_catalog, sight_string(catalog, name));
         traffic->rows[side][labels] = name ? sight_table_intern(&traffic->endpoints, &name) : 0;
     }
+}
+
+// A recording does not tell the waits that were sampled from those that were all measured.
+static bool may_be_sampled(const struct sight_view *view, const struct sight_slice *slice)
+{
+    enum sight_metric metric = view->options.metric;
+    return slice->samples || slice->event->drawn ||
+           (metric != SIGHT_METRIC_CPU && sight_metrics[metric].unit == SIGHT_UNIT_NANOSECONDS &&
+            (slice->event->activity == SIGHT_ACTIVITY_BLOCKED ||
+             slice->event->activity == SIGHT_ACTIVITY_READY));
+}
+
+// A gap that sampling cannot explain, such as a suspended fiber's time, is not the sampled methods' doing.
+static void use_measured_time(struct sight_endpoint_side *sums)
+{
+    double gap_ns = fabs((double)sums->request_ns - (double)sums->value);
+    if (sums->value && gap_ns <= STANDARD_ERRORS * sqrt(sums->sampling_variance))
+        sums->fit = (double)sums->request_ns / (double)sums->value;
+    sums->value = sums->request_ns;
+    sums->sampling_variance = 0;
 }
 
 static void add_side(struct sight_traffic *traffic, enum sight_side side, const struct sight_view *view)
@@ -35,7 +57,7 @@ static void add_side(struct sight_traffic *traffic, enum sight_side side, const 
             continue;
         }
         sums->value += slice.value;
-        sums->sampling_variance += slice.samples || slice.event->drawn ? sight_slice_variance(&slice) : 0;
+        sums->sampling_variance += may_be_sampled(view, &slice) ? sight_slice_variance(&slice) : 0;
     }
 }
 
@@ -44,6 +66,8 @@ bool sight_traffic_init(struct sight_traffic *traffic, const struct sight_view *
 {
     *traffic =
         (struct sight_traffic){ .endpoints = SIGHT_TABLE(struct sight_endpoint_traffic, sizeof(sight_id)) };
+    const struct sight_view_options *options = &views[SIGHT_AFTER]->options;
+    traffic->measured = options->metric == SIGHT_METRIC_WALL && !options->states;
     for (enum sight_side side = 0; side < SIGHT_SIDES; side++) {
         const struct sight_catalog *catalog = &views[side]->profile->catalog;
         traffic->rows[side] = calloc((size_t)catalog->labels.last + 1, sizeof(sight_id));
@@ -53,7 +77,12 @@ bool sight_traffic_init(struct sight_traffic *traffic, const struct sight_view *
         add_side(traffic, side, views[side]);
     }
     for (sight_id id = 1; id <= traffic->endpoints.last; id++) {
-        const struct sight_endpoint_side *sides = sight_traffic_at(traffic, id)->sides;
+        struct sight_endpoint_side *sides = sight_traffic_at(traffic, id)->sides;
+        for (enum sight_side side = 0; side < SIGHT_SIDES; side++) {
+            sides[side].fit = 1;
+            if (traffic->measured)
+                use_measured_time(&sides[side]);
+        }
         traffic->compared_requests += sides[SIGHT_BEFORE].requests ? sides[SIGHT_AFTER].requests : 0;
     }
     return !traffic->endpoints.failed && !sight_catalog_failed(later_catalog);
@@ -73,7 +102,7 @@ double sight_traffic_scale(const struct sight_traffic *traffic, enum sight_side 
     const struct sight_endpoint_side *sides = row ? sight_traffic_at(traffic, row)->sides : NULL;
     if (!sides || !sides[SIGHT_BEFORE].requests || !sides[SIGHT_AFTER].requests)
         return 0;
-    return (double)sides[SIGHT_AFTER].requests / (double)sides[side].requests;
+    return sides[side].fit * (double)sides[SIGHT_AFTER].requests / (double)sides[side].requests;
 }
 
 double sight_endpoint_duration_variance(const struct sight_endpoint_side *side)

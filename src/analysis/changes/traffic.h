@@ -7,6 +7,7 @@ struct sight_endpoint_side {
     uint64_t requests, request_ns;
     uint64_t value; // of the metric
     double sampling_variance, squared_request_ns;
+    double fit; // what makes the slices add up to `value`
 };
 
 struct sight_endpoint_traffic {
@@ -19,6 +20,7 @@ struct sight_traffic {
     sight_id *rows[SIGHT_SIDES];   // by each side's label set: its endpoint's row, or 0
     uint64_t compared_requests;    // the later ones, of the endpoints that both sides have
     uint64_t outside[SIGHT_SIDES]; // the metric outside requests
+    bool measured; // the metric is all of the requests' wall time, which their spans give exactly
 };
 
 // Adds the earlier endpoints' names to `later_catalog`. False when out of memory; deinit is due either way.
