@@ -37,6 +37,24 @@ static const char *heading(enum column column)
     return headings[column] ? headings[column] : sight_state_name(column - COLUMN_STATE);
 }
 
+static const uint32_t RUNNING_STATES =
+    1U << SIGHT_STATE_RUBY | 1U << SIGHT_STATE_NATIVE | 1U << SIGHT_STATE_GC;
+
+// States are estimates of the parts of a measured duration. Where they exceed it the waits give way first,
+// since a clock bears out the time that runs.
+static double fit_of(const struct sight_label_group *group, enum sight_state state)
+{
+    uint64_t wall_ns = sight_times_wall_ns(&group->times);
+    if (!group->requests || wall_ns <= group->request_ns)
+        return 1;
+    uint64_t running_ns = 0;
+    for (size_t i = 0; i < SIGHT_STATES; i++)
+        running_ns += RUNNING_STATES & 1U << i ? group->times.states_ns[i] : 0;
+    if (RUNNING_STATES & 1U << state)
+        return running_ns > group->request_ns ? (double)group->request_ns / (double)running_ns : 1;
+    return (double)SIGHT_EXCESS(group->request_ns, running_ns) / (double)SIGHT_MAX(wall_ns - running_ns, 1);
+}
+
 // A percentile, or else the mean of a request.
 static double value_of(const struct sight_label_group *group, enum column column)
 {
@@ -49,18 +67,18 @@ static double value_of(const struct sight_label_group *group, enum column column
         group->queries,      group->times.waits,
     };
     memcpy(&values[COLUMN_STATE], group->times.states_ns, sizeof group->times.states_ns);
-    return (double)values[column] / (double)(column > COLUMN_MAX ? SIGHT_MAX(group->requests, 1) : 1);
+    double fit = column >= COLUMN_STATE && column < COLUMN_OTHER ? fit_of(group, column - COLUMN_STATE) : 1;
+    return fit * (double)values[column] / (double)(column > COLUMN_MAX ? SIGHT_MAX(group->requests, 1) : 1);
 }
 
 // CPU stands for the states that run, unless they are shown themselves.
 static double other_of(const struct sight_label_group *group, uint32_t columns)
 {
-    uint32_t running = 1U << SIGHT_STATE_RUBY | 1U << SIGHT_STATE_NATIVE | 1U << SIGHT_STATE_GC;
-    double rest =
-        value_of(group, COLUMN_WALL) - (columns >> COLUMN_STATE & running ? 0 : value_of(group, COLUMN_CPU));
+    double rest = value_of(group, COLUMN_WALL) -
+                  (columns >> COLUMN_STATE & RUNNING_STATES ? 0 : value_of(group, COLUMN_CPU));
     for (enum column column = COLUMN_STATE; column < COLUMN_OTHER; column++)
         rest -= columns & 1U << column ? value_of(group, column) : 0;
-    return rest;
+    return rest < 1 ? 0 : rest;
 }
 
 // CPU stands for the states that run, and QUERIES for most waits.
