@@ -10,6 +10,7 @@ enum {
 static const uint64_t LEAST_MEAN_NS = 10 * SIGHT_MS, LEAST_TOTAL_NS = 100 * SIGHT_MS;
 static const double LEAST_SHARE = 1.0 / 3;
 static const double LEAST_SHARE_OF_WINDOW = 0.1; // outside requests
+static const double NOTABLE_STARVED_SHARE = 0.05;
 
 // One endpoint's statements at one line.
 struct line {
@@ -20,11 +21,23 @@ struct line {
     const struct sight_statement_use *slow[MOST_LISTED]; // by falling time
 };
 
+struct endpoint_times {
+    sight_id endpoint;
+    uint64_t wall_ns, starved_ns;
+};
+
+// What a line's statements are a share of.
+struct whole {
+    uint64_t ns; // without waits for a CPU, which the statements are without too
+    double starved_share;
+    bool in_requests;
+};
+
 struct search {
     const struct sight_view *view;
     struct sight_endpoints endpoints;
     struct sight_statements statements;
-    struct sight_table lines;
+    struct sight_table lines, endpoint_times;
 };
 
 // Outside requests, a Redis command that takes long is how a worker waits for its next job.
@@ -47,6 +60,12 @@ static void add_holdups(struct search *search)
 {
     const struct sight_view *view = search->view;
     for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_TIME, &slice);) {
+        struct endpoint_times *times =
+            sight_table_upsert(&search->endpoint_times, &search->endpoints.names[slice.event->labels]);
+        if (times) {
+            times->wall_ns += slice.duration_ns;
+            times->starved_ns += slice.state == SIGHT_STATE_STARVED ? slice.duration_ns : 0;
+        }
         if (slice.state != SIGHT_STATE_GVL && slice.state != SIGHT_STATE_GC &&
             slice.state != SIGHT_STATE_STARVED)
             continue;
@@ -95,11 +114,24 @@ static bool find_lines(struct search *search, const struct sight_findings *findi
         if (line && is_judged(search, use) && !sight_table_find(&findings->statements, &use->key))
             add_if_slow(line, use);
     }
-    return !search->lines.failed;
+    return !search->lines.failed && !search->endpoint_times.failed;
 }
 
-static void describe(const struct sight_view *view, const struct line *line, uint64_t whole_ns,
-                     bool in_requests, struct sight_finding *finding)
+static struct whole whole_of(const struct search *search, sight_id name, const struct sight_times *all)
+{
+    struct sight_endpoint endpoint = sight_endpoint_named(&search->endpoints, name);
+    uint64_t ns = endpoint.requests ? endpoint.request_ns : sight_times_busy_ns(all);
+    struct endpoint_times times = { .starved_ns =
+                                        endpoint.requests ? 0 : all->states_ns[SIGHT_STATE_STARVED] };
+    sight_id id = endpoint.requests ? sight_table_find(&search->endpoint_times, &name) : 0;
+    if (id)
+        times = *(struct endpoint_times *)sight_table_row(&search->endpoint_times, id);
+    double share = ns ? (double)times.starved_ns / (double)SIGHT_MAX(times.wall_ns, ns) : 0;
+    return (struct whole){ (uint64_t)((1 - share) * (double)ns), share, endpoint.requests > 0 };
+}
+
+static void describe(const struct sight_view *view, const struct line *line, struct whole whole,
+                     struct sight_finding *finding)
 {
     const struct sight_statement_use *worst = line->slow[0];
     finding->lost_ns = line->slow_ns;
@@ -110,8 +142,8 @@ static void describe(const struct sight_view *view, const struct line *line, uin
         sight_buffer_printf(&finding->message, "%s: ", sight_string(&view->profile->catalog, line->endpoint));
     sight_buffer_printf(
         &finding->message, "%s of %s time is in %s from %s",
-        sight_amount_percent((double)SIGHT_MIN(line->slow_ns, whole_ns), (double)whole_ns, false).text,
-        in_requests ? "its" : "the busy", line->slow[1] ? "slow queries" : "a slow query",
+        sight_amount_percent((double)line->slow_ns, (double)SIGHT_MAX(line->slow_ns, whole.ns), false).text,
+        whole.in_requests ? "its" : "the busy", line->slow[1] ? "slow queries" : "a slow query",
         finding->culprit.function);
     sight_finding_add_evidence(finding, "%s in all, at %s", sight_amount_ns((double)line->slow_ns).text,
                                sight_phrase_site(view, finding->culprit).text);
@@ -123,17 +155,19 @@ static void describe(const struct sight_view *view, const struct line *line, uin
             runs->text_is_example ? ", such as" : "",
             sight_phrase_statement(view, line->slow[i]->key, SIGHT_EVIDENCE_WIDTH).text);
     }
+    if (whole.starved_share >= NOTABLE_STARVED_SHARE)
+        sight_finding_add_evidence(finding, "Waits for a CPU, %s of the time, are left out",
+                                   sight_amount_percent(whole.starved_share, 1, false).text);
 }
 
-static bool report(const struct search *search, const struct line *line, uint64_t busy_ns,
+static bool report(const struct search *search, const struct line *line, const struct sight_times *all,
                    struct sight_findings *findings)
 {
     const struct sight_view *view = search->view;
-    struct sight_endpoint endpoint = sight_endpoint_named(&search->endpoints, line->endpoint);
-    uint64_t whole_ns = endpoint.requests ? endpoint.request_ns : busy_ns;
-    double least_ns = endpoint.requests ? 0 : LEAST_SHARE_OF_WINDOW * (double)(view->to_ns - view->from_ns);
+    struct whole whole = whole_of(search, line->endpoint, all);
+    double least_ns = whole.in_requests ? 0 : LEAST_SHARE_OF_WINDOW * (double)(view->to_ns - view->from_ns);
     if (line->slow_ns < LEAST_TOTAL_NS ||
-        (double)line->slow_ns < SIGHT_MAX(LEAST_SHARE * (double)whole_ns, least_ns))
+        (double)line->slow_ns < SIGHT_MAX(LEAST_SHARE * (double)whole.ns, least_ns))
         return true;
     struct sight_finding *finding = sight_findings_add(
         findings, "slow_query",
@@ -141,23 +175,26 @@ static bool report(const struct search *search, const struct line *line, uint64_
             ? "look for the command in Redis's SLOWLOG; keep its keys small, or scan in steps"
             : "run EXPLAIN on it; add an index, or make it touch fewer rows");
     if (finding)
-        describe(view, line, whole_ns, endpoint.requests > 0, finding);
+        describe(view, line, whole, finding);
     return finding != NULL;
 }
 
 bool sight_find_slow_query(const struct sight_view *view, struct sight_findings *findings)
 {
-    struct search search = { .view = view, .lines = SIGHT_TABLE(struct line, offsetof(struct line, all_ns)) };
+    struct search search = { .view = view,
+                             .lines = SIGHT_TABLE(struct line, offsetof(struct line, all_ns)),
+                             .endpoint_times = SIGHT_TABLE(struct endpoint_times, sizeof(sight_id)) };
     struct sight_view wider = { 0 };
     bool whole = sight_endpoints_init(&search.endpoints, view) &&
                  sight_statements_init(&search.statements, view, &search.endpoints) &&
                  find_lines(&search, findings) &&
                  (!view->options.method || sight_wider_view_init(&wider, view, SIGHT_WIDEN_TO_PROCESSES));
-    uint64_t busy_ns = sight_times_busy_ns(view->options.method ? &wider.times : &view->times);
+    const struct sight_times *all = view->options.method ? &wider.times : &view->times;
     for (sight_id id = 1; whole && id <= search.lines.last; id++)
-        whole = report(&search, sight_table_row(&search.lines, id), busy_ns, findings);
+        whole = report(&search, sight_table_row(&search.lines, id), all, findings);
     sight_wider_view_deinit(&wider);
     sight_table_deinit(&search.lines);
+    sight_table_deinit(&search.endpoint_times);
     sight_statements_deinit(&search.statements);
     sight_endpoints_deinit(&search.endpoints);
     return whole;

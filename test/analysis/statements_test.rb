@@ -55,6 +55,18 @@ class StatementsTest < AnalysisTest
     TEXT
   end
 
+  def test_sampled_waits_are_fitted_into_the_measured_duration
+    labels = {endpoint: "GET /"}
+    record do
+      20.times { event :span, at: _1 * 0.1, seconds: 0.04, count: 1, name: "request", labels: labels }
+      run :main, 0.2, INDEX, labels: labels
+      block :main, 0.8, [*INDEX, "Kernel#sleep"], labels: labels
+      await_gvl :main, 0.4, INDEX, labels: labels
+    end
+    assert_match(/WALL +CPU +ruby +gvl +idle .*\n.* 40.0 ms  10.0 ms  10.0 ms  10.0 ms  20.0 ms /, summary("--show", "requests"))
+    assert_match(/WALL +CPU +gvl +idle .*\n.* 40.0 ms  10.0 ms  10.0 ms  20.0 ms /, summary)
+  end
+
   def test_a_statement_has_its_own_text_site_and_endpoints
     serve do |labels, number|
       query "web", AUTHOR, (number == 3) ? 0.008 : 0.002, LOAD, labels: labels
@@ -188,6 +200,18 @@ class StatementsTest < AnalysisTest
       await_gvl "web", 0.1, [*LOAD, "IO#wait_readable"], labels: labels
     end
     refute_includes findings.map { _1["kind"] }, "slow_query"
+  end
+
+  def test_a_slow_query_is_found_on_a_crowded_machine
+    serve(8) do |labels|
+      query "web", AUTHOR, 0.3, LOAD, labels: labels, wait: false
+      run "web", 0.06, LOAD, labels: labels
+      run "web", 0.24, LOAD, activity: :starved, weight: 0, samples: 0, labels: labels
+      run "web", 0.08, LOOP, activity: :starved, weight: 0, samples: 0, labels: labels
+    end
+    finding = only_finding("slow_query")
+    assert_equal "GET /posts: 75% of its time is in a slow query from Posts#index", finding["message"]
+    assert_includes finding["evidence"], "Waits for a CPU, 80% of the time, are left out"
   end
 
   def test_outside_requests_a_query_can_be_slow_and_a_blocking_redis_command_cannot
