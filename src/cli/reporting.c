@@ -147,6 +147,8 @@ bool sight_render_selection(struct sight_selection selection, const struct sight
     struct sight_profile profile = { 0 };
     struct sight_view view = { 0 };
     struct sight_view_options in_window = *options;
+    in_window.inputs = selection.operands;
+    in_window.input_count = selection.count;
     selection.for_timeline = format == &sight_format_html || format == &sight_format_firefox ||
                              format == &sight_format_perfetto || format == &sight_format_speedscope;
     bool done = sight_load_with_warning(&profile, &selection, &in_window, err) &&

@@ -11,7 +11,8 @@
 #include "profile/step.h"
 
 enum {
-    MOST_STEPS = 12, // that are looked into
+    MOST_STEPS = 12,        // that are looked into
+    MOST_INPUTS_SIZE = 400, // in a suggested command
 };
 
 // The time and the method are each the best of hundreds. The noise of waits is overstated, since most
@@ -149,6 +150,37 @@ static struct sight_date date_of(const struct sight_view *view, uint64_t time_ns
                          start_ns + time_ns);
 }
 
+static void add_shell_path(struct sight_buffer *out, const char *path)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:@+,";
+    const char *quote = path[strspn(path, plain)] ? "'" : "";
+    sight_buffer_printf(out, " %s%s", quote, *path == '-' ? "./" : "");
+    for (; *path; path++) {
+        if (*path == '\'')
+            sight_buffer_text(out, "'\\'");
+        sight_buffer_byte(out, (uint8_t)*path);
+    }
+    sight_buffer_text(out, quote);
+}
+
+// Stdin cannot be read again, and a long list of files would bury the finding, so those get a placeholder.
+static void suggest_diff(const struct sight_view *view, const struct sight_cost_step *step,
+                         struct sight_finding *finding)
+{
+    struct sight_buffer inputs = { 0 };
+    bool named = view->options.input_count > 0;
+    for (size_t i = 0; named && i < view->options.input_count; i++) {
+        add_shell_path(&inputs, view->options.inputs[i]);
+        named =
+            strcmp(view->options.inputs[i], "-") != 0 && !inputs.failed && inputs.size <= MOST_INPUTS_SIZE;
+    }
+    sight_finding_add_evidence(
+        finding, "Compare: rbsight diff%s --at %s%s%s", named ? sight_buffer_string(&inputs) : " FILE...",
+        sight_date_iso(finding->since_epoch_ns).text, step->fell_back ? " --to " : "",
+        step->fell_back ? sight_date_iso(view->profile->start_epoch_ns + step->until_ns).text : "");
+    sight_buffer_deinit(&inputs);
+}
+
 static void describe(const struct inquiry *inquiry, const struct sight_grown_method *culprit, double dilution,
                      struct sight_finding *finding)
 {
@@ -179,10 +211,7 @@ static void describe(const struct inquiry *inquiry, const struct sight_grown_met
                                sight_amount_count((double)step->requests_after).text);
     if (step->fell_back)
         sight_finding_add_evidence(finding, "It lasted until %s", date_of(view, step->until_ns).text);
-    sight_finding_add_evidence(
-        finding, "Compare: rbsight diff --at %s%s%s", sight_date_iso(finding->since_epoch_ns).text,
-        step->fell_back ? " --to " : "",
-        step->fell_back ? sight_date_iso(view->profile->start_epoch_ns + step->until_ns).text : "");
+    suggest_diff(view, step, finding);
 }
 
 static bool inquire(struct inquiry *inquiry, struct sight_findings *findings)

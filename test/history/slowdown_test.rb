@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require "shellwords"
 require_relative "history_helper"
 
 class SlowdownTest < HistoryTest
@@ -35,6 +36,13 @@ class SlowdownTest < HistoryTest
     assert_empty slowdowns("--label", "endpoint=GET /list") + slowdowns("--from", "12:05")
     diff = JSON.parse(rbsight!("diff", "spool", "--at", "12:05", "-f", "json").out)
     assert_equal ["wall", true], diff.values_at("metric", "per_request")
+  end
+
+  def test_the_hint_can_be_pasted_into_a_shell
+    serve { |endpoint, costs, minute| (endpoint == "POST /pay" && minute >= 5) ? costs.merge("Shop#tax > Rate#find" => 0.06) : costs }
+    File.rename(path("spool"), path("Jo's $spool"))
+    hint = rbsight!("report", "Jo's $spool").out[/Compare: rbsight (.*)/, 1]
+    assert_match(/^After:  2026-12-25 12:0[45]/, rbsight!(*hint.shellsplit).out)
   end
 
   def test_a_method_that_calls_several_is_named_and_so_is_the_end
