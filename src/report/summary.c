@@ -122,6 +122,17 @@ static void write_idle_requests(const struct sight_overview *overview, struct si
         sight_amount_percent((double)group->times.states_ns[SIGHT_STATE_IDLE], (double)whole_ns, false).text);
 }
 
+static void write_starvation(const struct sight_overview *overview, struct sight_buffer *out)
+{
+    uint64_t starved_ns = overview->times.states_ns[SIGHT_STATE_STARVED];
+    uint64_t busy_ns = sight_times_busy_ns(&overview->times);
+    if (starved_ns > busy_ns / 2 && starved_ns > (overview->view->to_ns - overview->view->from_ns) / 4)
+        sight_buffer_printf(
+            out,
+            "%s of the busy time is spent waiting for a CPU: the machine is crowded, or a quota is spent.\n",
+            sight_amount_percent((double)starved_ns, (double)busy_ns, false).text);
+}
+
 // Without findings. Time whose state is unknown clears nothing.
 void sight_summary_verdict(const struct sight_overview *overview, struct sight_buffer *out)
 {
@@ -129,6 +140,7 @@ void sight_summary_verdict(const struct sight_overview *overview, struct sight_b
     if (times->states_ns[SIGHT_STATE_UNKNOWN] >= sight_times_wall_ns(times) / 2)
         return;
     size_t size = out->size;
+    write_starvation(overview, out);
     write_hot_spot(overview, out);
     write_idle_requests(overview, out);
     bool idle = out->size == size && !sight_hides_fibers(overview->view) &&

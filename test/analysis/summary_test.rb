@@ -6,6 +6,14 @@ class SummaryTest < AnalysisTest
   WORK = [MAIN, "Shop#price shop.rb:12"].freeze
   PARSE = [*WORK, "Parser#parse #{GEMS}/parser-1.0/lib/parser.rb:7"].freeze
 
+  def test_starvation_is_pointed_out
+    record do
+      run :main, 0.7, [MAIN]
+      run :main, 9.3, [MAIN], activity: :starved, weight: 0, samples: 0
+    end
+    assert_match(/\A93% of the busy time is spent waiting for a CPU/, summary.lines[3])
+  end
+
   def test_idle_time_inside_a_request_is_latency
     record do
       event :span, "web", name: "request", seconds: 6, count: 10, labels: {endpoint: "GET /slow"}
