@@ -66,7 +66,9 @@ class NamesTest < SamplerTest
   def test_deep_stacks_keep_their_root_and_leaf
     [[], [FORBID, "errno", "process_vm_readv"]].each do |wrapper|
       profile("def down(n) = n.zero? ? (burn(0.2); sleep 1.2) : down(n - 1)\ndef top = down(5000)\ntop", wrapper: wrapper)
-      [stacks.max_by(&:last).first, stacks("wall", "--state", "idle").max_by(&:last).first].each do |frames|
+      # Ruby 3.1 has no hooks, so only its layout tells of waits.
+      seen = [stacks, *([stacks("wall", "--state", "idle")] if wrapper.empty? || ruby_at_least?("3.2"))]
+      seen.map { _1.max_by(&:last).first }.each do |frames|
         assert_equal ["<main>", "Object#top", "Object#down"], frames.first(3)
         assert_equal 1, frames.count("(frames omitted)")
         refute_empty frames.last(3) & %w[Object#burn Kernel#sleep]

@@ -4,10 +4,13 @@ require_relative "vm_helper"
 
 class VmRunTest < VmTest
   def test_names_from_outside_equal_those_from_inside
-    outside = with_fixture("system", "zoo.rb") { threads_by_name(dump(_1)).except("", "deep") }
-    rbsight!("run", "-q", "-o", "zoo.rbsight", "--", RUBY, fixture("zoo.rb"), "linger")
-    inside = collapsed("zoo.rbsight", "--metric", "wall").keys
-    assert_operator outside.size, :>, 40
-    outside.each { |name, thread| assert_includes inside, thread["frames"].map { _1["function"] }.reverse, name }
+    outside, inside = %w[record run].map do |command|
+      rbsight!(command, "-q", "-o", "#{command}.rbsight", "--", RUBY, fixture("zoo.rb"), "linger")
+      stacks = collapsed("#{command}.rbsight", "--metric", "wall").keys.select { _1.first.start_with?("block") }
+      # A name has its file only where the recording has a namesake.
+      stacks.select { _1.last == "Kernel#sleep" && _1.size < 100 }.map { |frames| frames.map { _1.sub(/ \[.*\]\z/, "") } }
+    end
+    assert_operator outside.size, :>, 30
+    assert_equal [[], []], [outside - inside, inside - outside]
   end
 end

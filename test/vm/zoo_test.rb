@@ -118,7 +118,10 @@ class ZooTest < VmTest
 
   private
 
-  def snapshot(target, *options) = JSON.parse(rbsight!("snapshot", "-p", target.pid.to_s, "-f", "json", *options).out)
+  # Unlike the reader's dump, the command goes on from a fiber into its resumer.
+  def snapshot(target, *options)
+    JSON.parse(rbsight!("snapshot", "-p", target.pid.to_s, "-f", "json", *options).out).merge(with_resumers: true)
+  end
 
   # A copy whose ruby_version is what the block makes of the real one.
   def static_ruby_calling_itself
@@ -132,6 +135,7 @@ class ZooTest < VmTest
     qualifies = target.facts["backtraces"].fetch("included").assoc("Object#park")
     assert_operator target.facts["backtraces"].fetch("deep").size, :>, 5000
     target.facts["backtraces"].each do |name, truth|
+      truth += target.facts["resumers"].fetch(name) if report[:with_resumers]
       frames = threads.fetch(name)["frames"].map { _1.values_at("function", "file", "line") }
       assert_equal fold_handlers(truth), as_ruby_prints(frames, qualifies, truth), name
     end

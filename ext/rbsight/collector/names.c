@@ -39,7 +39,7 @@ bool sight_last_stack_follow(struct sight_names *names, struct sight_last_stack 
 {
     struct sight_raw_stack *raw = &last->raw;
     if (last->edition != names->edition)
-        sight_last_stack_deinit(last);
+        sight_stack_memo_deinit(&last->memo);
     last->edition = names->edition;
     size_t depth = (size_t)capture->kept + capture->fresh;
     if (capture->kept > raw->frames.count ||
