@@ -115,15 +115,16 @@ static double slowing_of_others(struct inquiry *inquiry, sight_id method, bool b
 
 // Were there no change, the earlier requests would vary as the later do, though few may have missed the
 // method.
-static double noise_ns(const struct inquiry *inquiry, const struct sight_costs *costs, bool blocked)
+static double noise_ns(const struct endpoint *endpoint, const struct sight_costs *costs, bool blocked)
 {
-    const double *requests = endpoint_named(inquiry, inquiry->step->endpoint)->requests;
+    const double *requests = endpoint->requests;
     double alike = costs->variances[SIGHT_AFTER] * requests[SIGHT_AFTER] / requests[SIGHT_BEFORE];
     return (blocked ? STANDARD_ERRORS_OF_WAITS : STANDARD_ERRORS) *
            sqrt(costs->variances[SIGHT_AFTER] + fmax(costs->variances[SIGHT_BEFORE], alike));
 }
 
-static bool stands_out(struct inquiry *inquiry, const struct sight_grown_method *culprit, double dilution)
+static bool stands_out(struct inquiry *inquiry, const struct endpoint *endpoint,
+                       const struct sight_grown_method *culprit, double dilution)
 {
     double before_ns = culprit->costs.values[SIGHT_BEFORE];
     double rise_ns = culprit->costs.values[SIGHT_AFTER] - before_ns;
@@ -136,7 +137,7 @@ static bool stands_out(struct inquiry *inquiry, const struct sight_grown_method 
     double expected_rise_ns = before_ns * fmax(slowing - 1, 0);
     double excess_ns = rise_ns - expected_rise_ns;
     double least_ratio = slowing > 0 ? LEAST_RATIO : LEAST_RATIO_ALONE;
-    return excess_ns > noise_ns(inquiry, &culprit->costs, blocked) && excess_ns * dilution >= least_ns &&
+    return excess_ns > noise_ns(endpoint, &culprit->costs, blocked) && excess_ns * dilution >= least_ns &&
            before_ns + rise_ns * dilution >= least_ratio * (before_ns + expected_rise_ns * dilution);
 }
 
@@ -227,7 +228,7 @@ static bool inquire(struct inquiry *inquiry, struct sight_findings *findings)
     }
     double dilution = fmax(endpoint->requests[SIGHT_AFTER] / (double)inquiry->step->requests_after, 1);
     const struct sight_grown_method *culprit = sight_growth_culprit(&inquiry->growth);
-    if (!culprit || !stands_out(inquiry, culprit, dilution))
+    if (!culprit || !stands_out(inquiry, endpoint, culprit, dilution))
         return !inquiry->endpoints.failed && !inquiry->growth.methods.failed;
     struct sight_finding *finding = sight_findings_add(
         findings, "slowdown", "see what was deployed or changed then, in that method or in what it calls");

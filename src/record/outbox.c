@@ -134,6 +134,7 @@ static struct sight_outbox *create(struct sight_outlet *outlet, _Atomic uint64_t
     *outbox = (struct sight_outbox){ outlet, cpu_ns, .forked = parents != NULL, .begun_ns = sight_now_ns() };
     outbox->suspect = parents && oldest_request_ns(parents) &&
                       outbox->begun_ns >= oldest_request_ns(parents) + patience_ns(parents);
+    outbox->complained = parents && parents->complained;
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);

@@ -220,7 +220,9 @@ class AccuracyTest < SamplerTest
   def test_rates_are_delivered
     [100, 250].each do |rate|
       profile("burn(1)", "-r", rate.to_s)
-      assert_in_delta rate, report["actual_rate"], 0.15 * rate
+      assert_operator report["actual_rate"], :>=, 0.85 * rate
+      # A thread that shares its CPU meets a tick in each turn, however short.
+      assert_operator report["actual_rate"] * report["cpu_seconds"] / report["seconds"], :<=, 1.15 * rate
     end
   end
 
