@@ -4,7 +4,7 @@
 module ExpectedSkips
   REASONS = {
     "CI runs the test on another Ruby, which has the feature" => [
-      /\bRuby \d\.\d(?!.* not installed)/, /\Athis Ruby has no ZJIT/
+      /\bRuby \d\.\d(?!.* not installed)/, /\Athis Ruby has no [YZ]JIT/
     ],
     "The kernel, its settings or the processor are the machine's own" => [
       /\ABPF cannot be used here: (?!.*built without)/, /\A(this|the) kernel\b/, /\Anamespaces (are forbidden|cannot be made) here/,

@@ -82,6 +82,7 @@ struct sight_vm {
     bool witnessing;
     uint64_t young_iseqs_read;
     bool has_met_jit;
+    sight_addr highest_jit_pc; // of those that were sampled
 
     const char *(*find_library)(void *context, sight_addr function);
     void *library_context;

@@ -6,7 +6,8 @@
 enum {
     WITNESS_BYTES = 256,
     ROWS_MAX = 1 << 14,
-    ADDRESS_BITS = 48, // aarch64 may sign a return address in the bits above
+    ADDRESS_BITS = 48,              // aarch64 may sign a return address in the bits above
+    UNSAMPLED_CODE_BYTES = 1 << 18, // that may lie above the highest sample
 };
 
 struct code_row {
@@ -138,6 +139,10 @@ static bool try_callers(struct inquiry *inquiry, const struct sight_raw_stack *r
         const struct code_row *code = code_at(inquiry->vm, address);
         if (code && code->clues.after_call && try_clues(inquiry, &code->clues))
             return true;
+        // A pointer that an int has half overwritten can lie in the reserve, where no code has ever been.
+        if (!code && inquiry->vm->highest_jit_pc &&
+            address > inquiry->vm->highest_jit_pc + UNSAMPLED_CODE_BYTES)
+            continue;
         // It may be left over from another call, but may as well have been the caller, whose code is gone.
         saved = false;
     }
@@ -153,6 +158,7 @@ void sight_vm_place_top_frame(struct sight_vm *vm, struct sight_catalog *catalog
     update_mappings(vm, raw);
     bool placed;
     if (is_generated(raw->mappings, raw->machine->pc)) {
+        vm->highest_jit_pc = SIGHT_MAX(vm->highest_jit_pc, raw->machine->pc);
         const struct code_row *code = code_at(vm, raw->machine->pc);
         placed = code && code->word == raw->machine->code && try_clues(&inquiry, &code->clues);
     } else {
