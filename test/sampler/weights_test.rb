@@ -12,9 +12,16 @@ class WeightsTest < SamplerTest
   RUBY
 
   # The bound is four standard errors of so few jobs. bench/short_jobs.rb runs enough for three points.
+  # Jobs must not begin in step with the kernel's tick, as they do if all are of one length, or wait for another test's CPU.
   def test_the_halves_of_a_short_thread_or_fork_weigh_the_same
-    {"Thread.new { job(0.003) }.join" => 250, "Process.wait(fork { job(0.007); exit!(0) })" => 99}.each do |job, rate|
-      profile("#{HALVES}; #{(rate == 250) ? 260 : 130}.times { #{job} }", "-r", rate.to_s)
+    cpu = File.read("/proc/self/status")[/^Cpus_allowed_list:\s*(\d+)/, 1]
+    ["Thread.new { job(seconds) }.join", "Process.wait(fork { job(seconds); exit!(0) })"].each do |job|
+      profile(<<~RUBY, "-r", "250", wrapper: ["taskset", "-c", cpu])
+        #{HALVES}
+        Process.setpriority(Process::PRIO_PROCESS, 0, -20) rescue nil
+        lengths = Random.new(1)
+        400.times { seconds = lengths.rand(0.002..0.004); #{job} }
+      RUBY
       first, second = %w[first second].map { seconds(stacks, "Object##{_1}_half") }
       assert_in_delta 0.5, first / (first + second), 0.12, job
     end
