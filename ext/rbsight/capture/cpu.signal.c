@@ -23,7 +23,7 @@ static enum sight_since_last look_back(struct sight_ruby_thread *thread, uint64_
     uint64_t gap_ns = SIGHT_EXCESS(held_ns, thread->held_at_sample_ns + spent_ns);
     uint32_t releases = thread->releases - thread->releases_at_sample;
     thread->held_at_sample_ns = held_ns;
-    if (!SIGHT_HAS_GVL_HOOKS || (gap_ns < 100 * SIGHT_US && !releases && thread->blocks_at_sample))
+    if ((gap_ns < 100 * SIGHT_US && !releases && thread->blocks_at_sample) || !SIGHT_HAS_GVL_HOOKS)
         return SIGHT_SINCE_UNKNOWN;
     uint64_t before = thread->blocks_at_sample;
     uint64_t blocks = thread->blocks_at_sample = sight_own_blocks();

@@ -203,7 +203,8 @@ unsigned sight_timers_set_rate(unsigned rate_hz)
 {
     struct timespec resolution = { 0 };
     clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
-    uint64_t tick_ns = kernel_tick_ns = SIGHT_MAX((uint64_t)resolution.tv_nsec, SIGHT_MS);
+    uint64_t tick_ns = SIGHT_MAX((uint64_t)resolution.tv_nsec, SIGHT_MS);
+    kernel_tick_ns = tick_ns;
     uint64_t wanted_ns = rate_hz ? SIGHT_SECOND / rate_hz : 0;
     // The kernel looks at CPU timers once a tick. A period of just one tick would often miss by a hair.
     bool every_tick = wanted_ns && wanted_ns <= tick_ns;

@@ -126,7 +126,7 @@ void sight_account_open_wait(struct sight_collector *collector, struct sight_rub
     struct sight_wait wait = {
         .released_ns = thread->released_ns,
         .from_ns = from_ns,
-        .ready_ns = phase == SIGHT_PHASE_READY ? thread->ready_ns : UINT64_MAX,
+        .ready_ns = phase == SIGHT_PHASE_READY && !sight_shared.exiting ? thread->ready_ns : UINT64_MAX,
         .until_ns = now_ns,
         .mutex = thread->mutex,
     };

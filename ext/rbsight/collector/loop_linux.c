@@ -246,12 +246,19 @@ static void *run(void *argument)
             sight_collector_unlock(collector);
             return NULL;
         }
+        uint64_t began_ns = sight_now_ns();
+        size_t finished_gcs = rb_gc_count() - (rb_during_gc() != 0);
         due_ns = work(collector, alarmed);
         struct timespec deadline = sight_timespec(due_ns);
         uint64_t cpu_ns = sight_clock_ns(CLOCK_THREAD_CPUTIME_ID);
         sight_shared.overhead_ns += cpu_ns - counted_ns;
+        uint64_t slept_ns = sight_now_ns();
+        // A stop can also fall into the work, which blocks for long only for a GC or to read a library.
+        if (slept_ns > began_ns + SIGHT_SECOND / 4 && finished_gcs == rb_gc_count() &&
+            !collector->names->unwinder)
+            sight_notice_pause(collector, began_ns + (cpu_ns - counted_ns), slept_ns);
         counted_ns = cpu_ns;
-        collector->pauses.slept_ns = sight_now_ns();
+        collector->pauses.slept_ns = slept_ns;
         sight_collector_unlock(collector);
         syscall(SYS_futex, &sight_shared.alarm, FUTEX_WAIT_BITSET_PRIVATE, 0, &deadline, NULL,
                 FUTEX_BITSET_MATCH_ANY);
