@@ -93,8 +93,9 @@ class WeightsTest < SamplerTest
     assert_lifetimes_add_up
   end
 
+  # The first flush falls among their deaths.
   def test_threads_that_are_killed_at_exit_are_no_contention
-    profile("Array.new(10) { Thread.new { begin; sleep; ensure; burn(0.01); end } }; sleep 0.2")
+    profile("Array.new(10) { Thread.new { begin; sleep; ensure; burn(0.04); end } }; sleep 0.3")
     assert_operator seconds(stacks("gvl-wait"), "Kernel#sleep"), :<, 0.1
     assert_lifetimes_add_up
   end
