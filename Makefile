@@ -192,7 +192,7 @@ same_report = for recording in test/recordings/*.rbsight; do \
 	$(BUILD)/rbsight report -f json -o $(1)/expected.json $$recording && \
 	$(1)/rbsight report -f json $$recording | cmp - $(1)/expected.json || exit; done
 check-clang: all
-	$(MAKE) BUILD=$(BUILD)/clang CC=clang $(STRICT)
+	+$(MAKE) BUILD=$(BUILD)/clang CC=clang $(STRICT)
 	$(call same_report,$(BUILD)/clang)
 
 # Debian has no library built for musl. Headers are lent one by one, so that none of glibc's is found. All files
@@ -205,8 +205,8 @@ check-musl: all
 	for header in $(wildcard $(foreach place,/usr/include /usr/include/$(MACHINE),$(MUSL_HEADERS:%=$(place)/%))); do \
 		ln -sf $$header $(MUSL)/include; done
 	ln -sf "$$($(CC) -print-file-name=libz.a)" $(MUSL)/lib
-	$(MUSL_MAKE) objects WITH="$(WITH)"
-	$(MUSL_MAKE) WITHOUT="elfutils libbpf libcurl jansson" LDFLAGS='-static -L$(MUSL)/lib'
+	+$(MUSL_MAKE) objects WITH="$(WITH)"
+	+$(MUSL_MAKE) WITHOUT="elfutils libbpf libcurl jansson" LDFLAGS='-static -L$(MUSL)/lib'
 	$(call same_report,$(MUSL))
 
 static:
