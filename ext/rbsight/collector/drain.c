@@ -66,8 +66,10 @@ static void collect(struct sight_collector *collector, const struct sight_captur
     if (thread->use != SIGHT_SLOT_LIVE || thread->serial != capture->serial || !sight_thread_log_of(thread))
         return;
     struct sight_place place = { 0 };
-    if (capture->has_stack && sight_last_stack_follow(collector->names, &thread->log->stack, capture))
-        place = collector->stacks->name(collector->names, &thread->log->stack.raw);
+    struct sight_last_stack *last = &thread->log->stack;
+    if (capture->has_stack && sight_last_stack_follow(collector->names, last, capture))
+        place = last->place =
+            last->place.kept_stack ? last->place : collector->stacks->name(collector->names, &last->raw);
     // The ring has kept new code through a GC. It is large and may be meant to die young, so for a while
     // records are named as they come.
     if (collector->names->met_new_code && capture->generation != sight_shared.generation)

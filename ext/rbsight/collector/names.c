@@ -34,10 +34,22 @@ struct sight_names *sight_names_create(const struct sight_vm *vm)
     return names;
 }
 
+// As for a thread that waits in one place again and again. A signal's top frame needs a look of its own.
+static bool repeats(const struct sight_raw_stack *raw, const struct sight_capture *capture)
+{
+    return !capture->fresh && capture->kept == raw->frames.count && capture->gap == raw->gap &&
+           !capture->interrupted && !raw->interrupted && !capture->has_leaf && !raw->top_in_jit &&
+           capture->labels == raw->labels.count &&
+           (!capture->labels || memcmp(raw->labels.items, sight_capture_labels(capture),
+                                       capture->labels * sizeof(sight_addr)) == 0);
+}
+
 bool sight_last_stack_follow(struct sight_names *names, struct sight_last_stack *last,
                              const struct sight_capture *capture)
 {
     struct sight_raw_stack *raw = &last->raw;
+    if (last->edition != names->edition || !repeats(raw, capture))
+        last->place = (struct sight_place){ 0 };
     if (last->edition != names->edition)
         sight_stack_memo_deinit(&last->memo);
     last->edition = names->edition;

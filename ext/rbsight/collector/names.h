@@ -18,6 +18,7 @@ struct sight_place {
 struct sight_last_stack {
     struct sight_raw_stack raw;
     struct sight_stack_memo memo;
+    struct sight_place place; // once it has been named
     uint32_t edition;
 };
 

@@ -66,9 +66,16 @@ static void write_first_samples(struct sight_collector *collector, struct sight_
     }
     struct sight_weighted_sample *first = log->first_samples.items;
     uint64_t began_ns = first->time_ns - first->wall_ns;
-    uint64_t missing_ns = SIGHT_EXCESS(SIGHT_SECOND / SIGHT_MAX(collector->rate_hz, 1U), first->cpu_ns);
-    first->cpu_ns += missing_ns;
-    first->wall_ns += first->activity == SIGHT_ACTIVITY_NATIVE ? 0 : missing_ns;
+    uint64_t interval_ns = SIGHT_SECOND / SIGHT_MAX(collector->rate_hz, 1U);
+    // Each stands for one interval. The first has had only a part of it, and the kernel's tick makes the
+    // others' longer or shorter, of which the shorter more often fit into a short life.
+    SIGHT_EACH (sample, &log->first_samples) {
+        if (sample->cpu_ns > interval_ns * 3 / 2 || (sample != first && sample->cpu_ns < interval_ns / 2))
+            continue;
+        if (sample->activity != SIGHT_ACTIVITY_NATIVE)
+            sample->wall_ns = SIGHT_EXCESS(sample->wall_ns + interval_ns, sample->cpu_ns);
+        sample->cpu_ns = interval_ns;
+    }
     rest->cpu_ns = scale(log, cpu_of, rest->cpu_ns) ? 0 : rest->cpu_ns;
     rest->wall_ns = scale(log, wall_of, rest->wall_ns) ? 0 : rest->wall_ns;
     SIGHT_EACH (sample, &log->first_samples) {
