@@ -2,7 +2,9 @@
 
 # How `rbsight run` divides the time of a short thread or fork between its two equal halves.
 #
-#   ruby bench/short_jobs.rb [SAMPLES]    # for each row; with 4,000, the difference is good to 1.6 points
+#   ruby bench/short_jobs.rb [SAMPLES [PATTERN]]
+#
+# With 4,000 samples a row, the difference is good to 1.6 points. PATTERN picks rows, such as "fork 15 99".
 
 require "open3"
 require "rbconfig"
@@ -16,7 +18,10 @@ PROGRAM = <<~RUBY
   def first_half = spin(HALF)
   def second_half = spin(HALF)
   def job = (first_half; second_half)
-  Integer(ARGV[2]).times { (ARGV[0] == "fork") ? Process.wait(fork { job; exit!(0) }) : Thread.new { job }.join }
+  Integer(ARGV[2]).times do
+    sleep rand * 0.004 # or jobs of one length would fall in step with the kernel's tick
+    (ARGV[0] == "fork") ? Process.wait(fork { job; exit!(0) }) : Thread.new { job }.join
+  end
 RUBY
 
 samples = Integer(ARGV.fetch(0, 4000))
@@ -30,7 +35,8 @@ Dir.mktmpdir do |dir|
     system(RBSIGHT, "run", "-q", "-r", rate.to_s, "-o", "#{dir}/jobs.rbsight", "--", RbConfig.ruby, "-e", PROGRAM, kind, ms.to_s, jobs.to_s, exception: true)
     lines = Open3.capture2(RBSIGHT, "report", "#{dir}/jobs.rbsight", "-f", "collapsed").first.lines
     first, second, unsampled = %w[first_half second_half (unsampled)].map { |name| lines.sum { _1.include?(name) ? _1[/\d+$/].to_f : 0 } }
-    whole = lines.sum { _1[/\d+$/].to_f }
-    puts format("| %d ms %s | %d Hz | %.1f%% | %.1f%% | %.0f%% |", ms, kind, rate, *[first, second, unsampled].map { 100 * _1 / whole })
+    whole = first + second
+    all = lines.sum { _1[/\d+$/].to_f }
+    puts format("| %d ms %s | %d Hz | %.1f%% | %.1f%% | %.0f%% |", ms, kind, rate, 100 * first / whole, 100 * second / whole, 100 * unsampled / all)
   end
 end
