@@ -111,6 +111,7 @@ void sight_cpu_signal(int number, siginfo_t *info, void *context)
         sight_wake_collector();
     // The signal of a deleted timer may name a slot that another thread has taken since.
     if (carrier && carrier->timer == info->si_timerid) {
+        atomic_store_explicit(&sight_shared.tick_seen_ns, sight_now_ns(), memory_order_relaxed);
         sight_cpu_sample(carrier, context, (struct sight_capture_request){ 0 });
         carrier->signalled_cpu_ns = carrier->charged_cpu_ns;
     }

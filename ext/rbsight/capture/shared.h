@@ -167,6 +167,9 @@ struct sight_shared {
     // 0.
     _Atomic int watchdog;
     _Atomic uint64_t watchdog_delay_ns, watchdog_due_ns; // due is 0 while it rests
+    // When a CPU timer last fired, just after a tick. 0 will do from Linux 6.4 on, whose ticks are at round
+    // times.
+    _Atomic uint64_t tick_seen_ns;
     _Atomic uint64_t watchdog_missed_ns; // a due time that was put off only after it had passed
     _Atomic bool exiting; // the main thread has left all Ruby code, and waits for those that it has killed
     _Atomic uint32_t flushes_asked, flushes_done;

@@ -121,8 +121,9 @@ void sight_watchdog_delete(void)
 // as any others. Its phase is random, and it may have expired since the last tick and be about to be noticed.
 static uint64_t first_expiry_ns(void)
 {
+    uint64_t tick_seen_ns = sight_shared.tick_seen_ns;
     uint64_t now_ns = sight_now_ns();
-    uint64_t since_tick_ns = (now_ns - sight_clock_ns(CLOCK_MONOTONIC_COARSE)) % kernel_tick_ns;
+    uint64_t since_tick_ns = (now_ns - tick_seen_ns) % kernel_tick_ns;
     uint64_t phase_ns = sight_jitter(&now_ns, period_ns) - period_ns / 2;
     return period_ns < kernel_tick_ns ? SIGHT_US : SIGHT_MAX(SIGHT_EXCESS(phase_ns, since_tick_ns), SIGHT_US);
 }
