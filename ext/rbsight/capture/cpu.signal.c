@@ -107,8 +107,13 @@ void sight_cpu_signal(int number, siginfo_t *info, void *context)
     uint32_t index = (uint32_t)info->si_value.sival_int;
     struct sight_carrier *carrier = index < sight_shared.carriers_used ? &sight_shared.carriers[index] : NULL;
     int saved_errno = errno;
-    if (info->si_value.sival_int == SIGHT_WATCHDOG_VALUE)
+    if (info->si_value.sival_int == SIGHT_WATCHDOG_VALUE) {
+        // Two threads that fed it at once may have left it set to the earlier time.
+        uint64_t now_ns = sight_now_ns();
+        if (now_ns < sight_shared.watchdog_due_ns)
+            sight_watchdog_feed(now_ns);
         sight_wake_collector();
+    }
     // The signal of a deleted timer may name a slot that another thread has taken since.
     if (carrier && carrier->timer == info->si_timerid) {
         atomic_store_explicit(&sight_shared.tick_seen_ns, sight_now_ns(), memory_order_relaxed);

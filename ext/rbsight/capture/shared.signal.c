@@ -57,8 +57,11 @@ void sight_watchdog_feed(uint64_t now_ns)
         return;
     uint64_t due_ns = now_ns + sight_shared.watchdog_delay_ns;
     uint64_t was_due_ns = atomic_exchange(&sight_shared.watchdog_due_ns, due_ns);
-    if (was_due_ns && was_due_ns < now_ns && !sight_shared.watchdog_missed_ns)
+    // Setting a timer withdraws its signal, and a collector that slept on would take its lateness for a stop.
+    if (was_due_ns && was_due_ns < now_ns && !sight_shared.watchdog_missed_ns) {
         sight_shared.watchdog_missed_ns = was_due_ns;
+        sight_wake_collector();
+    }
     syscall(SYS_timer_settime, timer, TIMER_ABSTIME,
             &(struct itimerspec){ .it_value = sight_timespec(due_ns) }, NULL);
 }
