@@ -155,6 +155,8 @@ struct sight_outbox *sight_outbox_create(struct sight_outlet *outlet, _Atomic ui
 
 struct sight_outbox *sight_outbox_fork(const struct sight_outbox *parents, struct sight_error *err)
 {
+    if (parents->outlet->follow_fork)
+        parents->outlet->follow_fork(parents->outlet);
     return create(parents->outlet, parents->cpu_ns, parents, err);
 }
 

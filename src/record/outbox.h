@@ -32,6 +32,8 @@ struct sight_outlet {
     bool (*write)(struct sight_outlet *outlet, struct sight_parcel *parcel, struct sight_error *err);
     // Frees the outlet. One that has no name leaves what it holds in `contents`.
     void (*close)(struct sight_outlet *outlet, struct sight_buffer *contents);
+    // May be NULL. Unlike the others, it runs on the thread that has forked, before that can fork again.
+    void (*follow_fork)(struct sight_outlet *outlet);
 };
 
 struct sight_outbox;

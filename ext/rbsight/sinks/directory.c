@@ -46,12 +46,22 @@ void sight_directory_plan_release(struct sight_directory_plan *plan)
     free_plan(plan);
 }
 
+static void note_own_pid(struct sight_directory_plan *plan)
+{
+    if (plan->own_pid != getpid())
+        plan->forked_from_pid = atomic_exchange(&plan->own_pid, getpid());
+}
+
+static void follow_fork(struct sight_outlet *base)
+{
+    note_own_pid(((struct directory_outlet *)base)->plan);
+}
+
 // A server's workers leave uploads to their parent, and so never wait for a backend at exit. So do a worker's
 // own forks, for whose exit a request may be waiting.
 static bool pushes_here(struct sight_directory_plan *plan)
 {
-    if (plan->own_pid != getpid())
-        plan->forked_from_pid = atomic_exchange(&plan->own_pid, getpid());
+    note_own_pid(plan);
     return plan->uploader && getppid() != plan->forked_from_pid;
 }
 
@@ -127,9 +137,10 @@ struct sight_outlet *sight_directory_outlet_create(struct sight_directory_plan *
     if (!outlet)
         return NULL;
     plan->users++;
-    *outlet = (struct directory_outlet){ .outlet = { consequence, open_outlet, write_parcel, close_outlet },
-                                         .plan = plan,
-                                         .rotation = { .directory = plan->directory,
-                                                       .max_bytes = plan->max_bytes } };
+    *outlet = (struct directory_outlet){
+        .outlet = { consequence, open_outlet, write_parcel, close_outlet, follow_fork },
+        .plan = plan,
+        .rotation = { .directory = plan->directory, .max_bytes = plan->max_bytes }
+    };
     return &outlet->outlet;
 }

@@ -84,7 +84,7 @@ struct sight_outlet *sight_file_outlet_create(const char *path, enum sight_file_
     if (!outlet)
         return NULL;
     outlet->outlet =
-        (struct sight_outlet){ "the recording stops here", open_outlet, write_parcel, close_outlet };
+        (struct sight_outlet){ "the recording stops here", open_outlet, write_parcel, close_outlet, NULL };
     outlet->use = use;
     snprintf(outlet->identity.text, sizeof outlet->identity.text, "%s", identity);
     memcpy(outlet->path, path, strlen(path) + 1);
