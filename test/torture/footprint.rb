@@ -16,7 +16,8 @@ module Torture
     class << self
       def live_objects
         2.times { GC.start }
-        GC.stat(:heap_live_slots)
+        # GC.stat's count misses allocations that Ractors make at once.
+        ObjectSpace.count_objects.then { _1[:TOTAL] - _1[:FREE] }
       end
 
       # In the mix's process. The profiler holds a sampled object until it has named it, so it gets a moment for that.
