@@ -1,13 +1,10 @@
-// Threads that wait in a circle, each for a lock that the next one holds.
-#include "findings/findings.h"
+#include "findings/deadlock.h"
 
-#include "analysis/phrases.h"
 #include "profile/step.h"
 
 enum {
     LASTING_MS = 100, // the waits of a recording must overlap for this long
     SAMPLES_MIN = 8,  // or an event of several waits may stand for many short ones
-    NAMED_MAX = 6,
 };
 
 // A thread's last unbroken wait for one lock and one owner.
@@ -59,18 +56,6 @@ static uint64_t overlap_ns(const struct wait *waits, sight_id first)
     return SIGHT_EXCESS(to_ns, from_ns);
 }
 
-static void describe_thread(const struct sight_view *view, const struct wait *waits, sight_id thread,
-                            struct sight_finding *finding)
-{
-    const char *name = view->threads[thread].name;
-    struct sight_site site = sight_site_of(&view->code, waits[thread].event->stack);
-    sight_buffer_printf(&finding->message, "%s%s (%s)", finding->count ? " <-> " : "Deadlock: ", name,
-                        site.function);
-    sight_finding_add_evidence(finding, "\"%s\" waits at %s for a lock that \"%s\" holds", name,
-                               sight_phrase_line(view, site.file, site.line).text,
-                               view->threads[next_thread(waits, thread)].name);
-}
-
 static bool add_cycle(const struct sight_view *view, const struct wait *waits, sight_id first,
                       struct sight_findings *findings)
 {
@@ -78,22 +63,35 @@ static bool add_cycle(const struct sight_view *view, const struct wait *waits, s
     // A snapshot's window is an instant.
     if (!lasted_ns || lasted_ns < SIGHT_MIN(LASTING_MS * SIGHT_MS, view->to_ns - view->from_ns))
         return true;
-    struct sight_finding *finding =
-        sight_findings_add(findings, "deadlock", "take these locks in the same order everywhere");
-    if (!finding)
-        return false;
-    finding->metric = SIGHT_METRIC_WALL;
-    sight_finding_blame(finding, view, first, waits[first].event->stack);
+    struct sight_finding finding = { .kind = SIGHT_FINDING_DEADLOCK,
+                                     .metric = SIGHT_METRIC_WALL,
+                                     .thread = first,
+                                     .stack = waits[first].event->stack };
+    struct sight_deadlock deadlock = { 0 };
     sight_id thread = first;
     do {
-        if (finding->count < NAMED_MAX)
-            describe_thread(view, waits, thread, finding);
-        finding->count++;
-        finding->lost_ns += lasted_ns;
+        if (finding.count < SIGHT_COUNT(deadlock.members))
+            deadlock.members[finding.count] =
+                (struct sight_deadlock_member){ thread, waits[thread].event->stack,
+                                                next_thread(waits, thread) };
+        finding.count++;
+        finding.saving_ns += lasted_ns;
     } while ((thread = next_thread(waits, thread)) != first);
-    if (finding->count > NAMED_MAX)
-        sight_buffer_printf(&finding->message, " <-> %u more", (unsigned)(finding->count - NAMED_MAX));
-    return true;
+    return sight_findings_add(findings, view, finding, &deadlock, sizeof deadlock);
+}
+
+bool sight_is_deadlocked(const struct sight_view *view, const struct sight_findings *findings,
+                         sight_id method)
+{
+    SIGHT_EACH (finding, &findings->list) {
+        const struct sight_deadlock *deadlock = finding->facts;
+        size_t count = finding->kind == SIGHT_FINDING_DEADLOCK ? finding->count : 0;
+        for (size_t i = 0; i < count && i < SIGHT_COUNT(deadlock->members); i++) {
+            if (view->code.stacks[deadlock->members[i].stack].site_method == method)
+                return true;
+        }
+    }
+    return false;
 }
 
 bool sight_find_deadlock(const struct sight_view *view, struct sight_findings *findings)

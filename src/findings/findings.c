@@ -1,39 +1,79 @@
 #include "findings/findings.h"
 
-#include <string.h>
-
 #include "analysis/requests/statements.h"
+#include "findings/deadlock.h"
+#include "findings/heap_growth.h"
 
-// A rule sees what those before it found, and does not repeat it.
-static const struct rule {
-    sight_rule *find;
-    uint32_t states; // a bit for each that --state shows its findings under
-} rules[] = {
-    { sight_find_deadlock, 1U << SIGHT_STATE_LOCK },
-    { sight_find_gvl_contention, 1U << SIGHT_STATE_GVL },
-    { sight_find_lock_contention, 1U << SIGHT_STATE_LOCK },
-    { sight_find_repeated_queries, UINT32_MAX },
-    { sight_find_slow_query, UINT32_MAX },
-    { sight_find_repeated_waits, 1U << SIGHT_STATE_IO | 1U << SIGHT_STATE_IDLE },
-    { sight_find_gc_pressure, 1U << SIGHT_STATE_GC },
-    { sight_find_heap_growth, UINT32_MAX },
-    { sight_find_slowdown, UINT32_MAX },
+#define ONLY(state) (1U << SIGHT_STATE_##state)
+#define ANY_STATE UINT32_MAX
+
+// Findings are ranked within their tier. A deadlock never ends, and a slowdown is news. Growth costs no time
+// yet.
+enum tier {
+    TIER_HANG,
+    TIER_NEWS,
+    TIER_TIME,
+    TIER_MEMORY,
+    TIER_ADVICE,
 };
 
-// A deadlock never ends, so it comes first, and then a slowdown, which is news. Growth costs no time yet, so
-// it comes last.
+static const struct rule {
+    const char *name;
+    sight_rule *find;
+    enum tier tier;
+    uint32_t states; // a bit for each that --state shows its findings under
+} rules[SIGHT_FINDING_KINDS] = {
+    [SIGHT_FINDING_DEADLOCK] = { "deadlock", sight_find_deadlock, TIER_HANG, ONLY(LOCK) },
+    [SIGHT_FINDING_SLOWDOWN] = { "slowdown", sight_find_slowdown, TIER_NEWS, ANY_STATE },
+
+    [SIGHT_FINDING_SLOW_REQUIRE] = { "slow_require", NULL, TIER_TIME, ANY_STATE },
+
+    [SIGHT_FINDING_THREAD_GROWTH] = { "thread_growth", NULL, TIER_MEMORY, ANY_STATE },
+
+    [SIGHT_FINDING_HEAP_GROWTH] = { "heap_growth", sight_find_heap_growth, TIER_MEMORY, ANY_STATE },
+
+    [SIGHT_FINDING_NATIVE_GROWTH] = { "native_growth", NULL, TIER_MEMORY, ANY_STATE },
+    [SIGHT_FINDING_MEMORY_SPIKE] = { "memory_spike", NULL, TIER_MEMORY, ANY_STATE },
+
+    [SIGHT_FINDING_LOCK_CONTENTION] = { "lock_contention", sight_find_lock_contention, TIER_TIME,
+                                        ONLY(LOCK) },
+    [SIGHT_FINDING_GVL_CONTENTION] = { "gvl_contention", sight_find_gvl_contention, TIER_TIME, ONLY(GVL) },
+    [SIGHT_FINDING_CONNECTION_CHURN] = { "connection_churn", NULL, TIER_TIME, ANY_STATE },
+    [SIGHT_FINDING_REPEATED_QUERIES] = { "repeated_queries", sight_find_repeated_queries, TIER_TIME,
+                                         ANY_STATE },
+    [SIGHT_FINDING_SLOW_QUERY] = { "slow_query", sight_find_slow_query, TIER_TIME, ANY_STATE },
+    [SIGHT_FINDING_REPEATED_WAITS] = { "repeated_waits", sight_find_repeated_waits, TIER_TIME,
+                                       ONLY(IO) | ONLY(IDLE) },
+    [SIGHT_FINDING_SLOW_CALL] = { "slow_call", NULL, TIER_TIME, ONLY(IO) | ONLY(IDLE) },
+    [SIGHT_FINDING_CACHE_INVALIDATION] = { "cache_invalidation", NULL, TIER_TIME, ONLY(RUBY) },
+    [SIGHT_FINDING_EXCEPTIONS] = { "exceptions", NULL, TIER_TIME, ONLY(RUBY) },
+    [SIGHT_FINDING_SLOW_REGEXP] = { "slow_regexp", NULL, TIER_TIME, ONLY(RUBY) },
+    [SIGHT_FINDING_QUADRATIC] = { "quadratic", NULL, TIER_TIME, ONLY(RUBY) },
+    [SIGHT_FINDING_GC_PRESSURE] = { "gc_pressure", sight_find_gc_pressure, TIER_TIME, ONLY(GC) },
+    [SIGHT_FINDING_HOT_SPOT] = { "hot_spot", NULL, TIER_TIME, ONLY(RUBY) | ONLY(NATIVE) },
+    [SIGHT_FINDING_CPU_STARVATION] = { "cpu_starvation", NULL, TIER_TIME, ONLY(STARVED) },
+    [SIGHT_FINDING_JIT] = { "jit", NULL, TIER_ADVICE, ONLY(RUBY) },
+};
+
+const char *sight_finding_kind_name(size_t kind)
+{
+    return kind < SIGHT_FINDING_KINDS ? rules[kind].name : NULL;
+}
+
 static int compare_findings(const void *left, const void *right)
 {
     const struct sight_finding *a = left;
     const struct sight_finding *b = right;
-    int order = (strcmp(b->kind, "deadlock") == 0) - (strcmp(a->kind, "deadlock") == 0);
-    order = order ? order : (b->endpoint != NULL) - (a->endpoint != NULL);
-    if (order)
-        return order;
-    if (a->lost_ns != b->lost_ns)
-        return a->lost_ns > b->lost_ns ? -1 : 1;
+    if (rules[a->kind].tier != rules[b->kind].tier)
+        return rules[a->kind].tier < rules[b->kind].tier ? -1 : 1;
+    if (a->saving_ns != b->saving_ns)
+        return a->saving_ns > b->saving_ns ? -1 : 1;
+    if (a->kind != b->kind)
+        return a->kind < b->kind ? -1 : 1;
     if (a->bytes_per_second != b->bytes_per_second)
         return a->bytes_per_second > b->bytes_per_second ? -1 : 1;
+    if (a->bytes != b->bytes)
+        return a->bytes > b->bytes ? -1 : 1;
     return (a->stack > b->stack) - (a->stack < b->stack);
 }
 
@@ -44,7 +84,7 @@ static bool run_rules(struct sight_findings *findings, const struct sight_view *
     struct sight_view wider = { 0 };
     bool whole = !states || sight_wider_view_init(&wider, view, SIGHT_WIDEN_TO_ALL_STATES);
     for (size_t i = 0; whole && i < SIGHT_COUNT(rules); i++) {
-        if (!states || states & rules[i].states)
+        if (rules[i].find && (!states || states & rules[i].states))
             whole = rules[i].find(states ? &wider : view, findings);
     }
     sight_wider_view_deinit(&wider);
@@ -70,6 +110,7 @@ bool sight_findings_init(struct sight_findings *findings, const struct sight_vie
 void sight_findings_deinit(struct sight_findings *findings)
 {
     SIGHT_EACH (finding, &findings->list) {
+        free(finding->facts);
         sight_buffer_deinit(&finding->message);
         sight_buffer_deinit(&finding->evidence);
     }

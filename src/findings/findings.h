@@ -1,29 +1,57 @@
-// What stands out in a view, and whose code causes it. Each rule is one file and one row in findings.c.
+// What stands out in a view, and whose code causes it. A finding is data: src/report/words makes its text.
+// A new kind is a rule KIND.c with its facts in KIND.h, a row in findings.c and a row in
+// report/words/words.c.
 #pragma once
 
 #include "analysis/view.h"
 #include "base/buffer.h"
 
-enum {
-    SIGHT_EVIDENCE_WIDTH = 140 // for a statement in a line of evidence
+// The most specific first. Rules run in this order, and of two findings that explain the same time, the
+// earlier stands.
+enum sight_finding_kind {
+    SIGHT_FINDING_DEADLOCK,
+    SIGHT_FINDING_SLOWDOWN,
+    SIGHT_FINDING_SLOW_REQUIRE,
+    SIGHT_FINDING_THREAD_GROWTH,
+    SIGHT_FINDING_HEAP_GROWTH,
+    SIGHT_FINDING_NATIVE_GROWTH,
+    SIGHT_FINDING_MEMORY_SPIKE,
+    SIGHT_FINDING_LOCK_CONTENTION,
+    SIGHT_FINDING_GVL_CONTENTION,
+    SIGHT_FINDING_CONNECTION_CHURN,
+    SIGHT_FINDING_REPEATED_QUERIES,
+    SIGHT_FINDING_SLOW_QUERY,
+    SIGHT_FINDING_REPEATED_WAITS,
+    SIGHT_FINDING_SLOW_CALL,
+    SIGHT_FINDING_CACHE_INVALIDATION,
+    SIGHT_FINDING_EXCEPTIONS,
+    SIGHT_FINDING_SLOW_REGEXP,
+    SIGHT_FINDING_QUADRATIC,
+    SIGHT_FINDING_GC_PRESSURE,
+    SIGHT_FINDING_HOT_SPOT,
+    SIGHT_FINDING_CPU_STARVATION,
+    SIGHT_FINDING_JIT,
+    SIGHT_FINDING_KINDS,
 };
 
-// Its text comes from the target in part: escape it like any name.
+// Such as "gvl_contention". NULL past the last.
+const char *sight_finding_kind_name(size_t kind);
+
 struct sight_finding {
-    const char *kind;             // such as "gvl_contention"
-    struct sight_buffer message;  // the answer, in a line
-    struct sight_buffer evidence; // lines that back it, each ending in \n; may be empty
-    const char *suggestion;
-    uint64_t lost_ns; // ranks it
+    enum sight_finding_kind kind;
+    uint64_t saving_ns; // the time that fixing it would save, which ranks it; 0 for memory
     uint64_t count;
-    uint64_t bytes, bytes_per_second; // of findings about memory; else 0
+    uint64_t bytes, bytes_per_second; // of findings about memory, which these rank; else 0
     enum sight_metric metric;         // the one that shows it best
     sight_id thread;                  // the culprit's; may be 0
-    sight_id stack;                   // where the culprit was seen; may be 0
-    const char *endpoint;             // of a slowdown, with its time; else NULL
-    uint64_t since_epoch_ns;
+    sight_id stack;                   // where the culprit was seen; 0 when the evidence names none
     struct sight_site culprit;
     struct sight_site victim; // where the time is lost, if that is elsewhere; else all zeros
+    void *facts;              // the kind's own struct, which holds no memory of its own
+
+    struct sight_buffer message, evidence; // of the rules that still make their own words
+    const char *suggestion, *endpoint;
+    uint64_t since_epoch_ns;
 };
 
 struct sight_findings {
@@ -37,19 +65,22 @@ bool sight_findings_init(struct sight_findings *findings, const struct sight_vie
                          struct sight_error *err);
 void sight_findings_deinit(struct sight_findings *findings);
 
-// For rules. The finding is valid until the next is added; NULL when out of memory.
-struct sight_finding *sight_findings_add(struct sight_findings *findings, const char *kind,
-                                         const char *suggestion);
-// Makes the site of `stack` the culprit.
-void sight_finding_blame(struct sight_finding *finding, const struct sight_view *view, sight_id thread,
-                         sight_id stack);
-// Adds a line.
-__attribute__((format(printf, 2, 3))) void sight_finding_add_evidence(struct sight_finding *finding,
-                                                                      const char *format, ...);
-// Whether the message of a finding of that kind names the function.
-bool sight_findings_mention(const struct sight_findings *findings, const char *kind, const char *function);
+// For rules. Copies the finding and its facts, and fills in an empty culprit with the site of `stack`. False
+// when out of memory.
+bool sight_findings_add(struct sight_findings *findings, const struct sight_view *view,
+                        struct sight_finding finding, const void *facts, size_t facts_size);
+
 // A rule adds what it finds, and returns false when out of memory.
 typedef bool sight_rule(const struct sight_view *view, struct sight_findings *findings);
-sight_rule sight_find_deadlock, sight_find_slowdown, sight_find_gvl_contention, sight_find_lock_contention,
-    sight_find_repeated_queries, sight_find_slow_query, sight_find_repeated_waits, sight_find_gc_pressure,
-    sight_find_heap_growth;
+
+enum {
+    SIGHT_EVIDENCE_WIDTH = 140 // for a statement in a line of evidence
+};
+struct sight_finding *sight_findings_begin(struct sight_findings *findings, enum sight_finding_kind kind,
+                                           const char *suggestion);
+void sight_finding_blame(struct sight_finding *finding, const struct sight_view *view, sight_id thread,
+                         sight_id stack);
+__attribute__((format(printf, 2, 3))) void sight_finding_add_evidence(struct sight_finding *finding,
+                                                                      const char *format, ...);
+sight_rule sight_find_slowdown, sight_find_gvl_contention, sight_find_lock_contention,
+    sight_find_repeated_queries, sight_find_slow_query, sight_find_repeated_waits, sight_find_gc_pressure;

@@ -133,11 +133,11 @@ static bool report(const struct sight_view *view, const struct sight_gc *gc, str
     struct sight_gc_load load = pressed_load(view, gc);
     if (!stands_out(view, gc, &load))
         return true;
-    struct sight_finding *finding = sight_findings_add(
-        findings, "gc_pressure", "allocate less here: change objects in place, or reuse them");
+    struct sight_finding *finding = sight_findings_begin(
+        findings, SIGHT_FINDING_GC_PRESSURE, "allocate less here: change objects in place, or reuse them");
     if (!finding)
         return false;
-    finding->lost_ns = load.gc_cpu_ns;
+    finding->saving_ns = load.gc_cpu_ns;
     finding->count = gc->misses_pauses ? 0 : load.runs;
     finding->metric = SIGHT_METRIC_GC;
     struct sight_amount share = sight_amount_percent((double)load.gc_cpu_ns, (double)load.cpu_ns, false);

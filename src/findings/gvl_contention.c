@@ -138,7 +138,7 @@ static void name_holder(const struct contention *contention, struct sight_findin
 {
     const struct sight_view *view = contention->view;
     uint64_t known_ns = sight_blame_sum(&contention->holders, BY_CAUSE);
-    bool by_cause = known_ns >= finding->lost_ns / 4 || !sight_blame_top(&contention->holders, BY_HOLDING);
+    bool by_cause = known_ns >= finding->saving_ns / 4 || !sight_blame_top(&contention->holders, BY_HOLDING);
     const struct sight_charge *holder =
         sight_blame_culprit(&contention->holders, by_cause ? BY_CAUSE : BY_HOLDING);
     if (!holder)
@@ -147,7 +147,7 @@ static void name_holder(const struct contention *contention, struct sight_findin
     bool each_other =
         view->threads[holder->thread].family == contention->worst->name && contention->worst->count > 1;
     double whole_ns =
-        (double)(by_cause ? finding->lost_ns : sight_blame_sum(&contention->holders, BY_HOLDING));
+        (double)(by_cause ? finding->saving_ns : sight_blame_sum(&contention->holders, BY_HOLDING));
     sight_finding_add_evidence(finding, "Held by %s in %s (%s of the %s)",
                                each_other ? "each other" : sight_phrase_threads(view, holder->thread, 1).text,
                                sight_phrase_site(view, finding->culprit).text,
@@ -164,7 +164,7 @@ static void describe(const struct contention *contention, struct sight_finding *
     const struct sight_view *view = contention->view;
     const struct family *worst = contention->worst;
     double worst_ns = (double)wait_ns(&worst->times);
-    finding->lost_ns = wait_ns(&contention->victims);
+    finding->saving_ns = wait_ns(&contention->victims);
     finding->count = contention->victims.gvl_waits;
     finding->metric = SIGHT_METRIC_GVL_CAUSED;
     sight_buffer_printf(
@@ -179,7 +179,7 @@ static void describe(const struct contention *contention, struct sight_finding *
     const struct sight_charge *waiter = sight_blame_culprit(&contention->waiters, BY_CAUSE);
     if (waiter)
         finding->victim = sight_site_of(&view->code, waiter->stack);
-    double others_ns = (double)finding->lost_ns - worst_ns;
+    double others_ns = (double)finding->saving_ns - worst_ns;
     if (others_ns > worst_ns / 10)
         sight_finding_add_evidence(
             finding, "%s waited %s too",
@@ -203,8 +203,8 @@ bool sight_find_gvl_contention(const struct sight_view *view, struct sight_findi
     if (contention.worst && lost_ns >= LEAST_WAIT_NS && lost_ns >= (view->to_ns - view->from_ns) / 20) {
         struct sight_finding *finding =
             blame_holders(&contention)
-                ? sight_findings_add(findings, "gvl_contention",
-                                     "move this work to another process, or make it cheaper")
+                ? sight_findings_begin(findings, SIGHT_FINDING_GVL_CONTENTION,
+                                       "move this work to another process, or make it cheaper")
                 : NULL;
         if (finding)
             describe(&contention, finding);

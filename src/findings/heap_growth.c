@@ -1,10 +1,9 @@
-// The live bytes from one method keep rising to the end of the recording.
+#include "findings/heap_growth.h"
+
 #include <string.h>
 
-#include "analysis/phrases.h"
 #include "base/clock.h"
 #include "findings/blame.h"
-#include "findings/findings.h"
 
 enum {
     LEAST_CENSUSES = 4,
@@ -241,34 +240,24 @@ static void search(const struct sight_view *view, const struct level *levels, si
 static bool report(const struct sight_view *view, const struct growth *growth,
                    struct sight_findings *findings)
 {
-    struct sight_finding *finding =
-        sight_findings_add(findings, "heap_growth", "find what keeps these objects, and give it a limit");
-    if (!finding)
-        return false;
     const struct level *last = &growth->last;
-    finding->count = last->objects;
-    finding->bytes = last->bytes;
-    finding->bytes_per_second = (uint64_t)SIGHT_MIN(growth->bytes_per_second, 0x1p63);
-    finding->metric = SIGHT_METRIC_HEAP_BYTES;
-    sight_finding_blame(finding, view, last->thread, last->stack);
-    sight_buffer_printf(&finding->message, "The live heap grows by %s/s from %s",
-                        sight_amount_bytes(growth->bytes_per_second).text, finding->culprit.function);
-    if (growth->processes > 1)
-        sight_buffer_printf(&finding->message, ", over %zu processes", growth->processes);
-    sight_finding_add_evidence(
-        finding, "%s in %s%s%s, allocated in %s", sight_amount_bytes((double)last->bytes).text,
-        sight_phrase_count(last->objects, "object", "objects").text, last->class ? ", mostly " : "",
-        sight_string(&view->profile->catalog, last->class), sight_phrase_site(view, finding->culprit).text);
-    if (growth->unconfirmed)
-        sight_finding_add_evidence(finding,
-                                   "No major GC ran late in the recording, so part of it may be garbage");
-    double margin =
-        sight_margin(sight_even_samples(last->objects, last->bytes, last->samples, last->squares));
-    if (margin > 0.1)
-        sight_finding_add_evidence(finding, "An estimate from %s: ±%s",
-                                   sight_phrase_count(last->samples, "sample", "samples").text,
-                                   sight_amount_percent(margin, 1, false).text);
-    return true;
+    struct sight_finding finding = {
+        .kind = SIGHT_FINDING_HEAP_GROWTH,
+        .count = last->objects,
+        .bytes = last->bytes,
+        .bytes_per_second = (uint64_t)SIGHT_MIN(growth->bytes_per_second, 0x1p63),
+        .metric = SIGHT_METRIC_HEAP_BYTES,
+        .thread = last->thread,
+        .stack = last->stack,
+    };
+    struct sight_heap_growth facts = {
+        .class_name = last->class,
+        .processes = growth->processes,
+        .unconfirmed = growth->unconfirmed,
+        .samples = last->samples,
+        .margin = sight_margin(sight_even_samples(last->objects, last->bytes, last->samples, last->squares)),
+    };
+    return sight_findings_add(findings, view, finding, &facts, sizeof facts);
 }
 
 bool sight_find_heap_growth(const struct sight_view *view, struct sight_findings *findings)

@@ -4,7 +4,7 @@
 #include "analysis/phrases.h"
 #include "base/clock.h"
 #include "base/words.h"
-#include "findings/findings.h"
+#include "findings/deadlock.h"
 #include "findings/pools.h"
 
 enum {
@@ -112,7 +112,7 @@ static bool examine(struct contention *contention, sight_id id, const struct sig
     gate->examined = true;
     gate->waiter = *sight_blame_culprit(&contention->waiters, id);
     gate->condvar = view->code.stacks[gate->waiter.stack].reason == SIGHT_REASON_CONDVAR;
-    if (sight_findings_mention(findings, "deadlock", sight_site_of(&view->code, gate->waiter.stack).function))
+    if (sight_is_deadlocked(view, findings, sight_site_method(view, gate->waiter.stack)))
         return true;
     gate->owned_ns = sight_blame_sum(&contention->owners, id);
     if (!gate->condvar && gate->owned_ns > gate->wait_ns / 4) {
@@ -145,7 +145,7 @@ static void describe(const struct sight_view *view, const struct gate *gate, con
                      struct sight_finding *finding)
 {
     struct sight_site waiter = sight_site_of(&view->code, gate->waiter.stack);
-    finding->lost_ns = gate->wait_ns;
+    finding->saving_ns = gate->wait_ns;
     finding->count = gate->count;
     finding->metric = SIGHT_METRIC_WALL;
     sight_buffer_printf(&finding->message, "%s waited for a %s in %s %s of %s busy time",
@@ -197,9 +197,9 @@ static bool report(const struct contention *contention, sight_id id, struct sigh
         wait_ns < LEAST_SHARE_OF_BUSY * (double)crowd.busy_ns)
         return true;
     struct sight_finding *finding =
-        sight_findings_add(findings, "lock_contention",
-                           gate->condvar ? "give the resource back sooner, or make the pool larger"
-                                         : "move the slow work out of the lock, or split the lock");
+        sight_findings_begin(findings, SIGHT_FINDING_LOCK_CONTENTION,
+                             gate->condvar ? "give the resource back sooner, or make the pool larger"
+                                           : "move the slow work out of the lock, or split the lock");
     if (finding)
         describe(view, gate, &crowd, finding);
     return finding != NULL;

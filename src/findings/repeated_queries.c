@@ -118,7 +118,7 @@ static void describe(const struct sight_view *view, const struct sight_endpoints
 {
     const struct sight_repeat *worst = clusters->items;
     for (size_t i = 0; i < count; i++) {
-        finding->lost_ns += clusters[i].ns;
+        finding->saving_ns += clusters[i].ns;
         finding->count += clusters[i].count;
     }
     finding->metric = SIGHT_METRIC_WALL;
@@ -126,7 +126,7 @@ static void describe(const struct sight_view *view, const struct sight_endpoints
     finding->victim = sight_site_of(&view->code, worst->runs.stack);
     write_message(view, sight_endpoint_named(endpoints, worst->endpoint), clusters, finding);
     sight_finding_add_evidence(finding, "%s in statements, repeated by %s",
-                               sight_amount_ns((double)finding->lost_ns).text,
+                               sight_amount_ns((double)finding->saving_ns).text,
                                sight_phrase_site(view, finding->culprit).text);
     for (size_t i = 0; i < clusters->size && i < MOST_STATEMENTS; i++)
         add_statement(view, &worst[i], clusters->requests, finding);
@@ -166,7 +166,7 @@ static bool report(const struct sight_view *view, const struct sight_endpoints *
         while (to < count && clusters[to].items->line == clusters[from].items->line)
             to++;
         struct sight_finding *finding =
-            sight_findings_add(findings, "repeated_queries", advice_for(view, &clusters[from]));
+            sight_findings_begin(findings, SIGHT_FINDING_REPEATED_QUERIES, advice_for(view, &clusters[from]));
         if (finding)
             describe(view, endpoints, &clusters[from], to - from, finding);
     }

@@ -299,7 +299,7 @@ static bool is_found_as_queries(const struct sight_view *view, const struct repe
                                 const struct sight_findings *findings)
 {
     SIGHT_EACH (finding, &findings->list) {
-        if (strcmp(finding->kind, "repeated_queries") == 0 &&
+        if (finding->kind == SIGHT_FINDING_REPEATED_QUERIES &&
             sight_site_method(view, finding->stack) == repeat->method)
             return true;
     }
@@ -313,12 +313,12 @@ static bool report(const struct sight_view *view, const struct repeat *repeat,
     if (!stands_out(view, repeat) || is_found_as_queries(view, repeat, findings))
         return true;
     struct sight_finding *finding =
-        sight_findings_add(findings, "repeated_waits",
-                           repeat->largest.asleep ? "make these calls in one batch, or at the same time"
-                                                  : "fetch them in one batch, or at the same time");
+        sight_findings_begin(findings, SIGHT_FINDING_REPEATED_WAITS,
+                             repeat->largest.asleep ? "make these calls in one batch, or at the same time"
+                                                    : "fetch them in one batch, or at the same time");
     if (!finding)
         return false;
-    finding->lost_ns = repeat->ns;
+    finding->saving_ns = repeat->ns;
     finding->count = repeat->count;
     finding->metric = repeat->largest.suspended ? SIGHT_METRIC_FIBER_WAIT : SIGHT_METRIC_WAITS;
     sight_finding_blame(finding, view, repeat->largest.thread, repeat->loop);

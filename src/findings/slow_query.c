@@ -134,7 +134,7 @@ static void describe(const struct sight_view *view, const struct line *line, str
                      struct sight_finding *finding)
 {
     const struct sight_statement_use *worst = line->slow[0];
-    finding->lost_ns = line->slow_ns;
+    finding->saving_ns = line->slow_ns;
     finding->count = line->slow_count;
     finding->metric = SIGHT_METRIC_WALL;
     sight_finding_blame(finding, view, worst->runs.thread, worst->runs.stack);
@@ -169,8 +169,8 @@ static bool report(const struct search *search, const struct line *line, const s
     if (line->slow_ns < LEAST_TOTAL_NS ||
         (double)line->slow_ns < SIGHT_MAX(LEAST_SHARE * (double)whole.ns, least_ns))
         return true;
-    struct sight_finding *finding = sight_findings_add(
-        findings, "slow_query",
+    struct sight_finding *finding = sight_findings_begin(
+        findings, SIGHT_FINDING_SLOW_QUERY,
         line->slow[0]->key.kind == SIGHT_STATEMENT_REDIS
             ? "look for the command in Redis's SLOWLOG; keep its keys small, or scan in steps"
             : "run EXPLAIN on it; add an index, or make it touch fewer rows");

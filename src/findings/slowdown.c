@@ -189,7 +189,7 @@ static void describe(const struct inquiry *inquiry, const struct sight_grown_met
     const struct sight_cost_step *step = inquiry->step;
     double before_ns = culprit->costs.values[SIGHT_BEFORE];
     double rise_ns = (culprit->costs.values[SIGHT_AFTER] - before_ns) * dilution;
-    finding->lost_ns =
+    finding->saving_ns =
         (uint64_t)((step->cost_after_ns - step->cost_before_ns) * (double)step->requests_after);
     finding->count = step->requests_after;
     finding->metric = SIGHT_METRIC_WALL;
@@ -230,8 +230,9 @@ static bool inquire(struct inquiry *inquiry, struct sight_findings *findings)
     const struct sight_grown_method *culprit = sight_growth_culprit(&inquiry->growth);
     if (!culprit || !stands_out(inquiry, endpoint, culprit, dilution))
         return !inquiry->endpoints.failed && !inquiry->growth.methods.failed;
-    struct sight_finding *finding = sight_findings_add(
-        findings, "slowdown", "see what was deployed or changed then, in that method or in what it calls");
+    struct sight_finding *finding =
+        sight_findings_begin(findings, SIGHT_FINDING_SLOWDOWN,
+                             "see what was deployed or changed then, in that method or in what it calls");
     if (finding)
         describe(inquiry, culprit, dilution, finding);
     return finding != NULL;

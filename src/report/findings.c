@@ -5,23 +5,26 @@
 #include "analysis/phrases.h"
 #include "base/text.h"
 #include "report/terminal.h"
+#include "report/words/words.h"
 
 void sight_findings_write_text(const struct sight_view *view, const struct sight_findings *findings,
                                size_t limit, struct sight_buffer *out)
 {
     for (size_t i = 0; i < findings->list.count && i < limit; i++) {
-        struct sight_finding *finding = &findings->list.items[i];
+        struct sight_words words;
+        out->failed |= !sight_words_init(&words, view, &findings->list.items[i]);
         sight_put_style(view, SIGHT_STYLE_ALERT, out);
         sight_buffer_printf(out, "%zu. ", i + 1);
         sight_put_style(view, SIGHT_STYLE_PLAIN, out);
         sight_put_style(view, SIGHT_STYLE_STRONG, out);
-        sight_text_printable(out, sight_buffer_string(&finding->message));
+        sight_text_printable(out, sight_buffer_string(&words.message));
         sight_put_style(view, SIGHT_STYLE_PLAIN, out);
         sight_buffer_byte(out, '\n');
-        sight_put_lines(&finding->evidence, "   ", out);
-        if (finding->suggestion)
-            sight_buffer_printf(out, "   Try: %s\n", finding->suggestion);
-        sight_buffer_byte(out, '\n');
+        sight_put_lines(&words.evidence, "   ", out);
+        sight_buffer_text(out, "   Try: ");
+        sight_text_printable(out, sight_buffer_string(&words.suggestion));
+        sight_buffer_text(out, "\n\n");
+        sight_words_deinit(&words);
     }
     if (findings->list.count > limit)
         sight_buffer_printf(
@@ -49,13 +52,17 @@ void sight_lines_write_json(const char *key, const struct sight_buffer *lines, s
 static void write_finding(const struct sight_view *view, struct sight_finding *finding,
                           struct sight_json *json)
 {
+    struct sight_words words;
+    json->out->failed |= !sight_words_init(&words, view, finding);
     sight_json_object(json, NULL);
-    sight_json_string(json, "kind", finding->kind);
-    sight_json_string(json, "message", sight_buffer_string(&finding->message));
-    sight_lines_write_json("evidence", &finding->evidence, json);
-    sight_json_string(json, "suggestion", finding->suggestion);
-    sight_json_seconds(json, "seconds", finding->lost_ns);
+    sight_json_string(json, "kind", sight_finding_kind_name(finding->kind));
+    sight_json_string(json, "message", sight_buffer_string(&words.message));
+    sight_lines_write_json("evidence", &words.evidence, json);
+    sight_json_string(json, "suggestion", sight_buffer_string(&words.suggestion));
+    sight_words_deinit(&words);
+    sight_json_seconds(json, "seconds", finding->saving_ns);
     sight_json_uint(json, "count", finding->count);
+    sight_finding_add_keys(view, finding, json);
     if (finding->endpoint) {
         sight_json_string(json, "endpoint", finding->endpoint);
         sight_json_string(json, "since", sight_date_iso(finding->since_epoch_ns).text);

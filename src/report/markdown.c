@@ -10,6 +10,7 @@
 #include "report/sections.h"
 #include "report/summary.h"
 #include "report/terminal.h"
+#include "report/words/words.h"
 
 enum {
     MOST_BYTES = 60000, // a comment on GitHub holds 65,536 characters
@@ -84,13 +85,16 @@ static void put_block(const char *title, struct sight_buffer *lines, size_t room
     lines->size = 0;
 }
 
-static void write_finding(struct sight_finding *finding, size_t number, struct sight_buffer *out)
+static void write_finding(const struct sight_view *view, const struct sight_finding *finding, size_t number,
+                          struct sight_buffer *out)
 {
-    sight_buffer_printf(out, "### %zu. %s\n\n", number, finding->kind);
-    put_code(sight_buffer_string(&finding->message), out);
+    struct sight_words words;
+    out->failed |= !sight_words_init(&words, view, finding);
+    sight_buffer_printf(out, "### %zu. %s\n\n", number, sight_finding_kind_name(finding->kind));
+    put_code(sight_buffer_string(&words.message), out);
     sight_buffer_text(out, "\n\n");
     char line[1024];
-    for (const char *at = sight_buffer_string(&finding->evidence); *at;) {
+    for (const char *at = sight_buffer_string(&words.evidence); *at;) {
         size_t size = strcspn(at, "\n");
         *(char *)mempcpy(line, at, SIGHT_MIN(size, sizeof line - 1)) = 0;
         sight_buffer_text(out, "- ");
@@ -98,12 +102,10 @@ static void write_finding(struct sight_finding *finding, size_t number, struct s
         sight_buffer_byte(out, '\n');
         at += size + 1;
     }
-    if (finding->suggestion) {
-        sight_buffer_text(out, "- Try: ");
-        sight_text_xml(out, finding->suggestion);
-        sight_buffer_byte(out, '\n');
-    }
-    sight_buffer_byte(out, '\n');
+    sight_buffer_text(out, "- Try: ");
+    put_code(sight_buffer_string(&words.suggestion), out);
+    sight_buffer_text(out, "\n\n");
+    sight_words_deinit(&words);
 }
 
 static void write_findings(const struct sight_overview *overview, struct sight_buffer *out)
@@ -114,7 +116,7 @@ static void write_findings(const struct sight_overview *overview, struct sight_b
     size_t shown = 0;
     for (; shown < most; shown++) {
         size_t before = out->size;
-        write_finding(&overview->findings.list.items[shown], shown + 1, out);
+        write_finding(overview->view, &overview->findings.list.items[shown], shown + 1, out);
         if (out->size - start > FINDINGS_BYTES) {
             out->size = before;
             break;

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/words.h"
+#include "findings/deadlock.h"
 #include "report/findings.h"
 #include "report/terminal.h"
 
@@ -196,7 +197,7 @@ static bool find(const struct sight_view *view, struct sight_findings *findings)
     *findings = (struct sight_findings){ 0 };
     bool ok = sight_find_deadlock(view, findings);
     SIGHT_EACH (finding, &findings->list)
-        finding->lost_ns = 0;
+        finding->saving_ns = 0;
     return ok;
 }
 

@@ -6,8 +6,9 @@
 #include "analysis/methods.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "findings/findings.h"
+#include "findings/deadlock.h"
 #include "report/terminal.h"
+#include "report/words/words.h"
 
 enum {
     NAME_COLUMNS = 22,
@@ -103,7 +104,10 @@ static size_t write_deadlocks(const struct sight_view *view, size_t limit, struc
     out->failed |= !sight_find_deadlock(view, &findings);
     size_t count = SIGHT_MIN(findings.list.count, limit);
     for (size_t i = 0; i < count; i++) {
-        sight_text_printable(out, sight_buffer_string(&findings.list.items[i].message));
+        struct sight_words words;
+        out->failed |= !sight_words_init(&words, view, &findings.list.items[i]);
+        sight_text_printable(out, sight_buffer_string(&words.message));
+        sight_words_deinit(&words);
         sight_buffer_byte(out, '\n');
     }
     sight_findings_deinit(&findings);

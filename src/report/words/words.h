@@ -1,0 +1,30 @@
+// Findings in words. The text is the target's in part: escape it like any name.
+#pragma once
+
+#include "analysis/phrases.h"
+#include "findings/findings.h"
+#include "report/values.h"
+
+struct sight_words {
+    struct sight_buffer message;    // the answer, in a line
+    struct sight_buffer evidence;   // lines that back it, each ending in \n; may be empty
+    struct sight_buffer suggestion; // the fix, to follow "Try: "
+};
+
+// False when out of memory; deinit is due either way.
+bool sight_words_init(struct sight_words *words, const struct sight_view *view,
+                      const struct sight_finding *finding);
+void sight_words_deinit(struct sight_words *words);
+// Adds the keys that only its kind has to the finding's JSON object.
+void sight_finding_add_keys(const struct sight_view *view, const struct sight_finding *finding,
+                            struct sight_json *json);
+
+// What each kind has: its words, and perhaps keys of its own.
+typedef void sight_wording(const struct sight_view *view, const struct sight_finding *finding,
+                           struct sight_words *words);
+typedef void sight_finding_keys(const struct sight_view *view, const struct sight_finding *finding,
+                                struct sight_json *json);
+
+sight_wording sight_word_deadlock;
+
+sight_wording sight_word_heap_growth;
