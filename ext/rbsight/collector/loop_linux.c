@@ -177,7 +177,7 @@ static void tick(struct sight_collector *collector, uint64_t now_ns)
     uint64_t interval_ns = collector->loop.tick_interval_ns;
     const struct sight_ruby_thread *holder = *sight_holder_of(sight_shared.main_ractor);
     if (holder && holder->use == SIGHT_SLOT_LIVE && holder->phase == SIGHT_PHASE_HOLDING)
-        collector->stacks->ask(holder);
+        collector->stacks->ask(collector->names, holder);
     // Lateness is made up for, but not that of a pause.
     collector->loop.next_tick_ns = SIGHT_MAX(collector->loop.next_tick_ns, now_ns - 4 * interval_ns) +
                                    sight_jitter(&collector->random, interval_ns);

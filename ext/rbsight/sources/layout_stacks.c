@@ -32,7 +32,9 @@ static void start(void)
     sight_job_prepare(&job);
 }
 
-static void note_leaf(struct sight_capture_request *request, const struct sight_ruby_thread *thread)
+// The thread runs meanwhile. If the method has just returned, its flags may stand beside newer values.
+static void note_leaf(struct sight_names *names, struct sight_capture_request *request,
+                      const struct sight_ruby_thread *thread)
 {
     const struct sight_layout *layout = &sight_shared.layout;
     struct sight_env env;
@@ -41,10 +43,10 @@ static void note_leaf(struct sight_capture_request *request, const struct sight_
     if (sight_memory_read(&sight_shared.memory.memory, ep - offsetof(struct sight_env, flags), &env,
                           sizeof env) &&
         sight_env_is_c_method(&layout->flag, env.flags))
-        request->leaf_method = env.method;
+        request->leaf_method = sight_vm_method_entry(names->vm, env.method);
 }
 
-static void ask(const struct sight_ruby_thread *holder)
+static void ask(struct sight_names *names, const struct sight_ruby_thread *holder)
 {
     // A polled phase may be stale, and a sample asked for now would take all of a long call without the GVL.
     if (!SIGHT_HAS_GVL_HOOKS && !sight_is_scheduled(holder))
@@ -54,7 +56,7 @@ static void ask(const struct sight_ruby_thread *holder)
         asked.thread_address = holder->address;
         asked.request =
             (struct sight_capture_request){ .in_gc = sight_shared.uses_signals && rb_during_gc() };
-        note_leaf(&asked.request, holder);
+        note_leaf(names, &asked.request, holder);
         asked.pending = true;
     }
     sight_job_trigger(&job);

@@ -84,8 +84,9 @@ static void start(void)
     sight_job_prepare(&job);
 }
 
-static void ask(const struct sight_ruby_thread *holder)
+static void ask(struct sight_names *names, const struct sight_ruby_thread *holder)
 {
+    (void)names;
     (void)holder;
     if (sight_now_ns() < rest_until_ns)
         return;

@@ -27,7 +27,7 @@ struct sight_stack_source {
     // Context: gvl.
     void (*start)(void);
     // Asks for a CPU sample of the main Ractor's `holder` at its next safepoint, which sends no signal.
-    void (*ask)(const struct sight_ruby_thread *holder);
+    void (*ask)(struct sight_names *names, const struct sight_ruby_thread *holder);
     // Context: the hook that resumes `thread`. False when the wait is lost.
     bool (*push_wait)(struct sight_ruby_thread *thread, const struct sight_capture_request *request,
                       const struct sight_wait_body *body);
