@@ -150,7 +150,7 @@ static bool is_mostly_cpu(const struct sight_event *event)
 
 double sight_event_size(const struct sight_event *event)
 {
-    if (event->kind == SIGHT_EVENT_ALLOCATION)
+    if (sight_kind_is_of_bytes(event->kind))
         return (double)event->weight;
     return is_mostly_cpu(event) ? CPU_WORTH * (double)event->weight : (double)event->duration_ns;
 }

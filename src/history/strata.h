@@ -49,5 +49,11 @@ void sight_strata_deinit(struct sight_strata *strata);
 // plain labels.
 sight_id sight_stratum_of(struct sight_strata *strata, const struct sight_event *event,
                           struct sight_grain grain);
+
+static inline bool sight_kind_is_of_bytes(enum sight_event_kind kind)
+{
+    return kind == SIGHT_EVENT_ALLOCATION || kind == SIGHT_EVENT_PAGING;
+}
+
 // What an event's chance of standing for its stratum is in proportion to.
 double sight_event_size(const struct sight_event *event);

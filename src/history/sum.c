@@ -38,7 +38,7 @@ struct details {
 bool sight_kind_adds_up(enum sight_event_kind kind)
 {
     return kind == SIGHT_EVENT_TIME || kind == SIGHT_EVENT_SPAN || kind == SIGHT_EVENT_FIBER_WAIT ||
-           kind == SIGHT_EVENT_ALLOCATION;
+           sight_kind_is_of_bytes(kind);
 }
 
 static struct details details_of(const struct sight_event *event)
@@ -86,7 +86,7 @@ static bool list_entries(struct sight_strata *strata, struct sight_event *events
         event->time_ns = sight_step_start_ns(event->step, event->time_ns);
         float size = (float)sight_event_size(event) + 1;
         entries->items[entries->count++] =
-            (struct entry){ order, (uint32_t)place, event->kind == SIGHT_EVENT_ALLOCATION ? -size : size };
+            (struct entry){ order, (uint32_t)place, sight_kind_is_of_bytes(event->kind) ? -size : size };
     }
     return !strata->table.failed && SIGHT_SORT(entries, order_of);
 }

@@ -27,6 +27,9 @@ enum sight_event_kind {
     SIGHT_EVENT_CRASH,
     // From another tool's file: a count of `weight` at `stack`, whose unit the file does not tell.
     SIGHT_EVENT_SAMPLES,
+    // The thread has taken new pages from the kernel, which raised the process's peak RSS by `weight` bytes
+    // since its last sample. `stack` is that of this sample; `samples` is 1 if it fell within a page fault.
+    SIGHT_EVENT_PAGING,
     SIGHT_EVENT_KINDS,
 };
 
