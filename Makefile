@@ -29,10 +29,11 @@ NEEDS_libbpf = src/attach/bpf/% src/cli/commands/agent.c
 NEEDS_libcurl = src/push/% src/cli/commands/push.c
 LIBS_elfutils = -ldw -lelf
 LIBS_libbpf = -lbpf -lelf
-# libcurl is loaded at the first upload, so a process that sends none never maps it.
 LIBS_libcurl =
 LIBS_jansson = -ljansson
-BASE_LIBS = -lz -lm -ldl -lrt $(LDLIBS)
+# By the name of its run-time file, which is all that a slim image has.
+ZLIB = -l:libz.so.1
+BASE_LIBS = $(ZLIB) -lm -ldl -lrt $(LDLIBS)
 
 # A library is there when its probe builds. Only success is remembered, so one that is installed later is found.
 probe = $(if $(filter $(1),$(WITHOUT)),,$(shell source=src/optional/$(SUFFIX_$(1)).probe.c built=$(BUILD)/probes/$(1); \
@@ -42,10 +43,14 @@ probe = $(if $(filter $(1),$(WITHOUT)),,$(shell source=src/optional/$(SUFFIX_$(1
 WITH := $(foreach library,elfutils libcurl jansson,$(call probe,$(library)))
 WITH += $(if $(filter elfutils,$(WITH)),$(call probe,libbpf,$(COMPILE_BPF)))
 LIBS = $(foreach library,$(filter $(WITH),$(OPTIONAL)),$(LIBS_$(library))) $(BASE_LIBS)
+# The executable and the extension load a library when they first need it. With LINKED=yes they link it, as tests do.
+LOADER = $(BUILD)/src/optional/loaded_linux.o
+LOADER_OBJECTS = $(if $(LINKED),,$(LOADER))
+shipped = $(if $(LINKED),$(1) $(LIBS),$(filter-out %/optional/linked.o,$(1)) $(BASE_LIBS))
 
 ABSENT = $(filter-out $(WITH),$(OPTIONAL))
 stubs = $(foreach library,$(1),%no_$(SUFFIX_$(library)).c)
-LEFT_OUT = %.bpf.c %.probe.c $(call stubs,$(OPTIONAL)) \
+LEFT_OUT = %/optional/loaded_linux.c %.bpf.c %.probe.c $(call stubs,$(OPTIONAL)) \
 	$(foreach library,$(ABSENT),$(NEEDS_$(library)) %_$(SUFFIX_$(library)).c %_$(SUFFIX_$(library))_test.c)
 # Those of the given files that this build has.
 buildable = $(filter-out $(LEFT_OUT),$(1)) $(filter $(call stubs,$(ABSENT)),$(1))
@@ -62,10 +67,10 @@ GEM_OBJECTS = $(filter-out $(BUILD)/src/attach/%,$(CORE_OBJECTS))
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/rbsight
-objects: $(CLI_OBJECTS) $(CORE_OBJECTS)
+objects: $(CLI_OBJECTS) $(CORE_OBJECTS) $(LOADER_OBJECTS)
 
-$(BUILD)/rbsight: $(CLI_OBJECTS) $(CORE_OBJECTS)
-	$(LINK) -o $@ $^ $(LIBS)
+$(BUILD)/rbsight: $(CLI_OBJECTS) $(CORE_OBJECTS) $(LOADER_OBJECTS)
+	$(LINK) -o $@ $(call shipped,$^)
 
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
@@ -107,9 +112,9 @@ RUBY_INCLUDES = -Iext/rbsight $(wordlist 2,$(words $(RUBY_CONFIG)),$(RUBY_CONFIG
 EXTENSION_SOURCES = $(call buildable,$(call files_under,ext/rbsight,*.c))
 EXTENSION_OBJECTS = $(EXTENSION_SOURCES:ext/rbsight/%.c=$(EXTENSION)/%.o)
 extension: $(BUILD)/rbsight $(EXTENSION)/rbsight/rbsight.so
-$(EXTENSION)/rbsight/rbsight.so: $(EXTENSION_OBJECTS) $(GEM_OBJECTS) $(BUILD)/generated/libraries.h
+$(EXTENSION)/rbsight/rbsight.so: $(EXTENSION_OBJECTS) $(GEM_OBJECTS) $(LOADER_OBJECTS) $(BUILD)/generated/libraries.h
 	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,--as-needed -o $@ $(filter %.o,$^) $(LIBS)
+	$(LINK) -shared -Wl,--as-needed -o $@ $(call shipped,$(filter %.o,$^))
 $(EXTENSION)/%.o: ext/rbsight/%.c
 	@mkdir -p $(@D)
 	$(COMPILE) $(EXTENSION_CFLAGS) $(RUBY_INCLUDES) -MMD -MP -c -o $@ $<
@@ -132,7 +137,7 @@ check-structure: $(CLI_OBJECTS) $(CORE_OBJECTS) $(EXTENSION_OBJECTS)
 # A file is checked again when its object has changed.
 TIDY = clang-tidy --quiet $< -- $(LANGUAGE) $(RUBY_INCLUDES) $(CPPFLAGS) > $@.log 2>&1 && mv $@.log $@ || \
 	{ cat $@.log; false; }
-tidy: $(patsubst %.o,%.tidy,$(CLI_OBJECTS) $(CORE_OBJECTS) $(EXTENSION_OBJECTS))
+tidy: $(patsubst %.o,%.tidy,$(CLI_OBJECTS) $(CORE_OBJECTS) $(LOADER) $(EXTENSION_OBJECTS))
 $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
 	$(TIDY)
 $(EXTENSION)/%.tidy: ext/rbsight/%.c $(EXTENSION)/%.o .clang-tidy
@@ -198,7 +203,7 @@ check-clang: all
 # Debian has no library built for musl. Headers are lent one by one, so that none of glibc's is found. All files
 # compile against them, but only zlib is plain enough to be linked as well.
 MUSL = $(BUILD)/musl
-MUSL_HEADERS = linux asm asm-generic zlib.h zconf.h elfutils dwarf.h gelf.h libelf.h bpf curl jansson.h jansson_config.h
+MUSL_HEADERS = linux asm asm-generic elfutils dwarf.h gelf.h libelf.h bpf jansson.h jansson_config.h
 MUSL_MAKE = $(MAKE) BUILD=$(MUSL) CC=musl-gcc CPPFLAGS='-isystem $(MUSL)/include' $(STRICT)
 check-musl: all
 	mkdir -p $(MUSL)/include $(MUSL)/lib
@@ -206,15 +211,15 @@ check-musl: all
 		ln -sf $$header $(MUSL)/include; done
 	ln -sf "$$($(CC) -print-file-name=libz.a)" $(MUSL)/lib
 	+$(MUSL_MAKE) objects WITH="$(WITH)"
-	+$(MUSL_MAKE) WITHOUT="elfutils libbpf libcurl jansson" LDFLAGS='-static -L$(MUSL)/lib'
+	+$(MUSL_MAKE) WITHOUT="elfutils libbpf libcurl jansson" LINKED=yes ZLIB=-lz LDFLAGS='-static -L$(MUSL)/lib'
 	$(call same_report,$(MUSL))
 
 static:
-	$(MAKE) BUILD=$(BUILD)/static WITHOUT=libcurl LDFLAGS='-static -Wl,-Map=$(BUILD)/static/link.map $(LDFLAGS)' \
+	$(MAKE) BUILD=$(BUILD)/static WITHOUT=libcurl LINKED=yes ZLIB=-lz LDFLAGS='-static -Wl,-Map=$(BUILD)/static/link.map $(LDFLAGS)' \
 		LDLIBS="$$($(PKG_CONFIG) --static --libs libdw libelf) $(LDLIBS)"
 
 clean:
 	rm -rf $(BUILD)
 
--include $(patsubst %.o,%.d,$(wildcard $(CLI_OBJECTS) $(CORE_OBJECTS) $(EXTENSION_OBJECTS) $(call objects,$(BPF_PROGRAMS)) \
+-include $(patsubst %.o,%.d,$(wildcard $(CLI_OBJECTS) $(CORE_OBJECTS) $(LOADER) $(EXTENSION_OBJECTS) $(call objects,$(BPF_PROGRAMS)) \
 	$(BUILD)/test/*/*.o $(BUILD)/bench/*.o))

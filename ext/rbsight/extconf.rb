@@ -64,13 +64,8 @@ module RbsightBuild
 
     def ldflags = [flags("ldflags"), *prefixes.map { ["-L#{_1}/lib", "-Wl,-rpath,#{_1}/lib"].shelljoin }].join(" ")
 
-    def header?(name)
-      system("echo '#include <#{name}>' | #{compiler} #{cppflags} -E -x c -", out: File::NULL, err: File::NULL)
-    end
-
     def check_toolchain
       abort "rbsight needs a C compiler. On Debian or Ubuntu: apt-get install gcc make" unless compiler
-      abort "rbsight needs zlib's headers. On Debian or Ubuntu: apt-get install zlib1g-dev" unless header?("zlib.h")
       return if File.exist?(File.join(RbConfig::CONFIG["rubyhdrdir"], "ruby.h"))
 
       abort "rbsight needs Ruby's headers. On Debian or Ubuntu: apt-get install ruby-dev"

@@ -87,7 +87,8 @@ static void add_crash(struct report *report, struct sight_event *event, const st
     report->has_crashing_thread = true;
     describe_signal(report, event);
     if (!sight_crash_add_native_frames(&report->frozen, &report->catalog, ruby, &event->stack))
-        sight_writer_note(report->writer, "Native frames are missing: rbsight was built without elfutils.");
+        sight_writer_note(report->writer,
+                          "Native frames are missing: they need elfutils; see `rbsight doctor`.");
 }
 
 static enum sight_activity activity_of(struct report *report, const struct sight_vm_thread *thread,

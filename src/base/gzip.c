@@ -1,10 +1,9 @@
 #include "base/gzip.h"
 
 #include <string.h>
-#define ZLIB_CONST
-#include <zlib.h>
 
 #include "base/array.h"
+#include "base/zlib.h"
 
 enum {
     GZIP_WINDOW_BITS = 15 + 16,
@@ -17,7 +16,7 @@ enum {
 // zlib counts in 32 bits, so it gets its input and its room in steps.
 static bool prepare_step(z_stream *stream, const uint8_t *end, struct sight_buffer *out)
 {
-    stream->avail_in = (uInt)SIGHT_MIN(end - stream->next_in, STEP_BYTES);
+    stream->avail_in = (unsigned)SIGHT_MIN(end - stream->next_in, STEP_BYTES);
     stream->next_out = sight_buffer_room(out, STEP_BYTES);
     stream->avail_out = STEP_BYTES;
     return stream->next_out != NULL;

@@ -4,9 +4,29 @@
 
 #include "libraries.h"
 
-bool sight_built_with(const char *library)
+static const struct library {
+    const char *name;
+    const char *to_build, *to_run; // packages
+} libraries[] = {
+    { "elfutils", SIGHT_PACKAGES_ELFUTILS, "libdw1" },
+    { "libbpf", SIGHT_PACKAGES_LIBBPF, "libbpf1" },
+    { "libcurl", SIGHT_PACKAGES_LIBCURL, "libcurl4" },
+    { "jansson", SIGHT_PACKAGES_JANSSON, "libjansson4" },
+};
+
+bool sight_optional_require(const char *library, const char *what, struct sight_error *err)
 {
-    return strstr(SIGHT_LIBRARIES, library) != NULL;
+    const struct library *row = libraries;
+    while (strcmp(row->name, library) != 0)
+        row++;
+    if (!strstr(SIGHT_LIBRARIES, library))
+        return sight_fail_unbuilt(err, what, row->to_build);
+    struct sight_error cause = { 0 };
+    if (sight_optional_open(library, &cause))
+        return true;
+    sight_fail(err, SIGHT_UNSUPPORTED, "`%s` needs %s, which does not load: %s", what, library,
+               cause.message);
+    return sight_advise(err, "Install %s (Debian's name).", row->to_run);
 }
 
 bool sight_fail_unbuilt(struct sight_error *err, const char *what, const char *packages)

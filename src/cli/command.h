@@ -62,6 +62,7 @@ struct sight_command {
     enum sight_launch launch;
     // Returns the exit status. To fail it returns -1 with `err` filled, and the caller prints that.
     int (*run)(const struct sight_arguments *arguments, struct sight_error *err);
+    const char *library; // the optional one that it needs, if any
     const char *missing; // the packages that this build lacked, in which case it has only its name besides
 };
 

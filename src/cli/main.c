@@ -29,9 +29,11 @@ static int run_command(char *name, char **argv, struct sight_error *err)
         return -1;
     struct sight_arguments arguments = { COMMANDS, .command = command };
     int status = -1;
-    if (sight_arguments_parse(&arguments, argv, err))
-        status = sight_option_given(&arguments, "help") ? run_command("help", (char *[]){ name, NULL }, err)
-                                                        : command->run(&arguments, err);
+    bool parsed = sight_arguments_parse(&arguments, argv, err);
+    if (parsed && sight_option_given(&arguments, "help"))
+        status = run_command("help", (char *[]){ name, NULL }, err);
+    else if (parsed && (!command->library || sight_optional_require(command->library, name, err)))
+        status = command->run(&arguments, err);
     sight_arguments_deinit(&arguments);
     if (status < 0 && err->code == SIGHT_USAGE && !err->advice[0])
         sight_advise(err, "See `rbsight %s --help`.", name);

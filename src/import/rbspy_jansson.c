@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/optional.h"
 
 enum {
     DEFAULT_RATE = 100,
@@ -125,6 +126,8 @@ static void count_all_as_cpu(struct sight_profile *profile, size_t samples)
 bool sight_rbspy_read(const struct sight_import *import, struct sight_cursor lines, bool cut,
                       struct sight_error *err)
 {
+    if (!sight_optional_require("jansson", "report", err))
+        return false;
     struct reader reader = { .import = import };
     // The magic is line 1.
     for (size_t number = 2; lines.left; number++) {

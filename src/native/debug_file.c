@@ -7,10 +7,10 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "base/array.h"
 #include "base/buffer.h"
+#include "base/zlib.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
@@ -59,10 +59,10 @@ static bool is_wanted(const struct sight_elf_file *file, const struct wanted *wa
                memcmp(id, wanted->build_id, (size_t)wanted->build_id_size) == 0;
     }
     uint8_t block[8192];
-    uLong crc = 0;
+    unsigned long crc = 0;
     ssize_t size;
     for (off_t at = 0; (size = pread(file->fd, block, sizeof block, at)) > 0; at += size)
-        crc = crc32(crc, block, (uInt)size);
+        crc = crc32(crc, block, (unsigned)size);
     return crc == wanted->crc;
 }
 

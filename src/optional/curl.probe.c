@@ -1,7 +1,7 @@
-// Compiles where libcurl has the newest of what src/push uses. The library itself is loaded at run time.
-#include <curl/curl.h>
+// Links where a library can be loaded at run time, as src/push loads libcurl. It is never run.
+#include <dlfcn.h>
 
 int main(void)
 {
-    return CURLINFO_RETRY_AFTER + sizeof &curl_multi_poll;
+    return !dlopen("", RTLD_NOW);
 }

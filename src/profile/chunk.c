@@ -1,9 +1,9 @@
 #include "profile/chunk.h"
 
 #include <string.h>
-#include <zlib.h>
 
 #include "base/array.h"
+#include "base/zlib.h"
 
 static const uint8_t marker[8] = { 0x89, 'R', 'B', 'S', 'I', 'G', 'H', 'T' };
 
@@ -18,7 +18,7 @@ enum {
 
 static uint32_t checksum(const uint8_t *bytes, size_t size)
 {
-    return (uint32_t)crc32(0, bytes, (uInt)size);
+    return (uint32_t)crc32(0, bytes, (unsigned)size);
 }
 
 // A flood of events is mostly times, in which the search for repeats finds little and costs most. Only
@@ -30,8 +30,8 @@ static bool deflate_records(const struct sight_buffer *records, bool thorough, s
         MEMORY_LEVEL = 8
     };
     z_stream stream = { .next_in = records->bytes,
-                        .avail_in = (uInt)records->size,
-                        .avail_out = (uInt)records->size };
+                        .avail_in = (unsigned)records->size,
+                        .avail_out = (unsigned)records->size };
     if ((records->size < DEFLATE_FROM_BYTES && !thorough) ||
         !(stream.next_out = sight_buffer_room(deflated, records->size)) ||
         deflateInit2(
@@ -67,7 +67,8 @@ void sight_chunk_encode(const struct sight_chunk *chunk, const struct sight_buff
     sight_buffer_deinit(&deflated);
 }
 
-static bool unpack(uint64_t encoding, struct sight_cursor payload, uLongf size, struct sight_buffer *records)
+static bool unpack(uint64_t encoding, struct sight_cursor payload, unsigned long size,
+                   struct sight_buffer *records)
 {
     if (encoding == STORED)
         sight_buffer_append(records, payload.at, payload.left);

@@ -1,11 +1,11 @@
 #include "push/http.h"
 
-#include <curl/curl.h>
 #include <dlfcn.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/version.h"
+#include "push/libcurl.h"
 
 enum {
     REPLY_BYTES_MAX = 4096
@@ -17,10 +17,7 @@ enum {
     X(easy_strerror) X(easy_cleanup) X(slist_append) X(slist_free_all) X(easy_perform)
 // clang-format on
 
-static struct {
-#define DECLARE(name) __typeof__(curl_##name) *(name);
-    CURL_FUNCTIONS(DECLARE)
-} curl;
+static struct curl_functions curl;
 
 static bool load(struct sight_error *err)
 {
@@ -33,13 +30,13 @@ static bool load(struct sight_error *err)
 #define LOOK_UP(name) whole = whole && (curl.name = (__typeof__(curl.name))dlsym(library, "curl_" #name));
     CURL_FUNCTIONS(LOOK_UP)
     loaded = whole && curl.global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
-    return loaded || sight_fail(err, SIGHT_UNSUPPORTED, "libcurl 7.66 or later cannot be loaded") ||
+    return loaded || sight_fail(err, SIGHT_UNSUPPORTED, "libcurl cannot be loaded") ||
            sight_advise(err, "apt-get install libcurl4");
 }
 
 const char *sight_http_library(struct sight_error *err)
 {
-    return load(err) ? curl.version_info(CURLVERSION_NOW)->version : NULL;
+    return load(err) ? curl.version_info(CURLVERSION_FIRST)->version : NULL;
 }
 
 static size_t keep_reply(const char *bytes, size_t one, size_t size, void *data)
@@ -98,7 +95,7 @@ static void set_options(CURL *easy, const struct sight_destination *destination,
     curl.easy_setopt(easy, CURLOPT_TIMEOUT_MS, destination->timeout_ms);
     curl.easy_setopt(easy, CURLOPT_POST, 1L);
     curl.easy_setopt(easy, CURLOPT_READFUNCTION, read_body);
-    curl.easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->size);
+    curl.easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (int64_t)body->size);
     curl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, keep_reply);
     curl.easy_setopt(easy, CURLOPT_SSLCERT, destination->client_certificate);
     curl.easy_setopt(easy, CURLOPT_SSLKEY, destination->client_key);
@@ -106,9 +103,9 @@ static void set_options(CURL *easy, const struct sight_destination *destination,
         curl.easy_setopt(easy, CURLOPT_CAINFO, destination->ca_file);
 }
 
-static void read_outcome(CURL *easy, CURLcode code, bool sent_whole, struct sight_reply *reply)
+static void read_outcome(CURL *easy, enum curl_code code, bool sent_whole, struct sight_reply *reply)
 {
-    curl_off_t seconds = 0;
+    int64_t seconds = 0;
     curl.easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &reply->status);
     curl.easy_getinfo(easy, CURLINFO_RETRY_AFTER, &seconds);
     const char *type = NULL;
@@ -128,7 +125,7 @@ bool sight_http_post(const struct sight_destination *destination, const struct s
     struct body_reader reader = { post, 0 };
     struct curl_slist *headers = NULL;
     CURL *easy = curl.easy_init();
-    CURLcode code = CURLE_OUT_OF_MEMORY;
+    enum curl_code code = CURLE_OUT_OF_MEMORY;
     if (easy && list_headers(destination, &headers)) {
         set_options(easy, destination, post->body);
         curl.easy_setopt(easy, CURLOPT_URL, post->url);

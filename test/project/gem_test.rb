@@ -21,7 +21,7 @@ class GemTest < RbsightTest
     assert_equal "rbsight #{version}\n", capture!(*command, "--version", env: gems("moved")).out
     assert_includes capture(*command, "record", "--", "true", env: gems("moved")).err, "libdw-dev"
     assert_match(/`--native` needs\nInstall libdw-dev.*\n\z/, capture(*command, "run", "--native", "--", "true", env: gems("moved")).err)
-    assert_match(/^no +push .*\n.*libcurl4-openssl-dev/, capture!(*command, "doctor", env: gems("moved")).out)
+    assert_match(/^no +push .*\n.*libcurl4/, capture!(*command, "doctor", env: gems("moved")).out)
   end
 
   def test_it_installs_on_a_prebuilt_ruby_and_leaves_other_abis_alone

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include "base/optional.h"
 #include "features/feature.h"
 #include "native/native.h"
 
@@ -30,16 +31,16 @@ static void *make_unwinder(void *argument)
 // Left to the collector, that would hold up its polls and a stop.
 static void prepare(struct sight_names *names)
 {
-    if (!names->unwinder)
+    if (!names->unwinder && sight_optional_require("elfutils", "native", NULL))
         rb_thread_call_without_gvl(make_unwinder, names, NULL, NULL);
 }
 
 static bool configure(struct sight_collector *collector, void *state, const struct sight_options *options,
                       struct sight_error *err)
 {
-    (void)collector, (void)err;
+    (void)collector;
     ((struct native_frames *)state)->shows_all = options->all_native_frames;
-    return true;
+    return sight_optional_require("elfutils", "native", err);
 }
 
 static sight_id sample_stack(struct sight_names *names, void *state, const struct sight_landmarks *landmarks,

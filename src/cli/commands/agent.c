@@ -266,6 +266,7 @@ static const struct sight_option options[] = {
 
 const struct sight_command sight_command_agent = {
     .name = "agent",
+    .library = "libbpf",
     .usage = "[--pid PID]... [--cgroup PATH] [-o DIR] [OPTIONS]",
     .summary = "Record every Ruby on this host, from the kernel",
     .description =

@@ -129,23 +129,21 @@ static bool check_outside(struct sight_buffer *facts, struct sight_error *err)
 
 static const struct check {
     const char *subject;
-    const char *library, *packages;                                   // that the build needs for it, if any
+    const char *library, *needed_by; // an optional library, if any, and a command that needs it
     bool (*run)(struct sight_buffer *facts, struct sight_error *err); // NULL when the library is all it needs
 } checks[] = {
     { "run, Ruby API", NULL, NULL, check_inside },
-    { "record, snapshot, top", "elfutils", SIGHT_PACKAGES_ELFUTILS, check_outside },
-    { "native frames", "elfutils", SIGHT_PACKAGES_ELFUTILS, NULL },
-    { "agent", "libbpf", SIGHT_PACKAGES_LIBBPF, sight_doctor_check_bpf },
-    { "push", "libcurl", SIGHT_PACKAGES_LIBCURL, sight_doctor_check_push },
-    { "reading rbspy's files", "jansson", "libjansson-dev", NULL },
+    { "record, snapshot, top", "elfutils", "record", check_outside },
+    { "native frames", "elfutils", "--native", NULL },
+    { "agent", "libbpf", "agent", sight_doctor_check_bpf },
+    { "push", "libcurl", "push", sight_doctor_check_push },
+    { "other tools' JSON", "jansson", "report FILE.json", NULL },
 };
 
 static bool run_check(const struct check *check, struct sight_buffer *facts, struct sight_error *err)
 {
-    if (check->library && !sight_built_with(check->library)) {
-        sight_fail(err, SIGHT_UNSUPPORTED, "built without %s", check->library);
-        return sight_advise(err, "apt-get install %s; then install rbsight again", check->packages);
-    }
+    if (check->library && !sight_optional_require(check->library, check->needed_by, err))
+        return false;
     if (check->run)
         return check->run(facts, err);
     sight_buffer_printf(facts, "built with %s", check->library);
@@ -179,7 +177,8 @@ static void check_machine(void)
 static bool check_process(pid_t pid, struct sight_error *err)
 {
     struct sight_buffer facts = { 0 };
-    bool readable = sight_diagnose_process(pid, &facts, err);
+    bool readable =
+        sight_optional_require("elfutils", "doctor -p", err) && sight_diagnose_process(pid, &facts, err);
     printf("\n%s", sight_buffer_string(&facts));
     (void)fflush(stdout);
     sight_buffer_deinit(&facts);

@@ -256,6 +256,7 @@ static const struct sight_option options[] = {
 
 const struct sight_command sight_command_record = {
     .name = "record",
+    .library = "elfutils",
     .usage = "[OPTIONS] (-p PID | -- COMMAND...)",
     .summary = "Profile a running Ruby from outside",
     .description =

@@ -48,7 +48,7 @@ static bool pick_engine(const char *name, const struct sight_engine **engine, st
     if (strcmp(name, "bpf") != 0)
         return sight_fail(err, SIGHT_USAGE, "--engine takes poll or bpf, not \"%s\"", name);
     *engine = &sight_engine_bpf;
-    return sight_built_with("libbpf") || sight_fail_unbuilt(err, "--engine bpf", SIGHT_PACKAGES_LIBBPF);
+    return sight_optional_require("libbpf", "--engine bpf", err);
 }
 
 bool sight_read_recorder_options(const struct sight_arguments *arguments,

@@ -64,8 +64,8 @@ static bool plan_crash_reports(struct plan *plan, struct sight_error *err)
 
 static bool check_values(const struct sight_arguments *arguments, struct sight_error *err)
 {
-    if (sight_option_given(arguments, "native") && !sight_built_with("elfutils"))
-        return sight_fail_unbuilt(err, "--native", SIGHT_PACKAGES_ELFUTILS);
+    if (sight_option_given(arguments, "native") && !sight_optional_require("elfutils", "--native", err))
+        return false;
     uint64_t number;
     return sight_option_word(arguments, "native", "all", err) &&
            sight_option_integer(arguments, "rate", 1, SIGHT_RATE_MAX_HZ, &number, err) &&

@@ -69,6 +69,7 @@ static int run(const struct sight_arguments *arguments, struct sight_error *err)
 
 const struct sight_command sight_command_snapshot = {
     .name = "snapshot",
+    .library = "elfutils",
     .usage = "(-p PID | --core FILE) [OPTIONS]",
     .summary = "Print every thread's stack, of a running Ruby or of a core",
     .description =

@@ -183,6 +183,7 @@ static int run(const struct sight_arguments *arguments, struct sight_error *err)
 
 const struct sight_command sight_command_top = {
     .name = "top",
+    .library = "elfutils",
     .usage = "-p PID [OPTIONS]",
     .summary = "Watch a running Ruby's threads and hottest methods",
     .description = "Shows the last five seconds, and what each thread is doing now. The keys c, w and g rank "
