@@ -28,7 +28,7 @@ struct sight_layout {
         int32_t runnable, killed;
     } thread;
     struct {
-        sight_offset vm_stack, vm_stack_size, cfp, fiber, thread, machine_stack_start;
+        sight_offset vm_stack, vm_stack_size, cfp, fiber, thread, machine_stack_start, locals, storage;
     } ec;
     struct {
         int32_t size;
@@ -47,7 +47,8 @@ struct sight_layout {
         sight_offset holder, held, ready, ready_count, yielding;
     } ractor;
     struct {
-        sight_offset body, type, size, encoded, path, label, first_line, parent, local;
+        sight_offset body, type, size, encoded, path, label, first_line, parent, local, variables,
+            variable_count;
         int32_t first_line_size; // a Fixnum when it is a word
     } iseq;
     struct {
