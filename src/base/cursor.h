@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 struct sight_cursor {
     const uint8_t *at;
@@ -14,6 +15,11 @@ struct sight_cursor {
 static inline struct sight_cursor sight_cursor_over(const void *bytes, size_t size)
 {
     return (struct sight_cursor){ .at = bytes, .left = size };
+}
+
+static inline bool sight_cursor_starts_with(struct sight_cursor cursor, const char *start)
+{
+    return cursor.left >= strlen(start) && memcmp(cursor.at, start, strlen(start)) == 0;
 }
 
 // The next `size` bytes as a cursor of their own.

@@ -19,11 +19,6 @@ struct reader {
     size_t line_number, stacks;
 };
 
-static bool starts_with(struct sight_cursor text, const char *start)
-{
-    return text.left >= strlen(start) && memcmp(text.at, start, strlen(start)) == 0;
-}
-
 static bool drop_end(struct sight_cursor *text, const char *end)
 {
     size_t size = strlen(end);
@@ -34,7 +29,7 @@ static bool drop_end(struct sight_cursor *text, const char *end)
 
 static bool drop_start(struct sight_cursor *text, const char *start)
 {
-    return starts_with(*text, start) && !sight_cursor_take(text, strlen(start)).failed;
+    return sight_cursor_starts_with(*text, start) && !sight_cursor_take(text, strlen(start)).failed;
 }
 
 // Blanks, the no-break space of pasted text, and DOS's end of file.
@@ -121,12 +116,6 @@ static struct sight_cursor take_until(struct sight_cursor *text, char separator)
     return part;
 }
 
-static bool fail_foreign(const char *detail, struct sight_error *err)
-{
-    sight_fail(err, SIGHT_INVALID, "not a recording or another known kind of profile%s", detail);
-    return sight_advise(err, "rbsight reads its recordings, pprof, collapsed stacks and rbspy's raw files.");
-}
-
 static bool fail_line(const struct reader *reader, struct sight_cursor line, struct sight_error *err)
 {
     struct sight_buffer detail = { 0 };
@@ -139,7 +128,7 @@ static bool fail_line(const struct reader *reader, struct sight_cursor line, str
         sight_fail(err, SIGHT_INVALID, "%s", sight_buffer_string(&detail));
         sight_advise(err, "A line of collapsed stacks looks like \"main;work 42\".");
     } else {
-        fail_foreign(sight_buffer_string(&detail), err);
+        sight_import_fail_foreign(sight_buffer_string(&detail), err);
     }
     sight_buffer_deinit(&detail);
     return false;
@@ -202,7 +191,8 @@ static bool read_line(struct reader *reader, struct sight_cursor untrimmed, stru
     if (drop_start(&line, "# unit:"))
         return read_unit(reader, trim(line), err);
     // Names such as #<Class:Foo> begin with the comment sign too, but without the space.
-    if (!line.left || starts_with(line, "# ") || (line.left == 1 && starts_with(line, "#")))
+    if (!line.left || sight_cursor_starts_with(line, "# ") ||
+        (line.left == 1 && sight_cursor_starts_with(line, "#")))
         return true;
     // The blank before a count may be all that there is: py-spy writes samples without frames so.
     struct sight_cursor frames =
@@ -229,15 +219,14 @@ static bool read_line(struct reader *reader, struct sight_cursor untrimmed, stru
     return !event.weight || sight_import_event(reader->import, event) || sight_fail_memory(err);
 }
 
-static bool read_lines(const struct sight_import *import, struct sight_cursor text, struct sight_error *err)
+bool sight_collapsed_read(const struct sight_import *import, struct sight_cursor text,
+                          struct sight_error *err)
 {
     if (text.left && memchr(text.at, 0, text.left))
-        return fail_foreign("", err);
-    sight_id process = sight_import_process(import, 0, 0);
-    struct reader reader = { import, .thread = sight_profile_add_thread(import->profile, process, 0, 0) };
-    if (!process || !reader.thread)
+        return sight_import_fail_foreign("", err);
+    struct reader reader = { import, .thread = sight_import_thread(import, 0, 0, 0, true) };
+    if (!reader.thread)
         return sight_fail_memory(err);
-    sight_thread_at(import->profile, reader.thread)->main = true;
 
     while (text.left) {
         // A line ends in LF, CRLF or CR.
@@ -250,40 +239,4 @@ static bool read_lines(const struct sight_import *import, struct sight_cursor te
     }
     add_notes(&reader);
     return reader.stacks || sight_fail(err, SIGHT_INVALID, "the file is empty but for blanks and comments");
-}
-
-static uint32_t take_utf16(struct sight_cursor *text, bool big_endian)
-{
-    uint16_t unit = (uint16_t)sight_cursor_fixed(text, 2);
-    return big_endian ? __builtin_bswap16(unit) : unit;
-}
-
-// PowerShell's `>` writes UTF-16.
-static void convert_utf16(struct sight_cursor text, bool big_endian, struct sight_buffer *out)
-{
-    static const uint8_t leads[] = { 0, 0xc0, 0xe0, 0xf0 };
-    while (text.left) {
-        uint32_t code = take_utf16(&text, big_endian);
-        if (code >= 0xd800 && code < 0xdc00)
-            code = 0x10000 + ((code & 0x3ff) << 10 | (take_utf16(&text, big_endian) & 0x3ff));
-        int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-        sight_buffer_byte(out, (uint8_t)(leads[tail] | code >> (6 * tail)));
-        while (tail--)
-            sight_buffer_byte(out, 0x80 | (code >> (6 * tail) & 0x3f));
-    }
-}
-
-bool sight_collapsed_read(const struct sight_import *import, struct sight_cursor text,
-                          struct sight_error *err)
-{
-    bool big_endian = starts_with(text, "\xfe\xff");
-    if (!big_endian && !starts_with(text, "\xff\xfe"))
-        return read_lines(import, text, err);
-    struct sight_buffer utf8 = { 0 };
-    convert_utf16(text, big_endian, &utf8);
-    const char *text_in_utf8 = sight_buffer_string(&utf8);
-    bool done = utf8.failed ? sight_fail_memory(err)
-                            : read_lines(import, sight_cursor_over(text_in_utf8, utf8.size), err);
-    sight_buffer_deinit(&utf8);
-    return done;
 }

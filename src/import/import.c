@@ -19,6 +19,18 @@ sight_id sight_import_process(const struct sight_import *import, uint64_t pid, u
     return id;
 }
 
+sight_id sight_import_thread(const struct sight_import *import, uint64_t pid, uint64_t number, sight_id name,
+                             bool main)
+{
+    sight_id process = sight_import_process(import, pid <= INT32_MAX ? pid : 0, 0);
+    sight_id id = process ? sight_profile_add_thread(import->profile, process, number, 0) : 0;
+    if (id) {
+        sight_thread_at(import->profile, id)->name = name;
+        sight_thread_at(import->profile, id)->main = main;
+    }
+    return id;
+}
+
 bool sight_import_event(const struct sight_import *import, struct sight_event event)
 {
     if (!event.thread)
@@ -63,4 +75,12 @@ bool sight_import_strip_c_suffix(struct sight_cursor *name)
     bool marked = name->left > size && memcmp(name->at + name->left - size, suffix, size) == 0;
     name->left -= marked ? size : 0;
     return marked;
+}
+
+bool sight_import_fail_foreign(const char *detail, struct sight_error *err)
+{
+    sight_fail(err, SIGHT_INVALID, "not a recording or another known kind of profile%s", detail);
+    return sight_advise(err,
+                        "rbsight reads its recordings, pprof, collapsed stacks, and the files of stackprof, "
+                        "vernier, rperf, rbspy and speedscope.");
 }

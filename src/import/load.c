@@ -100,9 +100,7 @@ static bool read_unpacked(struct sight_loading *loading, const struct sight_impo
         return sight_fail(err, SIGHT_INVALID, "the file is empty");
     if (sight_chunk_recognize(bytes.at, bytes.left))
         return read_recording(loading, bytes, err);
-    if (sight_pprof_recognize(bytes))
-        return sight_pprof_read(import, bytes, err);
-    return sight_collapsed_read(import, bytes, err);
+    return sight_foreign_read(import, bytes, err);
 }
 
 static bool read_contents(struct sight_loading *loading, const struct sight_import *import,

@@ -126,7 +126,7 @@ static void count_all_as_cpu(struct sight_profile *profile, size_t samples)
 bool sight_rbspy_read(const struct sight_import *import, struct sight_cursor lines, bool cut,
                       struct sight_error *err)
 {
-    if (!sight_optional_require("jansson", "report", err))
+    if (!sight_optional_require("jansson", "report FILE.raw.gz", err))
         return false;
     struct reader reader = { .import = import };
     // The magic is line 1.

@@ -30,9 +30,9 @@
     X(bpf_program__attach_perf_event) X(libbpf_num_possible_cpus) X(libbpf_set_print) \
     X(ring_buffer__consume) X(ring_buffer__epoll_fd) X(ring_buffer__free) X(ring_buffer__new)
 #define JANSSON_FUNCTIONS(X) \
-    X(json_array_get) X(json_array_size) X(json_delete) X(json_integer_value) X(json_loadb) \
+    X(json_array_get) X(json_array_size) X(json_delete) X(json_loadb) \
     X(json_number_value) X(json_object_get) X(json_object_iter) X(json_object_iter_key) \
-    X(json_object_iter_next) X(json_object_iter_value) X(json_object_key_to_iter) X(json_object_size) \
+    X(json_object_iter_next) X(json_object_iter_value) X(json_object_size) \
     X(json_string_length) X(json_string_value)
 // clang-format on
 

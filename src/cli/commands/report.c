@@ -88,7 +88,9 @@ const struct sight_command sight_command_report = {
     .usage = "(FILE | DIR)... [OPTIONS]",
     .summary = "Summarize recordings, or convert them to another format",
     .description =
-        "Reads rbsight's recordings, pprof and collapsed files, and rbspy's raw files. Several "
+        "Reads rbsight's recordings, pprof, collapsed stacks, and the files of stackprof, vernier, rperf, "
+        "rbspy "
+        "and speedscope. Several "
         "files are merged into one report. Of a directory, it reads the recordings that the window needs.\n\n"
         "The filters apply to every format. An existing output file is replaced only once the new "
         "one is whole.",
