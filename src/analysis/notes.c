@@ -18,8 +18,7 @@ static void note_unfinished(const struct sight_view *view, struct sight_buffer *
     uint64_t pid = 0;
     for (sight_id id = 1; id <= view->profile->processes.last; id++) {
         const struct sight_process *process = sight_process_at(view->profile, id);
-        bool imported =
-            strcmp(sight_process_property(view->profile, id, SIGHT_PROPERTY_ENGINE), "import") == 0;
+        bool imported = sight_process_is_imported(view->profile, id);
         if (!process->finished && !imported && sight_view_has_process(view, id) && !count++)
             pid = process->pid;
     }

@@ -1,5 +1,7 @@
 #include "profile/profile.h"
 
+#include <string.h>
+
 #include "profile/latency.h"
 
 // 64 consecutive chunks of a stream.
@@ -157,4 +159,9 @@ void sight_profile_finish(struct sight_profile *profile)
         finish_thread(profile, sight_thread_at(profile, id));
     SIGHT_EACH (event, &profile->events)
         event->time_ns = SIGHT_MIN(SIGHT_EXCESS(event->time_ns, start), profile->duration_ns);
+}
+
+bool sight_process_is_imported(const struct sight_profile *profile, sight_id process)
+{
+    return strcmp(sight_process_property(profile, process, SIGHT_PROPERTY_ENGINE), "import") == 0;
 }

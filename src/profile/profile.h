@@ -85,6 +85,8 @@ void sight_profile_finish(struct sight_profile *profile);
 
 // Empty when the process lacks it.
 const char *sight_process_property(const struct sight_profile *profile, sight_id process, const char *key);
+// Whether it is from another tool's file.
+bool sight_process_is_imported(const struct sight_profile *profile, sight_id process);
 
 // Ids run from 1 to the table's `last`.
 static inline struct sight_process *sight_process_at(const struct sight_profile *profile, sight_id id)

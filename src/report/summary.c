@@ -17,6 +17,14 @@ enum {
 
 static const double NOTABLE_GC_SHARE = 0.02;
 
+static bool has_import(const struct sight_profile *profile)
+{
+    sight_id id = profile->processes.last;
+    while (id && !sight_process_is_imported(profile, id))
+        id--;
+    return id != 0;
+}
+
 // On the basis of the finding gc_pressure. An import may not say which of its time was GC.
 static void put_gc_share(const struct sight_overview *overview, struct sight_buffer *out)
 {
@@ -25,7 +33,8 @@ static void put_gc_share(const struct sight_overview *overview, struct sight_buf
     if (overview->gc.cpu_ns)
         sight_buffer_printf(out, "GC %s of Ruby's, ",
                             sight_amount_percent((double)overview->gc.cpu_ns, (double)whole_ns, false).text);
-    else if (!whole_ns && times->cpu_ns && !sight_times_busy_ns(times))
+    else if (has_import(overview->view->profile) ||
+             (!whole_ns && times->cpu_ns && !sight_times_busy_ns(times)))
         sight_buffer_text(out, "GC unknown, ");
     else
         sight_buffer_text(out, "GC 0%, ");

@@ -1,4 +1,4 @@
-// Any file that a command takes: chunks, pprof, collapsed stacks, rbspy's, and cores.
+// Any file that a command takes: chunks, other profilers' files, and cores.
 #include <elf.h>
 #include <string.h>
 

@@ -17,8 +17,10 @@ module Seeds
         bytes = IO.popen(%W[build/rbsight report #{recording} -f #{format}], "rb", &:read)
         bytes.start_with?("\x1f\x8b".b) ? Zlib.gunzip(bytes) : bytes
       end
-      [*recordings.map { File.binread(_1) }, *exports, rbspy, Zlib.gzip(rbspy), small_core]
+      [*recordings.map { File.binread(_1) }, *exports, rbspy, Zlib.gzip(rbspy), small_core, *documents]
     end
+
+    def documents = [*stackprof.flat_map { [Marshal.dump(_1), _1.to_json] }, *[vernier, rperf, speedscope].map(&:to_json)]
 
     def records
       recordings.map do |recording|
@@ -63,6 +65,32 @@ module Seeds
       trace = ["sleep [c function]", "<main>"].map { {name: _1, relative_path: "a.rb", absolute_path: "/a.rb", lineno: 3} }
       lines = [{sample_rate: 50, start_time: time}, *[true, false].map { {trace:, pid: 7, thread_id: 8, time:, on_cpu: _1} }]
       "rbspy02\n#{lines.map { "#{_1.to_json}\n" }.join}"
+    end
+
+    def stackprof
+      frames = {2**40 => {name: "a", file: "a.rb", line: 1, total_samples: 5, samples: 2, edges: {7 => 4}, lines: {2 => [5, 2]}},
+                7 => {name: "Array#each", file: "<cfunc>", total_samples: 4, samples: 3, edges: {2**40 => 1}}}
+      plain = {version: 1.2, mode: :cpu, interval: 1000, samples: 5, metadata: {at: Time.at(0), list: [/a/, 1..2, String]}, frames:}
+      [plain, {**plain, raw: [2, 2**40, 7, 3, 1, 2**40, 2], raw_lines: [2, 2, 0, 3, 1, 2, 2]}]
+    end
+
+    def vernier
+      thread = {name: "a", pid: 7, registerTime: 1, unregisterTime: 9, stringArray: ["a", "gem:b-1.0:lib/b.rb", "<cfunc>"],
+                funcTable: {name: [0, 0], fileName: [1, 2], lineNumber: [1, nil]}, frameTable: {func: [0, 1], line: [2, 0]},
+                stackTable: {frame: [0, 1, 1], prefix: [nil, 0, 0], category: [2, 0, 1]},
+                samples: {stack: [0, 1, 2], time: [1.5, 3, 4], weight: [2, 1, 3], weightType: "samples"}}
+      {meta: {product: "Ruby/Vernier", categories: %w[Idle Stalled Ruby].map { {name: _1} }}, threads: [thread]}
+    end
+
+    def rperf
+      samples = [0, 1, 2].map { [[["<C method>", "Kernel#sleep"], ["a.rb", "<main>"]], 1000, _1, _1] }
+      {rperf_version: "1", mode: "wall", sampling_count: 4, aggregated_samples: samples, label_sets: [{a: "b"}, {"%GC": "mark"}, {"%GVL": "wait"}]}
+    end
+
+    def speedscope
+      events = [["O", 0, 0], ["O", 1, 1], ["C", 1, 2.5], ["C", 0, 3]].map { {type: _1, frame: _2, at: _3} }
+      {shared: {frames: [{name: "a", file: "a.rb", line: 1}, {name: "b"}]},
+       profiles: [{unit: "seconds", events:}, *%w[none bytes].map { {name: "a", unit: _1, samples: [[0, 1], [1]], weights: [1, 2]} }]}
     end
 
     # One thread, a mapped file that is gone, and one page, which is also the vDSO.
