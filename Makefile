@@ -14,7 +14,7 @@ LINK = $(CC) -pthread -Wl,--gc-sections $(CFLAGS) $(LDFLAGS)
 MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))-linux-gnu
 BPF_CC ?= clang
 COMPILE_BPF = $(BPF_CC) -target bpf -O2 -g -Wall -D__TARGET_ARCH_$(if $(filter aarch64%,$(MACHINE)),arm64,x86) \
-	-Isrc -idirafter /usr/include/$(MACHINE) -fdebug-prefix-map=$(CURDIR)=.
+	-Isrc -idirafter /usr/include/$(MACHINE) -idirafter /usr/$(MACHINE)/include -fdebug-prefix-map=$(CURDIR)=.
 
 # An optional library switches whole files on: *_SUFFIX.c and those that it lists. Without it, its stubs, named
 # *no_SUFFIX.c, are built in their place. WITHOUT="elfutils libbpf libcurl jansson" leaves libraries out.
