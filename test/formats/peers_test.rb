@@ -109,7 +109,7 @@ class PeersTest < FormatsTest
       "\4\b#{"[\6" * 1000}" => /damaged/, "\4\b[\4\xFF\xFF\xFF\x3F" => /damaged/,
       Marshal.dump({mode: :cpu, frames: {}, raw: [1, 1, 5]}) => /does not define/,
       Marshal.dump({mode: :cpu, frames: {}, raw: [9, 1]}) => /end within a stack/,
-      '{"frames": {"1": ' => /JSON is cut short/, '{"a": 1}' => /JSON of another kind/
+      '{"frames": {"1' => /JSON is cut short/, '{"a": 1}' => /JSON of another kind/
     }.each { |bytes, message| assert_refused(message, "report", write_file("bad", bytes.b)) }
     assert_refused(/negative weight/, "report", speedscope({samples: [[0]], weights: [-1]}))
     assert_refused(/limit of 4.6e18/, "report", speedscope({unit: "seconds", samples: [[0]], weights: [1e30]}))

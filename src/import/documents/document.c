@@ -1,5 +1,6 @@
 #include "import/documents/document.h"
 
+#include <math.h>
 #include <string.h>
 
 static const struct sight_node null;
@@ -43,19 +44,19 @@ const struct sight_node *sight_node_at(const struct sight_node *list, size_t ind
 
 double sight_node_number(const struct sight_node *node)
 {
-    return node->type == SIGHT_NODE_NUMBER ? node->number : 0;
+    if (node->type != SIGHT_NODE_TEXT)
+        return node->type == SIGHT_NODE_NUMBER ? node->number : 0;
+    char digits[32] = "";
+    memcpy(digits, node->text, node->size < sizeof digits ? node->size : 0);
+    char *end;
+    double number = strtod(digits, &end);
+    return *digits && !*end ? number : NAN;
 }
 
 uint64_t sight_node_index(const struct sight_node *node)
 {
-    if (node->type == SIGHT_NODE_NUMBER)
-        return node->number >= 0 && node->number < 0x1p63 ? (uint64_t)node->number : UINT64_MAX;
-    char digits[20] = "";
-    if (node->type == SIGHT_NODE_TEXT && node->size < sizeof digits)
-        memcpy(digits, node->text, node->size);
-    char *end;
-    uint64_t index = strtoull(digits, &end, 10);
-    return *digits && !*end ? index : UINT64_MAX;
+    double number = sight_node_number(node);
+    return node->type && number >= 0 && number < 0x1p63 ? (uint64_t)number : UINT64_MAX;
 }
 
 bool sight_node_is(const struct sight_node *node, const char *text)
@@ -72,7 +73,8 @@ sight_id sight_node_intern(const struct sight_node *node, struct sight_catalog *
 bool sight_document_weigh(double *total, double amount, uint64_t *weight, struct sight_error *err)
 {
     if (!(amount >= 0))
-        return sight_fail(err, SIGHT_INVALID, "a sample has a negative weight, or its time runs backwards");
+        return sight_fail(err, SIGHT_INVALID,
+                          "a sample has a negative weight or none, or time runs backwards");
     if (*total + amount > (double)SIGHT_INPUT_TOTAL_MAX)
         return sight_fail(err, SIGHT_INVALID, "its weights add up to more than the limit of 4.6e18");
     uint64_t before = (uint64_t)(*total + 0.5);

@@ -40,8 +40,9 @@ const struct sight_node *sight_node_at(const struct sight_node *list, size_t ind
 size_t sight_node_length(const struct sight_node *list);
 // The number of a map's pairs.
 size_t sight_node_pairs(const struct sight_node *map);
+// Also of text, which JSON makes of a key. NAN for text that is no number.
 double sight_node_number(const struct sight_node *node);
-// A whole number, which JSON spells as text when it is a key; UINT64_MAX for anything else.
+// UINT64_MAX for what is no number from zero up.
 uint64_t sight_node_index(const struct sight_node *node);
 bool sight_node_is(const struct sight_node *node, const char *text);
 sight_id sight_node_intern(const struct sight_node *node, struct sight_catalog *catalog);

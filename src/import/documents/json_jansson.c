@@ -46,8 +46,9 @@ bool sight_json_document_read(const struct sight_import *import, struct sight_cu
         json_loadb((const char *)text.at, text.left, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &problem);
     if (!root)
         return sight_fail(err, SIGHT_INVALID, "its JSON is %s at line %d, column %d: %s",
-                          (size_t)problem.position >= text.left ? "cut short" : "damaged", problem.line,
-                          problem.column, problem.text);
+                          json_error_code(&problem) == json_error_premature_end_of_input ? "cut short"
+                                                                                         : "damaged",
+                          problem.line, problem.column, problem.text);
     struct sight_document document = { 0 };
     bool done = SIGHT_PUSH(&document.nodes, (struct sight_node){ 0 }) && copy(&document, 0, root)
                     ? sight_document_read(import, &document, err)
