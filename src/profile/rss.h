@@ -22,7 +22,7 @@ enum sight_rss_figure {
     SIGHT_RSS_INHERITED,       // in a fork whose parent lives: the anonymous memory that it began with
     SIGHT_RSS_STILL_INHERITED, // how much of that has not been copied yet
     SIGHT_RSS_OBJECT_SLOTS,    // of `ruby_heap`: not free
-    SIGHT_RSS_OBJECT_BUFFERS,  // of `malloc_used`: the capacity of Strings, Arrays and Hashes
+    SIGHT_RSS_OBJECT_BUFFERS,  // of `malloc_used`: the buffers of Strings, Arrays and Hashes
     SIGHT_RSS_FIGURES,
 };
 

@@ -4,6 +4,7 @@
 #include "report/findings.h"
 #include "report/formats.h"
 #include "report/libraries.h"
+#include "report/memory/rss.h"
 #include "report/method.h"
 #include "report/overview.h"
 #include "report/requests/tables.h"
@@ -26,9 +27,10 @@ static void write_where(const struct sight_view *view, sight_id stack, struct si
     sight_json_end_object(json);
 }
 
-static void write_process(const struct sight_view *view, const struct sight_process_row *row,
+static void write_process(const struct sight_overview *overview, const struct sight_process_row *row,
                           struct sight_json *json)
 {
+    const struct sight_view *view = overview->view;
     static const char *const properties[] = { SIGHT_PROPERTY_RUBY,     SIGHT_PROPERTY_ENGINE,
                                               SIGHT_PROPERTY_FEATURES, SIGHT_PROPERTY_CONTAINER,
                                               SIGHT_PROPERTY_HOST,     SIGHT_PROPERTY_DIRECTORY };
@@ -51,6 +53,7 @@ static void write_process(const struct sight_view *view, const struct sight_proc
     }
     if (row->heap_bytes)
         sight_json_uint(json, "heap_bytes", row->heap_bytes);
+    sight_rss_json(overview, row, json);
     sight_json_bool(json, "finished", process->finished);
     write_where(view, row->where, json);
     sight_json_end_object(json);
@@ -198,7 +201,7 @@ static void write_overview(const struct sight_overview *overview, struct sight_j
     sight_findings_add_json(view, &overview->findings, "findings", json);
     sight_json_array(json, "processes");
     SIGHT_EACH (row, &overview->processes)
-        write_process(view, row, json);
+        write_process(overview, row, json);
     sight_json_end_array(json);
     sight_json_array(json, "threads");
     for (sight_id id = 1; id <= view->profile->threads.last; id++) {

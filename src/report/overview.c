@@ -318,7 +318,8 @@ bool sight_overview_init(struct sight_overview *overview, const struct sight_vie
     if (!overview->outline.sum)
         sight_explain_emptiness(view, &overview->emptiness);
     bool whole = put_application_first(overview) && add_rows(overview) && add_sites(overview) &&
-                 add_requests(overview) && sight_gc_init(&overview->gc, view);
+                 add_requests(overview) && sight_gc_init(&overview->gc, view) &&
+                 sight_rss_readings_init(&overview->rss, view);
     if (view->options.metric == SIGHT_METRIC_SAMPLES)
         overview->times.samples = overview->outline.sum;
     return (whole && !overview->notes.failed && !overview->emptiness.failed) || sight_fail_memory(err);
@@ -339,6 +340,7 @@ void sight_overview_deinit(struct sight_overview *overview)
     sight_label_groups_deinit(&overview->labels);
     sight_statements_deinit(&overview->statements);
     sight_tails_deinit(&overview->tails);
+    SIGHT_FREE(&overview->rss);
     sight_gc_deinit(&overview->gc);
     sight_buffer_deinit(&overview->notes);
     sight_buffer_deinit(&overview->emptiness);

@@ -3,6 +3,7 @@
 
 #include "analysis/gc.h"
 #include "analysis/labels.h"
+#include "analysis/memory/readings.h"
 #include "analysis/methods.h"
 #include "analysis/requests/tail.h"
 #include "findings/blame.h"
@@ -50,6 +51,7 @@ struct sight_overview {
     struct sight_blame waits;       // time and waits in the states gvl, lock and io, by caller and state
     struct sight_blame fiber_waits; // time and suspensions
     struct sight_blame allocations, heap; // bytes and objects; a group is the name of a class
+    struct sight_rss_readings rss;
     struct sight_label_groups labels;
     struct sight_statements statements;
     struct sight_tails tails; // with --tail

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "report/memory/rss.h"
 #include "report/requests/tables.h"
 #include "report/summary.h"
 
@@ -16,8 +17,10 @@ const struct sight_section sight_sections[] = {
     { NULL, "Threads", sight_summary_threads, NULL },
     { "waits", "Waits", sight_summary_waits, NULL },
     { "methods", "Methods", sight_summary_methods, "No method was sampled." },
-    { "memory", "Memory", sight_summary_memory,
-      "No objects were recorded. `rbsight run --alloc` and `--heap` record them." },
+    { "memory", "RSS", sight_rss_text,
+      "No memory was recorded. That needs `rbsight run` or the gem, and objects need `--alloc` or "
+      "`--heap`." },
+    { "memory", "Memory", sight_summary_memory, NULL },
     { 0 },
 };
 

@@ -270,7 +270,9 @@ static bool flush_all(void)
     sight_sampler_survey();
     if (!sampler.collector)
         return false;
+    sampler.collector->ending = true;
     uint64_t now_ns = enter_boundary();
+    sampler.collector->ending = false;
     SIGHT_EACH_SESSION(session, sampler.collector)
     sight_session_flush(sampler.collector, session, now_ns, true);
     sight_collector_delay_flush(sampler.collector, now_ns);

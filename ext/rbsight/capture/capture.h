@@ -1,6 +1,7 @@
 // Copies a thread's stack into the ring. Context: signal.
 #pragma once
 
+#include "capture/paging.h"
 #include "capture/shared.h"
 
 enum {
@@ -46,6 +47,8 @@ struct sight_cpu_body {
     uint8_t activity;                // enum sight_activity
     uint8_t since_last;              // enum sight_since_last
     bool has_unseen_gc;              // no sample sees a GC, so `gc_ns` is to be split off
+    bool in_page_fault;
+    struct sight_paging paging; // with the faults since its last sample
     // What the native feature has copied follows.
 };
 

@@ -67,6 +67,10 @@ static void sample(struct sight_carrier *carrier, struct sight_ruby_thread *thre
         body->since_last = (uint8_t)look_back(thread, body->held_ns, spent_ns);
         sight_watchdog_feed(request->time_ns);
     }
+    body->paging = sight_own_paging();
+    body->paging.faults = SIGHT_EXCESS(body->paging.faults, carrier->sampled_faults);
+    carrier->sampled_faults += body->paging.faults;
+    body->in_page_fault = context && body->paging.faults && sight_is_after_page_fault(context);
     if (native_size)
         native->sample_copy(context, body + 1, native_size);
     sight_capture_commit(capture);

@@ -37,6 +37,7 @@ enum sight_feature_row {
     SIGHT_ROW_GC,
     SIGHT_ROW_NATIVE,
     SIGHT_ROW_MEMORY,
+    SIGHT_ROW_RSS,
     SIGHT_ROW_FIBERS,
     SIGHT_ROW_SPANS,
     SIGHT_FEATURE_ROWS,
@@ -74,6 +75,7 @@ struct sight_carrier {
     _Atomic bool sampling;
     _Atomic bool muted; // it is doing the profiler's work
     _Atomic uint64_t charged_cpu_ns, signalled_cpu_ns;
+    uint64_t sampled_faults;
     struct sight_ruby_thread *_Atomic thread; // the last to be resumed here
 };
 

@@ -54,6 +54,7 @@ struct sight_collector {
     unsigned rate_hz, features; // of all sessions together
     struct sight_usage sampled; // all CPU samples so far, and the CPU time that they stand for
     struct sight_rss_gauge rss;
+    bool ending; // the boundary under way is the end of the program: exit, exec or Process.daemon
     uint64_t random;
 
     struct {

@@ -6,6 +6,8 @@
 // safepoint, or by what Ruby's own total gains meanwhile, and the rest of that total is counted as lazy
 // sweeping.
 
+#include "features/gc_pauses.h"
+
 #include "base/clock.h"
 #include "capture/job.h"
 #include "capture/threads.h"
@@ -214,9 +216,20 @@ static void collect(struct sight_collector *collector, void *state, const struct
         write_merged(collector, merged);
 }
 
+uint64_t sight_gc_page_bytes(void)
+{
+    return page_bytes;
+}
+
+uint64_t sight_gc_heap_bytes(void)
+{
+    return heap_pages * page_bytes;
+}
+
 static void settle(struct sight_collector *collector, void *state, uint64_t now_ns, bool boundary)
 {
-    (void)boundary;
+    if (boundary && page_bytes && ruby_native_thread_p())
+        heap_pages = rb_gc_stat(keys.pages);
     write_merged(collector, state);
     if (total_is_off)
         sight_sessions_note(
@@ -228,7 +241,7 @@ static void settle(struct sight_collector *collector, void *state, uint64_t now_
         .kind = SIGHT_EVENT_COUNTER,
         .time_ns = now_ns,
         .name = sight_intern_string(&collector->names->catalog, SIGHT_COUNTER_HEAP),
-        .weight = heap_pages * page_bytes,
+        .weight = sight_gc_heap_bytes(),
     };
     if (event.weight)
         sight_sessions_write(collector, NULL, &event, 0, 0);

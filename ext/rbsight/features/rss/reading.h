@@ -1,0 +1,35 @@
+// Makes readings of the RSS out of surveys, and writes them. Under the collector's lock.
+#pragma once
+
+#include "collector/collector.h"
+#include "features/rss/allocator.h"
+#include "features/rss/survey.h"
+
+struct sight_rss_reader {
+    enum sight_allocator allocator;
+    pid_t parent;             // 0 unless this process is a fork
+    uint64_t inherited_bytes; // in a fork
+
+    struct sight_survey survey;
+    bool surveying;
+    struct sight_rss_status at_start; // of the survey
+
+    struct sight_rss_figures figures; // the last reading's
+    unsigned arenas;
+    uint64_t anonymous_bytes;                     // at the last reading
+    uint64_t known_free_bytes, known_arena_bytes; // at the last deep one
+};
+
+// Context: gvl.
+void sight_rss_reader_init(struct sight_rss_reader *reader);
+// Drops the survey, if there is one.
+void sight_rss_reader_cancel(struct sight_rss_reader *reader);
+// Begins a survey unless one is under way, and goes on for so much CPU time. True when that made a reading.
+bool sight_rss_reader_step(struct sight_rss_reader *reader, struct sight_collector *collector,
+                           uint64_t cpu_ns);
+// Makes a reading of what is known without a survey. False when that is nothing.
+bool sight_rss_reader_guess(struct sight_rss_reader *reader);
+// Whether the process has about the size that it had at the last reading.
+bool sight_rss_reader_is_fresh(const struct sight_rss_reader *reader);
+void sight_rss_reader_write(const struct sight_rss_reader *reader, struct sight_collector *collector,
+                            uint64_t now_ns);
