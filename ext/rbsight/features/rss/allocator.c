@@ -7,6 +7,11 @@
 
 static int (*mallctl)(const char *name, void *value, size_t *size, void *new_value, size_t new_size);
 
+// As struct mallinfo2, which older C libraries lack.
+static struct glibc_totals {
+    size_t others[7], used_bytes, rest[2];
+} (*mallinfo2)(void);
+
 static bool comes_with_malloc(void *function)
 {
     Dl_info own;
@@ -22,6 +27,7 @@ enum sight_allocator sight_allocator_find(void)
         mallctl = control;
         return SIGHT_ALLOCATOR_JEMALLOC;
     }
+    mallinfo2 = dlsym(RTLD_DEFAULT, "mallinfo2");
     return comes_with_malloc(dlsym(RTLD_DEFAULT, "gnu_get_libc_version")) ? SIGHT_ALLOCATOR_GLIBC
                                                                           : SIGHT_ALLOCATOR_UNKNOWN;
 }
@@ -30,6 +36,11 @@ const char *sight_allocator_name(enum sight_allocator allocator)
 {
     static const char *const names[] = { NULL, "glibc", "jemalloc" };
     return names[allocator];
+}
+
+uint64_t sight_glibc_used_bytes(void)
+{
+    return mallinfo2 ? mallinfo2().used_bytes : 0;
 }
 
 static bool read_statistic(const char *name, size_t *value)

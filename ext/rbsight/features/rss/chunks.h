@@ -1,5 +1,5 @@
 // The chunks of glibc's malloc, read from their headers (malloc/malloc.c and arena.c) while they change.
-// mallinfo2 would tell the same, but it holds each arena's lock while it follows every free chunk, and counts
+// mallinfo2 tells the same, but it holds each arena's lock while it follows every free chunk, and counts
 // memory that is not resident.
 #pragma once
 

@@ -5,26 +5,17 @@
 #include "collector/sessions.h"
 #include "features/gc_pauses.h"
 
-void sight_rss_reader_init(struct sight_rss_reader *reader)
+void sight_rss_reader_init(struct sight_rss_reader *reader, pid_t parent)
 {
-    // A fork has these from its parent.
-    static pid_t last_pid;
-    static enum sight_allocator allocator;
-    static struct {
-        pid_t parent;
-        uint64_t inherited_bytes;
-    } birth;
-    if (!last_pid)
-        allocator = sight_allocator_find();
-    struct sight_rss_status status;
-    if (last_pid && last_pid != getpid() && sight_rss_status_read(&status)) {
-        birth.parent = last_pid;
-        birth.inherited_bytes = status.anonymous_bytes;
-    }
-    last_pid = getpid();
+    // The parent's collector may have been in the middle of a survey, whose memory is then left alone.
+    enum sight_allocator allocator = parent ? reader->allocator : sight_allocator_find();
+    struct sight_rss_status status = { 0 };
+    if (parent)
+        sight_rss_status_read(&status);
+    memset(reader, 0, offsetof(struct sight_rss_reader, survey.pages));
     reader->allocator = allocator;
-    reader->parent = birth.parent;
-    reader->inherited_bytes = birth.inherited_bytes;
+    reader->parent = parent;
+    reader->inherited_bytes = status.anonymous_bytes;
 }
 
 void sight_rss_reader_cancel(struct sight_rss_reader *reader)
@@ -45,21 +36,23 @@ bool sight_rss_reader_is_fresh(const struct sight_rss_reader *reader)
            are_alike(status.anonymous_bytes, reader->anonymous_bytes);
 }
 
-static bool begin_survey(struct sight_rss_reader *reader)
+void sight_rss_reader_begin(struct sight_rss_reader *reader, struct sight_survey_depth depth)
 {
+    sight_rss_reader_cancel(reader);
     if (!sight_rss_status_read(&reader->at_start))
-        return false;
+        return;
     struct sight_survey_plan plan = {
         .has_glibc = reader->allocator == SIGHT_ALLOCATOR_GLIBC,
         .slot_page_bytes = sight_gc_page_bytes(),
         .rss_bytes = reader->at_start.anonymous_bytes + reader->at_start.file_bytes,
+        .depth = depth,
     };
-    if (!sight_survey_init(&reader->survey, plan))
-        return false;
+    reader->surveying = sight_survey_init(&reader->survey, plan);
+    if (!reader->surveying)
+        return;
     sight_survey_claim(&reader->survey, sight_shared.ring.bytes);
     for (uint32_t i = 0; i < sight_shared.threads_used; i++)
         sight_survey_claim(&reader->survey, sight_shared.threads[i].frames);
-    return true;
 }
 
 static void move_bytes(struct sight_rss_figures *figures, enum sight_rss_figure from,
@@ -86,22 +79,35 @@ static uint64_t catalog_bytes(const struct sight_catalog *catalog)
 }
 
 // The profiler's larger tables come from malloc.
-static uint64_t own_malloc_bytes(const struct sight_rss_reader *reader,
-                                 const struct sight_collector *collector)
+static uint64_t own_malloc_bytes(const struct sight_collector *collector)
 {
-    return sizeof *reader + catalog_bytes(&collector->names->catalog) +
-           catalog_bytes(&collector->names->previous);
+    return catalog_bytes(&collector->names->catalog) + catalog_bytes(&collector->names->previous);
 }
 
-static void split_off_free_memory(struct sight_rss_reader *reader)
+static void split_off_free_memory(struct sight_rss_reader *reader, bool ending)
 {
     const struct sight_survey *survey = &reader->survey;
-    if (survey->deep) {
-        reader->known_free_bytes = survey->parts[SIGHT_RSS_MALLOC_FREE];
+    bool walked = survey->plan.depth.walks_chunks;
+    // A program that is ending has no thread left that could be held up.
+    uint64_t used_bytes = ending && !walked ? sight_glibc_used_bytes() : 0;
+    if (walked || used_bytes) {
+        reader->known_free_bytes =
+            walked ? survey->parts[SIGHT_RSS_MALLOC_FREE] : SIGHT_EXCESS(survey->arena_bytes, used_bytes);
         reader->known_arena_bytes = survey->arena_bytes;
     }
     if (reader->known_arena_bytes && are_alike(survey->arena_bytes, reader->known_arena_bytes))
         move_bytes(&reader->figures, SIGHT_RSS_MALLOC_USED, SIGHT_RSS_MALLOC_FREE, reader->known_free_bytes);
+}
+
+// One buffer can be larger than all others together, so a sample of the pages tells only of the slots.
+static void add_objects(const struct sight_survey *survey, struct sight_rss_figures *figures)
+{
+    if (!survey->plan.depth.stride || !survey->objects.slot_bytes)
+        return;
+    sight_rss_set(figures, SIGHT_RSS_OBJECT_SLOTS,
+                  survey->objects.slot_bytes / survey->slot_pages_read * survey->slot_pages);
+    if (survey->slot_pages_read == survey->slot_pages)
+        sight_rss_set(figures, SIGHT_RSS_OBJECT_BUFFERS, survey->objects.buffer_bytes);
 }
 
 static void add_sharing(struct sight_rss_reader *reader)
@@ -142,17 +148,14 @@ static void finish_survey(struct sight_rss_reader *reader, const struct sight_co
     if (reader->allocator == SIGHT_ALLOCATOR_GLIBC) {
         move_bytes(figures, SIGHT_RSS_OTHER, SIGHT_RSS_MALLOC_USED,
                    parts[SIGHT_RSS_MALLOC_USED] + parts[SIGHT_RSS_MALLOC_FREE]);
-        split_off_free_memory(reader);
+        split_off_free_memory(reader, collector->ending);
     } else if (reader->allocator == SIGHT_ALLOCATOR_JEMALLOC) {
         sight_jemalloc_claim(figures);
     }
     move_bytes(figures,
                sight_rss_knows(figures, SIGHT_RSS_MALLOC_USED) ? SIGHT_RSS_MALLOC_USED : SIGHT_RSS_OTHER,
-               SIGHT_RSS_PROFILER, own_malloc_bytes(reader, collector));
-    if (survey->deep && survey->objects.slot_bytes) {
-        sight_rss_set(figures, SIGHT_RSS_OBJECT_SLOTS, survey->objects.slot_bytes);
-        sight_rss_set(figures, SIGHT_RSS_OBJECT_BUFFERS, survey->objects.buffer_bytes);
-    }
+               SIGHT_RSS_PROFILER, own_malloc_bytes(collector));
+    add_objects(survey, figures);
     add_sharing(reader);
 }
 
@@ -176,7 +179,6 @@ bool sight_rss_reader_guess(struct sight_rss_reader *reader)
 bool sight_rss_reader_step(struct sight_rss_reader *reader, struct sight_collector *collector,
                            uint64_t cpu_ns)
 {
-    reader->surveying = reader->surveying || begin_survey(reader);
     enum sight_survey_state state =
         reader->surveying ? sight_survey_step(&reader->survey, cpu_ns) : SIGHT_SURVEY_FORBIDDEN;
     if (state == SIGHT_SURVEY_UNFINISHED)

@@ -10,21 +10,23 @@ struct sight_rss_reader {
     pid_t parent;             // 0 unless this process is a fork
     uint64_t inherited_bytes; // in a fork
 
-    struct sight_survey survey;
     bool surveying;
     struct sight_rss_status at_start; // of the survey
 
     struct sight_rss_figures figures; // the last reading's
     unsigned arenas;
     uint64_t anonymous_bytes;                     // at the last reading
-    uint64_t known_free_bytes, known_arena_bytes; // at the last deep one
+    uint64_t known_free_bytes, known_arena_bytes; // when the free memory was last found
+
+    struct sight_survey survey; // last, since most of it is buffers
 };
 
-// Context: gvl.
-void sight_rss_reader_init(struct sight_rss_reader *reader);
-// Drops the survey, if there is one.
+// Context: gvl. `parent` is 0 unless this process has just been forked.
+void sight_rss_reader_init(struct sight_rss_reader *reader, pid_t parent);
+// Begins a survey in place of the one under way, if any.
+void sight_rss_reader_begin(struct sight_rss_reader *reader, struct sight_survey_depth depth);
 void sight_rss_reader_cancel(struct sight_rss_reader *reader);
-// Begins a survey unless one is under way, and goes on for so much CPU time. True when that made a reading.
+// Goes on with it for so much CPU time. True when that made a reading.
 bool sight_rss_reader_step(struct sight_rss_reader *reader, struct sight_collector *collector,
                            uint64_t cpu_ns);
 // Makes a reading of what is known without a survey. False when that is nothing.

@@ -1,151 +1,197 @@
 // What the RSS is made of, and which stacks raise its peak. This file decides when a survey is worth its
 // cost.
 
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "collector/sessions.h"
 #include "features/feature.h"
+#include "features/gc_pauses.h"
 #include "features/rss/peak.h"
 #include "features/rss/reading.h"
 
+// The time between surveys, as a multiple of the CPU time of one.
 enum {
-    // The pause after a survey, as a multiple of its CPU time.
-    PAUSE_WHILE_MOVING = 100,
-    PAUSE_WHILE_STEADY = 500,
-    PAUSE_PER_LAST_SURVEY = 50, // the one at exit may take that share of the run
+    PAUSE_WITH_HEAP = 100, // while the RSS moves, with --heap
+    PAUSE_WHILE_MOVING = 250,
+    PAUSE_WHILE_STEADY = 1000,
+    PAUSE_BEFORE_THE_END = 100,
+};
+
+// What a survey costs, roughly.
+enum {
+    DEEP_BYTES_PER_NS = 2,
+    SHALLOW_BYTES_PER_NS = 4, // at worst
+    SAMPLED_HEAP_BYTES = 8 << 20,
 };
 
 static const uint64_t step_ns = SIGHT_MS, between_steps_ns = 10 * SIGHT_MS;
 static const uint64_t look_interval_ns = 250 * SIGHT_MS, rewrite_interval_ns = 10 * SIGHT_SECOND;
-static const uint64_t small_survey_ns = 4 * SIGHT_MS, longest_last_survey_ns = 200 * SIGHT_MS;
+static const uint64_t small_survey_ns = 5 * SIGHT_MS, longest_last_survey_ns = 250 * SIGHT_MS;
+static const struct sight_survey_depth deep = { true, 1 }, shallow = { 0 };
 
-struct rss {
-    struct sight_peak peak;
+// It outlives sessions, so that many short ones cost no more than a long one.
+static struct {
+    pid_t pid;
+    uint64_t born_ns, looked_ns, written_ns;
+    uint64_t stopped_ns;         // when a session last ended with a survey
+    uint64_t read_ns, ticks;     // when the last survey ended, and the samples until then
+    uint64_t cost_ns;            // what the next is expected to take
+    uint64_t spent_ns, limit_ns; // of the one under way
     struct sight_rss_reader reader;
-    uint64_t started_ns, looked_ns, written_ns;
-    uint64_t read_ns, cost_ns, ticks; // of the last survey: its end, its CPU time, and the samples until then
-};
+} rss;
 
 static bool configure(struct sight_collector *collector, void *state, const struct sight_options *options,
                       struct sight_error *err)
 {
     (void)collector, (void)options, (void)err;
-    struct rss *rss = state;
-    if (rss->started_ns)
+    if (!((struct sight_peak *)state)->bytes_per_fault)
+        sight_peak_init(state);
+    if (rss.pid == getpid())
         return true;
-    rss->started_ns = rss->looked_ns = sight_now_ns();
-    sight_peak_init(&rss->peak);
-    sight_rss_reader_init(&rss->reader);
+    sight_rss_reader_init(&rss.reader, rss.pid);
+    rss.pid = getpid();
+    rss.born_ns = rss.read_ns = rss.looked_ns = sight_now_ns();
+    rss.cost_ns = rss.reader.inherited_bytes / DEEP_BYTES_PER_NS;
     return true;
 }
 
 static void free_state(void *state)
 {
-    sight_rss_reader_cancel(&((struct rss *)state)->reader);
+    (void)state;
+    sight_rss_reader_cancel(&rss.reader);
 }
 
 static void collect(struct sight_collector *collector, void *state, const struct sight_capture *capture,
                     struct sight_place place)
 {
-    sight_peak_collect(&((struct rss *)state)->peak, collector, capture, place);
+    sight_peak_collect(state, collector, capture, place);
 }
 
-static bool all_have_budgets(const struct sight_collector *collector)
+static uint64_t pause_while_moving(const struct sight_collector *collector)
 {
-    bool all = true;
+    uint64_t pause = PAUSE_WHILE_STEADY;
     SIGHT_EACH_SESSION(session, collector)
-    all &= session->sink->has_budget;
-    return all;
+    {
+        if (!session->sink->has_budget)
+            pause = SIGHT_MIN(pause, (uint64_t)(session->asked.options.features & SIGHT_FEATURE_HEAP
+                                                    ? PAUSE_WITH_HEAP
+                                                    : PAUSE_WHILE_MOVING));
+    }
+    return pause;
 }
 
-static bool is_survey_due(struct rss *rss, const struct sight_collector *collector, uint64_t now_ns)
+static bool is_survey_due(const struct sight_collector *collector, uint64_t now_ns)
 {
-    if (now_ns < rss->looked_ns + look_interval_ns)
+    uint64_t paused_ns = SIGHT_EXCESS(now_ns, rss.read_ns);
+    if (now_ns < rss.looked_ns + look_interval_ns || paused_ns < rss.cost_ns * pause_while_moving(collector))
         return false;
-    uint64_t paused_ns = SIGHT_EXCESS(now_ns, rss->read_ns);
-    if (!rss->read_ns || (paused_ns >= SIGHT_MAX(rss->cost_ns * PAUSE_WHILE_STEADY, SIGHT_SECOND) &&
-                          collector->sampled.ticks != rss->ticks))
-        return true;
-    uint64_t least_ns = all_have_budgets(collector)
-                            ? rss->cost_ns * PAUSE_WHILE_STEADY
-                            : SIGHT_EXCESS(rss->cost_ns, small_survey_ns) * PAUSE_WHILE_MOVING;
-    if (paused_ns < least_ns)
-        return false;
-    rss->looked_ns = now_ns;
-    return !sight_rss_reader_is_fresh(&rss->reader);
+    rss.looked_ns = now_ns;
+    return (paused_ns >= rss.cost_ns * PAUSE_WHILE_STEADY && collector->sampled.ticks != rss.ticks) ||
+           !sight_rss_reader_is_fresh(&rss.reader);
 }
 
-static void write_reading(struct rss *rss, struct sight_collector *collector, uint64_t now_ns)
+static void write_reading(struct sight_collector *collector, uint64_t now_ns)
 {
-    rss->written_ns = now_ns;
-    sight_rss_reader_write(&rss->reader, collector, now_ns);
+    rss.written_ns = now_ns;
+    sight_rss_reader_write(&rss.reader, collector, now_ns);
+}
+
+static void take_step(struct sight_collector *collector, uint64_t now_ns)
+{
+    uint64_t began_ns = sight_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    if (!rss.reader.surveying) {
+        rss.spent_ns = 0;
+        rss.limit_ns = (now_ns - rss.read_ns) / PAUSE_WITH_HEAP + rss.cost_ns + small_survey_ns;
+        sight_rss_reader_begin(&rss.reader, deep);
+    }
+    // The process may have grown many times over since the last one.
+    bool is_cut_short = rss.spent_ns > rss.limit_ns;
+    if (is_cut_short)
+        rss.reader.survey.plan.depth = shallow;
+    if (sight_rss_reader_step(&rss.reader, collector, step_ns))
+        write_reading(collector, now_ns);
+    rss.spent_ns += sight_clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
+    rss.cost_ns = SIGHT_MAX(rss.spent_ns, step_ns);
+    rss.read_ns = rss.looked_ns = now_ns;
+    rss.ticks = collector->sampled.ticks;
 }
 
 static uint64_t wake(struct sight_collector *collector, void *state, uint64_t now_ns)
 {
-    struct rss *rss = state;
-    if (rss->reader.surveying ? now_ns < rss->looked_ns + between_steps_ns / 2
-                              : !is_survey_due(rss, collector, now_ns))
-        return rss->reader.surveying ? between_steps_ns : 0;
-    uint64_t began_ns = sight_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    rss->cost_ns = rss->reader.surveying ? rss->cost_ns : 0;
-    if (sight_rss_reader_step(&rss->reader, collector, step_ns))
-        write_reading(rss, collector, now_ns);
-    rss->cost_ns += sight_clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
-    rss->read_ns = rss->looked_ns = now_ns;
-    rss->ticks = collector->sampled.ticks;
-    return rss->reader.surveying ? between_steps_ns : 0;
+    (void)state;
+    if (rss.reader.surveying ? now_ns >= rss.read_ns + between_steps_ns / 2
+                             : is_survey_due(collector, now_ns))
+        take_step(collector, now_ns);
+    return rss.reader.surveying ? between_steps_ns : 0;
 }
 
-// How long the program may wait for a survey as a session ends. 0 when one is starting.
-static uint64_t allowance_ns(const struct rss *rss, const struct sight_collector *collector, uint64_t now_ns)
+static bool survey_at_once(struct sight_collector *collector, struct sight_survey_depth depth,
+                           uint64_t cpu_ns)
 {
-    const struct sight_session *newest = collector->sessions;
-    uint64_t share_ns = newest && newest->writer ? (now_ns - newest->started_ns) / PAUSE_PER_LAST_SURVEY : 0;
-    if (!collector->ending)
-        return SIGHT_MIN(share_ns, small_survey_ns);
-    // A program may fork thousands of short-lived children.
-    uint64_t least_ns = rss->reader.parent ? 0 : small_survey_ns;
-    return SIGHT_MIN(SIGHT_MAX(share_ns, least_ns), longest_last_survey_ns);
-}
-
-// A deep survey if that ends in time, else a shallow one, else what is known without any.
-static bool read_at_once(struct rss *rss, struct sight_collector *collector, uint64_t cpu_ns)
-{
-    struct sight_rss_reader *reader = &rss->reader;
-    bool is_fresh = sight_rss_reader_is_fresh(reader);
-    if (cpu_ns < step_ns || (is_fresh && !reader->surveying && rss->cost_ns > cpu_ns))
-        return is_fresh || sight_rss_reader_guess(reader);
-    sight_rss_reader_cancel(reader);
-    if (sight_rss_reader_step(reader, collector, cpu_ns))
-        return true;
-    reader->survey.deep = false;
-    bool read =
-        is_fresh || sight_rss_reader_step(reader, collector, cpu_ns) || sight_rss_reader_guess(reader);
-    sight_rss_reader_cancel(reader);
+    sight_rss_reader_begin(&rss.reader, depth);
+    bool read = sight_rss_reader_step(&rss.reader, collector, cpu_ns);
+    sight_rss_reader_cancel(&rss.reader);
     return read;
 }
 
-static bool is_reading_wanted(const struct rss *rss, const struct sight_collector *collector, uint64_t now_ns)
+static bool survey_at_exit(struct sight_collector *collector, uint64_t now_ns)
 {
-    bool wanted = now_ns >= rss->written_ns + rewrite_interval_ns;
+    struct sight_rss_status status;
+    sight_rss_status_read(&status);
+    uint64_t share_ns = SIGHT_MIN((now_ns - rss.born_ns) / PAUSE_BEFORE_THE_END, longest_last_survey_ns);
+    // A program may fork thousands of short-lived children.
+    if (rss.reader.parent && share_ns < small_survey_ns)
+        return false;
+    uint64_t heap_bytes = sight_gc_heap_bytes();
+    uint64_t readable_bytes = SIGHT_MAX(share_ns * DEEP_BYTES_PER_NS, (uint64_t)SAMPLED_HEAP_BYTES);
+    uint64_t stride = heap_bytes <= readable_bytes ? 1 : heap_bytes / SAMPLED_HEAP_BYTES + 1;
+    uint64_t cpu_ns = share_ns + 2 * small_survey_ns + status.anonymous_bytes / SHALLOW_BYTES_PER_NS;
+    return survey_at_once(collector, (struct sight_survey_depth){ false, stride },
+                          SIGHT_MIN(cpu_ns, 2 * longest_last_survey_ns));
+}
+
+// The program waits for this, and goes on.
+static bool survey_at_stop(struct sight_collector *collector, uint64_t now_ns)
+{
+    if (rss.stopped_ns && now_ns < rss.stopped_ns + small_survey_ns * PAUSE_WHILE_STEADY)
+        return false;
+    rss.stopped_ns = now_ns;
+    struct sight_rss_status status;
+    sight_rss_status_read(&status);
+    bool is_small = status.anonymous_bytes / DEEP_BYTES_PER_NS < small_survey_ns;
+    return survey_at_once(collector, is_small ? deep : shallow, 2 * small_survey_ns);
+}
+
+static bool read_at_end(struct sight_collector *collector, uint64_t now_ns)
+{
+    if (collector->ending && survey_at_exit(collector, now_ns))
+        return true;
+    return sight_rss_reader_is_fresh(&rss.reader) ||
+           (!collector->ending && survey_at_stop(collector, now_ns)) || sight_rss_reader_guess(&rss.reader);
+}
+
+static bool is_reading_wanted(const struct sight_collector *collector, uint64_t now_ns)
+{
+    bool wanted = now_ns >= rss.written_ns + rewrite_interval_ns;
     SIGHT_EACH_SESSION(session, collector)
-    wanted |= session->window_ns > rss->written_ns;
+    wanted |= session->window_ns > rss.written_ns;
     return wanted;
 }
 
 static void settle(struct sight_collector *collector, void *state, uint64_t now_ns, bool boundary)
 {
-    struct rss *rss = state;
-    // Only a crash makes a boundary on the collector's own thread.
-    uint64_t cpu_ns = boundary && ruby_native_thread_p() ? allowance_ns(rss, collector, now_ns) : 0;
-    if (cpu_ns ? read_at_once(rss, collector, cpu_ns)
-               : is_reading_wanted(rss, collector, now_ns) && sight_rss_reader_is_fresh(&rss->reader))
-        write_reading(rss, collector, now_ns);
+    (void)state;
+    // A session that is starting has no writer yet. Only a crash makes a boundary on the collector's thread.
+    bool is_end = boundary && collector->sessions && collector->sessions->writer && ruby_native_thread_p();
+    if (is_end ? read_at_end(collector, now_ns)
+               : !boundary && is_reading_wanted(collector, now_ns) && sight_rss_reader_is_fresh(&rss.reader))
+        write_reading(collector, now_ns);
 }
 
 const struct sight_feature sight_feature_rss = {
     .row = SIGHT_ROW_RSS,
-    .state_size = sizeof(struct rss),
+    .state_size = sizeof(struct sight_peak),
     .configure = configure,
     .free_state = free_state,
     .captures = SIGHT_CAPTURE_CPU,

@@ -16,7 +16,6 @@ bool sight_survey_init(struct sight_survey *survey, struct sight_survey_plan pla
 {
     memset(survey, 0, offsetof(struct sight_survey, pages));
     survey->plan = plan;
-    survey->deep = true;
     if (!sight_mappings_read(&survey->mappings, getpid(), NULL))
         return false;
     survey->are_own = calloc(survey->mappings.list.count + 1, sizeof *survey->are_own);
@@ -50,7 +49,7 @@ static void count_up_to(struct sight_survey *survey, sight_addr end, enum sight_
 
 static void move_through_stretch(struct sight_survey *survey)
 {
-    bool walks = survey->deep && survey->stretch.is_arena;
+    bool walks = survey->plan.depth.walks_chunks && survey->stretch.is_arena;
     sight_addr limit =
         SIGHT_MIN(survey->at + (walks ? LONGEST_DEEP_MOVE : LONGEST_MOVE), survey->stretch.end);
     for (struct sight_free_chunk chunk;
@@ -78,13 +77,17 @@ static bool add_slot_page(struct sight_survey *survey, uint64_t head, sight_addr
     uint64_t size = survey->plan.slot_page_bytes;
     if (!size || survey->at % size || survey->at + size > end)
         return false;
-    if (!survey->deep && survey->stretch.part == SIGHT_RSS_RUBY_HEAP && survey->stretch.end == survey->at)
-        return sight_slot_page_is_likely(head);
-    struct sight_slot_page page;
-    if (!sight_slot_page_find(&survey->pages, survey->at, head, &page))
+    uint64_t stride = survey->plan.depth.stride;
+    bool reads = stride && survey->slot_pages % stride == 0;
+    bool follows_one = survey->stretch.part == SIGHT_RSS_RUBY_HEAP && survey->stretch.end == survey->at;
+    struct sight_slot_page page = { 0 };
+    if (follows_one && !reads ? !sight_slot_page_is_likely(head)
+                              : !sight_slot_page_find(&survey->pages, survey->at, head, &page))
         return false;
-    if (survey->deep)
+    if (reads)
         sight_slot_page_add(&survey->pages, page, survey->at + size, &survey->objects);
+    survey->slot_pages++;
+    survey->slot_pages_read += reads;
     return true;
 }
 

@@ -7,22 +7,28 @@
 #include "os/mapping.h"
 #include "profile/rss.h"
 
+// Nearly all of a survey's cost is in reading small chunks and objects. The caller may lower this at any
+// time.
+struct sight_survey_depth {
+    bool walks_chunks; // which finds malloc's free memory
+    uint64_t stride;   // the objects of one of Ruby's pages in so many are read; 0 for none
+};
+
 struct sight_survey_plan {
     bool has_glibc;
     uint64_t slot_page_bytes; // 0 when Ruby's pages cannot be recognized
     uint64_t rss_bytes;
+    struct sight_survey_depth depth;
 };
 
 struct sight_survey {
     struct sight_survey_plan plan;
-    // It reads all small chunks and objects, for malloc's free memory and the sums of slots. That is most of
-    // its cost. The caller may clear this at any time.
-    bool deep;
 
     uint64_t parts[SIGHT_RSS_PARTS]; // `files` has the copied pages of files too
     uint64_t arena_bytes;            // of malloc's parts: all but the chunks that are mapped by themselves
     uint64_t shared_bytes, shared_anonymous_bytes;
     struct sight_slot_sums objects;
+    uint64_t slot_pages, slot_pages_read;
     unsigned arenas;
 
     struct sight_mappings mappings;
