@@ -3,6 +3,8 @@
 #include "analysis/requests/statements.h"
 #include "findings/deadlock.h"
 #include "findings/heap_growth.h"
+#include "findings/memory/memory_spike.h"
+#include "findings/memory/native_growth.h"
 
 #define ONLY(state) (1U << SIGHT_STATE_##state)
 #define ANY_STATE UINT32_MAX
@@ -32,8 +34,8 @@ static const struct rule {
 
     [SIGHT_FINDING_HEAP_GROWTH] = { "heap_growth", sight_find_heap_growth, TIER_MEMORY, ANY_STATE },
 
-    [SIGHT_FINDING_NATIVE_GROWTH] = { "native_growth", NULL, TIER_MEMORY, ANY_STATE },
-    [SIGHT_FINDING_MEMORY_SPIKE] = { "memory_spike", NULL, TIER_MEMORY, ANY_STATE },
+    [SIGHT_FINDING_NATIVE_GROWTH] = { "native_growth", sight_find_native_growth, TIER_MEMORY, ANY_STATE },
+    [SIGHT_FINDING_MEMORY_SPIKE] = { "memory_spike", sight_find_memory_spike, TIER_MEMORY, ANY_STATE },
 
     [SIGHT_FINDING_LOCK_CONTENTION] = { "lock_contention", sight_find_lock_contention, TIER_TIME,
                                         ONLY(LOCK) },
