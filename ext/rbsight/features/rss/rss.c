@@ -34,8 +34,9 @@ static const struct sight_survey_depth deep = { true, 1 }, shallow = { 0 };
 static struct {
     pid_t pid;
     uint64_t born_ns, looked_ns, written_ns;
-    uint64_t stopped_ns;         // when a session last ended with a survey
-    uint64_t read_ns, ticks;     // when the last survey ended, and the samples until then
+    uint64_t stopped_ns;     // when a session last ended with a survey
+    uint64_t read_ns, ticks; // when the last survey ended, and the samples until then
+    uint64_t surveys;
     uint64_t cost_ns;            // what the next is expected to take
     uint64_t spent_ns, limit_ns; // of the one under way
     struct sight_rss_reader reader;
@@ -84,7 +85,11 @@ static uint64_t pause_while_moving(const struct sight_collector *collector)
 static bool is_survey_due(const struct sight_collector *collector, uint64_t now_ns)
 {
     uint64_t paused_ns = SIGHT_EXCESS(now_ns, rss.read_ns);
-    if (now_ns < rss.looked_ns + look_interval_ns || paused_ns < rss.cost_ns * pause_while_moving(collector))
+    // Even a run of two seconds needs a reading from its middle to show growth.
+    uint64_t cost_ns = rss.surveys == 1 && !rss.reader.parent
+                           ? SIGHT_EXCESS(rss.cost_ns, 2 * small_survey_ns) + step_ns * 2
+                           : rss.cost_ns;
+    if (now_ns < rss.looked_ns + look_interval_ns || paused_ns < cost_ns * pause_while_moving(collector))
         return false;
     rss.looked_ns = now_ns;
     return (paused_ns >= rss.cost_ns * PAUSE_WHILE_STEADY && collector->sampled.ticks != rss.ticks) ||
@@ -101,8 +106,9 @@ static void take_step(struct sight_collector *collector, uint64_t now_ns)
 {
     uint64_t began_ns = sight_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     if (!rss.reader.surveying) {
+        rss.surveys++;
         rss.spent_ns = 0;
-        rss.limit_ns = (now_ns - rss.read_ns) / PAUSE_WITH_HEAP + rss.cost_ns + small_survey_ns;
+        rss.limit_ns = (now_ns - rss.read_ns) / PAUSE_WITH_HEAP + rss.cost_ns + 6 * small_survey_ns;
         sight_rss_reader_begin(&rss.reader, deep);
     }
     // The process may have grown many times over since the last one.
