@@ -2,6 +2,12 @@
 
 #include <string.h>
 
+bool sight_ends_with(const char *text, const char *suffix)
+{
+    size_t size = strlen(text);
+    return size >= strlen(suffix) && strcmp(text + size - strlen(suffix), suffix) == 0;
+}
+
 const char *sight_base_name(const char *path)
 {
     const char *slash = strrchr(path, '/');

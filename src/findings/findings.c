@@ -5,6 +5,7 @@
 #include "findings/heap_growth.h"
 #include "findings/memory/memory_spike.h"
 #include "findings/memory/native_growth.h"
+#include "findings/slow_require.h"
 
 #define ONLY(state) (1U << SIGHT_STATE_##state)
 #define ANY_STATE UINT32_MAX
@@ -28,7 +29,7 @@ static const struct rule {
     [SIGHT_FINDING_DEADLOCK] = { "deadlock", sight_find_deadlock, TIER_HANG, ONLY(LOCK) },
     [SIGHT_FINDING_SLOWDOWN] = { "slowdown", sight_find_slowdown, TIER_NEWS, ANY_STATE },
 
-    [SIGHT_FINDING_SLOW_REQUIRE] = { "slow_require", NULL, TIER_TIME, ANY_STATE },
+    [SIGHT_FINDING_SLOW_REQUIRE] = { "slow_require", sight_find_slow_require, TIER_TIME, ANY_STATE },
 
     [SIGHT_FINDING_THREAD_GROWTH] = { "thread_growth", NULL, TIER_MEMORY, ANY_STATE },
 

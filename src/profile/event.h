@@ -57,6 +57,19 @@ enum sight_activity {
 #define SIGHT_SPAN_VIEW "view"   // a template's path; its time includes the templates and queries inside it
 #define SIGHT_SPAN_REDIS "redis" // a command's name
 #define SIGHT_SPAN_HTTP "http"   // a method and a host
+// The steps of a boot, with all that they load in turn. `weight` is what loading the file itself took:
+// searching, parsing and compiling. Attributes: file; an initializer's name and line; node, a number for the
+// way to this step; and parent, the node of the step that it was part of.
+#define SIGHT_SPAN_REQUIRE "require"
+#define SIGHT_SPAN_LOAD "load"
+#define SIGHT_SPAN_INITIALIZER "initializer"
+// A test and its parts, under the label `test`. They are recorded like statements.
+#define SIGHT_SPAN_TEST "test" // its text is the test's file and line
+#define SIGHT_SPAN_SETUP "setup"
+#define SIGHT_SPAN_TEARDOWN "teardown"
+#define SIGHT_SPAN_FIXTURES "fixtures"
+#define SIGHT_SPAN_FACTORY "factory" // its text is a strategy and a factory; inner factories are part of it
+#define SIGHT_LABEL_TEST "test"
 
 #define SIGHT_COUNTER_RSS "rss_bytes"
 #define SIGHT_COUNTER_PEAK_RSS "peak_rss_bytes" // the kernel's high-water mark: VmHWM

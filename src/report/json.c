@@ -1,5 +1,6 @@
 // All that the summary shows, for scripts.
 #include "analysis/phrases.h"
+#include "report/boot/requires.h"
 #include "report/crash.h"
 #include "report/findings.h"
 #include "report/formats.h"
@@ -212,6 +213,7 @@ static void write_overview(const struct sight_overview *overview, struct sight_j
     sight_labels_json(overview, json);
     sight_statements_json(overview, json);
     sight_tail_json(overview, json);
+    sight_requires_json(overview, json);
     write_methods(overview, json);
     write_waits("waits", &overview->waits, true, json);
     write_waits("fiber_waits", &overview->fiber_waits, false, json);

@@ -319,7 +319,8 @@ bool sight_overview_init(struct sight_overview *overview, const struct sight_vie
         sight_explain_emptiness(view, &overview->emptiness);
     bool whole = put_application_first(overview) && add_rows(overview) && add_sites(overview) &&
                  add_requests(overview) && sight_gc_init(&overview->gc, view) &&
-                 sight_rss_readings_init(&overview->rss, view);
+                 sight_rss_readings_init(&overview->rss, view) &&
+                 sight_requires_init(&overview->requires, view);
     if (view->options.metric == SIGHT_METRIC_SAMPLES)
         overview->times.samples = overview->outline.sum;
     return (whole && !overview->notes.failed && !overview->emptiness.failed) || sight_fail_memory(err);
@@ -341,6 +342,7 @@ void sight_overview_deinit(struct sight_overview *overview)
     sight_statements_deinit(&overview->statements);
     sight_tails_deinit(&overview->tails);
     SIGHT_FREE(&overview->rss);
+    sight_requires_deinit(&overview->requires);
     sight_gc_deinit(&overview->gc);
     sight_buffer_deinit(&overview->notes);
     sight_buffer_deinit(&overview->emptiness);

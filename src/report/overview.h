@@ -1,6 +1,7 @@
 // All that the summary and the JSON say about a view.
 #pragma once
 
+#include "analysis/boot/requires.h"
 #include "analysis/gc.h"
 #include "analysis/labels.h"
 #include "analysis/memory/readings.h"
@@ -55,6 +56,7 @@ struct sight_overview {
     struct sight_label_groups labels;
     struct sight_statements statements;
     struct sight_tails tails; // with --tail
+    struct sight_requires requires;
     struct sight_gc gc;
     struct sight_buffer notes, emptiness; // printable lines
 };

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "report/boot/requires.h"
 #include "report/memory/rss.h"
 #include "report/requests/tables.h"
 #include "report/summary.h"
@@ -14,6 +15,8 @@ const struct sight_section sight_sections[] = {
       "No requests or labels were recorded. The Rails, Rack and job integrations count requests." },
     { "statements", "Statements", sight_statements_text,
       "No statements were recorded. The integrations for Rails, Redis and HTTP count them." },
+    { "requires", "Requires", sight_requires_text,
+      "No file was loaded while this was recorded. `rbsight run` records a program from its start." },
     { NULL, "Threads", sight_summary_threads, NULL },
     { "waits", "Waits", sight_summary_waits, NULL },
     { "methods", "Methods", sight_summary_methods, "No method was sampled." },

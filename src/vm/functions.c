@@ -1,4 +1,5 @@
 // Makes the name of a method or block, by the rules of Ruby 3.4's vm_backtrace.c.
+#include "base/words.h"
 #include "vm/reader.h"
 
 enum {
@@ -111,9 +112,12 @@ static void name_c_method(struct sight_vm *vm, struct sight_catalog *catalog, co
         out->naming = SIGHT_NAMED_LABELS;
     } else {
         struct sight_function function = { .name = intern_name(vm, catalog), .kind = SIGHT_FRAME_C_METHOD };
-        if (vm->find_library && method->function)
-            function.library =
-                sight_intern_string(catalog, vm->find_library(vm->library_context, method->function));
+        const char *library = vm->find_library && method->function
+                                  ? vm->find_library(vm->library_context, method->function)
+                                  : NULL;
+        // The gem stands in for the functions of a few of Ruby's own methods, to time a boot.
+        if (library && (!sight_ends_with(library, "rbsight.so") || sight_after(name, "Rbsight")))
+            function.library = sight_intern_string(catalog, library);
         out->id = sight_intern_function(catalog, function);
         out->c_function = method->function;
         out->naming = SIGHT_NAMED;

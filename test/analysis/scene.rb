@@ -56,6 +56,15 @@ class Scene
     block(thread, seconds * times, [*frames, "IO#wait_readable"], count: times, labels:) if wait
   end
 
+  # A file that is loaded, or an initializer. Those of the block are part of it.
+  def boot_step(file, seconds, loading, frames, kind: "require", **attributes)
+    parent = @boot_step
+    node = @boot_step = "#{parent}:#{file}"
+    yield if block_given?
+    @boot_step = parent
+    event(:span, seconds:, weight: ns(loading), count: 1, name: kind, frames:, attributes: {parent:, node:, file:, **attributes}.compact)
+  end
+
   def event(kind, thread = :main, at: 0, seconds: 0, activity: :unknown, weight: 0, count: 0, samples: 0, frames: [],
     labels: {}, name: "", attributes: {}, by: nil, by_frames: [], lock: 0, longest: 0, repeats: 0, requests: 0)
     order "event", KINDS.index(kind), ACTIVITIES.index(activity), instant(at), ns(seconds), weight, count, samples,

@@ -16,6 +16,7 @@ enum sight_capture_kind {
     SIGHT_CAPTURE_ALLOC,
     SIGHT_CAPTURE_FIBER,
     SIGHT_CAPTURE_SPAN,
+    SIGHT_CAPTURE_BOOT,
 };
 
 // A record of the ring. After it come its fresh frames, its labels, a sight_machine_leaf if its top frame is

@@ -40,6 +40,7 @@ enum sight_feature_row {
     SIGHT_ROW_RSS,
     SIGHT_ROW_FIBERS,
     SIGHT_ROW_SPANS,
+    SIGHT_ROW_BOOT,
     SIGHT_FEATURE_ROWS,
 };
 

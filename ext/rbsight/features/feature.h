@@ -11,7 +11,7 @@ struct sight_feature {
     size_t state_size; // the state starts as zeros
 
     // Context: gvl, without the collector's lock.
-    // Before a session that asks for one of `bits` subscribes. Only this may call Ruby's methods.
+    // Before a session that it runs for subscribes. Only this may call Ruby's methods.
     void (*prepare)(struct sight_names *names);
     // Whenever the sessions change, with all their options merged. Failing refuses the new session. To go
     // without part of its work instead, it says why with sight_sessions_note.
@@ -50,7 +50,7 @@ struct sight_feature {
 
 extern const struct sight_feature sight_feature_gc, sight_feature_native, sight_feature_memory,
     sight_feature_fibers, sight_feature_spans;
-extern const struct sight_feature sight_feature_rss;
+extern const struct sight_feature sight_feature_rss, sight_feature_boot;
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `feature` is a name being declared
 #define SIGHT_EACH_FEATURE(feature)                                                     \

@@ -8,6 +8,7 @@ static const struct {
 
     [SIGHT_FINDING_NATIVE_GROWTH] = { sight_word_native_growth, sight_native_growth_keys },
     [SIGHT_FINDING_MEMORY_SPIKE] = { sight_word_memory_spike, sight_memory_spike_keys },
+    [SIGHT_FINDING_SLOW_REQUIRE] = { sight_word_slow_require, sight_slow_require_keys },
 
     [SIGHT_FINDING_HEAP_GROWTH] = { sight_word_heap_growth, NULL },
 };
