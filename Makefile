@@ -89,7 +89,7 @@ EMBED = mkdir -p $(@D) && od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' > $@
 VIEWER_FILES = $(wildcard viewer/*.html viewer/*.css viewer/*.js)
 $(BUILD)/generated/viewer/%.inc: viewer/%
 	@$(EMBED)
-$(call objects,$(wildcard src/report/html*.c)): $(VIEWER_FILES:%=$(BUILD)/generated/%.inc)
+$(call objects,$(wildcard src/report/html/*.c)): $(VIEWER_FILES:%=$(BUILD)/generated/%.inc)
 $(BUILD)/generated/export/%.inc: src/export/%
 	@$(EMBED)
 $(BUILD)/src/export/flamegraph.o: $(patsubst src/%,$(BUILD)/generated/%.inc,$(wildcard src/export/*.js src/export/*.css))

@@ -5,7 +5,7 @@ import { MethodTable } from "#methods";
 import { mountOverview } from "#overview";
 import { unpack } from "#payload";
 import { Profile } from "#profile";
-import { watchProfile } from "#source";
+import { watchProfile } from "#feed";
 import { Store } from "#store";
 import { Timeline } from "#timeline";
 import { mountTheme, mountToolbar } from "#toolbar";

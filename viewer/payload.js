@@ -1,4 +1,4 @@
-// Unpacks what src/report/html_data.c writes: gzip of a JSON header, a NUL, and columns of varints.
+// Unpacks what src/report/html/data.c writes: gzip of a JSON header, a NUL, and columns of varints.
 
 /** @typedef {Record<string, Float64Array>} Table its columns, all of one length */
 /** @typedef {{ name: string, rows: number, columns: { name: string, coding: "plain" | "delta" | "zero" }[] }} TableShape */

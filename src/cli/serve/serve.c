@@ -12,7 +12,7 @@
 #include "cli/terminal.h"
 #include "history/inputs.h"
 #include "report/formats.h"
-#include "report/html.h"
+#include "report/html/page.h"
 
 enum {
     PERFETTO_PORT = 9001, // the only one that its page may fetch from

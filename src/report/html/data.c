@@ -7,7 +7,7 @@
 #include "base/gzip.h"
 #include "base/json.h"
 #include "report/formats.h"
-#include "report/html.h"
+#include "report/html/page.h"
 
 enum {
     COLUMNS_MAX = 12

@@ -37,8 +37,8 @@ static const uint8_t payload_js[] = {
 static const uint8_t profile_js[] = {
 #include "viewer/profile.js.inc"
 };
-static const uint8_t source_js[] = {
-#include "viewer/source.js.inc"
+static const uint8_t feed_js[] = {
+#include "viewer/feed.js.inc"
 };
 static const uint8_t stacks_js[] = {
 #include "viewer/stacks.js.inc"
@@ -76,6 +76,6 @@ static const struct {
     size_t size;
 } modules[] = {
     MODULE(details),  MODULE(dom),     MODULE(filter),  MODULE(flame),  MODULE(main),   MODULE(methods),
-    MODULE(overview), MODULE(payload), MODULE(profile), MODULE(source), MODULE(stacks), MODULE(store),
+    MODULE(overview), MODULE(payload), MODULE(profile), MODULE(feed),   MODULE(stacks), MODULE(store),
     MODULE(timeline), MODULE(toolbar), MODULE(tooltip), MODULE(tracks), MODULE(tree),   MODULE(units),
 };

@@ -1,7 +1,7 @@
-#include "report/html.h"
+#include "report/html/page.h"
 
 #include "report/formats.h"
-#include "report/html_files.h"
+#include "report/html/files.h"
 
 // The policy lets the page load nothing, reach no server but the one that sent it, and parse no text as HTML.
 #define HEAD                                                                                             \
