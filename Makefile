@@ -84,12 +84,15 @@ $(BUILD)/generated/libraries.h: FORCE
 	@line='$(HASH)define SIGHT_LIBRARIES "$(strip $(WITH))"'; echo "$$line" | cmp -s - $@ || echo "$$line" > $@
 $(BUILD)/src/base/optional.o: $(BUILD)/generated/libraries.h
 
-# Files that C embeds: "viewer/app.js.inc" holds the bytes of viewer/app.js as an initializer list.
-EMBED = mkdir -p $(@D) && od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' > $@
-VIEWER_FILES = $(wildcard viewer/*.html viewer/*.css viewer/*.js)
+# Files that C embeds: "viewer/style.css.inc" holds the bytes of viewer/style.css as an initializer list.
+bytes_of = od -An -v -tu1 $(1) | sed 's/[0-9][0-9]*/&,/g'
+EMBED = mkdir -p $(@D) && $(call bytes_of,$<) > $@
 $(BUILD)/generated/viewer/%.inc: viewer/%
 	@$(EMBED)
-$(call objects,$(wildcard src/report/html/*.c)): $(VIEWER_FILES:%=$(BUILD)/generated/%.inc)
+$(BUILD)/generated/viewer/modules.inc: $(sort $(wildcard viewer/*.js))
+	@mkdir -p $(@D) && for file in $^; do echo "{ \"$$(basename $$file .js)\", (const uint8_t[]){"; \
+		$(call bytes_of,$$file); echo "0 } },"; done > $@
+$(BUILD)/src/report/html/page.o: $(patsubst %,$(BUILD)/generated/viewer/%.inc,body.html style.css modules)
 $(BUILD)/generated/export/%.inc: src/export/%
 	@$(EMBED)
 $(BUILD)/src/export/flamegraph.o: $(patsubst src/%,$(BUILD)/generated/%.inc,$(wildcard src/export/*.js src/export/*.css))

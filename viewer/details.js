@@ -1,43 +1,46 @@
 // The panel beside the methods: the chosen method's lines, callers and callees, or else the total split up.
 
+import { Lists, naming, table, valueCell } from "#cells";
 import { button, byId, element, fill, swatch, titled } from "#dom";
-import { sumBy } from "#filter";
-import { valueCell } from "#methods";
+import { listing } from "#listing";
+import { labelId } from "#profile";
+import { sumBy } from "#stacks";
+import { measureFocus, measureLibraries } from "#sums";
 
 /** @typedef {import("#store").Store} Store */
 /** @typedef {{ key: number, total: number }} Part */
-/** @typedef {{ text: string, color?: string, choice?: Partial<import("#store").State> }} Entry */
+/** @typedef {{ content: import("#dom").Child[], choose?: () => void }} Entry */
 
-const MOST_PARTS = 8;
+const FIRST_ROWS = 8;
+const MOST_KEYS = 8;
+
+// On a narrow screen they lie below the table.
+export function showDetails() {
+  const { top, bottom } = byId("details").getBoundingClientRect();
+  if (top > innerHeight * 0.6 || bottom < innerHeight * 0.25) byId("details").scrollIntoView();
+}
 
 /**
+ * A place that a report names, as a button that opens its method if that was sampled.
  * @param {Store} store
- * @param {string} title
- * @param {Part[]} parts
- * @param {(key: number) => Entry} describe
+ * @param {import("#header").Site} site
+ * @param {string} remark
  */
-function list(store, title, parts, describe) {
-  const ranked = parts.filter(({ total }) => total > 0).sort((a, b) => b.total - a.total);
-  const rows = ranked.slice(0, MOST_PARTS).map(({ key, total }) => {
-    const { text, color, choice } = describe(key);
-    const content = [color && swatch(color), element("span", "", text)];
-    const name = choice
-      ? button("name", title + key, () => store.set(choice), ...content)
-      : element("div", "name", ...content);
-    return element("tr", "", valueCell(store, total), element("td", "", titled(name, text)));
-  });
-  const rest = ranked.length - rows.length;
-  const more = rest > 0 && element("p", "faint more", `and ${rest} more`);
-  return (
-    rows.length > 0 &&
-    element(
-      "section",
-      "",
-      element("h4", "", title),
-      element("table", "", element("tbody", "", ...rows)),
-      more,
-    )
+export function siteLink(store, site, remark = "") {
+  const { profile } = store.state;
+  const method = profile.methodNamed.get(site.function ?? "");
+  const color = method ? `of-${profile.methods[method].owner}` : undefined;
+  const content = naming(
+    site.function ?? "(no stack)",
+    [profile.where(site), remark].filter(Boolean).join(" · "),
+    color,
   );
+  if (!method) return element("div", "name", ...content);
+  const open = () => {
+    store.reveal({ method });
+    showDetails();
+  };
+  return button("name", `site ${method}`, open, ...content);
 }
 
 /** @param {Float64Array} sums */
@@ -48,126 +51,127 @@ function partsOf(sums) {
   return parts;
 }
 
-/** @param {Store} store */
-function methodPanel(store) {
-  const { profile, weights, method } = store.state;
-  const { stacks, methods } = profile;
-  const code = methods[method];
-  /** @param {(stack: number) => number} keyOf */
-  const within = (keyOf) =>
-    stacks.totalsBy(weights, (stack) => (stacks.method[stack] === method && keyOf(stack)) || -1);
-  /** @param {number} stack */
-  const caller = (stack) => stacks.method[stacks.parent[stack]];
-  // Whoever yields to its blocks does not call the method, unless the blocks are all there is, as in a thread.
-  const direct = within((stack) =>
-    profile.codeAt(stacks.frame[stack]).name === code.name ? caller(stack) : 0,
-  );
-  const callees = stacks.totalsBy(weights, (stack) => (caller(stack) === method ? stacks.method[stack] : -1));
-  /** @type {(key: number) => Entry} */
-  const asMethod = (key) => ({
-    text: methods[key].name,
-    color: `of-${methods[key].owner}`,
-    choice: { method: key },
-  });
-  /** @type {(frame: number) => Entry} */
-  const asLine = (frame) => ({
-    text: profile.where({ ...profile.codeAt(frame), line: profile.tables.frames.line[frame] }),
-  });
-  return [
-    element(
-      "header",
-      "",
-      element("h2", "code", code.name),
-      titled(
-        button("quiet", "close", () => store.set({ method: 0 }), "✕"),
-        "Close",
-      ),
-    ),
-    element("p", "faint path", code.file || code.library),
-    list(
-      store,
-      "Lines",
-      within((stack) => (profile.codeAt(stacks.frame[stack]).file ? stacks.frame[stack] : 0)),
-      asLine,
-    ),
-    list(store, "Called by", direct.length ? direct : within(caller), asMethod),
-    list(store, "Calls", callees, asMethod),
-  ];
-}
+/** @type {(text: string, color?: string) => import("#dom").Child[]} */
+const plain = (text, color) => [color && swatch(color), element("span", "", text)];
 
-/**
- * Self values by gem. What Ruby and native code do counts for whoever called them.
- * @param {Store} store
- */
-function byLibrary(store) {
-  const { profile, weights } = store.state;
-  const { frame, count } = profile.stacks;
-  const answering = profile.stacks.nearestKept((stack) =>
-    ["application", "gem"].includes(profile.codeAt(frame[stack]).owner),
-  );
-  /** @type {Map<string, { key: number, total: number }>} */
-  const sums = new Map();
-  for (const { key, total } of partsOf(sumBy(weights.self, answering, count))) {
-    const { gem, owner } = profile.codeAt(frame[key]);
-    const sum = sums.get(owner + gem) ?? { key, total: 0 };
-    sum.total += total;
-    sums.set(owner + gem, sum);
+class Details {
+  lists = new Lists(() => this.draw());
+
+  /** @param {Store} store */
+  constructor(store) {
+    this.store = store;
   }
-  return list(store, "By code", [...sums.values()], (stack) => {
-    const { gem, owner } = profile.codeAt(frame[stack]);
-    return { text: gem || (stack ? owner : "other"), color: `of-${owner}` };
-  });
-}
 
-/** @param {Store} store */
-function byLabel(store) {
-  const { profile, values } = store.state;
-  /** @type {Map<string, Map<string, number>>} */
-  const keys = new Map();
-  const sets = sumBy(values, profile.tables[store.metric.name].labels, profile.tables.labels.key.length);
-  for (const { key: set, total } of partsOf(sets)) {
-    for (const [key, value] of profile.labels(set)) {
-      const sums = keys.get(key) ?? new Map();
-      keys.set(key, sums.set(value, (sums.get(value) ?? 0) + total));
+  draw() {
+    fill(byId("details"), ...(this.store.state.method ? this.#method() : this.#breakdown()));
+  }
+
+  /**
+   * @param {string} title
+   * @param {Part[]} parts
+   * @param {(key: number) => Entry} describe
+   * @param {number} [whole]
+   */
+  #list(title, parts, describe, whole) {
+    const ranked = parts.sort((a, b) => b.total - a.total);
+    const [shown, more] = this.lists.cut(title, ranked, FIRST_ROWS);
+    const rows = shown.map(({ key, total }) => {
+      const { content, choose } = describe(key);
+      const name = choose
+        ? button("name", title + key, choose, ...content)
+        : element("div", "name", ...content);
+      return element("tr", "", valueCell(this.store, total, whole), element("td", "", name));
+    });
+    return rows.length > 0 && element("section", "", table([""], title, rows), more);
+  }
+
+  #method() {
+    const { store } = this;
+    const { profile, weights, method } = store.state;
+    const code = profile.methods[method];
+    const focus = measureFocus(profile, weights, method);
+    /** @type {(title: string, rows: import("#sums").FocusRow[], nobody: string, atLine: boolean) => import("#dom").Child} */
+    const neighbours = (title, rows, nobody, atLine) =>
+      this.#list(
+        title,
+        rows.map(({ frame, total }) => ({ key: frame, total })),
+        (frame) => {
+          if (!frame) return { content: [element("span", "faint", nobody)] };
+          const place = atLine ? profile.placeOf(frame) : profile.codeAt(frame);
+          return {
+            content: naming(place.name, profile.where(place), `of-${place.owner}`),
+            choose: () => store.reveal({ method: profile.frames.method[frame] }),
+          };
+        },
+        focus.total,
+      );
+    const close = button("quiet", "close", () => store.set({ method: 0 }), "✕");
+    const sum = focus.total
+      ? `${store.share(focus.total)} of ${store.metric.title}; ${store.amount(focus.self)} in its own code`
+      : `It has no ${store.metric.title} under these filters.`;
+    return [
+      element("header", "", element("h2", "code", code.name), titled(close, "Close")),
+      titled(element("p", "faint path", profile.where(code)), code.file || code.library),
+      element("p", "sum", sum),
+      !!code.file && focus.total > 0 && listing(store, focus),
+      neighbours("Called by", focus.callers, "(the thread's start)", true),
+      neighbours("Calls", focus.callees, "(its own code)", false),
+    ];
+  }
+
+  #byLabel() {
+    const { store } = this;
+    const { profile, values } = store.state;
+    /** @type {Map<string, Map<string, number>>} */
+    const keys = new Map();
+    const sets = sumBy(values, profile.tables[store.metric.table].labels, profile.tables.labels.key.length);
+    for (const { key: set, total } of partsOf(sets)) {
+      for (const [key, value] of profile.labels(set)) {
+        const sums = keys.get(key) ?? new Map();
+        keys.set(key, sums.set(value, (sums.get(value) ?? 0) + total));
+      }
     }
+    return [...keys].slice(0, MOST_KEYS).map(([key, sums]) => {
+      const texts = [...sums.keys()];
+      const parts = [...sums.values()].map((total, index) => ({ key: index, total }));
+      return this.#list(`By ${key}`, parts, (index) => ({
+        content: plain(texts[index]),
+        choose: () => store.set({ label: labelId(key, texts[index]) }),
+      }));
+    });
   }
-  return [...keys].slice(0, MOST_PARTS).map(([key, sums]) => {
-    const texts = [...sums.keys()];
-    const parts = [...sums.values()].map((total, index) => ({ key: index, total }));
-    return list(store, `By ${key}`, parts, (index) => ({
-      text: texts[index],
-      choice: { label: JSON.stringify([key, texts[index]]) },
-    }));
-  });
-}
 
-/** @param {Store} store */
-function breakdownPanel(store) {
-  const { profile, values } = store.state;
-  const { states, strings, threads } = profile.header;
-  const table = profile.tables[store.metric.name];
-  /** @type {(column: string, size: number) => Part[]} */
-  const by = (column, size) => partsOf(sumBy(values, table[column], size));
-  const [byState, byThread] = [by("state", states.length), by("thread", (threads.at(-1)?.id ?? 0) + 1)];
-  const byClass = by("name", strings.length).filter(({ key }) => key);
-  return [
-    element("header", "", element("h2", "", "Breakdown")),
-    list(store, "By class", byClass, (key) => ({ text: strings[key] })),
-    byState.length > 1 &&
-      list(store, "By state", byState, (key) => ({ text: states[key], color: states[key] })),
-    byLibrary(store),
-    ...byLabel(store),
-    byThread.length > 1 &&
-      list(store, "By thread", byThread, (thread) => ({
-        text: profile.threadName(thread),
-        choice: { thread, family: "" },
-      })),
-  ];
+  #breakdown() {
+    const { store } = this;
+    const { profile, values, weights } = store.state;
+    const { states, strings, libraries, owners } = profile.header;
+    const events = profile.tables[store.metric.table];
+    /** @type {(column: string, size: number) => Part[]} */
+    const by = (column, size) => partsOf(sumBy(values, events[column], size));
+    const [byState, byThread] = [by("state", states.length), by("thread", profile.threadIds)];
+    const byClass = store.metric.states ? [] : by("name", strings.length).filter(({ key }) => key);
+    return [
+      element("header", "", element("h2", "", "Breakdown")),
+      this.#list("By class", byClass, (key) => ({ content: plain(strings[key]) })),
+      byState.length > 1 &&
+        this.#list("By state", byState, (key) => ({ content: plain(states[key], states[key]) })),
+      this.#list("By gem or library", partsOf(measureLibraries(profile, weights)), (key) => {
+        const { name, kind } = libraries[key - 1] ?? { name: "(no stack)", kind: "ruby" };
+        return { content: plain(name, `of-${owners.includes(kind) ? kind : "native"}`) };
+      }),
+      ...this.#byLabel(),
+      byThread.length > 1 &&
+        this.#list("By thread", byThread, (thread) => ({
+          content: plain(profile.fullThreadName(thread)),
+          choose: () => store.set({ thread, family: "" }),
+        })),
+    ];
+  }
 }
 
 /** @param {Store} store */
 export function mountDetails(store) {
-  store.on(["weights", "method"], () =>
-    fill(byId("details"), ...(store.state.method ? methodPanel : breakdownPanel)(store)),
-  );
+  const details = new Details(store);
+  store.on(["weights", "method"], () => details.draw());
+  store.on(["method"], () => (byId("details").scrollTop = 0));
 }

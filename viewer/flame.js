@@ -11,8 +11,11 @@ import {
   swatch,
   typed,
 } from "#dom";
+import { isFiltered } from "#filter";
+import { framesOf } from "#sums";
 import { hideTooltip, showTooltip } from "#tooltip";
 import { CallTree, pathTo } from "#tree";
+import { clamp } from "#units";
 
 /** @typedef {import("#tree").CallNode} CallNode */
 
@@ -21,11 +24,15 @@ const FEWEST_ROWS = 5;
 const ROWS_ABOVE = 3;
 const GEM_HUES = 4;
 const THINNEST = 0.5;
-// An inverted row can cost as much as the whole profile, so those are laid out as the reader scrolls.
-const ROWS_AHEAD = 40;
+// A row can cost as much as the whole profile, so rows are laid out as the reader scrolls.
+const ROWS_AHEAD = 20;
+// A match that is narrower than this many pixels gets a zoom.
+const LEGIBLE = 60;
+// A change of this share of the whole gets its full colour.
+const LARGE_CHANGE = 0.03;
 
 // As many as fit the window, beside the bars above and below.
-const mostRows = () => Math.max(Math.floor((innerHeight - 200) / ROW), 12);
+const mostRows = () => clamp(Math.floor((innerHeight - 240) / ROW), 12, 30);
 
 /**
  * Gems take turns among a few hues, so that a stack shows where one ends and the next begins.
@@ -60,17 +67,24 @@ export class FlameGraph {
   canvas = typed("flame-canvas", HTMLCanvasElement);
   /** @type {CallNode[][]} what is wide enough to see, by depth */
   rows = [];
+  /** It never shrinks, so that a filter does not move the tables below. */
+  rowsInView = FEWEST_ROWS;
+  /** @type {ReturnType<CallTree["find"]> | null} of the search, or else of the chosen method; null until needed */
+  found = null;
 
   /** @param {import("#store").Store} store */
   constructor(store) {
     this.store = store;
     this.tree = this.#plant();
     this.zoomed = this.cursor = this.tree.root;
-    store.on(["weights", "inverted", "folded"], () => this.#replant());
-    store.on(["search", "method"], () => this.#reveal());
-    store.on(["dark"], () => this.#draw());
+    store.on(["weights", "inverted", "folded", "byChange"], () => this.#replant());
+    store.on(["matches", "method"], () => (this.found = null));
+    store.on(["reveals"], () => this.#reveal());
+    store.on(["dark", "matches", "method"], () => this.#draw());
+    byId("next-match").addEventListener("click", () => this.#step(1));
+    byId("previous-match").addEventListener("click", () => this.#step(-1));
     onWidthChange(this.canvas, () => this.#layOut());
-    this.scroller.addEventListener("scroll", () => (this.tree.inverted ? this.#layOut() : this.#draw()));
+    this.scroller.addEventListener("scroll", () => this.#layOut());
     this.scroller.addEventListener("keydown", (event) => this.#press(event));
     for (const type of ["focus", "blur"]) this.scroller.addEventListener(type, () => this.#draw());
     this.canvas.addEventListener("pointerleave", hideTooltip);
@@ -82,48 +96,117 @@ export class FlameGraph {
     byId("flame-reset").addEventListener("click", () => this.#zoom(this.tree.root));
   }
 
+  // A comparison knows neither the page's filters nor its other metrics.
+  get #comparable() {
+    const { state } = this.store;
+    return state.profile.header.diff?.metric === state.metric && !state.inverted && !isFiltered(state);
+  }
+
   #plant() {
-    const { profile, weights, inverted, folded } = this.store.state;
-    return new CallTree(profile, weights, folded ? profile.foldedStacks : profile.everyStack, inverted);
+    return new CallTree(this.store.state, this.#comparable && this.store.state.byChange);
   }
 
   #replant() {
     const old = this.tree;
-    this.tree = this.#plant();
-    const turned = old.inverted !== this.tree.inverted;
-    this.zoomed = turned ? this.tree.root : this.tree.counterpart(this.zoomed);
-    this.cursor = turned ? this.tree.root : this.tree.counterpart(this.cursor);
+    const tree = (this.tree = this.#plant());
+    const turned = old.inverted !== tree.inverted || old.folded !== tree.folded;
+    [this.zoomed, this.cursor] = [this.zoomed, this.cursor].map((node) =>
+      tree.descend(
+        turned
+          ? []
+          : pathTo(node)
+              .slice(1)
+              .map(({ name }) => name),
+      ),
+    );
+    this.found = null;
     if (turned) this.scroller.scrollTop = 0;
+    byId("byChange").hidden = !this.#comparable;
+    byId("owner-legend").hidden = !!tree.sides;
+    byId("change-legend").hidden = !tree.sides;
     this.#layOut();
   }
 
   #layOut() {
     const { tree, zoomed } = this;
-    const lastInView = Math.max(this.scroller.scrollTop / ROW + mostRows(), this.cursor.depth);
-    const deepest = tree.inverted ? lastInView + ROWS_AHEAD : Infinity;
+    const deepest = Math.max(this.scroller.scrollTop / ROW, this.cursor.depth) + mostRows() + ROWS_AHEAD;
     const least = (THINNEST * zoomed.total) / this.canvas.clientWidth;
     this.rows = pathTo(zoomed).map((node) => [node]);
     for (let row = [zoomed]; this.rows.length < deepest; this.rows.push(row)) {
       row = row.flatMap((node) => tree.children(node).filter((child) => child.total >= least));
       if (!row.length) break;
     }
-    byId("flame-extent").style.height = `${Math.max(this.rows.length, FEWEST_ROWS) * ROW}px`;
-    byId("flame-reset").hidden = zoomed === tree.root;
-    byId("flame-empty").hidden = tree.root.total > 0;
+    this.rowsInView = Math.min(Math.max(this.rows.length, this.rowsInView), mostRows());
+    byId("flame-extent").style.height = `${Math.max(this.rows.length, this.rowsInView) * ROW}px`;
+    this.scroller.style.height = `${this.rowsInView * ROW}px`;
+    typed("flame-reset", HTMLButtonElement).disabled = zoomed === tree.root;
     this.#draw();
   }
 
-  // Under a framework, what the reader looks for may be a hundred rows down.
+  // A search that is a method's name, as a finding makes it, means that method.
+  get #wanted() {
+    const { profile, matches, method, search } = this.store.state;
+    const byMethod =
+      method && (!matches || (matches.methods[method] && search === profile.methods[method].name));
+    return byMethod ? framesOf(profile, method) : matches?.frames;
+  }
+
+  // Under a framework, what the reader looks for may be a hundred rows down, or be folded away.
   #reveal() {
-    const { matches, method } = this.store.state;
-    /** @param {CallNode} node */
-    const wanted = (node) => node.parent && (method ? node.method === method : matches?.frames[node.frame]);
-    const first = Math.ceil(this.scroller.scrollTop / ROW);
-    if (!this.rows.slice(first, first + mostRows()).some((row) => row.some(wanted))) {
-      const [heaviest] = this.rows.flatMap((row) => row.filter(wanted)).sort((a, b) => b.total - a.total);
-      if (heaviest) this.scroller.scrollTop = (heaviest.depth - ROWS_ABOVE) * ROW;
-    }
+    const { profile, method, weights, folded } = this.store.state;
+    const wanted = method ? framesOf(profile, method) : this.#wanted;
+    if (!wanted) return;
+    const found = this.tree.find(wanted);
+    if (!found.nodes.length && folded && profile.stacks.outermost(weights, wanted).length)
+      return this.store.reveal({ folded: false });
+    if (!method || !this.store.state.matches) this.found = found;
+    else this.found = this.tree.find(this.#wanted ?? wanted);
+    if (found.nodes.length) this.#show(found.nodes[0]);
+  }
+
+  /** @param {number} direction */
+  #step(direction) {
+    const wanted = this.#wanted;
+    if (!wanted) return;
+    const { nodes } = (this.found ??= this.tree.find(wanted));
+    const at = nodes.indexOf(this.cursor);
+    const next = nodes.at((at < 0 ? Math.min(direction, 0) : at + direction) % nodes.length);
+    if (next) this.#show(next);
+  }
+
+  /**
+   * Zooms out, or in no further than it takes to read the node's name.
+   * @param {CallNode} node
+   */
+  #show(node) {
+    const { scroller } = this;
+    const path = pathTo(node);
+    /** @param {CallNode} frame */
+    const shows = (frame) => (node.total / frame.total) * this.canvas.clientWidth >= LEGIBLE;
+    if (path[this.zoomed.depth] !== this.zoomed || !shows(this.zoomed))
+      this.zoomed = path.find(shows) ?? node;
+    this.cursor = node;
+    this.#layOut();
+    const row = node.depth - scroller.scrollTop / ROW;
+    if (row < 0 || row > this.rowsInView - ROWS_ABOVE) scroller.scrollTop = (node.depth - ROWS_ABOVE) * ROW;
     this.#draw();
+  }
+
+  /**
+   * @param {CallNode} node
+   * @returns {[string, number]} a colour's name and its strength
+   */
+  #shade(node) {
+    const { profile, dark } = this.store.state;
+    const { sides } = this.tree;
+    const [before, after] = this.tree.change(node) ?? [];
+    // Neighbours of one owner differ by a shade.
+    if (!sides)
+      return [colorName(profile.codeAt(node.frame)), 1 - ((node.method * 7) % 5) * (dark ? 0.05 : 0.07)];
+    const size = Math.abs(after - before);
+    const weight = Math.min(size / (LARGE_CHANGE * Math.max(sides[0][0], sides[1][0])), 1);
+    const strength = weight * Math.sqrt(size / Math.max(before, after));
+    return strength > 0.1 ? [after > before ? "grew" : "shrank", 0.2 + 0.8 * strength] : ["of-ruby", 0.6];
   }
 
   /**
@@ -138,10 +221,9 @@ export class FlameGraph {
   }
 
   #draw() {
-    const { profile, matches, method: chosen, dark } = this.store.state;
+    const { matches, method: chosen } = this.store.state;
     const width = this.canvas.clientWidth;
-    const visibleRows = Math.min(Math.max(this.rows.length, FEWEST_ROWS), mostRows());
-    this.scroller.style.height = `${visibleRows * ROW}px`;
+    const visibleRows = this.rowsInView;
     const context = prepareCanvas(this.canvas, width, visibleRows * ROW);
     const { scrollTop } = this.scroller;
     const first = Math.floor(scrollTop / ROW);
@@ -154,14 +236,17 @@ export class FlameGraph {
     for (const node of this.rows.slice(first, first + visibleRows + 1).flat()) {
       const [x, size] = this.#place(node, width);
       const y = node.depth * ROW - scrollTop;
-      const color = colorName(profile.codeAt(node.frame));
+      const [color, strength] = this.#shade(node);
       const found = matches?.frames[node.frame];
       const faded = matches ? !found : node.depth < this.zoomed.depth;
-      context.beginPath();
-      context.roundRect(x, y, size > 2 ? size - 1 : size, ROW - 1, size > 8 ? 3 : 0);
       context.fillStyle = found ? match : node.parent ? (colors[color] ??= styleValue(color)) : plain;
-      // Neighbours of one owner differ by a shade.
-      context.globalAlpha = faded ? 0.3 : found ? 1 : 1 - ((node.method * 7) % 5) * (dark ? 0.05 : 0.07);
+      context.globalAlpha = faded ? 0.3 : found ? 1 : strength;
+      if (size <= 8) {
+        context.fillRect(x, y, size > 2 ? size - 1 : size, ROW - 1);
+        if (node !== this.cursor) continue;
+      }
+      context.beginPath();
+      context.roundRect(x, y, size - 1, ROW - 1, 3);
       context.fill();
       context.globalAlpha = faded ? 0.65 : 1;
       context.fillStyle = ink;
@@ -172,7 +257,7 @@ export class FlameGraph {
         y + ROW / 2,
         size - 10,
       );
-      const focused = keyboard && node === this.cursor;
+      const focused = node === this.cursor && (keyboard || !!found || (chosen && node.method === chosen));
       if (focused || (chosen && node.method === chosen)) {
         context.lineWidth = focused ? 2.5 : 1;
         context.beginPath();
@@ -181,6 +266,13 @@ export class FlameGraph {
       }
     }
     fill(byId("flame-status"), ...this.#describe(this.cursor));
+    const place = this.found?.nodes.indexOf(this.cursor) ?? -1;
+    fill(
+      byId("match-place"),
+      this.found && place >= 0 && `${place + 1} of ${this.found.nodes.length}${this.found.more ? "+" : ""}`,
+    );
+    for (const id of ["next-match", "previous-match"])
+      typed(id, HTMLButtonElement).disabled = !matches && !chosen;
   }
 
   #rootLabel() {
@@ -193,10 +285,12 @@ export class FlameGraph {
     if (!node.parent) return [element("b", "", "all"), element("span", "", store.share(node.total))];
     const code = store.state.profile.codeAt(node.frame);
     const self = tree.children(node).reduce((rest, child) => rest - child.total, node.total);
+    const change = tree.change(node)?.map((value) => store.amount(value));
     return [
       element("b", "", swatch(colorName(code)), code.name),
       element("span", "", store.share(node.total)),
-      !tree.inverted && self >= 0.5 && element("span", "", `leaf ${store.share(self)}`),
+      !tree.inverted && !tree.folded && self >= 0.5 && element("span", "", `leaf ${store.share(self)}`),
+      change && element("span", "", `${change[0]} before, ${change[1]} after`),
       element("span", "faint", store.state.profile.where(code)),
     ];
   }

@@ -1,56 +1,17 @@
 // The table of methods.
 
-import { button, byId, element, fill, swatch, titled } from "#dom";
-import { sumBy } from "#filter";
-import { count, percent } from "#units";
+import { Lists, naming, valueCell } from "#cells";
+import { showDetails } from "#details";
+import { button, byId, element, fill, titled } from "#dom";
+import { measureMethods } from "#sums";
+import { count } from "#units";
 
-/** @typedef {{ method: number, name: string, leaf: number, self: number, total: number }} Row */
+/** @typedef {import("#sums").MethodRow} Row */
 /** @typedef {"name" | "leaf" | "self" | "total"} Column */
 
 /** @type {Column[]} */
 const COLUMNS = ["leaf", "self", "total", "name"];
-const FIRST_ROWS = 20;
-const MORE_ROWS = 200;
-
-/**
- * @param {import("#store").State} state
- * @returns {Row[]}
- */
-function measure({ profile: { stacks, methods }, weights }) {
-  const leaf = sumBy(weights.self, stacks.method, methods.length);
-  const self = sumBy(
-    weights.self,
-    stacks.site.map((site) => stacks.method[site]),
-    methods.length,
-  );
-  return stacks
-    .totalsBy(weights, (stack) => stacks.method[stack])
-    .map(({ key, total }) => ({
-      method: key,
-      name: methods[key].name,
-      leaf: leaf[key],
-      self: self[key],
-      total,
-    }));
-}
-
-/**
- * A value with its share of the whole, which is also drawn as a bar.
- * @param {import("#store").Store} store
- * @param {number} value
- */
-export function valueCell(store, value) {
-  if (!value) return element("td", "value faint", "–");
-  const share = percent(value, store.total);
-  const cell = element(
-    "td",
-    "value",
-    element("span", "", store.amount(value)),
-    element("span", "faint", share),
-  );
-  cell.style.setProperty("--share", share);
-  return cell;
-}
+const FIRST_ROWS = 15;
 
 export class MethodTable {
   /** @type {Row[]} */
@@ -58,13 +19,13 @@ export class MethodTable {
   /** @type {Column} */
   order = "self";
   reversed = false;
-  limit = FIRST_ROWS;
+  lists = new Lists(() => this.#draw());
 
   /** @param {import("#store").Store} store */
   constructor(store) {
     this.store = store;
     store.on(["weights"], () => {
-      this.rows = measure(store.state);
+      this.rows = measureMethods(store.state.profile, store.state.weights);
       this.#sort();
     });
     store.on(["matches", "method", "folded"], () => this.#draw());
@@ -75,10 +36,6 @@ export class MethodTable {
         this.#sort();
       });
     }
-    byId("more-methods").addEventListener("click", () => {
-      this.limit += MORE_ROWS;
-      this.#draw();
-    });
     byId("methods").addEventListener("keydown", (event) => {
       const row = event.target instanceof Element ? event.target.closest("tr") : null;
       if (event.key !== "ArrowDown" && event.key !== "ArrowUp") return;
@@ -103,41 +60,45 @@ export class MethodTable {
   }
 
   #draw() {
-    const { profile, matches, folded } = this.store.state;
-    const rows = this.rows.filter(
-      ({ method }) =>
-        (!matches || matches.methods[method]) && (!folded || profile.methods[method].owner === "application"),
+    const { store } = this;
+    const { profile, matches, folded } = store.state;
+    const rows = this.rows.filter(({ method, frame }) =>
+      matches ? matches.methods[method] : !folded || profile.frames.application[frame],
     );
-    fill(byId("methods"), ...rows.slice(0, this.limit).map((row, index) => this.#line(row, index)));
-    fill(byId("method-count"), count(rows.length));
-    byId("more-methods").hidden = rows.length <= this.limit;
+    const [shown, more] = this.lists.cut("methods", rows, FIRST_ROWS);
+    fill(byId("methods"), ...shown.map((row, index) => this.#line(row, index)));
+    fill(byId("more-methods"), more);
+    const others = !matches && this.rows.length - rows.length;
+    const unfold = () => store.set({ folded: false });
+    fill(
+      byId("method-count"),
+      count(rows.length),
+      !!others && " in the application",
+      !!others && button("quiet link", "unfold", unfold, `Add ${count(others)} of gems and Ruby`),
+    );
   }
 
   /**
    * @param {Row} row
    * @param {number} index
    */
-  #line({ method, name, leaf, self, total }, index) {
+  #line({ method, name, frame, leaf, self, total }, index) {
     const { store } = this;
-    const code = store.state.profile.methods[method];
+    const code = store.state.profile.placeOf(frame);
     const chosen = method === store.state.method;
-    const choose = () => store.set({ method: chosen ? 0 : method });
-    const where = element("span", "faint", store.state.profile.where(code));
-    const link = button(
+    const link = element(
+      "button",
       "name",
-      String(method),
-      choose,
-      swatch(`of-${code.owner}`),
-      element("span", "code", name),
-      where,
+      ...naming(name, store.state.profile.where(code), `of-${code.owner}`),
     );
+    link.dataset.key = name;
     link.tabIndex = chosen || !index ? 0 : -1;
     const cells = [self, total, leaf].map((value) => valueCell(store, value));
-    return element(
-      "tr",
-      chosen ? "chosen" : "",
-      ...cells,
-      element("td", "", titled(link, `${name}\n${code.file}`)),
-    );
+    const row = element("tr", chosen ? "chosen" : "", ...cells, element("td", "", titled(link, code.file)));
+    row.addEventListener("click", () => {
+      store.reveal({ method: chosen ? 0 : method });
+      if (!chosen) showDetails();
+    });
+    return row;
   }
 }

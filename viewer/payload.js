@@ -1,39 +1,75 @@
 // Unpacks what src/report/html/data.c writes: gzip of a JSON header, a NUL, and columns of varints.
 
-/** @typedef {Record<string, Float64Array>} Table its columns, all of one length */
-/** @typedef {{ name: string, rows: number, columns: { name: string, coding: "plain" | "delta" | "zero" }[] }} TableShape */
+/** @typedef {Uint32Array | Float64Array} Column */
+/** @typedef {Record<string, Column>} Table its columns, all of one length */
+/** @typedef {{ type: "id" | "amount" | "time", offset?: number }} ColumnShape without an offset, all zeros */
+/** @typedef {{ rows: number, columns: Record<string, ColumnShape> }} TableShape */
 
-class Varints {
-  /** @param {Uint8Array} bytes */
-  constructor(bytes) {
-    this.bytes = bytes;
-    this.at = 0;
-  }
-
-  /** @param {number} rows */
-  column(rows) {
-    const { bytes } = this;
-    const values = new Float64Array(rows);
-    let { at } = this;
-    for (let row = 0; row < rows; row++) {
-      let value = 0;
-      let scale = 1;
-      for (; bytes[at] >= 128; scale *= 128) value += (bytes[at++] - 128) * scale;
-      values[row] = value + bytes[at++] * scale;
-    }
-    this.at = at;
-    return values;
+/**
+ * @param {Uint8Array} bytes
+ * @param {number} at
+ * @param {Uint32Array} values
+ */
+function readIds(bytes, at, values) {
+  for (let row = 0; row < values.length; row++) {
+    let value = 0;
+    let shift = 0;
+    for (; bytes[at] >= 128; shift += 7) value |= (bytes[at++] & 127) << shift;
+    values[row] = value | (bytes[at++] << shift);
   }
 }
 
-/** @param {Float64Array} values zigzag differences, which become what they lead to */
+/**
+ * These outgrow the 32 bits that JavaScript can shift.
+ * @param {Uint8Array} bytes
+ * @param {number} at
+ * @param {Float64Array} values
+ */
+function readAmounts(bytes, at, values) {
+  for (let row = 0; row < values.length; row++) {
+    let value = 0;
+    let scale = 1;
+    for (; bytes[at] >= 128; scale *= 128) value += (bytes[at++] - 128) * scale;
+    values[row] = value + bytes[at++] * scale;
+  }
+}
+
+/** @param {Float64Array} values zigzag differences of microseconds, which become nanoseconds */
 function accumulate(values) {
   let sum = 0;
   for (let row = 0; row < values.length; row++) {
     const half = Math.floor(values[row] / 2);
-    values[row] = sum += half * 2 === values[row] ? half : -half - 1;
+    sum += half * 2 === values[row] ? half : -half - 1;
+    values[row] = sum * 1000;
   }
-  return values;
+}
+
+/**
+ * A column is read when it is first used. Equal columns share one array, so nothing may write to them.
+ * @param {Uint8Array} bytes
+ * @param {TableShape} shape
+ */
+function tableOf(bytes, { rows, columns }) {
+  /** @type {Map<string, Column>} */
+  const known = new Map();
+  /** @param {ColumnShape} column */
+  const read = ({ type, offset }) => {
+    const values = type === "id" ? new Uint32Array(rows) : new Float64Array(rows);
+    if (offset === undefined) return values;
+    if (values instanceof Uint32Array) readIds(bytes, offset, values);
+    else readAmounts(bytes, offset, values);
+    if (values instanceof Float64Array && type === "time") accumulate(values);
+    return values;
+  };
+  /** @type {Table} */
+  const table = {};
+  for (const [name, column] of Object.entries(columns)) {
+    const key = `${column.type} ${column.offset}`;
+    Object.defineProperty(table, name, {
+      get: () => known.get(key) ?? known.set(key, read(column)).get(key),
+    });
+  }
+  return table;
 }
 
 /** @param {string} text */
@@ -41,26 +77,20 @@ export function fromBase64(text) {
   const binary = atob(text);
   const bytes = new Uint8Array(binary.length);
   for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
-  return new Blob([bytes]);
+  return bytes.buffer;
 }
 
-/** @param {Blob} gzipped */
+/** @param {ArrayBuffer} gzipped */
 export async function unpack(gzipped) {
-  const stream = gzipped.stream().pipeThrough(new DecompressionStream("gzip"));
-  const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
+  const { readable, writable } = new DecompressionStream("gzip");
+  const writer = writable.getWriter();
+  // Reading reports the same errors.
+  Promise.allSettled([writer.write(gzipped), writer.close()]);
+  const bytes = new Uint8Array(await new Response(readable).arrayBuffer());
   const headerSize = bytes.indexOf(0);
-  /** @type {import("#profile").Header} */
+  /** @type {import("#header").Header} */
   const header = JSON.parse(new TextDecoder().decode(bytes.subarray(0, headerSize)));
-  const varints = new Varints(bytes.subarray(headerSize + 1));
-  /** @type {Record<string, Table>} */
-  const tables = {};
-  for (const { name, rows, columns } of header.tables) {
-    tables[name] = {};
-    const zeros = new Float64Array(rows);
-    for (const column of columns) {
-      const values = column.coding === "zero" ? zeros : varints.column(rows);
-      tables[name][column.name] = column.coding === "delta" ? accumulate(values) : values;
-    }
-  }
-  return { header, tables };
+  const body = bytes.subarray(headerSize + 1);
+  const tables = Object.entries(header.tables).map(([name, shape]) => [name, tableOf(body, shape)]);
+  return { header, tables: /** @type {Record<string, Table>} */ (Object.fromEntries(tables)) };
 }

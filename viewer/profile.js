@@ -1,134 +1,117 @@
 // A profile as C describes it. States, names, owners and findings arrive ready; this only indexes them.
 
+import { Clock } from "#clock";
 import { Stacks } from "#stacks";
 
-/**
- * @typedef {object} Header
- * @property {Report} report what `rbsight report -f json` prints
- * @property {number} from nanoseconds, as are all times here
- * @property {number} to
- * @property {number} epoch of the recording's start, in milliseconds
- * @property {string} metric of the report
- * @property {boolean} chosen whether the user asked for a metric or a method
- * @property {string | null} method to show first
- * @property {Metric[]} metrics
- * @property {string[]} states
- * @property {string[]} reasons
- * @property {string[]} owners
- * @property {string[]} strings
- * @property {Process[]} processes
- * @property {Thread[]} threads
- * @property {import("#payload").TableShape[]} tables
- */
-
-/** @typedef {{ name: string, title: string, unit: import("#units").Unit, census: boolean }} Metric */
-/** @typedef {{ id: number, pid: number, title: string, ruby: string, directory: string }} Process */
-/** @typedef {{ id: number, process: number, name: string, family: string, ractor: number }} Thread */
 /** @typedef {{ name: string, file: string, library: string, line: number, owner: string, gem: string }} Code */
-/** @typedef {{ thread?: string, function?: string, file?: string, line?: number }} Site */
-
-/**
- * @typedef {object} Finding
- * @property {string} kind
- * @property {string} message
- * @property {string[]} evidence
- * @property {string} suggestion
- * @property {string} metric
- * @property {Site | null} culprit
- */
-
-/**
- * @typedef {object} Report
- * @property {number} samples
- * @property {number} lost_samples
- * @property {Finding[]} findings
- * @property {string[]} notes
- * @property {string[]} why_empty
- */
-
-/** @type {Code} */
-const NO_CODE = { name: "", file: "", library: "", line: 0, owner: "ruby", gem: "" };
 
 /**
  * A command line without its program's directory.
- * @param {Process | undefined} process
+ * @param {{ title: string } | undefined} process
  */
 export const shortTitle = (process) => process?.title.replace(/^\/\S*\//, "") ?? "";
 
+/**
+ * A label as a filter names it.
+ * @param {string} key
+ * @param {string} value
+ */
+export const labelId = (key, value) => JSON.stringify([key, value]);
+
 export class Profile {
-  /**
-   * @param {Awaited<ReturnType<typeof import("#payload").unpack>>} payload
-   * @param {Profile} [earlier] of the same live recording, whose numbers for methods stay valid
-   */
-  constructor({ header, tables }, earlier) {
+  /** @type {Map<Function, unknown>} */
+  #derived = new Map();
+
+  /** @param {Awaited<ReturnType<typeof import("#payload").unpack>>} payload */
+  constructor({ header, tables }) {
     this.header = header;
     this.tables = tables;
+    this.clock = new Clock(header);
     this.threads = new Map(header.threads.map((thread) => [thread.id, thread]));
     this.processes = new Map(header.processes.map((process) => [process.id, process]));
+    /** Above every thread's id. */
+    this.threadIds = (header.threads.at(-1)?.id ?? 0) + 1;
+    /** Whether some events are sums over steps of time. */
+    this.summed = header.tables.time.columns.step.offset !== undefined;
+    this.longestStep = this.summed ? new Float64Array(tables.time.step).reduce((a, b) => Math.max(a, b)) : 0;
+
+    const { strings, owners } = header;
+    const { name, method, definition, file, library, line, owner, gem } = tables.functions;
     /** @type {Code[]} */
-    this.functions = Array.from(tables.functions.name, (name, id) => ({
-      name: header.strings[name],
-      file: header.strings[tables.functions.file[id]],
-      library: header.strings[tables.functions.library[id]],
-      line: tables.functions.line[id],
-      owner: header.owners[tables.functions.owner[id]],
-      gem: header.strings[tables.functions.gem[id]],
+    this.functions = Array.from(name, (text, id) => ({
+      name: strings[text],
+      file: strings[file[id]],
+      library: strings[library[id]],
+      line: line[id],
+      owner: owners[owner[id]],
+      gem: strings[gem[id]],
     }));
-
     /** @type {Code[]} A method is one definition with its blocks, as in the summary. */
-    this.methods = earlier ? [...earlier.methods] : [NO_CODE];
-    this.methodNamed = new Map(this.methods.map((code, method) => [code.name, method]));
-    this.methodOf = this.functions.map((code, id) => {
-      const name = header.strings[tables.functions.method[id]];
-      if (!this.methodNamed.has(name)) this.methodNamed.set(name, this.methods.push({ ...code, name }) - 1);
-      return this.methodNamed.get(name) ?? 0;
+    this.methods = [];
+    /** @type {Map<string, number>} */
+    this.methodNamed = new Map();
+    this.methodOf = method.map((text, id) => {
+      const code = { ...this.functions[definition[id] || id], name: strings[text] };
+      if (!this.methodNamed.has(code.name)) this.methodNamed.set(code.name, this.methods.push(code) - 1);
+      return this.methodNamed.get(code.name) ?? 0;
     });
-    this.stacks = new Stacks(tables.stacks, (frame) => this.methodOf[tables.frames.function[frame]]);
-    this.everyStack = this.stacks.nearestKept(() => true);
-    this.foldedStacks = this.#foldLibraries();
 
-    for (const table of Object.values(tables)) {
-      if (!table.start) continue;
-      table.start = table.start.map((us) => us * 1000);
-      table.duration = table.duration.map((us) => us * 1000);
-      table.stack = table.stack.map((id) => this.stacks.numberOf[id]);
-    }
+    /** Columns by frame. */
+    this.frames = {
+      line: tables.frames.line,
+      function: tables.frames.function,
+      name: tables.frames.function.map((id) => name[id]),
+      method: tables.frames.function.map((id) => this.methodOf[id]),
+      application: tables.frames.function.map((id) => +(this.functions[id].owner === "application")),
+    };
+    const { parent, frame, count } = (this.stacks = Stacks.read(tables.stacks));
+    const { site } = tables.stacks;
+    /** By stack, the frame that answers for it: the innermost application frame, if there is one. */
+    const sites = (this.siteFrames = new Uint32Array(count));
+    for (let stack = 1; stack < count; stack++)
+      sites[stack] = site[stack] ? frame[stack] : sites[parent[stack]];
   }
 
-  // Keeps the application's frames and what they call. A stack that has none keeps its first frame.
-  #foldLibraries() {
-    const { frame, parent } = this.stacks;
-    /** @param {number} stack */
-    const ours = (stack) => this.codeAt(frame[stack]).owner === "application";
-    return this.stacks.nearestKept((stack) => ours(stack) || ours(parent[stack]) || !parent[stack]);
+  /**
+   * What `derive` gives for this profile, computed once.
+   * @template Result
+   * @param {(profile: Profile) => Result} derive
+   */
+  once(derive) {
+    if (!this.#derived.has(derive)) this.#derived.set(derive, derive(this));
+    return /** @type {Result} */ (this.#derived.get(derive));
+  }
+
+  /** @param {string} name */
+  hasMetric(name) {
+    return this.header.metrics.some((metric) => metric.name === name);
   }
 
   /** @param {number} frame */
   codeAt(frame) {
-    return this.functions[this.tables.frames.function[frame]];
+    return this.functions[this.frames.function[frame]];
+  }
+
+  /**
+   * A frame's function, at the frame's line.
+   * @param {number} frame
+   * @returns {Code}
+   */
+  placeOf(frame) {
+    return { ...this.codeAt(frame), line: this.frames.line[frame] };
   }
 
   /**
    * A file and line, without the directory that the program ran in or that a gem is installed in.
    * For C code, its library, unless that is the interpreter or the name has it already.
-   * @param {{ name?: string, file?: string, line?: number, library?: string }} place
+   * @param {{ name?: string | null, file?: string | null, line?: number | null, library?: string }} place
    */
-  where({ name = "", file, line, library = "" }) {
-    if (!file && name.includes("+0x")) return "";
+  where({ name, file, line, library = "" }) {
+    if (!file && name?.includes("+0x")) return "";
     if (!file) return library.replace(/^.*\//, "").replace(/^(lib)?ruby\b.*/, "");
     const home = this.header.processes.find(({ directory }) => directory && file.startsWith(`${directory}/`));
     const path = home ? file.slice(home.directory.length + 1) : file.replace(/^<internal:(\/.*)>$/, "$1");
     return path.replace(/^.*\/(gems|lib\/ruby\/[\d.]+)\//, "") + (line ? `:${line}` : "");
-  }
-
-  /**
-   * The method and line on top of a stack.
-   * @param {number} stack
-   * @returns {Code}
-   */
-  top(stack) {
-    const frame = this.stacks.frame[stack];
-    return { ...this.codeAt(frame), line: this.tables.frames.line[frame] };
   }
 
   /**
@@ -144,10 +127,29 @@ export class Profile {
     return pairs;
   }
 
+  /**
+   * The label that names the work in a set, as a filter takes it; empty for none.
+   * @param {number} set
+   */
+  endpointLabel(set) {
+    const name = this.header.strings[this.tables.labels.endpoint[set]];
+    const pair = this.labels(set).findLast(([, value]) => value === name);
+    return pair ? labelId(...pair) : "";
+  }
+
   /** @param {number} id */
   threadName(id) {
     const thread = this.threads.get(id);
     return thread?.ractor ? `${thread.name} (Ractor ${thread.ractor})` : (thread?.name ?? "(unknown)");
+  }
+
+  /**
+   * With its pid, where that tells it from another process's.
+   * @param {number} id
+   */
+  fullThreadName(id) {
+    const process = this.processes.size > 1 && this.processes.get(this.threads.get(id)?.process ?? 0);
+    return this.threadName(id) + (process ? ` · ${process.pid}` : "");
   }
 
   /** @param {number} id */

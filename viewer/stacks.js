@@ -1,79 +1,115 @@
 // All stacks of a profile as one tree, numbered in preorder: the stacks under `s` are s + 1 up to end[s].
 // So every sum is a loop over typed arrays, and no depth can overflow JavaScript's own stack.
 
+/** @typedef {import("#payload").Column} Column */
 /** @typedef {{ self: Float64Array, total: Float64Array }} Weights by stack; total[0] is everything */
+
+/**
+ * @param {Column} values
+ * @param {Column} keys beside each value
+ * @param {number} size above every key
+ */
+export function sumBy(values, keys, size) {
+  const sums = new Float64Array(size);
+  for (let row = 0; row < values.length; row++) sums[keys[row]] += values[row];
+  return sums;
+}
 
 export class Stacks {
   /**
-   * @param {import("#payload").Table} table in which parents come first, and row 0 is the empty stack
-   * @param {(frame: number) => number} methodOf
+   * @param {Column} parent stack 0 is the empty one
+   * @param {Column} frame
    */
-  constructor(table, methodOf) {
-    const count = (this.count = table.parent.length);
-    const size = new Uint32Array(count).fill(1);
-    for (let id = count - 1; id > 0; id--) size[table.parent[id]] += size[id];
-
-    /** The number here of each stack that samples refer to. */
-    this.numberOf = new Uint32Array(count);
-    this.parent = new Uint32Array(count);
-    this.end = new Uint32Array(count).fill(count);
-    this.method = new Uint32Array(count);
-    this.frame = new Uint32Array(count);
-    /** The caller that answers for the stack: the innermost application frame, if there is one. */
-    this.site = new Uint32Array(count);
-    const nextFree = new Uint32Array(count).fill(1);
-    for (let id = 1; id < count; id++) {
-      /** @type {number} */
-      const parent = this.numberOf[table.parent[id]];
-      const stack = (this.numberOf[id] = nextFree[parent]);
-      nextFree[parent] = this.end[stack] = stack + size[id];
-      nextFree[stack] = stack + 1;
-      this.parent[stack] = parent;
-      this.method[stack] = methodOf(table.frame[id]);
-      this.frame[stack] = table.frame[id];
-      this.site[stack] = this.numberOf[table.site[id]];
+  constructor(parent, frame) {
+    this.count = parent.length;
+    this.parent = parent;
+    this.frame = frame;
+    const end = (this.end = new Uint32Array(this.count));
+    for (let stack = this.count - 1; stack >= 0; stack--) {
+      end[stack] ||= stack + 1;
+      end[parent[stack]] ||= end[stack];
     }
   }
 
+  /** @param {import("#payload").Table} table as src/report/html/code.c writes it */
+  static read({ returns, frame }) {
+    const parent = new Uint32Array(frame.length);
+    for (let stack = 1; stack < parent.length; stack++) {
+      let caller = stack - 1;
+      for (let left = returns[stack]; left; left--) caller = parent[caller];
+      parent[stack] = caller;
+    }
+    return new Stacks(parent, frame);
+  }
+
   /**
-   * @param {Float64Array} self
+   * @param {Column} values
+   * @param {Column} stacks beside each value
    * @returns {Weights}
    */
-  weigh(self) {
+  weigh(values, stacks) {
+    const { parent } = this;
+    const self = sumBy(values, stacks, this.count);
     const total = self.slice();
-    for (let stack = this.count - 1; stack > 0; stack--) total[this.parent[stack]] += total[stack];
+    for (let stack = this.count - 1; stack > 0; stack--) total[parent[stack]] += total[stack];
     return { self, total };
   }
 
   /**
-   * Totals by key, in which a sample counts once however often recursion repeats the key in its stack.
+   * By key, the value on top of the stack, and that anywhere in it, where recursion counts once.
    * @param {Weights} weights
-   * @param {(stack: number) => number} keyOf negative for a frame that has none
+   * @param {Column} keys by frame
+   * @param {number} size above every key
    */
-  totalsBy({ total }, keyOf) {
-    /** @type {Map<number, { total: number, until: number }>} */
-    const sums = new Map();
-    for (let stack = 1; stack < this.count; stack = total[stack] ? stack + 1 : this.end[stack]) {
-      const key = total[stack] ? keyOf(stack) : -1;
-      if (key < 0) continue;
-      const sum = sums.get(key);
-      if (!sum) sums.set(key, { total: total[stack], until: this.end[stack] });
-      else if (stack >= sum.until) {
-        sum.total += total[stack];
-        sum.until = this.end[stack];
-      }
+  rollUp({ self, total }, keys, size) {
+    const { end, frame, count } = this;
+    const [leaves, totals] = [new Float64Array(size), new Float64Array(size)];
+    const until = new Uint32Array(size);
+    for (let stack = 1; stack < count; stack = total[stack] ? stack + 1 : end[stack]) {
+      const key = keys[frame[stack]];
+      leaves[key] += self[stack];
+      if (stack < until[key]) continue;
+      totals[key] += total[stack];
+      until[key] = end[stack];
     }
-    return [...sums].map(([key, sum]) => ({ key, total: sum.total }));
+    return { leaves, totals };
   }
 
   /**
-   * For each stack, itself or else its nearest caller that `keep` accepts.
-   * @param {(stack: number) => boolean} keep
+   * The stacks with a weight whose frame is wanted, and none of whose callers' is.
+   * @param {Weights} weights
+   * @param {ArrayLike<number>} wanted by frame
    */
-  nearestKept(keep) {
-    const nearest = new Uint32Array(this.count);
-    for (let stack = 1; stack < this.count; stack++)
-      nearest[stack] = keep(stack) ? stack : nearest[this.parent[stack]];
-    return nearest;
+  outermost({ total }, wanted) {
+    const { end, frame, count } = this;
+    const found = [];
+    for (let stack = 1; stack < count;) {
+      const matches = total[stack] && wanted[frame[stack]];
+      if (matches) found.push(stack);
+      stack = matches || !total[stack] ? end[stack] : stack + 1;
+    }
+    return found;
+  }
+
+  /**
+   * The tree of the kept frames. Time below the last of them goes to the frame that it calls, or to the root frame.
+   * @param {ArrayLike<number>} kept by frame
+   * @returns {{ stacks: Stacks, places: Uint32Array }} and where each stack is in it
+   */
+  fold(kept) {
+    const [places, parent, frame] = [0, 1, 2].map(() => new Uint32Array(this.count));
+    let count = 1;
+    for (let stack = 1; stack < this.count; stack++) {
+      const above = places[this.parent[stack]];
+      const underKept = !above || kept[frame[above]];
+      if (!underKept && !kept[this.frame[stack]]) {
+        places[stack] = above;
+        continue;
+      }
+      parent[count] = underKept ? above : parent[above];
+      frame[count] = this.frame[stack];
+      places[stack] = count++;
+    }
+    return { stacks: new Stacks(parent.slice(0, count), frame.slice(0, count)), places };
   }
 }

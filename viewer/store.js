@@ -1,7 +1,10 @@
 // What the reader has chosen, and what follows from it. Each part of the page redraws for the keys it names.
 
-import { metricOf, selectValues, sumBy } from "#filter";
+import { UNFILTERED, mayRest, metricOf, selectMetric } from "#filter";
+import { firstMetric, hasDeepLibraries } from "#opening";
 import { amount, percent } from "#units";
+
+/** @typedef {import("#profile").Profile} Profile */
 
 /**
  * @typedef {object} Display
@@ -10,54 +13,56 @@ import { amount, percent } from "#units";
  * @property {string} search
  * @property {{ methods: Uint8Array, frames: Uint8Array } | null} matches null without a search
  * @property {number} method 0 for none
+ * @property {number} reveals rises when the method or the search should come into sight
  * @property {boolean} inverted
  * @property {boolean} folded
+ * @property {boolean} byChange whether a comparison's flame graph is coloured by it
  * @property {boolean} dark
  */
 
 /** @typedef {import("#filter").Filter & Display} State */
 
-export const UNFILTERED = { process: 0, thread: 0, family: "", label: "", hiddenStates: 0, range: null };
+/** The keys that pick events, whatever the metric. */
+export const FILTERS = /** @type {(keyof State)[]} */ (["profile", ...Object.keys(UNFILTERED)]);
 
 /** @param {import("#filter").Filter} filter */
 function weigh(filter) {
   const { stacks, tables } = filter.profile;
-  const values = selectValues(filter);
-  return { values, weights: stacks.weigh(sumBy(values, tables[metricOf(filter).name].stack, stacks.count)) };
+  const values = selectMetric(filter);
+  return { values, weights: stacks.weigh(values, tables[metricOf(filter).table].stack) };
 }
+
+/** @param {Profile} profile */
+const searchTexts = (profile) =>
+  profile.functions.map((code) => `${code.name}\n${profile.where(code)}`.toLowerCase());
 
 /** @param {State} state */
 function match({ profile, search }) {
   const text = search.trim().toLowerCase();
   if (!text) return null;
-  const functions = profile.functions.map((code) =>
-    `${code.name}\n${profile.where(code)}`.toLowerCase().includes(text),
-  );
+  const functions = profile.once(searchTexts).map((candidate) => +candidate.includes(text));
   const methods = new Uint8Array(profile.methods.length);
-  functions.forEach((found, id) => (methods[profile.methodOf[id]] ||= +found));
-  return { methods, frames: Uint8Array.from(profile.tables.frames.function, (id) => +functions[id]) };
-}
-
-/**
- * The one that shows the worst finding, unless the user chose.
- * @param {import("#profile").Header} header
- */
-function firstMetric({ metric, chosen, metrics, report }) {
-  const suggested = metrics.find(({ name }) => name === report.findings[0]?.metric);
-  return suggested && !chosen ? suggested.name : metric;
+  functions.forEach((found, id) => (methods[profile.methodOf[id]] ||= found));
+  return { methods, frames: Uint8Array.from(profile.frames.function, (id) => functions[id]) };
 }
 
 export class Store {
   /** @type {{ keys: (keyof State)[], action: () => void }[]} */
   #listeners = [];
 
-  /** @param {import("#profile").Profile} profile */
+  /** @param {Profile} profile */
   constructor(profile) {
-    const filter = { ...UNFILTERED, profile, metric: firstMetric(profile.header) };
-    const method = profile.methodNamed.get(profile.header.method ?? "") ?? 0;
-    const display = { search: "", matches: null, method, inverted: false, folded: false, dark: false };
+    const { header } = profile;
+    // The only thread of a request on demand waits for no work.
+    const busy = !header.title || header.threads.length > 1;
+    const filter = { ...UNFILTERED, profile, busy, metric: firstMetric(profile, busy) };
+    const { values, weights } = weigh(filter);
+    const method = profile.methodNamed.get(header.method ?? "") ?? 0;
+    const folded =
+      (!method || profile.methods[method].owner === "application") && hasDeepLibraries(profile, weights);
+    const display = { search: "", matches: null, reveals: 0, inverted: false, byChange: true, dark: false };
     /** @type {State} */
-    this.state = { ...filter, ...display, ...weigh(filter) };
+    this.state = { ...filter, ...display, method, folded, values, weights };
   }
 
   /**
@@ -70,16 +75,56 @@ export class Store {
     action();
   }
 
-  /** @param {Partial<State>} changes */
-  set(changes) {
+  /**
+   * @param {Partial<State>} changes
+   * @param {boolean} mayWait whether to turn to wall time, and to waits for work, if the metric has nothing there
+   */
+  set(changes, mayWait = false) {
     const before = this.state;
     const state = (this.state = { ...before, ...changes });
     /** @param {(keyof State)[]} keys */
     const changed = (keys) => keys.some((key) => state[key] !== before[key]);
-    if (changed(["profile", "metric", "process", "thread", "family", "label", "hiddenStates", "range"]))
-      Object.assign(state, weigh(state));
+    if (changed([...FILTERS, "metric", "busy"])) Object.assign(state, weigh(state));
+    if (mayWait && !this.total && state.metric === "cpu" && state.profile.hasMetric("wall"))
+      Object.assign(state, { metric: "wall" }, weigh({ ...state, metric: "wall" }));
+    if (mayWait && !this.total && state.busy && mayRest(this.metric)) {
+      const all = weigh({ ...state, busy: false });
+      if (all.weights.total[0]) Object.assign(state, { busy: false }, all);
+    }
     if (changed(["profile", "search"])) state.matches = match(state);
     for (const { keys, action } of this.#listeners) if (changed(keys)) action();
+  }
+
+  /**
+   * Chooses a method or a search, and brings it into sight in the flame graph.
+   * @param {Partial<State>} changes
+   */
+  reveal(changes) {
+    this.set({ ...changes, reveals: this.state.reveals + 1 });
+  }
+
+  /**
+   * Shows another profile of the same program. Its ids and its start may differ, so the choices are carried over.
+   * @param {Profile} next
+   * @param {Partial<State>} changes
+   */
+  load(next, changes = {}) {
+    const { profile, method, process, thread, range } = this.state;
+    /** @type {(of: Profile, id: number) => number | undefined} */
+    const pid = (of, id) => of.processes.get(id)?.pid;
+    const picked = profile.threads.get(thread);
+    const same = next.header.threads.find(
+      (other) => other.serial === picked?.serial && pid(next, other.process) === pid(profile, picked.process),
+    );
+    const shift = (profile.header.epoch - next.header.epoch) * 1e6;
+    this.set({
+      profile: next,
+      method: next.methodNamed.get(profile.methods[method].name) ?? 0,
+      process: next.header.processes.find((other) => other.pid === pid(profile, process))?.id ?? 0,
+      thread: same?.id ?? 0,
+      range: range && shift ? [range[0] + shift, range[1] + shift] : range,
+      ...changes,
+    });
   }
 
   get metric() {

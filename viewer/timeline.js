@@ -1,15 +1,16 @@
 // The timeline: a row for each track, and the time range that is selected across them.
 
-import { button, byId, element, fill, onWidthChange, prepareCanvas, pressed, titled } from "#dom";
-import { threadsOf } from "#filter";
+import { Lists } from "#cells";
+import { button, byId, element, fill, onWidthChange, prepareCanvas, pressed, titled, typed } from "#dom";
+import { fitToSteps, threadsOf } from "#filter";
 import { hideTooltip, showTooltip } from "#tooltip";
 import { buildTracks } from "#tracks";
-import { clamp, count, instant } from "#units";
+import { SECOND, clamp } from "#units";
 
 /** @typedef {import("#tracks").Track} Track */
+/** @typedef {import("#filter").Range} Range */
 
-const FIRST_TRACKS = 60;
-const MORE_TRACKS = 200;
+const FIRST_TRACKS = 300;
 const DRAG_PIXELS = 4;
 const TICK_PIXELS = 70;
 const KEY_STEPS = 20;
@@ -18,22 +19,38 @@ const SHORTEST_NS = 1000;
 export class Timeline {
   root = byId("timeline");
   ruler = byId("ruler");
+  scroller = byId("tracks");
   /** @type {Map<Element, Track>} by canvas */
   tracks = new Map();
-  /** @type {[number, number] | null} the part that is zoomed in on */
+  /** @type {Set<HTMLCanvasElement>} those to paint once they are scrolled into sight */
+  stale = new Set();
+  /** @type {Range | null} the part that is zoomed in on */
   window = null;
   /** @type {number | null} where the pointer went down */
   anchorX = null;
-  limit = FIRST_TRACKS;
+  lists = new Lists(() => this.#build());
 
-  /** @param {import("#store").Store} store */
-  constructor(store) {
+  /**
+   * @param {import("#store").Store} store
+   * @param {import("#feed").Feed} feed
+   */
+  constructor(store, feed) {
     this.store = store;
-    store.on(["profile", "process", "label", "hiddenStates"], () => this.#build());
-    store.on(["dark"], () => this.#paint());
-    store.on(["thread", "family"], () => this.#markThread());
+    this.feed = feed;
+    let shown = store.state.profile;
+    store.on(["profile", "process"], () => {
+      const { profile } = store.state;
+      const shift = (shown.header.epoch - profile.header.epoch) * 1e6;
+      if (feed.inDetail && profile !== shown) this.window = null;
+      if (this.window && shift) this.window = [this.window[0] + shift, this.window[1] + shift];
+      shown = profile;
+      this.#build();
+    });
+    store.on(["dark", "label", "latency", "hiddenStates"], () => this.#paint());
+    store.on(["thread", "family"], () => this.#showThread());
     store.on(["range"], () => this.#markRange(store.state.range));
     onWidthChange(this.ruler, () => this.#paint());
+    this.scroller.addEventListener("scroll", () => this.#paintInSight());
     this.root.addEventListener("pointerdown", (event) => this.#grab(event));
     this.root.addEventListener("pointermove", (event) => this.#move(event));
     this.root.addEventListener("pointerup", (event) => this.#release(event));
@@ -45,9 +62,10 @@ export class Timeline {
     this.root.addEventListener("keydown", (event) => this.#press(event));
     byId("zoom-in").addEventListener("click", () => this.#zoom(store.state.range));
     byId("zoom-out").addEventListener("click", () => this.#zoom(null));
+    byId("compare").addEventListener("click", () => this.#compare());
   }
 
-  /** @returns {import("#tracks").Scale} */
+  /** @returns {import("#events").Scale} */
   get scale() {
     const { header } = this.store.state.profile;
     const [from, to] = this.window ?? [header.from, header.to];
@@ -55,28 +73,25 @@ export class Timeline {
   }
 
   #build() {
-    const { profile } = this.store.state;
-    const groups = profile.header.to > profile.header.from ? buildTracks(this.store.state) : [];
-    const all = groups.reduce((sum, { tracks }) => sum + tracks.length, 0);
-    /** @type {HTMLElement[]} */
-    const rows = [];
+    const { profile, process, thread } = this.store.state;
+    const all = profile.header.to > profile.header.from ? profile.once(buildTracks) : [];
+    const picked = all.filter((track) => !process || !track.process || track.process === process);
+    const [first, more] = this.lists.cut("tracks", picked, FIRST_TRACKS);
+    const shown = [
+      ...first,
+      ...picked.slice(first.length).filter((track) => thread && track.owner === thread),
+    ];
     this.tracks.clear();
-    for (const { process, tracks } of groups) {
-      if (this.tracks.size >= this.limit) break;
-      if (profile.processes.size > 1) rows.push(element("h4", "", profile.processName(process)));
-      for (const track of tracks.slice(0, this.limit - this.tracks.size)) rows.push(this.#row(track));
-    }
-    const more = () => {
-      this.limit += MORE_TRACKS;
-      this.#build();
-    };
-    const rest = all - this.tracks.size;
-    fill(
-      byId("tracks"),
-      ...rows,
-      rest > 0 && button("quiet", "more", more, `Show more (${count(rest)} rows left)`),
-    );
-    byId("timeline-section").hidden = !all;
+    const rows = shown.flatMap((track, index) => {
+      const title = track.process
+        ? profile.processName(track.process)
+        : "Cost of a request, against the endpoint's usual";
+      const begins =
+        track.process !== shown[index - 1]?.process && (profile.processes.size > 1 || !all[0].process);
+      return [begins && element("h4", "", title), this.#row(track)];
+    });
+    fill(this.scroller, ...rows, more);
+    byId("timeline-section").hidden = !all.length;
     this.#markThread();
     this.#paint();
   }
@@ -88,8 +103,17 @@ export class Timeline {
     const canvas = element("canvas", "");
     canvas.style.height = `${track.height}px`;
     this.tracks.set(canvas, track);
-    const pick = () => store.set({ thread: store.state.thread === thread ? 0 : thread, family: "" });
-    const label = thread ? button("label", String(thread), pick, name) : element("span", "label faint", name);
+    const pick = () =>
+      store.set(
+        thread
+          ? { thread: store.state.thread === thread ? 0 : thread, family: "" }
+          : { label: store.state.label === track.label ? "" : track.label },
+        true,
+      );
+    const label =
+      thread || track.label
+        ? button("label", track.label ?? String(thread), pick, name)
+        : element("span", "label faint", name);
     return element(
       "div",
       "track",
@@ -101,53 +125,107 @@ export class Timeline {
 
   #paint() {
     const { scale } = this;
+    const { clock } = this.store.state.profile;
     if (!scale.width) return;
-    for (const [canvas, track] of this.tracks)
-      if (canvas instanceof HTMLCanvasElement)
-        track.paint(prepareCanvas(canvas, scale.width, track.height), scale);
-
+    this.stale = new Set(this.scroller.querySelectorAll("canvas"));
+    this.#paintInSight();
     const span = scale.to - scale.from;
-    const least = (span * TICK_PIXELS) / scale.width;
-    const decade = 10 ** Math.floor(Math.log10(least));
-    const step = decade * ([1, 2, 5].find((factor) => factor * decade >= least) ?? 10);
-    const ticks = [];
-    for (let ns = Math.ceil(scale.from / step) * step; ns < scale.to - least / 2; ns += step) {
-      const tick = element("span", "", instant(ns, step));
-      tick.style.left = `${(100 * (ns - scale.from)) / span}%`;
-      ticks.push(tick);
-    }
+    const ticks = clock
+      .ticks(scale.from, scale.to, (span * TICK_PIXELS) / scale.width)
+      .map(({ ns, text }) => {
+        const tick = element("span", "", text);
+        tick.style.left = `${(100 * (ns - scale.from)) / span}%`;
+        return tick;
+      });
     fill(this.ruler, ...ticks);
+    const zones = clock.ofDay ? new Set([scale.from, scale.to].map((ns) => clock.zone(ns).name)) : null;
+    fill(byId("zone"), zones && `${clock.date(scale.from)} ${[...zones].join(", ")}`);
     this.#markRange(this.store.state.range);
+  }
+
+  #paintInSight() {
+    const { scale, scroller } = this;
+    const { top, bottom } = scroller.getBoundingClientRect();
+    const inSight = [...this.stale].filter((canvas) => {
+      const box = canvas.getBoundingClientRect();
+      return box.bottom > top && box.top < bottom;
+    });
+    for (const canvas of inSight) {
+      const track = this.tracks.get(canvas);
+      this.stale.delete(canvas);
+      track?.paint(prepareCanvas(canvas, scale.width, track.height), scale, this.store.state);
+    }
   }
 
   #markThread() {
     const chosen = threadsOf(this.store.state);
-    for (const [canvas, { thread }] of this.tracks) {
+    for (const [canvas, { thread, owner }] of this.tracks) {
       const label = canvas.previousElementSibling;
-      if (!thread || !(label instanceof HTMLElement)) continue;
-      pressed(label, thread === this.store.state.thread);
-      canvas.classList.toggle("dimmed", !chosen[thread]);
+      if (thread && label instanceof HTMLElement) pressed(label, thread === this.store.state.thread);
+      canvas.classList.toggle("dimmed", !!owner && !chosen[owner]);
     }
   }
 
-  /** @param {[number, number] | null} range */
+  #showThread() {
+    const { scroller } = this;
+    const { thread } = this.store.state;
+    const find = () => [...this.tracks].find(([, track]) => thread && track.thread === thread)?.[0];
+    if (thread && !find()) this.#build();
+    this.#markThread();
+    const [row, box] = [find(), scroller].map((node) => node?.getBoundingClientRect());
+    // A click on one of its own rows moves nothing.
+    if (row && box && !this.root.matches(":hover") && (row.top < box.top || row.bottom > box.bottom))
+      scroller.scrollTop += row.top - (box.top + box.bottom) / 2;
+    this.#paintInSight();
+  }
+
+  #hint() {
+    const { profile, range } = this.store.state;
+    if (!profile.summed || this.feed.served || !range) return ["Drag to select a range"];
+    const [from, to] = range.map((ns) => profile.clock.iso(ns));
+    return ["For more detail: ", element("code", "code", `rbsight view … --from ${from} --to ${to}`)];
+  }
+
+  /** @param {Range | null} range */
   #markRange(range) {
     const { from, to } = this.scale;
+    const { header } = this.store.state.profile;
     const selection = byId("selection");
     selection.hidden = !range;
-    byId("zoom-in").hidden = !range || range === this.window;
-    byId("zoom-out").hidden = !this.window;
+    typed("zoom-in", HTMLButtonElement).disabled = !range || range === this.window;
+    typed("zoom-out", HTMLButtonElement).disabled = !this.window && !this.feed.inDetail;
+    byId("compare").hidden = !this.feed.served || !header.epoch;
+    typed("compare", HTMLButtonElement).disabled = !range || range[0] < header.from + SECOND;
+    fill(byId("timeline-hint"), ...this.#hint());
     if (!range) return;
     const [left, right] = range.map((ns) => clamp((100 * (ns - from)) / (to - from), 0, 100));
     selection.style.left = `${left}%`;
     selection.style.width = `${right - left}%`;
   }
 
-  /** @param {[number, number] | null} range */
+  /** @param {Range | null} range */
   #zoom(range) {
+    const { feed } = this;
+    const { profile } = this.store.state;
+    const leavesDetail = !range && feed.inDetail && (!this.window || profile.summed);
     this.window = range;
+    if (leavesDetail) feed.showWhole();
+    if (range && feed.served && profile.summed)
+      feed.showDetail(...range.map((ns) => Math.round(profile.clock.epochSeconds(ns))));
     this.#paint();
     this.root.focus({ preventScroll: true });
+  }
+
+  #compare() {
+    const { profile, range } = this.store.state;
+    if (!range) return;
+    const [from, at, to] = [profile.header.from, ...range].map(profile.clock.epochSeconds);
+    this.feed.showDetail(Math.floor(from), Math.max(Math.round(to), Math.round(at) + 1), Math.round(at));
+  }
+
+  /** @param {Range} range */
+  #select(range) {
+    this.store.set({ range: fitToSteps(this.store.state.profile, range) }, true);
   }
 
   /**
@@ -189,7 +267,12 @@ export class Timeline {
     const [from, to] = this.#between(x - 1, x + 1);
     const lines = track?.describe(from, to) ?? [];
     const heading =
-      lines.length > 0 && element("span", "faint", `${track?.name} at ${instant(from, to - from)}`);
+      lines.length > 0 &&
+      element(
+        "span",
+        "faint",
+        `${track?.name} at ${this.store.state.profile.clock.describe([from], to - from)}`,
+      );
     showTooltip(event, [heading, ...lines]);
   }
 
@@ -199,12 +282,13 @@ export class Timeline {
     const x = event.clientX;
     if (anchorX === null) return;
     this.anchorX = null;
-    const dragged = Math.abs(x - anchorX) >= DRAG_PIXELS;
-    const range = dragged
-      ? this.#between(anchorX, x)
-      : (this.#trackAt(event)?.rangeAt?.(...this.#between(x - 1, x + 1)) ?? null);
-    this.store.set({ range });
-    this.#markRange(range);
+    if (Math.abs(x - anchorX) >= DRAG_PIXELS) this.#select(this.#between(anchorX, x));
+    else
+      this.store.set(
+        this.#trackAt(event)?.pick?.(...this.#between(x - 1, x + 1), this.store.state) ?? { range: null },
+        true,
+      );
+    this.#markRange(this.store.state.range);
   }
 
   /** @param {KeyboardEvent} event */
@@ -213,18 +297,18 @@ export class Timeline {
     const { store } = this;
     const { range } = store.state;
     const { from, to } = this.scale;
-    const step = (to - from) / KEY_STEPS;
+    const step = Math.max((to - from) / KEY_STEPS, store.state.profile.longestStep);
     if (event.key === "Enter") this.#zoom(range);
     else if (event.key === "Escape" && range) store.set({ range: null });
     else if (event.key === "Escape") this.#zoom(null);
     else if (event.key !== "ArrowLeft" && event.key !== "ArrowRight") return;
-    else if (!range) store.set({ range: [from, from + step] });
+    else if (!range) this.#select([from, from + step]);
     else {
       const shift = event.key === "ArrowLeft" ? -step : step;
       const [left, right] = range;
       const start = event.shiftKey ? left : clamp(left + shift, from, to - (right - left));
       const end = event.shiftKey ? clamp(right + shift, left + step, to) : start + right - left;
-      store.set({ range: [start, end] });
+      this.#select([start, end]);
     }
     event.preventDefault();
   }

@@ -1,8 +1,10 @@
 // The pickers, the search and the switches, with their keys.
 
 import { button, byId, element, fill, pressed, swatch, titled, typed } from "#dom";
-import { UNFILTERED } from "#store";
-import { duration, instant } from "#units";
+import { UNFILTERED, isFiltered, mayRest } from "#filter";
+import { labelId } from "#profile";
+import { describeLatency } from "#requests";
+import { duration } from "#units";
 
 /** @typedef {import("#store").Store} Store */
 
@@ -23,7 +25,10 @@ function optionGroup(title, options) {
 /** @param {import("#profile").Profile} profile */
 function labelOptions(profile) {
   const uses = new Float64Array(profile.tables.labels.key.length);
-  for (const { name } of profile.header.metrics) for (const set of profile.tables[name].labels) uses[set]++;
+  for (const name of new Set(["requests", ...profile.header.metrics.map(({ table }) => table)])) {
+    const { labels } = profile.tables[name];
+    for (let row = 0; uses.length > 1 && row < labels.length; row++) uses[labels[row]]++;
+  }
   /** @type {Map<string, Map<string, number>>} */
   const keys = new Map();
   uses.forEach((times, set) => {
@@ -34,7 +39,7 @@ function labelOptions(profile) {
   });
   return [...keys].map(([key, values]) => {
     const commonest = [...values].sort((a, b) => b[1] - a[1]).slice(0, MOST_VALUES);
-    const options = commonest.map(([value]) => new Option(value, JSON.stringify([key, value])));
+    const options = commonest.map(([value]) => new Option(value, labelId(key, value)));
     const title = values.size > MOST_VALUES ? `${key} (the ${MOST_VALUES} commonest)` : key;
     return optionGroup(
       title,
@@ -52,7 +57,7 @@ function threadOptions({ profile, process }) {
   for (const thread of profile.header.threads) {
     if (process && thread.process !== process) continue;
     const group = groups.get(thread.process) ?? optionGroup(profile.processName(thread.process), []);
-    group.append(new Option(profile.threadName(thread.id), String(thread.id)));
+    group.append(new Option(profile.fullThreadName(thread.id), String(thread.id)));
     groups.set(thread.process, group);
     families.set(thread.family, (families.get(thread.family) ?? 0) + 1);
   }
@@ -117,42 +122,72 @@ function mountPickers(store) {
     process.value = String(state.process);
     thread.value = state.family ? FAMILY + state.family : String(state.thread);
     label.value = state.label;
+    // A table can pick a value that is too rare for the menu.
+    if (label.selectedIndex < 0)
+      label.append(new Option(JSON.parse(state.label)[1], state.label, false, true));
     for (const picker of [process, thread, label])
       picker.classList.toggle("active", picker.selectedIndex !== 0);
-    byId("reset").hidden = !(
-      state.process ||
-      state.thread ||
-      state.family ||
-      state.label ||
-      state.hiddenStates ||
-      state.range
-    );
+    byId("reset").hidden = !isFiltered(state);
     fill(byId("total"), store.amount(store.total));
+    byId("total").dataset.value = String(store.total);
+  });
+}
+
+/** @param {import("#profile").Profile} profile */
+const rests = ({ header }) =>
+  header.metrics.some(({ table }) => header.tables[table].columns.resting.offset !== undefined);
+
+/** @param {Store} store */
+function mountBusy(store) {
+  const box = typed("busy", HTMLInputElement);
+  box.addEventListener("change", () => store.set({ busy: box.checked }));
+  store.on(["weights"], () => {
+    const { profile, busy } = store.state;
+    const resting = mayRest(store.metric) && rests(profile);
+    box.checked = busy;
+    byId("busy-label").hidden = !resting;
+    const canWait = store.metric.name !== "wall" && profile.hasMetric("wall") && isFiltered(store.state);
+    byId("flame-empty").hidden = store.total > 0;
+    fill(
+      byId("flame-empty"),
+      `No ${store.metric.title} ${isFiltered(store.state) ? "passes the filters" : "was recorded"}.`,
+      canWait && button("quiet link", "wall", () => store.set({ metric: "wall" }, true), "Show wall time"),
+      resting &&
+        busy &&
+        button("quiet link", "rest", () => store.set({ busy: false }), "Count waits for work"),
+    );
   });
 }
 
 /** @param {Store} store */
-function mountRange(store) {
-  const chip = byId("range");
-  chip.addEventListener("click", () => store.set({ range: null }));
-  store.on(["range", "metric"], () => {
-    const { range } = store.state;
-    chip.hidden = !range;
+function mountChips(store) {
+  byId("range").addEventListener("click", () => store.set({ range: null }));
+  byId("latency").addEventListener("click", () => store.set({ latency: null }));
+  store.on(["range", "latency", "metric"], () => {
+    const { profile, range, latency } = store.state;
+    byId("range").hidden = !range;
+    byId("latency").hidden = !latency;
+    if (latency) fill(byId("latency"), `Requests of ${describeLatency(latency)}`);
     if (!range) return;
     const span = range[1] - range[0];
     const remark = store.metric.census ? "the heap is that of the last census" : duration(span);
-    fill(chip, `${range.map((ns) => instant(ns, span / 20)).join(" – ")} (${remark})`);
+    fill(byId("range"), `${profile.clock.describe(range, span / 20)} (${remark})`);
   });
+}
+
+/** @param {import("#profile").Profile} profile */
+function statesOf({ tables }) {
+  const { state } = tables.time;
+  let seen = 0;
+  for (let row = 0; row < state.length; row++) seen |= 1 << state[row];
+  return seen;
 }
 
 /** @param {Store} store */
 function mountStates(store) {
   store.on(["profile", "hiddenStates"], () => {
     const { profile, hiddenStates } = store.state;
-    const seen = (profile.tables.wall ?? profile.tables.cpu)?.state.reduce(
-      (bits, state) => bits | (1 << state),
-      0,
-    );
+    const seen = profile.once(statesOf);
     const chips = profile.header.states.map((name, state) => {
       const toggle = () => store.set({ hiddenStates: hiddenStates ^ (1 << state) });
       const chip = titled(
@@ -168,20 +203,21 @@ function mountStates(store) {
 /** @param {Store} store */
 function mountSearch(store) {
   const search = typed("search", HTMLInputElement);
-  search.addEventListener("input", () => store.set({ search: search.value }));
-  search.addEventListener("keydown", ({ key }) => {
-    if (key === "Escape") store.set({ search: "" });
-    if (key === "Escape" || key === "Enter") byId("flame").focus();
+  search.addEventListener("input", () => store.reveal({ search: search.value, method: 0 }));
+  search.addEventListener("keydown", ({ key, shiftKey }) => {
+    if (key === "Enter") byId(shiftKey ? "previous-match" : "next-match").click();
+    if (key !== "Escape") return;
+    store.set({ search: "" });
+    byId("flame").focus();
   });
   store.on(["matches", "search", "weights"], () => {
     const { profile, weights, matches } = store.state;
-    const { stacks } = profile;
     if (search.value !== store.state.search) search.value = store.state.search;
-    const found =
-      matches && stacks.totalsBy(weights, (stack) => (matches.frames[stacks.frame[stack]] ? 0 : -1));
-    fill(byId("matched"), found && (found.length ? `Matches ${store.share(found[0].total)}` : "No match"));
+    const found = matches && profile.stacks.outermost(weights, matches.frames);
+    const total = found?.reduce((sum, stack) => sum + weights.total[stack], 0);
+    fill(byId("matched"), found && (total ? `Matches ${store.share(total)}` : "No match"));
   });
-  for (const name of /** @type {const} */ (["inverted", "folded"])) {
+  for (const name of /** @type {const} */ (["inverted", "folded", "byChange"])) {
     byId(name).addEventListener("click", () => store.set({ [name]: !store.state[name] }));
     store.on([name], () => pressed(byId(name), store.state[name]));
   }
@@ -212,6 +248,8 @@ function mountKeys(store) {
     "?": () => help.showModal(),
     i: () => byId("inverted").click(),
     a: () => byId("folded").click(),
+    n: () => byId("next-match").click(),
+    N: () => byId("previous-match").click(),
     t: () => byId("theme").click(),
     r: () => store.set({ ...UNFILTERED, search: "", method: 0 }),
     m: () => {
@@ -220,7 +258,7 @@ function mountKeys(store) {
     },
   };
   addEventListener("keydown", (event) => {
-    const typing = event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement;
+    const typing = event.target === byId("search") || event.target instanceof HTMLSelectElement;
     if (typing || help.open || event.altKey || event.ctrlKey || event.metaKey || !(event.key in actions))
       return;
     event.preventDefault();
@@ -230,5 +268,20 @@ function mountKeys(store) {
 
 /** @param {Store} store */
 export function mountToolbar(store) {
-  for (const mount of [mountPickers, mountRange, mountStates, mountSearch, mountKeys]) mount(store);
+  for (const mount of [mountPickers, mountBusy, mountChips, mountStates, mountSearch, mountKeys])
+    mount(store);
+}
+
+/**
+ * A link to each section that the profile has. It must be mounted after them.
+ * @param {Store} store
+ */
+export function mountContents(store) {
+  store.on(["profile"], () => {
+    const sections = document.querySelectorAll("main section[id$=-section]:not([hidden])");
+    const links = [...sections].map((section) =>
+      button("quiet", section.id, () => section.scrollIntoView(), section.querySelector("h2")?.textContent),
+    );
+    fill(byId("contents"), ...links);
+  });
 }

@@ -1,353 +1,311 @@
-// The rows of the timeline: how each paints itself, and what it says about an instant.
+// The rows of the timeline: how each paints itself, what it says about an instant, and what a click on it picks.
 
 import { drawLabel, element, styleValue, swatch } from "#dom";
-import { labelSetsOf } from "#filter";
-import { bytes, count, duration, instant, percent } from "#units";
+import { eventAt, groupBy, spread, sumOf } from "#events";
+import { labelSetsOf, latenciesOf } from "#filter";
+import { cpuTracks, heatTracks, memoryTracks } from "#graphs";
+import { count, duration, percent } from "#units";
 
+/** @typedef {import("#events").Events} Events */
 /** @typedef {import("#payload").Table} Table */
+/** @typedef {import("#profile").Profile} Profile */
 /** @typedef {import("#store").State} State */
-/** @typedef {{ table: Table, rows: number[] }} Events */
-/** @typedef {{ from: number, to: number, width: number }} Scale */
 
 /**
  * @typedef {object} Track
  * @property {string} name
- * @property {number} thread 0 unless it shows one
+ * @property {number} [process]
+ * @property {number} [thread] whose states it shows
+ * @property {number} [owner] the thread that it belongs to
+ * @property {string} [label] that its name picks
  * @property {number} height
  * @property {import("#dom").Child[]} summary
- * @property {(context: CanvasRenderingContext2D, scale: Scale) => void} paint
+ * @property {(context: CanvasRenderingContext2D, scale: import("#events").Scale, state: State) => void} paint
  * @property {(from: number, to: number) => import("#dom").Child[]} describe
- * @property {(from: number, to: number) => [number, number] | null} [rangeAt] what a click selects
+ * @property {(from: number, to: number, state: State) => Partial<State> | null} [pick]
  */
 
 const BAND = 18;
-const GRAPH = 30;
 const STRIP = 14;
+const RUNNING = ["ruby", "native", "gc"];
 /** @type {Record<string, string>} */
-const COUNTERS = { rss_bytes: "RSS", peak_rss_bytes: "Peak RSS", heap_bytes: "Heap" };
-/** @type {Record<string, string>} */
-const SPANS = { gc: "GC pauses", request: "requests", query: "queries", view: "views" };
+const SPANS = {
+  gc: "GC pauses",
+  request: "requests",
+  query: "queries",
+  view: "views",
+  require: "requires",
+  load: "loads",
+  initializer: "initializers",
+};
 
 /**
- * @param {Table | undefined} table
- * @param {string} column
- * @param {number[]} [rows] all of them by default
- */
-function groupBy(table, column, rows) {
-  /** @type {Map<number, Events>} */
-  const groups = new Map();
-  for (let i = 0; table && i < (rows ?? table.start).length; i++) {
-    const row = rows ? rows[i] : i;
-    const group = groups.get(table[column][row]);
-    if (group) group.rows.push(row);
-    else groups.set(table[column][row], { table, rows: [row] });
-  }
-  return groups;
-}
-
-/**
- * Spreads each event's `amounts` over the pixels that it covers.
- * @param {Events} events
- * @param {Float64Array} amounts
- * @param {Scale} scale
- * @param {number} layers
- * @param {(row: number) => number} layerOf
- */
-function spread({ table, rows }, amounts, { from, to, width }, layers, layerOf) {
-  const sums = new Float64Array((width + 1) * layers);
-  const perNs = width / (to - from);
-  for (const row of rows) {
-    const left = (table.start[row] - from) * perNs;
-    const right = left + Math.max(table.duration[row] * perNs, 1e-6);
-    const density = amounts[row] / (right - left);
-    const layer = layerOf(row);
-    for (let x = Math.max(Math.floor(left), 0); x < Math.min(right, width); x++)
-      sums[x * layers + layer] += density * (Math.min(right, x + 1) - Math.max(left, x));
-  }
-  return sums;
-}
-
-/**
- * How long an event lasts within a range.
+ * Tells the events that the label and the histogram pick.
+ * @param {State} state
  * @param {Table} table
- * @param {number} row
- * @param {number} from
- * @param {number} to
+ * @returns {(row: number) => boolean}
  */
-const overlap = ({ start, duration: length }, row, from, to) =>
-  Math.min(start[row] + Math.max(length[row], 1), to) - Math.max(start[row], from);
-
-/**
- * The event that fills most of a range, or -1.
- * @param {Events} events
- * @param {number} from
- * @param {number} to
- */
-function eventAt({ table, rows }, from, to) {
-  let [best, most] = [-1, 0];
-  for (const row of rows) {
-    const inside = overlap(table, row, from, to);
-    if (inside > most) [best, most] = [row, inside];
-  }
-  return best;
+function picking(state, table) {
+  if (!state.label && !state.latency) return () => true;
+  const [labelSets, latencies] = [labelSetsOf(state), latenciesOf(state)];
+  const { labels, latency } = table;
+  return (row) => (labelSets[labels[row]] & latencies[latency[row]]) === 1;
 }
 
 /**
- * @param {import("#profile").Profile} profile
+ * @param {Profile} profile
  * @param {number} set
  */
 const labelLines = (profile, set) =>
   profile.labels(set).map(([key, value]) => element("span", "", element("span", "faint", `${key} `), value));
 
+/** @type {(table: Table, row: number) => import("#filter").Range} */
+const extentOf = ({ start, duration: length }, row) => [start[row], start[row] + Math.max(length[row], 1000)];
+
 /**
- * @param {import("#profile").Profile} profile
- * @param {Table} table
- * @param {number} row
+ * A spell knows how long it lasted. What ran in it, and who held the lock just then, only a sample knows.
+ * @param {Profile} profile
+ * @param {Events} time
+ * @param {Events | undefined} spells
+ * @param {number} from
+ * @param {number} to
  */
-function describeMoment(profile, table, row) {
+function describeMoment(profile, time, spells, from, to) {
   const { states, reasons } = profile.header;
+  const { table } = spells ?? time;
+  const row = eventAt(spells ?? time, from, to);
+  if (row < 0) return [];
   const [state, reason] = [states[table.state[row]], reasons[table.reason[row]]];
-  const stack = table.stack[row];
-  const places = [...new Set([stack, profile.stacks.site[stack]])].map((place) => profile.top(place));
-  const exact = table === profile.tables.spells ? ` for ${duration(table.duration[row])}` : "";
+  const sampled = time.table.state;
+  /** @param {number} other */
+  const alike = (other) =>
+    sampled[other] === table.state[row] || (state === "ruby" && states[sampled[other]] === "gc");
+  const near = spells ? eventAt(time, from, to, alike) : row;
+  const sample = near < 0 ? eventAt(time, ...extentOf(table, row), alike) : near;
+  const [seen, at] = sample >= 0 && RUNNING.includes(state) ? [time.table, sample] : [table, row];
+  const stack = seen.stack[at];
+  const places = [...new Set([profile.stacks.frame[stack], profile.siteFrames[stack]])].map((frame) =>
+    profile.placeOf(frame),
+  );
+  const cause = time.table.cause[near] || table.cause[row];
+  const length = spells
+    ? ` for ${duration(table.duration[row])}`
+    : table.step[row]
+      ? ", the largest part of this step"
+      : "";
   return [
-    element("b", "", swatch(state), state, reason && reason !== state && ` (${reason})`, exact),
-    table.cause[row] > 0 && element("span", "", `held by ${profile.threadName(table.cause[row])}`),
+    element("b", "", swatch(state), state, reason && reason !== state && ` (${reason})`, length),
+    cause > 0 && element("span", "", `held by ${profile.threadName(cause)}`),
     ...places.map((code) =>
       element("span", "", `${code.name} `, element("span", "faint", profile.where(code))),
     ),
-    ...labelLines(profile, table.labels[row]),
+    ...labelLines(profile, seen.labels[at]),
   ];
 }
 
 /**
  * A thread's states. Where a pixel holds several, they share its height.
- * @param {State} state
+ * @param {Profile} profile
  * @param {number} thread
  * @param {Events} time
  * @param {Events | undefined} spells
  * @returns {Track & { busy: number }}
  */
-function threadTrack(state, thread, time, spells) {
-  const { profile, hiddenStates } = state;
+function threadTrack(profile, thread, time, spells) {
   const { states } = profile.header;
+  const column = sumOf(time, "duration") ? "duration" : "cpu";
+  const { state: sampled, [column]: amounts } = time.table;
   const totals = new Float64Array(states.length);
-  for (const row of time.rows) totals[time.table.state[row]] += time.table.value[row];
+  for (let i = 0; i < time.rows.length; i++) totals[sampled[time.rows[i]]] += amounts[time.rows[i]];
   const whole = totals.reduce((a, b) => a + b);
   const mostly = totals.indexOf(Math.max(...totals));
-  const events = spells ?? time;
-  const { table } = events;
   return {
     name: profile.threadName(thread),
     thread,
+    owner: thread,
     height: BAND,
     busy: whole - totals[states.indexOf("idle")],
     summary: [swatch(states[mostly]), `${states[mostly]} ${percent(totals[mostly], whole, 0)}`],
-    paint(context, scale) {
-      const labelSets = labelSetsOf(state);
+    paint(context, scale, state) {
+      // Spells of running code have no labels.
+      const events = spells && !state.label && !state.latency ? spells : time;
+      const [picked, own, { hiddenStates }] = [picking(state, events.table), events.table.state, state];
+      const colors = [...states, "hover"];
       /** @param {number} row */
-      const faded = (row) => !labelSets[table.labels[row]] || (hiddenStates >> table.state[row]) & 1;
-      const colors = [...states.map(styleValue), styleValue("line")];
-      const layerOf = (/** @type {number} */ row) => (faded(row) ? states.length : table.state[row]);
-      const sums = spread(events, spells ? table.duration : table.value, scale, colors.length, layerOf);
-      for (let x = 0; x < scale.width; x++) {
-        const column = sums.subarray(x * colors.length, (x + 1) * colors.length);
-        const sum = column.reduce((a, b) => a + b);
-        let y = BAND;
-        column.forEach((part, layer) => {
-          if (!part) return;
-          context.fillStyle = colors[layer];
-          context.fillRect(x, (y -= (BAND * part) / sum), 1, (BAND * part) / sum);
-        });
-      }
+      const layerOf = (row) => (picked(row) && !((hiddenStates >> own[row]) & 1) ? own[row] : states.length);
+      const sums = spread(events, column, scale, colors.length, layerOf);
+      const [wholes, filled] = [new Float64Array(scale.width), new Float64Array(scale.width)];
+      sums.forEach((part, i) => (wholes[Math.floor(i / colors.length)] += part));
+      colors.forEach((color, layer) => {
+        context.fillStyle = styleValue(color);
+        for (let x = 0; x < scale.width; x++) {
+          const height = (BAND * sums[x * colors.length + layer]) / wholes[x];
+          if (height) context.fillRect(x, BAND - (filled[x] += height), 1, height);
+        }
+      });
     },
-    describe(from, to) {
-      const row = eventAt(events, from, to);
-      return row < 0 ? [] : describeMoment(profile, table, row);
+    describe: (from, to) => describeMoment(profile, time, spells, from, to),
+    pick(from, to) {
+      const { table } = spells ?? time;
+      const row = eventAt(spells ?? time, from, to);
+      if (row < 0 || table.step[row] || RUNNING.includes(states[table.state[row]])) return null;
+      return { thread, family: "", label: "", latency: null, range: extentOf(table, row), metric: "wall" };
     },
   };
 }
 
 /**
- * @param {CanvasRenderingContext2D} context
- * @param {[number, number][]} points x in pixels, and a height from 0 to 1
- * @param {string} color
+ * A request's profile is its thread's time under its label. It is shown by wall time if most of that is waiting.
+ * @param {State} state
+ * @param {number} row
+ * @returns {Partial<State>}
  */
-function paintArea(context, points, color) {
-  context.beginPath();
-  for (const [x, height] of points) context.lineTo(x, GRAPH - 0.75 - height * (GRAPH - 2));
-  context.strokeStyle = context.fillStyle = styleValue(color);
-  context.lineWidth = 1.5;
-  context.lineJoin = "round";
-  context.stroke();
-  context.lineTo(points[points.length - 1][0], GRAPH);
-  context.lineTo(points[0][0], GRAPH);
-  context.globalAlpha = 0.18;
-  context.fill();
+function pickRequest({ profile, metric }, row) {
+  const { requests, time } = profile.tables;
+  const [thread, range] = [requests.thread[row], extentOf(requests, row)];
+  const cpu = spread(
+    profile.once(timeByThread).get(thread) ?? { table: time, rows: new Uint32Array() },
+    "cpu",
+    { from: range[0], to: range[1], width: 1 },
+  )[0];
+  const waits = metric === "cpu" && cpu < (range[1] - range[0]) / 2 && profile.hasMetric("wall");
+  const label = profile.endpointLabel(requests.labels[row]);
+  return { thread, family: "", range, label, latency: null, metric: waits ? "wall" : metric };
 }
 
 /**
- * @param {import("#profile").Profile} profile
- * @param {Events} events
- * @returns {Track}
- */
-function cpuTrack(profile, events) {
-  const { table, rows } = events;
-  const total = rows.reduce((sum, row) => sum + table.value[row], 0);
-  // Finer steps than the samples' own would draw the sampling, not the load.
-  const finest = Math.min((8 * total) / rows.length, (profile.header.to - profile.header.from) / 40);
-  let [origin, step] = [0, 1];
-  let used = new Float64Array();
-  return {
-    name: "CPU",
-    thread: 0,
-    height: GRAPH,
-    summary: [duration(total)],
-    paint(context, { from, to, width }) {
-      const steps = Math.ceil(Math.min(width / 4, (to - from) / Math.max(finest, 2e7)));
-      [origin, step] = [from, (to - from) / steps];
-      used = spread(events, table.value, { from, to, width: steps }, 1, () => 0).subarray(0, steps);
-      const top = Math.max(step, ...used);
-      /** @type {[number, number][]} */
-      const points = Array.from(used, (ns, i) => [((i + 0.5) * width) / steps, ns / top]);
-      paintArea(context, [[0, used[0] / top], ...points, [width, used[steps - 1] / top]], "ruby");
-    },
-    describe: (from) => [
-      element("b", "", `${percent(used[Math.floor((from - origin) / step)] ?? 0, step, 0)} of a core`),
-    ],
-  };
-}
-
-/**
+ * @param {Profile} profile
  * @param {string} name
  * @param {Events} events
+ * @param {number} owner
  * @returns {Track}
  */
-function counterTrack(name, { table: { start, value }, rows }) {
-  rows.sort((a, b) => start[a] - start[b]);
-  const peak = rows.reduce((most, row) => Math.max(most, value[row]), 0);
-  const format = name.endsWith("_bytes") ? bytes : count;
-  return {
-    name: COUNTERS[name] ?? name,
-    thread: 0,
-    height: GRAPH,
-    summary: [`max ${format(peak)}`],
-    paint(context, { from, to, width }) {
-      /** @type {[number, number][]} */
-      const points = rows.map((row) => [
-        ((start[row] - from) * width) / (to - from),
-        value[row] / (peak || 1),
-      ]);
-      const [x, height] = points[points.length - 1];
-      paintArea(context, [...points, [x + 2, height]], name === "rss_bytes" ? "io" : "gc");
-    },
-    describe(from) {
-      const nearest = rows.reduce((a, b) => (Math.abs(start[b] - from) < Math.abs(start[a] - from) ? b : a));
-      return [
-        element("b", "", format(value[nearest])),
-        element("span", "faint", `measured at ${instant(start[nearest], 1e7)}`),
-      ];
-    },
-  };
-}
-
-/**
- * @param {import("#profile").Profile} profile
- * @param {string} name
- * @param {Events} events
- * @returns {Track}
- */
-function spanTrack(profile, name, events) {
+function spanTrack(profile, name, events, owner) {
   const { table, rows } = events;
+  const { start, duration: length, step } = table;
+  /** @type {(row: number) => [string, string][]} */
+  const attributesOf = (row) =>
+    table === profile.tables.runs
+      ? [["text", profile.header.statements[table.group[row] - 1].brief]]
+      : profile.labels(table.attributes[row]);
+  /** @type {(from: number, to: number) => number} */
+  const spanAt = (from, to) => eventAt(events, from, to, (row) => !step[row]);
   return {
     name: SPANS[name] ?? name,
-    thread: 0,
+    owner,
     height: STRIP,
-    summary: [duration(rows.reduce((sum, row) => sum + table.duration[row], 0))],
-    paint(context, { from, to, width }) {
-      const [color, ink] = [
-        name === "gc" ? "gc" : name === "request" ? "of-application" : "of-gem",
-        "ink",
-      ].map(styleValue);
+    summary: [
+      name === "gc" || name === "request" || name === "query"
+        ? duration(sumOf(events, "duration"))
+        : count(sumOf(events, "count")),
+    ],
+    paint(context, { from, to, width }, state) {
+      const own = name === "gc" ? "gc" : name === "request" ? "of-application" : "of-gem";
+      const [color, faded, ink] = [own, "line", "ink"].map(styleValue);
+      const picked = name === "gc" ? () => true : picking(state, table);
+      const perNs = width / (to - from);
       context.font = `10px ${styleValue("sans")}`;
-      let lastSliver = -1;
-      for (const row of rows) {
-        const left = Math.max(((table.start[row] - from) * width) / (to - from), 0);
-        const size = (overlap(table, row, from, to) * width) / (to - from);
-        if (size <= 0 || (size < 1 && Math.floor(left) === lastSliver)) continue;
-        if (size < 1) lastSliver = Math.floor(left);
-        context.fillStyle = color;
-        context.fillRect(left, 1, Math.max(size - 1, 1), STRIP - 2);
-        if (size < 40 || name === "gc") continue;
-        context.fillStyle = ink;
-        const [first] = [...profile.labels(table.attributes[row]), ...profile.labels(table.labels[row])];
-        drawLabel(context, first?.[1] ?? "", left + 4, STRIP / 2 + 0.5, size - 8);
+      for (const lit of [false, true]) {
+        const slivers = new Uint8Array(width);
+        for (const row of rows) {
+          const left = Math.max((start[row] - from) * perNs, 0);
+          const size = Math.min((start[row] + Math.max(length[row], 1) - from) * perNs, width) - left;
+          if (size <= 0 || step[row] || picked(row) !== lit || (size < 1 && slivers[Math.floor(left)]))
+            continue;
+          slivers[Math.floor(left)] = 1;
+          context.fillStyle = lit ? color : faded;
+          context.fillRect(left, 1, Math.max(size - 1, 1), STRIP - 2);
+          if (size < 40 || name === "gc" || !lit) continue;
+          context.fillStyle = ink;
+          const text =
+            attributesOf(row)[0]?.[1] ??
+            profile.header.strings[profile.tables.labels.endpoint[table.labels[row]]];
+          drawLabel(context, text, left + 4, STRIP / 2 + 0.5, size - 8);
+        }
       }
     },
     describe(from, to) {
-      const row = eventAt(events, from, to);
+      const row = spanAt(from, to);
       if (row < 0) return [];
-      const times = table.value[row] > 1 ? ` ×${count(table.value[row])}` : "";
-      const title = element("b", "", `${name}${times}, ${duration(table.duration[row])}`);
+      const times = table.count[row] > 1 ? ` ×${count(table.count[row])}` : "";
       return [
-        title,
-        ...labelLines(profile, table.attributes[row]),
+        element("b", "", `${name}${times}, ${duration(length[row])}`),
+        ...attributesOf(row).map(([key, value]) =>
+          element("span", "", element("span", "faint", `${key} `), value),
+        ),
         ...labelLines(profile, table.labels[row]),
       ];
     },
-    rangeAt(from, to) {
-      const row = eventAt(events, from, to);
-      return row < 0 ? null : [table.start[row], table.start[row] + Math.max(table.duration[row], 1000)];
+    pick(from, to, state) {
+      const row = spanAt(from, to);
+      if (row < 0) return null;
+      if (name === "request") return pickRequest(state, row);
+      return { range: extentOf(table, row), ...(owner ? { thread: owner, family: "" } : {}) };
     },
   };
 }
 
+/** @param {Profile} profile */
+const timeByThread = (profile) => groupBy(profile.tables.time, "thread");
+
 /**
- * The tracks of each process that is picked. Busy threads come first, each followed by its spans.
- * @param {State} state
+ * A track for each name. Sums have no place in time, and get none.
+ * @param {Profile} profile
+ * @param {Events | undefined} events
+ * @param {number} owner 0 for a process's pauses
  */
-export function buildTracks(state) {
-  const { profile } = state;
+function spanTracks(profile, events, owner) {
+  return [...(events ? groupBy(events.table, "name", events.rows) : [])].flatMap(([id, group]) => {
+    const name = profile.header.strings[id];
+    const { step } = group.table;
+    return (name === "gc") === !owner && group.rows.some((row) => !step[row])
+      ? [spanTrack(profile, name, group, owner)]
+      : [];
+  });
+}
+
+/**
+ * The heat map, and then each process. Busy threads come first, each followed by its spans.
+ * @param {Profile} profile
+ * @returns {Track[]}
+ */
+export function buildTracks(profile) {
   const { tables, header } = profile;
-  const [cpu, counters] = [tables.cpu, tables.counters].map((table) => groupBy(table, "process"));
-  const [wall, onCpu, spells] = [tables.wall, tables.cpu, tables.spells].map((table) =>
+  const time = profile.once(timeByThread);
+  const [spells, ...spans] = [tables.spells, tables.requests, tables.runs, tables.spans].map((table) =>
     groupBy(table, "thread"),
   );
-  const [spansOfProcess, spansOfThread] = ["process", "thread"].map((column) =>
-    groupBy(tables.spans, column),
+  const [counters, pauses, coverage] = [tables.counters, tables.spans, tables.coverage].map((table) =>
+    groupBy(table, "process"),
   );
-  /** @param {Events | undefined} events */
-  const byName = (events) =>
-    [...groupBy(events?.table, "name", events?.rows)].map(([name, group]) => ({
-      name: header.strings[name],
-      group,
-    }));
-  /** @type {(events: Events | undefined, gc: boolean) => Track[]} */
-  const spanTracks = (events, gc) =>
-    byName(events)
-      .filter(({ name }) => (name === "gc") === gc)
-      .sort((a, b) => +(b.name === "request") - +(a.name === "request"))
-      .map(({ name, group }) => spanTrack(profile, name, group));
-
-  const processes = header.processes.filter(({ id }) => !state.process || id === state.process);
-  return processes.map(({ id: process }) => {
-    const load = cpu.get(process);
-    const threads = header.threads.flatMap(({ id, process: owner }) => {
-      const time = owner === process && (wall.get(id) ?? onCpu.get(id));
-      return time ? [threadTrack(state, id, time, spells.get(id))] : [];
+  // By order of magnitude, so that a pool's workers stay in their order and a live page stays calm.
+  /** @param {number} busy */
+  const rank = (busy) => Math.floor(Math.log10(Math.max((3 * busy) / (header.to - header.from), 1e-3)));
+  const processes = header.processes.map(({ id: process }) => {
+    const stretches = Array.from(coverage.get(process)?.rows ?? [], (row) => extentOf(tables.coverage, row));
+    const own = header.threads.flatMap(({ id, process: owner }) => {
+      const events = owner === process && time.get(id);
+      return events ? [{ id, events, track: threadTrack(profile, id, events, spells.get(id)) }] : [];
     });
-    // By order of magnitude, so that a pool's workers stay in their order and a live page stays calm.
-    const rank = (/** @type {number} */ busy) =>
-      Math.floor(Math.log10(Math.max((3 * busy) / (header.to - header.from), 1e-3)));
-    threads.sort((a, b) => rank(b.busy) - rank(a.busy));
+    own.sort((a, b) => rank(b.track.busy) - rank(a.track.busy));
     const tracks = [
-      ...(load ? [cpuTrack(profile, load)] : []),
-      ...byName(counters.get(process))
-        .sort((a, b) => b.name.localeCompare(a.name))
-        .map(({ name, group }) => counterTrack(name, group)),
-      ...spanTracks(spansOfProcess.get(process), true),
-      ...threads.flatMap((track) => [track, ...spanTracks(spansOfThread.get(track.thread), false)]),
+      ...cpuTracks(
+        profile,
+        own.map(({ events }) => events),
+        stretches,
+      ),
+      ...memoryTracks(profile, counters.get(process), stretches),
+      ...spanTracks(profile, pauses.get(process), 0),
+      ...own.flatMap(({ id, track }) => [
+        track,
+        ...spans.flatMap((byThread) => spanTracks(profile, byThread.get(id), id)),
+      ]),
     ];
-    return { process, tracks };
+    return {
+      serves: own.some(({ id }) => spans[0].has(id)),
+      tracks: tracks.map((track) => ({ ...track, process })),
+    };
   });
+  processes.sort((a, b) => +b.serves - +a.serves);
+  return [...heatTracks(profile), ...processes.flatMap(({ tracks }) => tracks)];
 }

@@ -1,6 +1,6 @@
 // Numbers as people read them.
 
-/** @typedef {"nanoseconds" | "bytes" | "count"} Unit */
+/** @typedef {"nanoseconds" | "bytes" | "count" | "mean"} Unit a mean is that of counts */
 
 export const SECOND = 1e9;
 
@@ -40,11 +40,15 @@ export function bytes(size) {
 /** @param {number} value */
 export const count = (value) => Math.round(value).toLocaleString("en-US");
 
+/** @param {number} value */
+const mean = (value) => (value < 9.95 ? value.toFixed(1) : count(value));
+
 /**
  * @param {number} value
  * @param {Unit} unit
  */
-export const amount = (value, unit) => ({ nanoseconds: duration, bytes, count })[unit](value);
+export const amount = (value, unit) =>
+  (value < 0 ? "−" : "") + { nanoseconds: duration, bytes, count, mean }[unit](Math.abs(value));
 
 /**
  * @param {number} part

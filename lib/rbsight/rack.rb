@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "../rbsight"
+require_relative "on_demand"
 
 module Rbsight
   # Rack middleware that labels each request with its endpoint, and returns a request's profile on demand.
@@ -8,8 +9,7 @@ module Rbsight
     ENDPOINTS_MAX = 200
     OTHER = {endpoint: "(other)"}.freeze
     ASKING = /(?:\A|&)rbsight(?:=|&|\z)/n
-    HEADERS = {"content-type" => "text/html; charset=utf-8", "cache-control" => "no-store", "x-content-type-options" => "nosniff"}.freeze
-    private_constant :ENDPOINTS_MAX, :OTHER, :ASKING, :HEADERS
+    private_constant :ENDPOINTS_MAX, :OTHER, :ASKING
 
     # `route` and `permit` are called with the Rack environment. `route: false` leaves labels to another layer.
     def initialize(app, options = {})
@@ -88,28 +88,8 @@ module Rbsight
     end
 
     def profile(env)
-      return serve(env) unless (session = start_session)
-
-      begin
-        status, _, body = serve(env)
-        consume(body)
-      ensure
-        recording = session.stop
-      end
-      page = recording.render(:html)
-      [200, HEADERS.merge("x-rbsight-status" => status.to_s), (env["REQUEST_METHOD"] == "HEAD") ? [] : [page]]
-    end
-
-    def consume(body)
-      body.each { nil } if body.respond_to?(:each)
-    ensure
-      body.close if body.respond_to?(:close)
-    end
-
-    def start_session
-      Rbsight.start(rate: 1000, timeline: true, threads: [Thread.current])
-    rescue Error => error
-      Extension.tell("a request runs unprofiled: #{error.message}")
+      demand = OnDemand.new
+      demand.follow ? demand.answer(env) { serve(env) } : serve(env)
     end
   end
 end

@@ -3,7 +3,7 @@
 module Rbsight
   # What a session recorded. Its reports take the options of `rbsight report` as keywords.
   class Recording
-    REPORT_OPTIONS = %i[metric lines method tail show top app thread pid state label from to].freeze
+    REPORT_OPTIONS = %i[metric lines method tail show top app thread pid state label from to source title].freeze
     private_constant :REPORT_OPTIONS
 
     # The absolute path of the file, or nil for a session without `out:`.
@@ -11,6 +11,14 @@ module Rbsight
 
     # Why the recording ended before its session did, such as a full disk; otherwise nil.
     attr_reader :error
+
+    # For OnDemand: one recording of several that have no file.
+    def self.join(recordings)
+      new(nil).tap { |joined| joined.finish([nil, recordings.map(&:contents).join]) }
+    end
+
+    # For `join`.
+    attr_reader :contents
 
     def initialize(path)
       @path = path

@@ -25,6 +25,8 @@ struct sight_view_options {
     bool tail;              // print what slow requests do that median ones don't
     uint64_t top;           // the rows of each table; 0 for its usual number
     double flame_min_width; // narrower boxes are left out, in percent of the whole; 0 for the default
+    bool source;            // the page gets the code of the application's sampled methods
+    const char *title;      // of the page; NULL for the first process's
     bool color;             // text may use a terminal's escapes
     char *const *inputs;    // as the user named them, for the commands that a report suggests
     size_t input_count;

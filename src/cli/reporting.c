@@ -78,6 +78,7 @@ bool sight_view_options_parse(struct sight_view_options *options, const struct s
         .method = sight_option_text(arguments, "method"),
         .show = sight_option_text(arguments, "show"),
         .tail = sight_option_given(arguments, "tail"),
+        .source = sight_option_given(arguments, "source"),
         .thread_glob = sight_option_text(arguments, "thread"),
         .color = is_stdout(output) && sight_wants_color(STDOUT_FILENO),
     };

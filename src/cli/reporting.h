@@ -11,6 +11,8 @@
     { "metric", 'm', "METRIC", "What to add up (default: cpu)", .choice = sight_metric_name }
 #define SIGHT_APP_OPTION \
     { "app", 0, "GLOB", .help = "Count these gems or paths as the application; may be repeated" }
+#define SIGHT_SOURCE_OPTION \
+    { "source", .help = "Put the code of the application's sampled methods in a saved page" }
 #define SIGHT_FILTER_OPTIONS \
     { "thread", 0, "GLOB", .help = "Keep the threads whose name matches" }, \
     { "pid", 'p', "PID", .help = "Keep one process" }, \

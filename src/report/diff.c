@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "export/flamegraph.h"
 #include "report/findings.h"
+#include "report/html/page.h"
 #include "report/terminal.h"
 #include "report/values.h"
 
@@ -225,7 +226,7 @@ static void write_endpoint_json(const struct sight_diff *diff, const struct sigh
     sight_json_end_object(json);
 }
 
-static bool write_json(const struct sight_diff *diff, struct sight_buffer *out, struct sight_error *err)
+bool sight_diff_write_json(const struct sight_diff *diff, struct sight_buffer *out, struct sight_error *err)
 {
     enum sight_metric metric = diff->after.options.metric;
     enum sight_unit unit = sight_metrics[metric].unit;
@@ -264,9 +265,21 @@ static bool write_flamegraph(const struct sight_diff *diff, struct sight_buffer 
     return drawn;
 }
 
+static bool write_html(const struct sight_diff *diff, struct sight_buffer *out, struct sight_error *err)
+{
+    struct sight_buffer json = { 0 };
+    bool written =
+        sight_diff_write_json(diff, &json, err) &&
+        sight_html_write(&diff->after, &(struct sight_page_change){ diff, sight_buffer_string(&json) }, out,
+                         err);
+    sight_buffer_deinit(&json);
+    return written;
+}
+
 const struct sight_diff_format sight_diff_formats[] = {
     { "summary", write_table },
-    { "json", write_json },
+    { "json", sight_diff_write_json },
+    { "html", write_html },
     { "flamegraph", write_flamegraph },
     { 0 },
 };

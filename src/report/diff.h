@@ -11,3 +11,5 @@ struct sight_diff_format {
 
 // Ends in a row of zeros.
 extern const struct sight_diff_format sight_diff_formats[];
+
+bool sight_diff_write_json(const struct sight_diff *diff, struct sight_buffer *out, struct sight_error *err);

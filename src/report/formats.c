@@ -68,6 +68,10 @@ bool sight_format_check(const struct sight_format *format, const struct sight_vi
 {
     if (options->show && !sight_section_check(options->show, err))
         return false;
+    if (options->source && format != &sight_format_html) {
+        sight_fail(err, SIGHT_USAGE, "only the format html takes the source, and this is %s", format->name);
+        return sight_advise(err, "Write a page, or see one method's source with `rbsight report --method`.");
+    }
     if (format->has_tables || (!options->show && !options->top && !options->tail))
         return true;
     sight_fail(err, SIGHT_USAGE, "the format %s has no tables to choose from", format->name);

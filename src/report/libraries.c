@@ -41,14 +41,11 @@ static bool is_vm(const char *path)
     return strncmp(name, "libruby", 7) == 0 || (strncmp(name, "ruby", 4) == 0 && !strstr(name, ".so"));
 }
 
-// 0 for a marker.
-static sight_id row_of(const struct sight_view *view, struct sight_table *rows, sight_id id)
+static struct row key_of(const struct sight_view *view, sight_id id)
 {
     const struct sight_catalog *catalog = &view->profile->catalog;
     struct sight_function function = sight_function_at(catalog, id);
     struct row key = { .kind = KIND_RUBY };
-    if (function.kind == SIGHT_FRAME_MARKER)
-        return 0;
     if (function.kind == SIGHT_FRAME_KERNEL)
         key.kind = KIND_KERNEL;
     else if (view->code.functions[id].gem)
@@ -57,7 +54,20 @@ static sight_id row_of(const struct sight_view *view, struct sight_table *rows, 
         key.kind = KIND_APPLICATION;
     else if (function.library && !is_vm(sight_string(catalog, function.library)))
         key = (struct row){ .name = function.library, .kind = KIND_LIBRARY };
-    return sight_table_intern(rows, &key);
+    return key;
+}
+
+sight_id sight_library_row(const struct sight_view *view, struct sight_table *rows, sight_id function)
+{
+    struct row key = key_of(view, function);
+    return sight_function_at(&view->profile->catalog, function).kind == SIGHT_FRAME_MARKER
+               ? 0
+               : sight_table_intern(rows, &key);
+}
+
+struct sight_table sight_libraries_start(void)
+{
+    return SIGHT_TABLE(struct row, offsetof(struct row, self));
 }
 
 static bool add_stacks(const struct sight_view *view, const struct sight_outline *outline,
@@ -93,12 +103,12 @@ static int by_share(const void *left, const void *right)
 // The rows end up sorted, and can no longer be searched. The table's deinit is due either way.
 static bool divide(const struct sight_view *view, const struct sight_outline *outline, struct shares *shares)
 {
-    *shares = (struct shares){ .rows = SIGHT_TABLE(struct row, offsetof(struct row, self)) };
+    *shares = (struct shares){ .rows = sight_libraries_start() };
     sight_id functions = view->profile->catalog.functions.last;
     sight_id *row_ids = calloc((size_t)functions + 1, sizeof *row_ids);
     bool divided = row_ids != NULL;
     for (sight_id id = 1; divided && id <= functions; id++)
-        row_ids[id] = row_of(view, &shares->rows, id);
+        row_ids[id] = sight_library_row(view, &shares->rows, id);
     if (divided && shares->rows.last) {
         divided = add_stacks(view, outline, row_ids, &shares->rows);
         qsort(sight_table_row(&shares->rows, 1), shares->rows.last, sizeof(struct row), by_share);
@@ -144,6 +154,14 @@ void sight_libraries_text(const struct sight_view *view, const struct sight_outl
     sight_table_deinit(&shares.rows);
 }
 
+void sight_library_name_json(const struct sight_view *view, const struct sight_table *rows, sight_id id,
+                             struct sight_json *json)
+{
+    const struct row *row = sight_table_row(rows, id);
+    sight_json_string(json, "name", name_of(view, row));
+    sight_json_string(json, "kind", KIND_NAMES[row->kind]);
+}
+
 void sight_libraries_json(const struct sight_view *view, const struct sight_outline *outline,
                           struct sight_json *json)
 {
@@ -155,8 +173,7 @@ void sight_libraries_json(const struct sight_view *view, const struct sight_outl
         if (!row->total)
             continue;
         sight_json_object(json, NULL);
-        sight_json_string(json, "name", name_of(view, row));
-        sight_json_string(json, "kind", KIND_NAMES[row->kind]);
+        sight_library_name_json(view, &shares.rows, id, json);
         sight_json_string(json, "path",
                           row->kind == KIND_LIBRARY ? sight_string(&view->profile->catalog, row->name)
                                                     : NULL);

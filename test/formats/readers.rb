@@ -86,22 +86,22 @@ module Readers
   end
 
   def html(text, metric)
-    header, columns = Zlib.gunzip(text[/<script id="data".*?>(.*?)</, 1].unpack1("m")).b.split("\0", 2)
+    header, body = Zlib.gunzip(text[/<script id="data".*?>(.*?)</, 1].unpack1("m")).b.split("\0", 2)
     header = JSON.parse(header)
-    io = StringIO.new(columns)
-    tables = header["tables"].to_h do |table|
-      [table["name"], table["columns"].to_h { [_1["name"], column(io, table["rows"], _1["coding"])] }]
+    read = ->(table, *names) { names.map { column(body, header["tables"].fetch(table), _1) } }
+    names, = read.call("functions", "name")
+    functions, = read.call("frames", "function")
+    stacks = read.call("stacks", "returns", "frame").transpose.drop(1).each_with_object([[]]) do |(returns, frame), rows|
+      rows << [*rows.last.first(rows.last.size - returns), header["strings"][names[functions[frame]]]]
     end
-    stacks = tables["stacks"]["parent"].zip(tables["stacks"]["frame"]).drop(1).each_with_object([[]]) do |(parent, frame), rows|
-      rows << [*rows.fetch(parent), header["strings"][tables["functions"]["name"][tables["frames"]["function"][frame]]]]
-    end
-    sum(stacks.values_at(*tables[metric]["stack"]).zip(tables[metric]["value"]))
+    events = read.call(header["metrics"].find { _1["name"] == metric }["table"], "stack", metric).transpose
+    sum(events.filter_map { |stack, value| [stacks.fetch(stack), value] if value.positive? })
   end
 
-  def column(io, rows, coding)
-    values = Array.new(rows) { (coding == "zero") ? 0 : varint(io) }
-    last = 0
-    (coding == "delta") ? values.map { last += _1 >> 1 ^ -(_1 & 1) } : values
+  def column(body, table, name)
+    offset = table["columns"].fetch(name)["offset"]
+    io = offset && StringIO.new(body.byteslice(offset..))
+    Array.new(table["rows"]) { io ? varint(io) : 0 }
   end
 
   # Each function's own and inclusive cost. As in callgrind_annotate, the latter is that of the calls to it, if any.

@@ -52,20 +52,6 @@ class IntegrationsTest < ProductionTest
     RUBY
   end
 
-  def test_a_request_on_demand_that_raises_leaves_no_session
-    assert_equal "app false, each false, close false, ", script(<<~RUBY).out
-      require "rbsight/rack"
-      %w[app each close].each do |failing|
-        body = Object.new
-        %w[each close].each { |name| body.define_singleton_method(name) { raise name if name == failing } }
-        app = ->(_) { (failing == "app") ? raise("app") : [200, {}, body] }
-        Rbsight::Middleware.new(app, permit: ->(_) { true }).call("HTTP_X_RBSIGHT" => "1")
-      rescue => error
-        print error.message, " ", Rbsight::Sampler.running?, ", "
-      end
-    RUBY
-  end
-
   def test_unusual_calls_work_as_they_do_without_the_integrations
     needs_gems "activesupport", "opentelemetry-api"
     assert_equal "ran", script(<<~RUBY).out

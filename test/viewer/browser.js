@@ -1,18 +1,38 @@
-// Headless Chromium on a viewer page. Any error, dialog or request that the page makes is noted.
+// A headless browser on a viewer page. Any error, dialog or request that the page makes is noted.
 
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
 /** @typedef {import("playwright-core").Page} Page */
 
 export const FLAME_ROW = 21;
 
-export function launch() {
-  const onPath = (process.env.PATH ?? "").split(delimiter).map((directory) => join(directory, "chromium"));
+/** @param {string} name */
+const onPath = (name) =>
+  (process.env.PATH ?? "")
+    .split(delimiter)
+    .map((directory) => join(directory, name))
+    .find(existsSync);
+
+// Firefox is the distribution's own, driven by WebDriver BiDi. Neither may reach beyond this machine.
+export function launch(name = "chromium") {
+  if (name === "firefox")
+    return firefox.launch({
+      channel: "moz-firefox",
+      executablePath: onPath("firefox-esr") ?? onPath("firefox"),
+      firefoxUserPrefs: { "network.dns.disabled": true, "network.proxy.type": 0 },
+    });
   return chromium.launch({
-    executablePath: onPath.find(existsSync),
-    args: ["--disable-gpu", "--disable-quic"],
+    executablePath: onPath("chromium"),
+    args: [
+      "--disable-gpu",
+      "--disable-quic",
+      "--no-first-run",
+      "--disable-background-networking",
+      "--disable-component-update",
+      "--disable-sync",
+    ],
   });
 }
 
@@ -25,7 +45,7 @@ export async function visit(browser, url, options = {}) {
   const page = await browser.newPage({ viewport: { width: 1280, height: 1400 }, ...options });
   /** @type {string[]} */
   const troubles = [];
-  page.setDefaultTimeout(180_000);
+  page.setDefaultTimeout(Number(process.env.RBSIGHT_PAGE_PATIENCE ?? 180) * 1000);
   page.on("pageerror", (error) => troubles.push(String(error)));
   page.on("dialog", (dialog) => troubles.push(`dialog: ${dialog.message()}`));
   page.on("console", (message) => {

@@ -1,104 +1,28 @@
 // The page, used as a person would. page_test.rb runs this. The figures are those of viewer_scene.c.
 
 import assert from "node:assert/strict";
-import { execFileSync, spawn } from "node:child_process";
-import { once } from "node:events";
-import { appendFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { after, test } from "node:test";
-import { fileURLToPath, pathToFileURL } from "node:url";
+import { appendFileSync, readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
 import { amount } from "#units";
-import { at, clickFlame, drag, launch, visit } from "./browser.js";
-
-/** @typedef {import("playwright-core").Page} Page */
-
-const BUILD = fileURLToPath(new URL("../../build", import.meta.url));
-const directory = mkdtempSync(join(tmpdir(), "rbsight-page"));
-const browser = await launch();
-after(async () => {
-  await browser.close();
-  rmSync(directory, { recursive: true });
-});
-
-/** @type {(program: string, ...words: string[]) => Buffer} */
-const run = (program, ...words) =>
-  execFileSync(join(BUILD, program), words, { cwd: directory, maxBuffer: 1 << 28 });
-
-/** @type {(name: string, contents: string | Buffer) => string} */
-function save(name, contents) {
-  writeFileSync(join(directory, name), contents);
-  return join(directory, name);
-}
-
-/** @type {(name: string, ...words: string[]) => string} */
-const scene = (name, ...words) => save(name, run("test/programs/viewer_scene", ...words));
-
-/** @type {(input: string, ...options: string[]) => string} */
-const pageOf = (input, ...options) =>
-  pathToFileURL(save("page.html", run("rbsight", "report", input, "-f", "html", ...options))).href;
+import { at, clickFlame, drag } from "./browser.js";
+import {
+  color,
+  colorAt,
+  hoverTrack,
+  methods,
+  pageOf,
+  pageTest,
+  press,
+  run,
+  save,
+  scene,
+  serve,
+  text,
+  track,
+} from "./steps.js";
 
 const shop = scene("shop.rbsight", "shop");
 const BY_CPU = ["--metric", "cpu"];
-
-/**
- * @param {string} name
- * @param {() => string | Promise<string>} address
- * @param {(page: Page) => Promise<void>} steps
- * @param {import("playwright-core").BrowserContextOptions} options
- */
-function pageTest(name, address, steps, options = { offline: true }) {
-  test(name, async () => {
-    const { page, troubles } = await visit(browser, await address(), options);
-    try {
-      await steps(page);
-      assert.deepEqual(troubles, []);
-    } finally {
-      await page.close();
-    }
-  });
-}
-
-/** @type {(page: Page, selector: string) => Promise<string>} */
-const text = async (page, selector) =>
-  (await page.locator(selector).first().innerText()).replace(/\s+/g, " ").trim();
-/** @type {(page: Page) => Promise<string[]>} */
-const methods = (page) => page.locator("#methods .code").allTextContents();
-/** @type {(page: Page, name: string) => import("playwright-core").Locator} */
-const track = (page, name) =>
-  page
-    .locator(".track", { has: page.getByText(name, { exact: true }) })
-    .first()
-    .locator("canvas");
-
-/** @type {(page: Page, ...keys: string[]) => Promise<void>} */
-async function press(page, ...keys) {
-  for (const key of keys) await page.keyboard.press(key);
-}
-
-/** @type {(page: Page, name: string, fraction: number) => Promise<string>} */
-async function hoverTrack(page, name, fraction) {
-  await track(page, name).hover(await at(track(page, name), fraction, 5));
-  return text(page, "#tooltip");
-}
-
-/** @type {(canvas: import("playwright-core").Locator, fraction: number, y: number) => Promise<string>} */
-const colorAt = (canvas, fraction, y) =>
-  canvas.evaluate(
-    (/** @type {HTMLCanvasElement} */ node, [x, top]) => {
-      const pixel = node.getContext("2d")?.getImageData(x * node.width, top, 1, 1).data ?? [];
-      return `#${[...pixel]
-        .slice(0, 3)
-        .map((byte) => byte.toString(16).padStart(2, "0"))
-        .join("")}`;
-    },
-    [fraction, y],
-  );
-
-/** @type {(page: Page, name: string) => Promise<string>} */
-const color = (page, name) =>
-  page.evaluate((key) => getComputedStyle(document.body).getPropertyValue(`--${key}`), name);
 
 pageTest(
   "findings, losses and notes come first, and a finding leads to its code",
@@ -115,7 +39,10 @@ pageTest(
     await page.locator(".finding", { hasText: "GVL contention" }).getByRole("button").click();
     assert.equal(await page.inputValue("#metric"), "gvl-caused");
     assert.equal(await text(page, "#matched"), "Matches 5.00 s (100.0%)");
-    assert.match(await text(page, "#details"), /^Exporter#rows .* export\.rb:14 .* Called by .*Exporter#run/);
+    assert.match(
+      await text(page, "#details"),
+      /^Exporter#rows .* 16 .* Called by .*Exporter#run export\.rb:5/,
+    );
   },
 );
 
@@ -127,6 +54,9 @@ pageTest(
       .locator("#metric option")
       .evaluateAll((options) => options.map((option) => option.getAttribute("value") ?? ""));
     assert.equal(metrics.length, 11);
+    await page.selectOption("#metric", "wall");
+    assert.equal(await text(page, "#total"), "21.0 s");
+    await page.uncheck("#busy");
     for (const metric of metrics) {
       const lines = run("rbsight", "report", shop, "-f", "collapsed", "--metric", metric)
         .toString()
@@ -155,7 +85,7 @@ pageTest(
     await page.click("#reset");
     await page.selectOption("#thread", { label: "main (2 threads)" });
     assert.equal(await text(page, "#total"), "1.00 s");
-    await page.selectOption("#thread", { label: "web" });
+    await page.selectOption("#thread", { label: "web · 100" });
     assert.equal(await text(page, "#total"), "3.00 s");
     await page.locator("#tracks").getByRole("button", { name: "exporter" }).click();
     assert.equal(await text(page, "#total"), "5.00 s");
@@ -196,7 +126,7 @@ pageTest(
     await page.click("#zoom-out");
     await track(page, "requests").click(await at(track(page, "requests"), 0.305, 5));
     assert.equal(await text(page, "#total"), "60.0 ms");
-    await page.click("#range");
+    await page.click("#reset");
     assert.equal(await text(page, "#total"), "9.00 s");
   },
 );
@@ -222,7 +152,7 @@ pageTest(
     await page.fill("#search", "");
 
     await page.click("#folded");
-    await clickFlame(page, 0.7, 2);
+    await clickFlame(page, 0.7, 1);
     assert.match(await text(page, "#flame-status"), /^Posts#index 3.00 s/);
     await page.click("#folded");
     await page.click("#inverted");
@@ -237,7 +167,7 @@ pageTest(
   "the table sorts, and counts a method and its block once",
   () => pageOf(shop, ...BY_CPU),
   async (page) => {
-    assert.deepEqual((await methods(page)).slice(0, 3), ["Exporter#rows", "Posts#index", "Mailer#deliver"]);
+    assert.deepEqual((await methods(page)).slice(0, 3), ["Exporter#rows", "Posts#index", "String#gsub"]);
     assert.deepEqual((await text(page, "#methods tr")).match(/[\d.]+ s/g), ["5.00 s", "5.00 s", "5.00 s"]);
     assert.deepEqual((await text(page, "#methods tr:nth-child(2)")).match(/[\d.]+ s/g), [
       "3.00 s",
@@ -265,15 +195,15 @@ pageTest(
     assert.equal(await text(page, "#total"), "600 ms");
     await press(page, "Escape", "/", "g", "s", "u", "b");
     assert.equal(await text(page, "#matched"), "Matches 2.00 s (22.2%)");
-    await press(page, "Escape", "ArrowDown", "ArrowRight", "End", "ArrowUp", "Enter");
+    await press(page, "Escape", "Home", "ArrowDown", "ArrowRight", "End", "ArrowUp", "Enter");
     assert.match(await text(page, "#details"), /^Posts#index/);
     assert.ok(await page.isVisible("#flame-reset"));
     await press(page, "Escape", "i", "ArrowDown");
     assert.match(await text(page, "#flame-status"), /^block in Exporter#rows/);
-    await press(page, "Tab", "Tab", "Tab", "Tab", "Tab", "ArrowDown", "ArrowDown", "Enter");
+    await press(page, "Tab", "Tab", "Tab", "Tab", "Tab", "ArrowDown", "ArrowDown", "ArrowDown", "Enter");
     assert.match(await text(page, "#details"), /^Mailer#deliver/);
     await press(page, "m");
-    assert.equal(await text(page, "#total"), "31.0 s");
+    assert.equal(await text(page, "#total"), "21.0 s");
     await press(page, "?");
     assert.ok(await page.isVisible("#help"));
   },
@@ -311,6 +241,8 @@ pageTest(
       "#methods",
       "#details",
       "#tooltip",
+      "#endpoints",
+      "#statements",
     ])
       assert.ok(
         (await page.locator(place).textContent())?.includes("</script><img src=x onerror=alert(1)>"),
@@ -366,8 +298,7 @@ pageTest(
   () => pageOf(shop, "--thread", "web", "--to", "2", "--metric", "wall"),
   async (page) => {
     assert.equal(await text(page, "#total"), "2.00 s");
-    const [, data] =
-      /application\/gzip">(.*?)</.exec(readFileSync(join(directory, "page.html"), "utf8")) ?? [];
+    const [, data] = /application\/gzip">(.*?)</.exec(readFileSync("page.html", "utf8")) ?? [];
     const plain = gunzipSync(Buffer.from(data, "base64"));
     assert.ok(
       plain.includes("Posts#index") && !plain.includes("Exporter#rows") && !plain.includes("GET /search"),
@@ -384,18 +315,6 @@ pageTest(
   },
 );
 
-/** @param {string} recording */
-async function serve(recording) {
-  const server = spawn(join(BUILD, "rbsight"), ["serve", recording, "--port", "0"], {
-    stdio: ["ignore", "pipe", "inherit"],
-  });
-  process.on("exit", () => server.kill());
-  const [line] = await once(server.stdout, "data");
-  server.stdout.destroy();
-  server.unref();
-  return /http\S+/.exec(String(line))?.[0] ?? "";
-}
-
 pageTest(
   "a served page follows its recording, and keeps the reader's place",
   () => serve(scene("growing.rbsight", "shop")),
@@ -404,10 +323,7 @@ pageTest(
     const link = await page.getByRole("link", { name: "Firefox Profiler" }).getAttribute("href");
     assert.equal(link, `https://profiler.firefox.com/from-url/${encodeURIComponent(`${page.url()}firefox`)}`);
     await clickFlame(page, 0.7, 3);
-    appendFileSync(
-      join(directory, "growing.rbsight"),
-      run("test/programs/viewer_scene", "wide", "4000", "10"),
-    );
+    appendFileSync("growing.rbsight", run("test/programs/viewer_scene", "wide", "4000", "10"));
     await page.locator("#total", { hasText: "25.0 s" }).waitFor();
     assert.match(await text(page, "#flame-status"), /^Posts#index 3.00 s \(12.0%\)/);
   },

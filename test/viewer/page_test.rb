@@ -3,14 +3,17 @@
 require_relative "viewer_helper"
 
 class PageTest < ViewerTest
-  def test_the_page_in_chromium
-    missing = %w[node chromium].reject { capture("sh", "-c", "command -v #{_1}").status.success? }
-    missing << "playwright-core (npm ci)" unless File.directory?(File.join(ROOT, "node_modules/playwright-core"))
-    skip "not installed: #{missing.join(", ")}" unless missing.empty?
+  MAIN_PATHS = "come first|pickers|the timeline shows|flame graph zooms|hostile|a served page"
 
+  def test_the_page_in_chromium
+    needs_browser
     build_scene
-    result = capture("node", "--test-reporter=tap", File.join(__dir__, "page.test.js"), timeout: 600)
-    assert result.status.success?, result.out + result.err
-    assert_match(/^# pass [1-9]/, result.out)
+    assert_page_tests "page.test.js"
+  end
+
+  def test_the_main_paths_in_firefox
+    needs_browser "firefox-esr"
+    build_scene
+    assert_page_tests "page.test.js", only: MAIN_PATHS, env: {"RBSIGHT_BROWSER" => "firefox"}
   end
 end

@@ -5,7 +5,7 @@ require_relative "viewer_helper"
 class ViewTest < ViewerTest
   NO_DESKTOP = {"BROWSER" => nil, "DISPLAY" => nil, "WAYLAND_DISPLAY" => nil}.freeze
 
-  def names_in_page(page) = names_in(File.read(page)[%r{"application/gzip">(.*?)<}, 1].unpack1("m0"))
+  def names_in_page(page) = names_in(data_in(File.read(page)))
 
   def test_writes_the_page_beside_the_recording_and_says_why_no_browser_opens
     result = rbsight!("view", shop, env: NO_DESKTOP)

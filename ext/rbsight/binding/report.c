@@ -105,12 +105,15 @@ static void read_options(struct job *job)
         .show = copy_text(job, option(job, "show")),
         .top = rows_option(job),
         .tail = RTEST(option(job, "tail")),
+        .source = RTEST(option(job, "source")),
+        .title = copy_text(job, option(job, "title")),
         .thread_glob = copy_text(job, option(job, "thread")),
         .pid = NIL_P(pid) ? 0 : NUM2UINT(pid),
         .from_ns = seconds_option(job, "from"),
         .to_ns = seconds_option(job, "to"),
     };
     const char *metric = copy_text(job, option(job, "metric"));
+    job->options.metric_chosen = metric != NULL;
     if (metric && !sight_metric_parse(metric, &job->options.metric, &job->err))
         raise_error(&job->err);
     read_lists(job);

@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "../on_demand"
+
 module Rbsight
   module Routers
     module Rails
@@ -26,7 +28,10 @@ module Rbsight
       private
 
       ruby2_keywords def process_action(*)
-        Sampler.running? ? Endpoint.measure(request.env, Rails.route(request, self.class, action_name)) { super } : super
+        return super unless Sampler.running?
+
+        request.env[OnDemand::ENV_KEY]&.follow
+        Endpoint.measure(request.env, Rails.route(request, self.class, action_name)) { super }
       end
     end
 

@@ -56,7 +56,7 @@ static unsigned choose_step(const struct sight_view *view)
     return SIGHT_MIN(step, (unsigned)SIGHT_STEP_MINUTE);
 }
 
-static bool count_pulses(const struct sight_view *view, struct sight_table *pulses)
+bool sight_view_pulses(const struct sight_view *view, struct sight_table *pulses)
 {
     const struct sight_profile *profile = view->profile;
     sight_id *endpoints = sight_find_endpoints(&profile->catalog);
@@ -264,7 +264,7 @@ bool sight_cost_steps_init(struct sight_cost_steps *steps, const struct sight_vi
     *steps = (struct sight_cost_steps){ 0 };
     struct sight_table pulses = SIGHT_PULSES;
     bool whole = !view->kind_counts[SIGHT_EVENT_SPAN] ||
-                 (count_pulses(view, &pulses) &&
+                 (sight_view_pulses(view, &pulses) &&
                   (!pulses.last || search(steps, view, sight_table_row(&pulses, 1), pulses.last)));
     sight_table_deinit(&pulses);
     return whole;

@@ -21,3 +21,6 @@ struct sight_cost_steps {
 // Sees all of the window, whatever the other filters. The caller frees `items` either way. False when out of
 // memory.
 bool sight_cost_steps_init(struct sight_cost_steps *steps, const struct sight_view *view);
+// Adds the window's pulses to a table of SIGHT_PULSES, also whatever the other filters. False when out of
+// memory.
+bool sight_view_pulses(const struct sight_view *view, struct sight_table *pulses);

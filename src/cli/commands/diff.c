@@ -29,6 +29,7 @@ static const struct sight_option options[] = {
     { "fail-above", 0, "PERCENT", .help = "Exit with status 3 if the metric grew by more than this" },
     { "totals", .help = "Compare totals, even where both sides have requests" },
     { "lines", .help = "Compare lines instead of methods" },
+    SIGHT_SOURCE_OPTION,
     SIGHT_APP_OPTION,
     SIGHT_FILTER_OPTIONS,
     { "flame-min-width", 0, "PERCENT", .help = "Leave narrower frames out of a flame graph" },
@@ -38,6 +39,7 @@ static const struct sight_option options[] = {
 static const struct sight_example examples[] = {
     { "rbsight diff before.rbsight after.rbsight", "See which methods got slower or faster" },
     { "rbsight diff /var/tmp/rbsight --at 14:05", "See what a deploy changed" },
+    { "rbsight diff before.rbsight after.rbsight -o diff.html", "Explore the change in the browser" },
     { "rbsight diff before.rbsight after.rbsight -o diff.svg", "Draw a differential flame graph" },
     { "rbsight diff main.rbsight branch.rbsight --metric alloc-bytes --fail-above 5",
       "Fail a CI job on 5% more allocation" },
@@ -62,7 +64,7 @@ static const struct sight_diff_format *pick_format(const char *name, const char 
             return row;
     }
     sight_fail(err, SIGHT_USAGE, "diff has no format \"%s\"", format ? format->name : name);
-    sight_advise(err, "Choose summary, json or flamegraph.");
+    sight_advise(err, "Choose summary, json, html or flamegraph.");
     return NULL;
 }
 
@@ -194,9 +196,11 @@ static int run(const struct sight_arguments *arguments, struct sight_error *err)
     job.format = select_sides(&job, arguments, err)
                      ? pick_format(sight_option_text(arguments, "format"), job.output, err)
                      : NULL;
-    bool valid = job.format && sight_view_options_parse(&job.view_options, arguments, job.output, err) &&
-                 sight_option_number(arguments, "fail-above", 0, LARGEST_PERCENT, &job.limit_percent, err) &&
-                 sight_check_output(job.output, arguments->operands.items, arguments->operands.count, err);
+    bool valid =
+        job.format && sight_view_options_parse(&job.view_options, arguments, job.output, err) &&
+        sight_format_check(sight_format_pick(job.format->name, NULL, NULL), &job.view_options, err) &&
+        sight_option_number(arguments, "fail-above", 0, LARGEST_PERCENT, &job.limit_percent, err) &&
+        sight_check_output(job.output, arguments->operands.items, arguments->operands.count, err);
     int status = valid ? compare(&job, err) : -1;
     sight_view_options_deinit(&job.view_options);
     return status;

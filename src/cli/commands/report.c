@@ -15,6 +15,7 @@ static const struct sight_option options[] = {
     { "tail", .help = "Say what the slowest 5% of each endpoint's requests do that its median ones don't" },
     { "show", 0, "TABLE", "Print one table, whole", .choice = sight_section_name },
     { "top", 0, "N", .help = "Print this many rows of each table" },
+    SIGHT_SOURCE_OPTION,
     SIGHT_APP_OPTION,
     SIGHT_FILTER_OPTIONS,
     { "flame-min-width", 0, "PERCENT", .help = "Leave narrower frames out of a flame graph" },

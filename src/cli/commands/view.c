@@ -62,13 +62,16 @@ static int view(const struct sight_arguments *arguments, struct sight_error *err
     const char *out = sight_option_text(arguments, "out");
     struct sight_buffer page = { 0 };
     char path[PATH_MAX];
+    struct sight_view_options options = { 0 };
     bool saved = check_operands(arguments, out, err) &&
+                 sight_view_options_parse(&options, arguments, out, err) &&
                  sight_render_selection(
                      sight_selection_of(arguments, arguments->operands.items, arguments->operands.count),
-                     &(struct sight_view_options){ 0 }, &sight_format_html, &page, err) &&
+                     &options, &sight_format_html, &page, err) &&
                  (out ? sight_file_replace(out, &page, err)
                       : save_unnamed(arguments->operands.items[0], &page, path, err));
     sight_buffer_deinit(&page);
+    sight_view_options_deinit(&options);
     if (!saved)
         return -1;
     show(out ? out : path, !sight_option_given(arguments, "no-open"));
@@ -81,7 +84,8 @@ const struct sight_command sight_command_view = {
     .summary = "Explore a recording in the browser",
     .description =
         "Writes one page that works offline, prints its path, and opens it with $BROWSER or xdg-open. "
-        "It has the findings, a timeline of threads, a flame graph and a table of methods.\n\n"
+        "It has the findings, the requests, a timeline of threads, a flame graph, and tables of methods and "
+        "statements.\n\n"
         "It opens anything that `rbsight report` reads. For the other filters, use `rbsight report -f html`.",
     .options =
         (const struct sight_option[]){
@@ -90,6 +94,8 @@ const struct sight_command sight_command_view = {
               .alias = "output",
               .value = "FILE",
               .help = "Save the page here (default: FILE.html)" },
+            SIGHT_SOURCE_OPTION,
+            SIGHT_APP_OPTION,
             SIGHT_WINDOW_OPTIONS,
             { .name = "no-open", .help = "Start no browser" },
             { 0 },
@@ -97,6 +103,7 @@ const struct sight_command sight_command_view = {
     .examples =
         (const struct sight_example[]){
             { "rbsight view ruby-4312.rbsight", "Open a recording" },
+            { "rbsight view app.rbsight --source", "See the time beside each line of your code" },
             { "rbsight view app.rbsight --no-open -o slow-checkout.html", "Make a page to send to someone" },
             { 0 },
         },

@@ -1,7 +1,22 @@
 #include "report/html/page.h"
 
+#include <string.h>
+
 #include "report/formats.h"
-#include "report/html/files.h"
+
+// The Makefile turns the files of viewer/ into these lists.
+static const uint8_t body_html[] = {
+#include "viewer/body.html.inc"
+};
+static const uint8_t style_css[] = {
+#include "viewer/style.css.inc"
+};
+static const struct {
+    const char *name;
+    const uint8_t *text; // ends in a NUL
+} modules[] = {
+#include "viewer/modules.inc"
+};
 
 // The policy lets the page load nothing, reach no server but the one that sent it, and parse no text as HTML.
 #define HEAD                                                                                             \
@@ -36,9 +51,9 @@ static void append_modules(struct sight_buffer *out)
 {
     sight_buffer_text(out, "<script type=\"importmap\">{\"imports\": {");
     for (size_t i = 0; i < SIGHT_COUNT(modules); i++) {
-        sight_buffer_printf(out, "%s\n\"%s\": \"data:text/javascript;base64,", i ? "," : "",
-                            modules[i].specifier);
-        append_base64(out, modules[i].bytes, modules[i].size);
+        sight_buffer_printf(out, "%s\n\"#%s\": \"data:text/javascript;base64,", i ? "," : "",
+                            modules[i].name);
+        append_base64(out, modules[i].text, strlen((const char *)modules[i].text));
         sight_buffer_byte(out, '"');
     }
     sight_buffer_text(out, "}}</script>\n<script type=\"module\">import \"#main\";</script>\n");
@@ -60,14 +75,20 @@ void sight_html_page(const struct sight_buffer *data, struct sight_buffer *out)
     sight_buffer_text(out, "</body>\n</html>\n");
 }
 
-static bool write_html(const struct sight_view *view, struct sight_buffer *out, struct sight_error *err)
+bool sight_html_write(const struct sight_view *view, const struct sight_page_change *change,
+                      struct sight_buffer *out, struct sight_error *err)
 {
     struct sight_buffer data = { 0 };
-    bool packed = sight_html_data(view, &data, err);
+    bool packed = sight_html_data(view, change, &data, err);
     if (packed)
         sight_html_page(&data, out);
     sight_buffer_deinit(&data);
     return packed && (!out->failed || sight_fail_memory(err));
+}
+
+static bool write_html(const struct sight_view *view, struct sight_buffer *out, struct sight_error *err)
+{
+    return sight_html_write(view, NULL, out, err);
 }
 
 const struct sight_format sight_format_html = {
