@@ -2,7 +2,6 @@
 // directly, and only old ones, which a seccomp filter that lets Ruby start a command will know.
 #include "os/helper/keeper.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -15,10 +14,10 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "os/helper/descriptors.h"
 
 enum {
     LOOK_INTERVAL_MS = 25,
-    CLOSED_BLINDLY_MAX = 1 << 16,
     OWN_END = SIGHT_HELPER_CHANNEL + 1,
 };
 
@@ -26,31 +25,6 @@ static bool follow_parent(pid_t parent)
 {
     syscall(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
     return syscall(SYS_getppid) == parent;
-}
-
-static long descriptor_named(const char *name)
-{
-    long fd = 0;
-    for (; *name >= '0' && *name <= '9'; name++)
-        fd = 10 * fd + (*name - '0');
-    return *name ? -1 : fd;
-}
-
-static void close_all(void)
-{
-    syscall(SYS_close, STDIN_FILENO); // the table may be full
-    long listing = syscall(SYS_openat, AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY);
-    for (long fd = 0; listing < 0 && fd < CLOSED_BLINDLY_MAX; fd++)
-        syscall(SYS_close, fd);
-    _Alignas(struct dirent) char entries[4096];
-    for (long size; (size = syscall(SYS_getdents64, listing, entries, sizeof entries)) > 0;) {
-        for (long at = 0; at < size; at += ((const struct dirent *)(entries + at))->d_reclen) {
-            long fd = descriptor_named(((const struct dirent *)(entries + at))->d_name);
-            if (fd >= 0 && fd != listing)
-                syscall(SYS_close, fd);
-        }
-    }
-    syscall(SYS_close, listing);
 }
 
 // The standard three lead nowhere, and the channel's ends come next.
@@ -98,7 +72,7 @@ static int keep(void *data)
     struct sight_keeper *keeper = data;
     if (!follow_parent(keeper->parent))
         return 0;
-    close_all();
+    sight_descriptors_close_all();
     keeper->self = (pid_t)syscall(SYS_getpid);
     // A core would hold the credentials of a push.
     syscall(SYS_prlimit64, 0, RLIMIT_CORE, (uint64_t[2]){ 0 }, NULL);
