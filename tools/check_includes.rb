@@ -7,10 +7,11 @@ MAY_INCLUDE = {
   "src/base" => %w[],
   "src/os" => %w[base],
   "src/profile" => %w[base],
+  "src/heap" => %w[base profile],
   "src/record" => %w[base os profile],
   "src/analysis" => %w[base profile],
   "src/findings" => %w[base profile analysis],
-  "src/import" => %w[base profile],
+  "src/import" => %w[base profile heap],
   "src/export" => %w[base profile analysis],
   "src/report" => %w[base profile analysis findings export],
   "src/push" => %w[base os profile record analysis import export],
@@ -22,11 +23,12 @@ MAY_INCLUDE = {
   "src/attach/bpf" => %w[base os profile record vm native attach],
   "src/cli" => %w[base os profile record analysis findings import export report history push vm native attach attach/poll attach/bpf],
   "src/optional" => %w[base import push attach attach/poll attach/bpf cli],
-  "ext/rbsight" => %w[base os profile record vm native]
+  "ext/rbsight" => %w[base os profile heap record vm native]
 }.freeze
 
 # The extension's files that are no part of its sampler.
 BINDINGS = {
+  "ext/rbsight/binding/holder_methods.c" => %w[analysis import],
   "ext/rbsight/binding/report.c" => %w[analysis import report os], "ext/rbsight/sinks/sinks.h" => %w[push]
 }.freeze
 

@@ -4,6 +4,7 @@ require_relative "extension" unless defined?(Rbsight::Extension)
 require_relative "unavailable" unless Rbsight::Extension.activate
 require_relative "options"
 require_relative "recording"
+require_relative "holders_signal"
 require_relative "session"
 require_relative "settings"
 require_relative "continuous"
@@ -55,6 +56,18 @@ module Rbsight
       raise ArgumentError, "Rbsight.request needs a block" unless block
 
       Request.measure(labels, &block)
+    end
+
+    # Walks the heap, and returns who holds it, the largest first: a Hash for each, with `path`, `bytes`, `objects`
+    # and `retained_bytes`. Other threads run meanwhile.
+    def holders
+      start(heap: true, rate: 1).stop.holders
+    end
+
+    # Starts a walk of the heap for the running sessions with `heap:`, and returns at once. False when there is
+    # none, or a walk is under way.
+    def record_holders
+      Sampler.walk_heap
     end
 
     # Whether this Ruby can be profiled. Where it cannot, the API still works, and records nothing.

@@ -5,7 +5,7 @@ module Rbsight
   # native threads; this only starts and stops it. A process has one at most.
   class Continuous
     VARIABLES = %i[dir period max_size budget push service signal paused].to_h { |name| [name, Options.variable(name)] }.freeze
-    SAMPLING = %i[rate timeline alloc heap native fibers no_signals crash_report].freeze
+    SAMPLING = %i[rate timeline alloc heap holders_signal native fibers no_signals crash_report].freeze
     private_constant :VARIABLES, :SAMPLING
 
     @untried = %i[continuous slow]
@@ -53,7 +53,7 @@ module Rbsight
       @given = given
       settings = Settings.new(given, VARIABLES.merge(SAMPLING.to_h { |name| [name, nil] }))
       defaults = Options.from_environment(rate: 99)
-      @options = Options.new(defaults.sampling.merge({crash_report: defaults.crash_report}, given.slice(*SAMPLING).compact))
+      @options = Options.new(defaults.sampling.merge({crash_report: defaults.crash_report, holders_signal: defaults.holders_signal}, given.slice(*SAMPLING).compact))
       @dir = settings.path(:dir) || File.expand_path("tmp/rbsight")
       @signal = settings.signal(:signal)
       @starts_paused = settings.flag(:paused).then { |paused| paused.nil? ? !@signal.nil? : paused }
@@ -69,6 +69,7 @@ module Rbsight
       @planned = true
       Sampler.subscribe_periods(nil)
       @options.crash_report&.then { |directory| Rbsight.report_crashes(dir: directory) }
+      @options.holders_signal&.then { |signal| HoldersSignal.listen(signal) }
       listen
       resume unless @starts_paused
       Extension.tell("recordings stay in #{dir}, and are not pushed: #{problem}") if problem

@@ -11,6 +11,7 @@ module Rbsight
       timeline: [false, :switch],
       alloc: [false, :switch, 1..1_000_000_000],
       heap: [false, :switch],
+      holders_signal: [nil, :signal],
       native: [false, :switch, :all],
       fibers: [false, :switch],
       no_signals: [false, :switch],
@@ -25,7 +26,7 @@ module Rbsight
     # What Sampler.subscribe takes.
     attr_reader :sampling
 
-    attr_reader :quiet
+    attr_reader :quiet, :holders_signal
 
     # Reads RBSIGHT_RATE and so on.
     def self.from_environment(defaults = {})
@@ -47,8 +48,9 @@ module Rbsight
         default, reader, *arguments = row
         [name, settings.public_send(reader, name, *arguments) || default]
       end
-      @out, @crash_report, @quiet = values.values_at(:out, :crash_report, :quiet)
-      @sampling = values.except(:out, :crash_report, :quiet)
+      @out, @crash_report, @quiet, @holders_signal = values.values_at(:out, :crash_report, :quiet, :holders_signal)
+      values[:heap] = true if @holders_signal
+      @sampling = values.except(:out, :crash_report, :quiet, :holders_signal)
     end
   end
 end

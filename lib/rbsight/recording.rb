@@ -42,6 +42,11 @@ module Rbsight
       path
     end
 
+    # For Rbsight.holders.
+    def holders
+      Report.holders(@contents)
+    end
+
     # For Session.
     def finish(outcome)
       @error, @contents = outcome

@@ -19,6 +19,7 @@ module Rbsight
       # With `append`, what the file holds is kept, as it must be when other processes record to it too.
       def start(options, append: false, launched: false)
         Rbsight.report_crashes(dir: options.crash_report) if options.crash_report
+        options.holders_signal&.then { |signal| HoldersSignal.listen(signal) }
         Thread.handle_interrupt(Object => :never) do # steep:ignore UnexpectedBlockGiven
           new(options, append, launched).tap { |session| running << session }
         end

@@ -25,6 +25,10 @@ module Rbsight
       false
     end
 
+    def self.walk_heap
+      false
+    end
+
     def self.push_start
     end
 
@@ -42,6 +46,10 @@ module Rbsight
   end
 
   module Report
+    def self.holders(_contents)
+      []
+    end
+
     def self.render(_source, _contents, _target, _format, _options)
       "Nothing was recorded: #{Extension.problem}\n"
     end

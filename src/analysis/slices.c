@@ -123,6 +123,8 @@ static bool adds_to(const struct sight_view *view, const struct sight_event *eve
         return event->activity == SIGHT_ACTIVITY_READY;
     case SIGHT_METRIC_WAITS:
         return event->activity == SIGHT_ACTIVITY_BLOCKED;
+    case SIGHT_METRIC_RETAINED_BYTES:
+        return event->time_ns == view->walk_ns[event->process];
     default:
         return event->kind != SIGHT_EVENT_HEAP || event->time_ns == view->census_ns[event->process];
     }

@@ -48,12 +48,13 @@ static void select_labels(struct sight_view *view)
 static void survey_events(struct sight_view *view)
 {
     for (sight_id id = 0; id <= view->profile->processes.last; id++)
-        view->census_ns[id] = NO_CENSUS;
+        view->census_ns[id] = view->walk_ns[id] = NO_CENSUS;
     SIGHT_EACH (event, &view->profile->events) {
         view->kind_counts[event->kind]++;
-        uint64_t *last = &view->census_ns[event->process];
-        if (event->kind == SIGHT_EVENT_HEAP && event->time_ns < view->cut_ns &&
-            (*last == NO_CENSUS || event->time_ns > *last))
+        uint64_t *last =
+            &(event->kind == SIGHT_EVENT_HOLDER ? view->walk_ns : view->census_ns)[event->process];
+        if ((event->kind == SIGHT_EVENT_HEAP || event->kind == SIGHT_EVENT_HOLDER) &&
+            event->time_ns < view->cut_ns && (*last == NO_CENSUS || event->time_ns > *last))
             *last = event->time_ns;
     }
 }
@@ -117,8 +118,9 @@ bool sight_view_init(struct sight_view *view, struct sight_profile *profile,
         .threads = calloc((size_t)profile->threads.last + 1, sizeof *view->threads),
         .selected_labels = calloc((size_t)catalog->labels.last + 1, sizeof *view->selected_labels),
         .census_ns = calloc((size_t)profile->processes.last + 1, sizeof *view->census_ns),
+        .walk_ns = calloc((size_t)profile->processes.last + 1, sizeof *view->walk_ns),
     };
-    if (!view->threads || !view->selected_labels || !view->census_ns ||
+    if (!view->threads || !view->selected_labels || !view->census_ns || !view->walk_ns ||
         !sight_code_index_init(&view->code, profile, &options->code) || !sight_name_threads(view, profile) ||
         sight_catalog_failed(catalog))
         return sight_fail_memory(err);
@@ -131,6 +133,8 @@ bool sight_view_init(struct sight_view *view, struct sight_profile *profile,
     if (options->metric <= SIGHT_METRIC_WALL && view->kind_counts[SIGHT_EVENT_SAMPLES] &&
         !view->kind_counts[SIGHT_EVENT_TIME])
         view->options.metric = SIGHT_METRIC_SAMPLES;
+    else if (options->metric <= SIGHT_METRIC_WALL && sight_view_is_of_dumps(view))
+        view->options.metric = SIGHT_METRIC_RETAINED_BYTES;
     apply_filters(view);
     return true;
 }
@@ -142,6 +146,7 @@ void sight_view_deinit(struct sight_view *view)
     free(view->selected_labels);
     free(view->squeezes);
     free(view->census_ns);
+    free(view->walk_ns);
     free(view->under_method);
     *view = (struct sight_view){ 0 };
 }
@@ -192,6 +197,11 @@ bool sight_view_has_metric(const struct sight_view *view, enum sight_metric metr
             return true;
     }
     return view->kind_counts[sight_metrics[metric].kind] > 0;
+}
+
+bool sight_view_is_of_dumps(const struct sight_view *view)
+{
+    return view->kind_counts[SIGHT_EVENT_HOLDER] && !view->profile->threads.last;
 }
 
 bool sight_view_is_filtered(const struct sight_view *view)

@@ -63,6 +63,7 @@ struct sight_view {
     bool *selected_labels;             // by label set
     double *squeezes;         // by thread: the share of its wall time that the window has no room for
     uint64_t *census_ns;      // by process: when its last census in the window was taken
+    uint64_t *walk_ns;        // the same for its last walk of the heap
     sight_id method;          // a string: the one that --method names
     bool *under_method;       // by stack
     struct sight_times times; // of all threads
@@ -81,6 +82,8 @@ bool sight_view_has_process(const struct sight_view *view, sight_id process);
 uint64_t sight_view_process_ns(const struct sight_view *view, sight_id process);
 // Whether the recording was made in a way that gives the metric, whatever the filters.
 bool sight_view_has_metric(const struct sight_view *view, enum sight_metric metric);
+// Whether it has heap dumps and nothing else.
+bool sight_view_is_of_dumps(const struct sight_view *view);
 // Whether any filter is set.
 bool sight_view_is_filtered(const struct sight_view *view);
 

@@ -24,6 +24,8 @@ const struct sight_metric_info sight_metrics[SIGHT_METRICS] = {
     [SIGHT_METRIC_HEAP_OBJECTS] = { "heap-objects", "live objects", SIGHT_UNIT_COUNT, "--heap",
                                     SIGHT_EVENT_HEAP },
     [SIGHT_METRIC_HEAP_BYTES] = { "heap-bytes", "live bytes", SIGHT_UNIT_BYTES, "--heap", SIGHT_EVENT_HEAP },
+    [SIGHT_METRIC_RETAINED_BYTES] = { "retained-bytes", "retained bytes", SIGHT_UNIT_BYTES, "--heap",
+                                      SIGHT_EVENT_HOLDER },
     [SIGHT_METRIC_SAMPLES] = { "samples", "samples", SIGHT_UNIT_COUNT, NULL, SIGHT_EVENT_SAMPLES },
 };
 

@@ -44,7 +44,8 @@ enum sight_metric {
     SIGHT_METRIC_ALLOC_BYTES,
     SIGHT_METRIC_HEAP_OBJECTS,
     SIGHT_METRIC_HEAP_BYTES,
-    SIGHT_METRIC_SAMPLES, // imported counts of unknown unit
+    SIGHT_METRIC_RETAINED_BYTES, // its stacks are paths from the roots
+    SIGHT_METRIC_SAMPLES,        // imported counts of unknown unit
     SIGHT_METRICS,
 };
 

@@ -18,6 +18,7 @@ static const char *const type_names[SIGHT_METRICS] = {
     [SIGHT_METRIC_ALLOC_BYTES] = "alloc_space",
     [SIGHT_METRIC_HEAP_OBJECTS] = "inuse_objects",
     [SIGHT_METRIC_HEAP_BYTES] = "inuse_space",
+    [SIGHT_METRIC_RETAINED_BYTES] = "retained_space",
     [SIGHT_METRIC_SAMPLES] = "samples",
 };
 
@@ -26,7 +27,9 @@ size_t sight_recorded_metrics(const struct sight_view *view, enum sight_metric m
     size_t count = 0;
     metrics[count++] = view->options.metric;
     for (enum sight_metric metric = 0; metric < SIGHT_METRICS; metric++) {
-        if (metric != view->options.metric && sight_view_next_value(view, metric, &(struct sight_slice){ 0 }))
+        // Paths would pass for call stacks, so they come only when asked for.
+        if (metric != view->options.metric && metric != SIGHT_METRIC_RETAINED_BYTES &&
+            sight_view_next_value(view, metric, &(struct sight_slice){ 0 }))
             metrics[count++] = metric;
     }
     return count;
@@ -223,7 +226,7 @@ void sight_samples_write_metric(struct sight_samples *samples, uint32_t field, e
 uint64_t sight_samples_write_period(struct sight_samples *samples, uint32_t field, enum sight_metric metric,
                                     struct sight_buffer *out)
 {
-    if (metric >= SIGHT_METRIC_ALLOC_OBJECTS && metric <= SIGHT_METRIC_HEAP_BYTES)
+    if (metric >= SIGHT_METRIC_ALLOC_OBJECTS && metric <= SIGHT_METRIC_RETAINED_BYTES)
         sight_samples_write_type(samples, field, "space", "bytes", out);
     else
         sight_samples_write_metric(samples, field, metric, out);

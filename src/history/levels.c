@@ -67,5 +67,7 @@ static bool thin(struct sight_profile *profile, enum sight_event_kind kind, unsi
 bool sight_levels_thin(struct sight_profile *profile, unsigned step, size_t most_events)
 {
     return thin(profile, SIGHT_EVENT_HEAP, step, most_events) &&
+           thin(profile, SIGHT_EVENT_HOLDER, step, most_events / 2) &&
+           thin(profile, SIGHT_EVENT_HELD, step, most_events / 2) &&
            thin(profile, SIGHT_EVENT_COUNTER, step, most_events / 4);
 }

@@ -30,6 +30,12 @@ enum sight_event_kind {
     // The thread has taken new pages from the kernel, which raised the process's peak RSS by `weight` bytes
     // since its last sample. `stack` is that of this sample; `samples` is 1 if it fell within a page fault.
     SIGHT_EVENT_PAGING,
+    // A walk of the heap found `count` objects, `weight` bytes in all, at the end of the path `stack`, whose
+    // steps holder_steps.h describes. The first was of class `name`. A process's HOLDER and HELD events of
+    // one instant are one walk. They have no thread.
+    SIGHT_EVENT_HOLDER,
+    // As HEAP, for the objects that the walk reached by the path `cause_stack`; for garbage that is 0.
+    SIGHT_EVENT_HELD,
     SIGHT_EVENT_KINDS,
 };
 
@@ -79,11 +85,19 @@ struct sight_event {
     uint64_t time_ns; // its start
     uint64_t duration_ns;
     uint64_t weight;
-    uint64_t longest_ns; // of a statement's `count` runs
+    union {
+        uint64_t longest_ns;     // of a statement's `count` runs
+        uint64_t retained_bytes; // of a HOLDER: what would be freed with the objects at its last step
+        uint64_t age_ns;         // of HELD objects: their mean
+    };
     // A statement in a request: how often the request ran that text at that stack, and in how many such
     // requests these runs were. A request that is written in parts counts in the first, and each part has the
     // repeats so far. Both are 0 outside requests.
-    uint32_t repeats, requests;
+    union {
+        uint32_t repeats;
+        uint32_t entries; // of a HOLDER: how many references its last step stands for
+    };
+    uint32_t requests;
     uint32_t count;
     uint32_t samples; // how many observations it rests on; 0 for time that was measured, not sampled
     sight_id process; // filled in by the reader
@@ -119,6 +133,8 @@ struct sight_event {
 
 // How the note begins that says why a sampler could not use its signals.
 #define SIGHT_NOTE_SAFEPOINTS "Sampled at safepoints"
+// And the one that says why a walk has failed.
+#define SIGHT_NOTE_NO_WALK "The heap could not be walked for its holders"
 
 // What a process used in the time since its previous usage record.
 struct sight_usage {

@@ -269,7 +269,8 @@ static void read_event(struct sight_reader *reader, struct sight_cursor *record)
     };
     event.thread = lookup_thread(reader, fields[SIGHT_FIELD_THREAD]);
     event.cause_thread = lookup_thread(reader, fields[SIGHT_FIELD_CAUSE_THREAD]);
-    if (event.thread || event.kind == SIGHT_EVENT_COUNTER)
+    if (event.thread || event.kind == SIGHT_EVENT_COUNTER || event.kind == SIGHT_EVENT_HOLDER ||
+        event.kind == SIGHT_EVENT_HELD)
         reader->out_of_memory |= !SIGHT_PUSH(&reader->profile->events, event);
 }
 

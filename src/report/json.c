@@ -5,6 +5,7 @@
 #include "report/findings.h"
 #include "report/formats.h"
 #include "report/libraries.h"
+#include "report/memory/holders.h"
 #include "report/memory/rss.h"
 #include "report/method.h"
 #include "report/overview.h"
@@ -219,6 +220,7 @@ static void write_overview(const struct sight_overview *overview, struct sight_j
     write_waits("fiber_waits", &overview->fiber_waits, false, json);
     write_memory("allocations", &overview->allocations, json);
     write_memory("heap", &overview->heap, json);
+    sight_holders_json(overview, json);
     write_gc(overview, json);
     if (view->options.method)
         sight_method_write_json(view, json);

@@ -318,8 +318,8 @@ bool sight_overview_init(struct sight_overview *overview, const struct sight_vie
     if (!overview->outline.sum)
         sight_explain_emptiness(view, &overview->emptiness);
     bool whole = put_application_first(overview) && add_rows(overview) && add_sites(overview) &&
-                 add_requests(overview) && sight_gc_init(&overview->gc, view) &&
-                 sight_rss_readings_init(&overview->rss, view) &&
+                 add_requests(overview) && sight_holders_init(&overview->holders, view) &&
+                 sight_gc_init(&overview->gc, view) && sight_rss_readings_init(&overview->rss, view) &&
                  sight_requires_init(&overview->requires, view);
     if (view->options.metric == SIGHT_METRIC_SAMPLES)
         overview->times.samples = overview->outline.sum;
@@ -338,6 +338,7 @@ void sight_overview_deinit(struct sight_overview *overview)
     sight_blame_deinit(&overview->fiber_waits);
     sight_blame_deinit(&overview->allocations);
     sight_blame_deinit(&overview->heap);
+    sight_holders_deinit(&overview->holders);
     sight_label_groups_deinit(&overview->labels);
     sight_statements_deinit(&overview->statements);
     sight_tails_deinit(&overview->tails);

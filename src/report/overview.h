@@ -4,6 +4,7 @@
 #include "analysis/boot/requires.h"
 #include "analysis/gc.h"
 #include "analysis/labels.h"
+#include "analysis/memory/holders.h"
 #include "analysis/memory/readings.h"
 #include "analysis/methods.h"
 #include "analysis/requests/tail.h"
@@ -53,6 +54,7 @@ struct sight_overview {
     struct sight_blame fiber_waits; // time and suspensions
     struct sight_blame allocations, heap; // bytes and objects; a group is the name of a class
     struct sight_rss_readings rss;
+    struct sight_holders holders;
     struct sight_label_groups labels;
     struct sight_statements statements;
     struct sight_tails tails; // with --tail

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "report/boot/requires.h"
+#include "report/memory/holders.h"
 #include "report/memory/rss.h"
 #include "report/requests/tables.h"
 #include "report/summary.h"
@@ -24,6 +25,8 @@ const struct sight_section sight_sections[] = {
       "No memory was recorded. That needs `rbsight run` or the gem, and objects need `--alloc` or "
       "`--heap`." },
     { "memory", "Memory", sight_summary_memory, NULL },
+    { "holders", "Holders", sight_holders_text,
+      "The heap was not walked. `rbsight run --heap` does that, and `rbsight report` reads heap dumps." },
     { 0 },
 };
 

@@ -35,6 +35,7 @@ static VALUE hooked_exit(int argc, VALUE *argv, VALUE self)
     (void)self;
     VALUE given = rb_check_arity(argc, 0, 1) ? argv[0] : Qfalse;
     int status = given == Qtrue ? EXIT_SUCCESS : given == Qfalse ? EXIT_FAILURE : NUM2INT(given);
+    sight_holders_walk_at_exit();
     sight_sampler_save();
     _exit(status);
 }

@@ -219,14 +219,17 @@ uint64_t sight_sampler_subscribe(struct sight_subscription asked, struct sight_e
     return add_session(&asked, asked.options.no_signals, err) ? asked.id : 0;
 }
 
-struct sight_outbox *sight_sampler_unsubscribe(uint64_t id, struct sight_error *failure)
+struct sight_outbox *sight_sampler_unsubscribe(uint64_t id, struct sight_walk *walk,
+                                               struct sight_error *failure)
 {
     struct sight_session *session = sight_sampler_collector() ? sampler.collector->sessions : NULL;
     while (session && session->asked.id != id)
         session = session->next;
     if (!session)
         return NULL;
-    sight_session_flush(sampler.collector, session, enter_boundary(), true);
+    uint64_t now_ns = enter_boundary();
+    sight_session_flush(sampler.collector, session, now_ns, true);
+    sight_holders_walk_at_stop(session, now_ns, walk);
     *failure = session->failure;
     sight_writer_destroy(session->writer);
     session->writer = NULL;
@@ -275,7 +278,8 @@ static bool flush_all(void)
     sampler.collector->ending = false;
     SIGHT_EACH_SESSION(session, sampler.collector)
     sight_session_flush(sampler.collector, session, now_ns, true);
-    sight_collector_delay_flush(sampler.collector, now_ns);
+    sight_holders_conclude();
+    sight_collector_delay_flush(sampler.collector, sight_now_ns());
     return true;
 }
 
@@ -290,6 +294,7 @@ void sight_sampler_save(void)
 void sight_sampler_shut_down(void)
 {
     sampler.shut_down = true;
+    sight_holders_walk_at_exit();
     if (!flush_all())
         return;
     SIGHT_EACH_SESSION(session, sampler.collector)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "collector/sessions.h"
+#include "features/holders/holders.h"
 
 // Due before each subscription. It calls Ruby, which may raise or run other threads.
 bool sight_sampler_prepare(const struct sight_options *options, struct sight_error *err);
@@ -10,7 +11,8 @@ bool sight_sampler_prepare(const struct sight_options *options, struct sight_err
 uint64_t sight_sampler_subscribe(struct sight_subscription asked, struct sight_error *err);
 // Sends the rest of the session's recording, and gives its outbox back; NULL when there is no such session.
 // `failure` says why it stopped early, if it did.
-struct sight_outbox *sight_sampler_unsubscribe(uint64_t id, struct sight_error *failure);
+struct sight_outbox *sight_sampler_unsubscribe(uint64_t id, struct sight_walk *walk,
+                                               struct sight_error *failure);
 // Due after a subscription, and before its end. It may raise, and may run other threads.
 void sight_sampler_survey(void);
 

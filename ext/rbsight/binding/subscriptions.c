@@ -11,6 +11,7 @@ struct call {
     VALUE options;
     struct sight_error err;
     struct sight_buffer contents;
+    struct sight_walk walk; // of a session that has stopped
 };
 
 _Noreturn static void raise_error(const struct sight_error *err)
@@ -69,6 +70,7 @@ static VALUE end_call(VALUE data)
         sight_outbox_wait(call->asked.outbox, 2 * SIGHT_MS);
         sight_outbox_destroy(call->asked.outbox, NULL);
     }
+    sight_walk_deinit(&call->walk);
     sight_buffer_deinit(&call->contents);
     return Qnil;
 }
@@ -123,10 +125,19 @@ static VALUE subscribe(VALUE self, VALUE path, VALUE use, VALUE options)
                            sight_file_outlet_create(StringValueCStr(path), how, identity));
 }
 
+static void *await_walk(void *walk)
+{
+    sight_walk_await(walk);
+    return NULL;
+}
+
 static VALUE close_session(VALUE data)
 {
     struct call *call = (struct call *)data;
     struct sight_outbox *outbox = call->asked.outbox;
+    if (!sight_walk_has_ended(&call->walk))
+        rb_thread_call_without_gvl(await_walk, &call->walk, NULL, NULL);
+    sight_walk_deliver(&call->walk, outbox, true);
     sight_outbox_close(outbox);
     if (await(outbox))
         sight_outbox_failed(outbox, &call->err);
@@ -146,7 +157,7 @@ static VALUE unsubscribe(VALUE self, VALUE id)
     (void)self;
     sight_sampler_survey();
     struct call call = { 0 };
-    call.asked.outbox = sight_sampler_unsubscribe(NUM2ULL(id), &call.err);
+    call.asked.outbox = sight_sampler_unsubscribe(NUM2ULL(id), &call.walk, &call.err);
     if (!call.asked.outbox)
         return rb_assoc_new(Qnil, rb_str_new(NULL, 0));
     return rb_ensure(close_session, (VALUE)&call, end_call, (VALUE)&call);

@@ -38,6 +38,7 @@ enum sight_feature_row {
     SIGHT_ROW_NATIVE,
     SIGHT_ROW_MEMORY,
     SIGHT_ROW_RSS,
+    SIGHT_ROW_HOLDERS,
     SIGHT_ROW_FIBERS,
     SIGHT_ROW_SPANS,
     SIGHT_ROW_BOOT,

@@ -50,7 +50,7 @@ struct sight_feature {
 
 extern const struct sight_feature sight_feature_gc, sight_feature_native, sight_feature_memory,
     sight_feature_fibers, sight_feature_spans;
-extern const struct sight_feature sight_feature_rss, sight_feature_boot;
+extern const struct sight_feature sight_feature_rss, sight_feature_holders, sight_feature_boot;
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `feature` is a name being declared
 #define SIGHT_EACH_FEATURE(feature)                                                     \

@@ -21,6 +21,7 @@ static const struct {
     { "timeline", "RBSIGHT_TIMELINE" },
     { "alloc", "RBSIGHT_ALLOC" },
     { "heap", "RBSIGHT_HEAP" },
+    { "holders-signal", "RBSIGHT_HOLDERS_SIGNAL" },
     { "native", "RBSIGHT_NATIVE" },
     { "fibers", "RBSIGHT_FIBERS" },
     { "no-signals", "RBSIGHT_NO_SIGNALS" },

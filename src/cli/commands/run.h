@@ -21,7 +21,9 @@ void sight_run_finish(const struct sight_child *child, bool quiet);
     { .name = "timeline", .help = "Keep every state change of every thread" },                                \
     { .name = "alloc", .value = "N", .value_optional = true,                                                  \
       .help = "Sample allocations; with N, one object in N" },                                                \
-    { .name = "heap", .help = "Track which sampled objects stay alive" },                                     \
+    { .name = "heap", .help = "Track which sampled objects stay alive, and find who holds them" },            \
+    { .name = "holders-signal", .value = "NAME",                                                              \
+      .help = "As --heap, and find the holders whenever this signal comes" },                                 \
     { .name = "native", .value = "all", .value_optional = true,                                               \
       .help = "Show C frames among the Ruby frames; with all, the interpreter's too" },                       \
     { .name = "fibers", .help = "Measure the time that fibers spend suspended" },                             \

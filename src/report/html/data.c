@@ -35,7 +35,9 @@ static void write_vocabulary(struct sight_packer *packer)
         sight_json_string(json, "title", sight_metrics[metric].title);
         sight_json_string(json, "unit", sight_unit_name(sight_metrics[metric].unit));
         sight_json_string(json, "table", packer->metrics[metric].name);
-        sight_json_bool(json, "census", sight_metrics[metric].kind == SIGHT_EVENT_HEAP);
+        sight_json_bool(json, "census",
+                        sight_metrics[metric].kind == SIGHT_EVENT_HEAP ||
+                            sight_metrics[metric].kind == SIGHT_EVENT_HOLDER);
         sight_json_bool(json, "states", sight_metrics[metric].kind == SIGHT_EVENT_TIME);
         sight_json_end_object(json);
     }

@@ -10,7 +10,7 @@ static const struct {
     [SIGHT_FINDING_MEMORY_SPIKE] = { sight_word_memory_spike, sight_memory_spike_keys },
     [SIGHT_FINDING_SLOW_REQUIRE] = { sight_word_slow_require, sight_slow_require_keys },
 
-    [SIGHT_FINDING_HEAP_GROWTH] = { sight_word_heap_growth, NULL },
+    [SIGHT_FINDING_HEAP_GROWTH] = { sight_word_heap_growth, sight_heap_growth_keys },
 };
 
 bool sight_words_init(struct sight_words *words, const struct sight_view *view,

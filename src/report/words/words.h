@@ -33,3 +33,4 @@ sight_wording sight_word_slow_require;
 sight_finding_keys sight_slow_require_keys;
 
 sight_wording sight_word_heap_growth;
+sight_finding_keys sight_heap_growth_keys;

@@ -129,6 +129,11 @@ bool sight_heap_has_room(void)
     return added - dequeued < QUEUE_MAX;
 }
 
+bool sight_heap_is_followed(void)
+{
+    return queue && following;
+}
+
 uint64_t sight_heap_add(const struct sight_sampled_object *sample)
 {
     pthread_mutex_lock(&lock);

@@ -35,6 +35,7 @@ bool sight_heap_start(bool follow);
 // Forgets all samples, once the collector has stopped calling.
 void sight_heap_stop(void);
 bool sight_heap_has_room(void);
+bool sight_heap_is_followed(void);
 // Returns the sample's number.
 uint64_t sight_heap_add(const struct sight_sampled_object *sample);
 // Measures all in the queue without calling a C extension.

@@ -1,0 +1,15 @@
+// When a session with --heap has the heap walked: as it ends, when the program asks, and when the live
+// objects have grown. Context: gvl.
+#pragma once
+
+#include "features/holders/walk.h"
+
+// Without the collector's lock. These start walks, which deliver themselves. The first gives their number.
+size_t sight_holders_walk_now(void);
+void sight_holders_walk_at_exit(void);
+
+// With the lock, once the sessions are flushed for the last time: waits for the walks, and delivers them.
+void sight_holders_conclude(void);
+// With the lock, for a session that stops at `now_ns`. It may start a walk, for the caller to deliver.
+void sight_holders_walk_at_stop(const struct sight_session *session, uint64_t now_ns,
+                                struct sight_walk *walk);

@@ -1,0 +1,262 @@
+#include "findings/memory/held_growth.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "profile/holder_steps.h"
+
+enum {
+    LAST = SIGHT_RISE_POINTS - 1,
+    QUARTER = LAST / 4,
+    LEAST_REQUESTS = 20,
+};
+
+const struct sight_held_share *sight_held_share_of(const struct sight_held_growth *growth, sight_id walk,
+                                                   sight_id method, sight_id holder)
+{
+    static const struct sight_held_share none;
+    sight_id id = sight_table_find(&growth->shares, (sight_id[]){ walk, method, holder });
+    return id ? sight_table_row(&growth->shares, id) : &none;
+}
+
+const struct sight_held_share *sight_held_share_next(const struct sight_held_growth *growth,
+                                                     const struct sight_held_share *share)
+{
+    return share->next ? sight_table_row(&growth->shares, share->next) : NULL;
+}
+
+// A server's boot and its idle end say nothing of what a request leaves behind.
+static bool find_spans(struct sight_held_growth *growth)
+{
+    const struct sight_view *view = growth->holders->view;
+    struct service {
+        struct sight_growth_span span;
+        uint64_t requests;
+    } *services = calloc((size_t)view->profile->processes.last + 1, sizeof *services);
+    if (!services)
+        return false;
+    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_SPAN, &slice);) {
+        struct service *service = &services[slice.event->process];
+        if (!sight_is_span(view, &slice, SIGHT_SPAN_REQUEST))
+            continue;
+        service->span.from_ns =
+            service->requests ? SIGHT_MIN(service->span.from_ns, slice.time_ns) : slice.time_ns;
+        service->span.to_ns = slice.event->step
+                                  ? UINT64_MAX
+                                  : SIGHT_MAX(service->span.to_ns, slice.time_ns + slice.duration_ns);
+        service->requests += slice.count;
+    }
+    for (sight_id id = 1; id <= growth->holders->walks.last; id++) {
+        const struct sight_heap_walk *walk = sight_heap_walk_at(growth->holders, id);
+        struct sight_levels times = sight_levels_of(growth->censuses, (sight_id)walk->process, 0);
+        struct sight_growth_span served = services[walk->process].span;
+        served.to_ns = SIGHT_MIN(served.to_ns, walk->time_ns);
+        bool serves = services[walk->process].requests >= LEAST_REQUESTS &&
+                      served.to_ns >= served.from_ns + SIGHT_LEAST_GROWTH_NS;
+        growth->spans[id] =
+            serves ? served
+                   : (struct sight_growth_span){ times.count ? times.items->time_ns : walk->time_ns,
+                                                 walk->time_ns };
+    }
+    free(services);
+    return true;
+}
+
+static uint64_t time_at(struct sight_growth_span span, size_t point)
+{
+    return span.from_ns + SIGHT_EXCESS(span.to_ns, span.from_ns) / LAST * point;
+}
+
+static size_t point_after_birth(struct sight_growth_span span, const struct sight_event *event)
+{
+    double place = (double)SIGHT_EXCESS(SIGHT_EXCESS(event->time_ns, event->age_ns), span.from_ns) /
+                   (double)(SIGHT_EXCESS(span.to_ns, span.from_ns) + 1);
+    return (size_t)ceil(SIGHT_MIN(place, 1.0) * LAST);
+}
+
+static void add_to_site(struct sight_held_site *site, const struct sight_event *event)
+{
+    site->bytes += event->weight;
+    if (event->weight >= site->largest)
+        *site = (struct sight_held_site){ site->bytes, event->weight, event->stack, event->name };
+}
+
+static void add_to_share(struct sight_held_growth *growth, const sight_id key[3],
+                         const struct sight_event *event, sight_id node)
+{
+    const struct sight_catalog *catalog = &growth->holders->view->profile->catalog;
+    struct sight_held_share *share = sight_table_upsert(&growth->shares, key);
+    size_t point = point_after_birth(growth->spans[key[0]], event);
+    if (!share)
+        return;
+    if (!sight_held_is(catalog, event, SIGHT_HELD_OWNED)) {
+        (node ? share->born : share->garbage)[point] += (double)event->weight;
+        *(node ? &share->bytes : &share->garbage_bytes) += (double)event->weight;
+        share->samples += node ? event->samples : 0;
+    }
+    if (!node || point <= QUARTER || sight_held_is(catalog, event, SIGHT_HELD_SPLIT))
+        return;
+    add_to_site(&share->all, event);
+    if (sight_path_is_of_entries(growth->holders, node))
+        add_to_site(&share->entries, event);
+}
+
+static void add_events(struct sight_held_growth *growth)
+{
+    const struct sight_holders *holders = growth->holders;
+    const struct sight_view *view = holders->view;
+    const struct sight_event *event;
+    sight_id walk;
+    sight_id node;
+    for (size_t next = 0; (event = sight_holders_next(holders, SIGHT_EVENT_HELD, &next, &walk, &node));) {
+        sight_id method = sight_site_method(view, event->stack ? event->stack : view->unsampled);
+        sight_id holder = sight_path_node_at(holders, node)->holder;
+        if (method)
+            add_to_share(growth, (sight_id[]){ walk, method, 0 }, event, node);
+        if (!method || !node)
+            continue;
+        add_to_share(growth, (sight_id[]){ walk, 0, holder }, event, node);
+        add_to_share(growth, (sight_id[]){ walk, method, holder }, event, node);
+        if (point_after_birth(growth->spans[walk], event) > QUARTER &&
+            !sight_held_is(&view->profile->catalog, event, SIGHT_HELD_OWNED))
+            growth->recent[node] += (double)event->weight;
+    }
+    for (sight_id id = holders->nodes.last; id; id--)
+        growth->recent[sight_path_node_at(holders, id)->parent] += growth->recent[id];
+}
+
+static void link_shares(struct sight_held_growth *growth)
+{
+    struct sight_table *shares = &growth->shares;
+    for (sight_id id = 1; id <= shares->last; id++) {
+        struct sight_held_share *share = sight_table_row(shares, id);
+        if (!share->method || !share->holder)
+            continue;
+        struct sight_held_share *of_holder =
+            sight_table_upsert(shares, (sight_id[]){ share->walk, 0, share->holder });
+        struct sight_held_share *of_method =
+            sight_table_upsert(shares, (sight_id[]){ share->walk, share->method, 0 });
+        share->next = of_holder->next;
+        of_holder->next = id;
+        if (!of_method->next || share->bytes > sight_held_share_next(growth, of_method)->bytes)
+            of_method->next = id;
+    }
+}
+
+bool sight_held_growth_init(struct sight_held_growth *growth, const struct sight_holders *holders,
+                            const struct sight_censuses *censuses)
+{
+    *growth = (struct sight_held_growth){
+        .holders = holders,
+        .censuses = censuses,
+        .shares = SIGHT_TABLE(struct sight_held_share, 3 * sizeof(sight_id)),
+        .spans = calloc((size_t)holders->walks.last + 1, sizeof *growth->spans),
+        .recent = calloc((size_t)holders->nodes.last + 1, sizeof *growth->recent),
+        .floors = calloc((size_t)censuses->levels.last + 1, sizeof *growth->floors),
+    };
+    if (!growth->spans || !growth->recent || !growth->floors || (holders->walks.last && !find_spans(growth)))
+        return false;
+    add_events(growth);
+    if (!growth->shares.failed)
+        link_shares(growth);
+    return !growth->shares.failed;
+}
+
+void sight_held_growth_deinit(struct sight_held_growth *growth)
+{
+    sight_table_deinit(&growth->shares);
+    free(growth->spans);
+    free(growth->recent);
+    free(growth->floors);
+}
+
+static double floor_at(struct sight_levels times, const double *floors, uint64_t time_ns)
+{
+    size_t after = 0;
+    while (after < times.count && times.items[after].time_ns <= time_ns)
+        after++;
+    if (!after || after == times.count)
+        return after ? floors[after - 1] : 0;
+    const struct sight_level *before = &times.items[after - 1];
+    double part = (double)(time_ns - before->time_ns) / (double)(before[1].time_ns - before->time_ns);
+    return floors[after - 1] + part * (floors[after] - floors[after - 1]);
+}
+
+// Of the holder's methods, what was alive at each point and is not held now. The walk has that garbage which
+// no GC has freed yet, and the censuses have the rest.
+static void add_dropped(const struct sight_held_growth *growth, const struct sight_held_share *share,
+                        struct sight_levels times, double dropped[SIGHT_RISE_POINTS])
+{
+    const struct sight_held_share *method = sight_held_share_of(growth, share->walk, share->method, 0);
+    sight_find_floors(times, sight_levels_of(growth->censuses, times.items->process, share->method),
+                      growth->floors);
+    double held = 0;
+    double garbage = 0;
+    for (size_t point = 0; point <= LAST && method->bytes > 0; point++) {
+        held += method->born[point];
+        garbage += method->garbage[point];
+        double alive = floor_at(times, growth->floors, time_at(growth->spans[share->walk], point));
+        dropped[point] += SIGHT_MAX(alive - held, garbage) * share->bytes / method->bytes;
+    }
+}
+
+// What the holder's methods drop in step with what they keep never was the holder's.
+static double churn_of(const double *held, const double *dropped)
+{
+    double churn = INFINITY;
+    for (size_t to = 3 * (size_t)QUARTER; to <= LAST; to += QUARTER)
+        churn = SIGHT_MIN(churn, (dropped[to] - dropped[to - QUARTER]) / (held[to] - held[to - QUARTER] + 1));
+    return SIGHT_MAX(churn, 0.0);
+}
+
+// For a walk that was not the end: the holder's methods must have gone on at about its rate.
+static bool goes_on(const struct sight_held_growth *growth, const struct sight_held_share *holder,
+                    struct sight_levels times, double rate)
+{
+    uint64_t end_ns = times.items[times.count - 1].time_ns;
+    double alive = 0;
+    for (const struct sight_held_share *share = holder; (share = sight_held_share_next(growth, share));) {
+        const struct sight_held_share *method = sight_held_share_of(growth, share->walk, share->method, 0);
+        struct sight_levels levels = sight_levels_of(growth->censuses, times.items->process, share->method);
+        if (levels.count && levels.items[levels.count - 1].time_ns == end_ns && method->bytes > 0)
+            alive += (double)levels.items[levels.count - 1].bytes * share->bytes / method->bytes;
+    }
+    uint64_t later_ns =
+        SIGHT_EXCESS(end_ns, sight_heap_walk_at(growth->holders, holder->walk)->time_ns + SIGHT_SECOND);
+    return !later_ns || alive >= holder->bytes + rate / 2.5 * (double)later_ns / (double)SIGHT_SECOND;
+}
+
+double sight_held_rate(const struct sight_held_growth *growth, sight_id holder)
+{
+    sight_id walk = sight_path_node_at(growth->holders, holder)->walk;
+    const struct sight_held_share *whole = sight_held_share_of(growth, walk, 0, holder);
+    struct sight_growth_span span = growth->spans[walk];
+    struct sight_levels times =
+        sight_levels_of(growth->censuses, (sight_id)sight_heap_walk_at(growth->holders, walk)->process, 0);
+    if (whole->bytes < SIGHT_LEAST_GROWTH_BYTES || whole->samples < SIGHT_LEAST_GROWTH_SAMPLES ||
+        times.count < SIGHT_LEAST_CENSUSES || span.to_ns < span.from_ns + SIGHT_LEAST_GROWTH_NS / 2 ||
+        times.items[times.count - 1].time_ns - times.items->time_ns < SIGHT_LEAST_GROWTH_NS)
+        return 0;
+    struct sight_levels earlier = times;
+    while (earlier.count > 1 &&
+           earlier.items[earlier.count - 1].time_ns > sight_heap_walk_at(growth->holders, walk)->time_ns)
+        earlier.count--;
+    double dropped[SIGHT_RISE_POINTS] = { 0 };
+    for (const struct sight_held_share *share = whole; (share = sight_held_share_next(growth, share));)
+        add_dropped(growth, share, earlier, dropped);
+    double held[SIGHT_RISE_POINTS];
+    for (size_t point = 0; point <= LAST; point++)
+        held[point] = whole->born[point] + (point ? held[point - 1] : 0);
+
+    // The most that the holder can have had at each point.
+    double churn = churn_of(held, dropped);
+    double most[SIGHT_RISE_POINTS];
+    struct sight_level points[SIGHT_RISE_POINTS];
+    for (size_t point = 0; point <= LAST; point++) {
+        most[point] =
+            SIGHT_MIN(held[point] + SIGHT_MAX(dropped[point] - churn * held[point], 0.0), held[LAST]);
+        points[point].time_ns = time_at(span, point);
+    }
+    double rate = sight_steady_rate((struct sight_rise){ points, most, SIGHT_RISE_POINTS }, times.count);
+    return rate > 0 && goes_on(growth, whole, times, rate) ? rate : 0;
+}

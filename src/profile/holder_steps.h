@@ -1,0 +1,48 @@
+// The steps of a path from a root to an object, as the frames of a HOLDER event's stack spell them. Any other
+// step is a module's name, a variable, a Struct's member, a Symbol that is a key, or an object: "a User".
+#pragma once
+
+#include <stdbool.h>
+#include <string.h>
+
+#include "profile/catalog.h"
+
+#define SIGHT_HOLDER_ENTRY "[…]"   // any element, key or value of a collection
+#define SIGHT_HOLDER_CONSTANT "::" // before its name
+#define SIGHT_HOLDER_CLOSURE "a closure"
+#define SIGHT_HOLDER_CODE "(code)"     // methods, their instructions and their caches
+#define SIGHT_HOLDER_OTHERS "(others)" // roots that hold too little for a path of their own
+#define SIGHT_HOLDER_TOP_LEVEL "the top level"
+
+// The steps that last only while a thread runs begin with these.
+#define SIGHT_HOLDER_FRAME "a frame of "
+#define SIGHT_HOLDER_THREAD "a Thread"
+#define SIGHT_HOLDER_FIBER_LOCAL "Thread.current"
+#define SIGHT_HOLDER_FIBER_STORAGE "Fiber["
+
+// The attribute `buffer` of a HELD event, for Strings that share their bytes. Ruby hands those to a hidden
+// String, made by whichever method first takes a part of them.
+#define SIGHT_HELD_BUFFER "buffer"
+#define SIGHT_HELD_SPLIT "split" // that hidden String, which a census counts
+#define SIGHT_HELD_OWNED "owned" // the same bytes, where the String that had them was allocated
+
+static inline bool sight_holder_step_is(const char *step, const char *start)
+{
+    return strncmp(step, start, strlen(start)) == 0;
+}
+
+static inline bool sight_holder_step_is_transient(const char *step)
+{
+    return sight_holder_step_is(step, SIGHT_HOLDER_FRAME) ||
+           sight_holder_step_is(step, SIGHT_HOLDER_FIBER_LOCAL) ||
+           sight_holder_step_is(step, SIGHT_HOLDER_FIBER_STORAGE) || strcmp(step, SIGHT_HOLDER_THREAD) == 0;
+}
+
+// Whether the path's root lasts only while a thread runs.
+static inline bool sight_path_is_transient(const struct sight_catalog *catalog, sight_id path)
+{
+    while (sight_stack_at(catalog, path).parent)
+        path = sight_stack_at(catalog, path).parent;
+    return sight_holder_step_is_transient(
+        sight_string(catalog, sight_function_at(catalog, sight_leaf_function(catalog, path)).name));
+}
