@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 # Runs each test file in a process of its own, one a core. Takes files and directories; the default is test/.
+# TESTOPTS has options for each file, such as "-n /fork/".
 # With RBSIGHT_STRICT_SKIPS=1, a file also fails if it skips for a reason that test/expected_skips.rb does not list.
 
 require "etc"
@@ -16,7 +17,7 @@ def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
 # Returns what went wrong, or nil.
 def failure_of(file)
   began = now
-  output, status = Open3.capture2e(RbConfig.ruby, "-I#{ROOT}/test", file, "--verbose")
+  output, status = Open3.capture2e(RbConfig.ruby, "-I#{ROOT}/test", file, "--verbose", *ENV.fetch("TESTOPTS", "").split)
   report = output.scrub.partition(/^Finished in .*\n/).last
   skips = report.scan(/Skipped:\n.*\n(.*)/).flatten.uniq
   unexpected = STRICT ? skips.flat_map { _1.split("; and ") }.reject { ExpectedSkips.include?(_1) } : []
