@@ -8,7 +8,8 @@ HASH := \#
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(WERROR)
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -pthread -Isrc -I$(BUILD)/generated
 COMPILE = $(CC) $(LANGUAGE) -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
-LINK = $(CC) -pthread -Wl,--gc-sections $(CFLAGS) $(LDFLAGS)
+DROP_UNUSED = -Wl,--gc-sections
+LINK = $(CC) -pthread $(DROP_UNUSED) $(CFLAGS) $(LDFLAGS)
 
 # Debian's name for the machine. clang and other compilers put a vendor in theirs.
 MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))-linux-gnu
@@ -35,6 +36,19 @@ LIBS_jansson = -ljansson
 ZLIB = -l:libz.so.1
 BASE_LIBS = $(ZLIB) -lm -ldl -lrt $(LDLIBS)
 
+# The portable build is for macOS and the BSDs, and PORTABLE=yes makes it on Linux. It has *_portable.c and
+# src/os/portable in place of all that needs Linux.
+PORTABLE := $(if $(findstring linux,$(shell $(CC) -dumpmachine)),,yes)
+FOR_LINUX = %_linux.c %_linux.signal.c src/os/helper/% src/attach/crash.c
+FOR_OTHERS = %_portable.c src/os/portable/%
+ifneq ($(PORTABLE),)
+override WITHOUT += elfutils libbpf libcurl
+LANGUAGE += -include src/os/portable/libc.h
+DROP_UNUSED =
+BASE_LIBS = -lz -lm $(LDLIBS)
+LINKED = yes
+endif
+
 # A library is there when its probe builds. Only success is remembered, so one that is installed later is found.
 probe = $(if $(filter $(1),$(WITHOUT)),,$(shell source=src/optional/$(SUFFIX_$(1)).probe.c built=$(BUILD)/probes/$(1); \
 	mkdir -p $(BUILD)/probes; { [ $$built -nt $$source ] || { $(if $(2),$(2) -c -o $$built.o $$source &&) \
@@ -50,7 +64,7 @@ shipped = $(if $(LINKED),$(1) $(LIBS),$(filter-out %/optional/linked.o,$(1)) $(B
 
 ABSENT = $(filter-out $(WITH),$(OPTIONAL))
 stubs = $(foreach library,$(1),%no_$(SUFFIX_$(library)).c)
-LEFT_OUT = %/optional/loaded_linux.c %.bpf.c %.probe.c $(call stubs,$(OPTIONAL)) \
+LEFT_OUT = $(if $(PORTABLE),$(FOR_LINUX),$(FOR_OTHERS)) %/optional/loaded_linux.c %.bpf.c %.probe.c $(call stubs,$(OPTIONAL)) \
 	$(foreach library,$(ABSENT),$(NEEDS_$(library)) %_$(SUFFIX_$(library)).c %_$(SUFFIX_$(library))_test.c)
 # Those of the given files that this build has.
 buildable = $(filter-out $(LEFT_OUT),$(1)) $(filter $(call stubs,$(ABSENT)),$(1))
@@ -64,6 +78,7 @@ GEM_OBJECTS = $(filter-out $(BUILD)/src/attach/%,$(CORE_OBJECTS))
 
 .PHONY: all extension-tests objects fuzzers extension c-tests test-programs tidy static clean FORCE
 .PHONY: check-signal-code check-structure check-sanitized check-sanitized-sampler check-races check-clang check-musl
+.PHONY: check-portable check-portable-sampler
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/rbsight
@@ -76,12 +91,12 @@ $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c -o $@ $<
 
-$(BUILD)/src/optional/%.o: WARNINGS += -Wno-unused-parameter
+$(BUILD)/src/optional/%.o $(BUILD)/src/os/portable/%.o %_portable.o: WARNINGS += -Wno-unused-parameter
 
 # Rewritten only when the set changes, which then links everything anew.
 $(BUILD)/generated/libraries.h: FORCE
 	@mkdir -p $(@D)
-	@line='$(HASH)define SIGHT_LIBRARIES "$(strip $(WITH))"'; echo "$$line" | cmp -s - $@ || echo "$$line" > $@
+	@line='$(HASH)define SIGHT_LIBRARIES "$(strip $(WITH) $(if $(PORTABLE),,linux))"'; echo "$$line" | cmp -s - $@ || echo "$$line" > $@
 $(BUILD)/src/base/optional.o: $(BUILD)/generated/libraries.h
 
 # Files that C embeds: "viewer/style.css.inc" holds the bytes of viewer/style.css as an initializer list.
@@ -114,10 +129,13 @@ EXTENSION = $(BUILD)/ruby-$(word 1,$(RUBY_CONFIG))
 RUBY_INCLUDES = -Iext/rbsight $(wordlist 2,$(words $(RUBY_CONFIG)),$(RUBY_CONFIG))
 EXTENSION_SOURCES = $(call buildable,$(call files_under,ext/rbsight,*.c))
 EXTENSION_OBJECTS = $(EXTENSION_SOURCES:ext/rbsight/%.c=$(EXTENSION)/%.o)
-extension: $(BUILD)/rbsight $(EXTENSION)/rbsight/rbsight.so
-$(EXTENSION)/rbsight/rbsight.so: $(EXTENSION_OBJECTS) $(GEM_OBJECTS) $(LOADER_OBJECTS) $(BUILD)/generated/libraries.h
+# On other systems, an extension is named and linked as their Ruby says.
+RUBY_LINKING := $(if $(PORTABLE),$(shell RUBYOPT= "$(RUBY)" --disable-gems ext/rbsight/link_flags.rb),so -shared -Wl,--as-needed)
+EXTENSION_FILE = $(EXTENSION)/rbsight/rbsight.$(firstword $(RUBY_LINKING))
+extension: $(BUILD)/rbsight $(EXTENSION_FILE)
+$(EXTENSION_FILE): $(EXTENSION_OBJECTS) $(GEM_OBJECTS) $(LOADER_OBJECTS) $(BUILD)/generated/libraries.h
 	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,--as-needed -o $@ $(call shipped,$(filter %.o,$^))
+	$(LINK) $(wordlist 2,$(words $(RUBY_LINKING)),$(RUBY_LINKING)) -o $@ $(call shipped,$(filter %.o,$^))
 $(EXTENSION)/%.o: ext/rbsight/%.c
 	@mkdir -p $(@D)
 	$(COMPILE) $(EXTENSION_CFLAGS) $(RUBY_INCLUDES) -MMD -MP -c -o $@ $<
@@ -187,6 +205,17 @@ check-sanitized-sampler: $(ASAN_RUNTIME)
 	rm -rf $(addprefix $(SANITIZED)/,$(SANITIZED_COPIES)) && cp -R $(SANITIZED_COPIES) $(SANITIZED)
 	cd $(SANITIZED) && LD_PRELOAD=$(ASAN_RUNTIME) UBSAN_OPTIONS=print_stacktrace=1 \
 		ASAN_OPTIONS=detect_leaks=0:handle_segv=0:handle_sigbus=0:use_sigaltstack=0 "$(RUBY)" tools/run_tests.rb $(SANITIZED_TESTS)
+
+# The portable build, on Linux. Its tests find it beside them, and borrow the ordinary build's test programs.
+PORTED = $(BUILD)/portable
+PORTED_TESTS ?= test/sampler
+check-portable:
+	+$(MAKE) BUILD=$(PORTED)/build PORTABLE=yes $(STRICT) extension
+	"$(RUBY)" tools/check_portable.rb $(PORTED)/build
+check-portable-sampler: check-portable test-programs
+	rm -rf $(addprefix $(PORTED)/,$(SANITIZED_COPIES)) && cp -R $(SANITIZED_COPIES) $(PORTED)
+	ln -sfn $(abspath $(BUILD))/test $(PORTED)/build/test
+	cd $(PORTED) && "$(RUBY)" tools/run_tests.rb $(PORTED_TESTS)
 
 # ThreadSanitizer of gcc 12 and clang 14 cannot start where addresses are more random than it expects.
 check-races:

@@ -3,20 +3,25 @@
 # Writes a Makefile that calls the one at the root, so that the gem is built exactly as a checkout is.
 #
 #   gem install rbsight -- --without-libbpf --with-opt-dir=/opt/local
+#   gem install rbsight -- --enable-portable    # on Linux, what macOS and the BSDs get
 
 require "etc"
 require "pathname"
 require "rbconfig"
 require "shellwords"
+require_relative "../../lib/rbsight/extension"
 
 module RbsightBuild
   OPTIONAL_LIBRARIES = %w[elfutils libbpf libcurl jansson].freeze
   ROOT = Pathname(__dir__).join("../..").realpath
   HERE = Pathname.pwd.realpath
+  LINUX = RUBY_PLATFORM.include?("linux")
+  # No test runs on other systems, so a build that fails there must not keep a whole bundle from installing.
+  TOLERANCE = LINUX ? "" : "-"
 
   class << self
     def makefile
-      return "all install clean:\n\t@:\n" unless RUBY_ENGINE == "ruby" && RUBY_PLATFORM.match?(/\A(x86_64|aarch64).*linux/)
+      return "all install clean:\n\t@:\n" if Rbsight::Extension.platform_problem || (!LINUX && !compiler)
 
       check_toolchain
       destination = "\"$(DESTDIR)$(sitearchdir)/rbsight/#{RUBY_VERSION[/\A\d+\.\d+/]}\""
@@ -24,11 +29,11 @@ module RbsightBuild
         sitearchdir = #{RbConfig::CONFIG["sitearchdir"]}
 
         all:
-        \t+$(MAKE) #{make_arguments.shelljoin.gsub("$", "$$")}
+        \t#{TOLERANCE}+#{gnu_make} #{make_arguments.shelljoin.gsub("$", "$$")}
 
         install: all
         \tmkdir -p #{destination}
-        \tinstall -m 755 objects/rbsight objects/ruby-#{RUBY_VERSION}/rbsight/rbsight.so #{destination}
+        \t#{TOLERANCE}install -m 755 objects/rbsight objects/ruby-#{RUBY_VERSION}/rbsight/rbsight.#{RbConfig::CONFIG["DLEXT"]} #{destination}
         \trm -rf objects
 
         clean:
@@ -38,11 +43,14 @@ module RbsightBuild
 
     private
 
+    def gnu_make = RUBY_PLATFORM.match?(/bsd|dragonfly/) ? "MAKEFLAGS= gmake" : "$(MAKE)"
+
     # Relative paths keep the spaces of the directories above away from make.
     def make_arguments
       ["-j#{Etc.nprocessors}", "-C", ROOT.relative_path_from(HERE).to_s, "extension",
         "BUILD=#{HERE.relative_path_from(ROOT)}/objects", "RUBY=#{RbConfig.ruby}", "CC=#{compiler}",
-        "CFLAGS=#{flags("cflags", "-O2 -g")}", "CPPFLAGS=#{cppflags}", "LDFLAGS=#{ldflags}", "WITHOUT=#{refused.join(" ")}"]
+        "CFLAGS=#{flags("cflags", "-O2 -g")}", "CPPFLAGS=#{cppflags}", "LDFLAGS=#{ldflags}", "WITHOUT=#{refused.join(" ")}",
+        *("PORTABLE=yes" if ARGV.include?("--enable-portable"))]
     end
 
     def refused = ENV.fetch("WITHOUT", "").split | OPTIONAL_LIBRARIES.select { ARGV.include?("--without-#{_1}") }

@@ -20,16 +20,17 @@ module Rbsight
       def builds
         root = File.expand_path("../..", File.dirname(__FILE__))
         abi = RUBY_VERSION[/\A\d+\.\d+/]
+        file = RUBY_PLATFORM.include?("darwin") ? "rbsight.bundle" : "rbsight.so"
         installed = ["#{root}/lib", ENV["RBSIGHT_ARCHDIR"], *$LOAD_PATH].compact.map { |directory| "#{directory}/rbsight/#{abi}" }
-        pairs = installed.map { |directory| ["#{directory}/rbsight.so", "#{directory}/rbsight"] } #: Array[[String, String]]
-        pairs.unshift(["#{root}/build/ruby-#{RUBY_VERSION}/rbsight/rbsight.so", "#{root}/build/rbsight"])
+        pairs = installed.map { |directory| ["#{directory}/#{file}", "#{directory}/rbsight"] } #: Array[[String, String]]
+        pairs.unshift(["#{root}/build/ruby-#{RUBY_VERSION}/rbsight/#{file}", "#{root}/build/rbsight"])
       end
 
       def platform_problem
         if RUBY_ENGINE != "ruby"
           "only CRuby can be profiled, and this is #{RUBY_ENGINE}"
-        elsif !RUBY_PLATFORM.match(/\A(x86_64|aarch64).*linux/)
-          "only Linux on x86-64 and aarch64 is supported, and this is #{RUBY_PLATFORM}"
+        elsif !RUBY_PLATFORM.match(/\A(x86_64|amd64|aarch64|arm64|universal).*(linux|darwin|bsd|dragonfly)/)
+          "only Linux, macOS and the BSDs on x86-64 and aarch64 are supported, and this is #{RUBY_PLATFORM}"
         elsif (RUBY_VERSION.split(".").map(&:to_i) <=> [3, 1]) == -1
           "Ruby #{RUBY_VERSION} is older than 3.1, and only `rbsight record` can profile it"
         end

@@ -29,8 +29,17 @@ bool sight_optional_require(const char *library, const char *what, struct sight_
     return sight_advise(err, "Install %s (Debian's name).", row->to_run);
 }
 
+bool sight_needs_linux(const char *packages)
+{
+    return !strstr(SIGHT_LIBRARIES, "linux") && !(packages && strcmp(packages, SIGHT_PACKAGES_JANSSON) == 0);
+}
+
 bool sight_fail_unbuilt(struct sight_error *err, const char *what, const char *packages)
 {
+    if (sight_needs_linux(packages)) {
+        sight_fail(err, SIGHT_UNSUPPORTED, "`%s` needs Linux, and this rbsight was built for other systems", what);
+        return sight_advise(err, "`rbsight run -- COMMAND`, the Ruby API and all reports work here.");
+    }
     sight_fail(err, SIGHT_UNSUPPORTED, "this rbsight was built without the library that `%s` needs", what);
     return sight_advise(err, "Install %s (Debian's names), then install rbsight again.", packages);
 }

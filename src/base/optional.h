@@ -12,6 +12,8 @@
 // Must succeed before any function of the library is called. `library` is its name in the Makefile, such as
 // "elfutils", and `what` the command or option that the error names.
 bool sight_optional_require(const char *library, const char *what, struct sight_error *err);
+// Whether no package would help, since this is the portable build. NULL asks about what needs none on Linux.
+bool sight_needs_linux(const char *packages);
 // For a command or an option that this build lacks. Returns false.
 bool sight_fail_unbuilt(struct sight_error *err, const char *what, const char *packages);
 

@@ -2,16 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/statfs.h>
 #include <unistd.h>
 
+#include "os/lookup.h"
+
 enum {
-    LINKS_MAX = 40,
-    PLACE = O_PATH | O_CLOEXEC,
+    LINKS_MAX = 40
 };
 
 // Its functions leave the cause of a failure in errno.
@@ -45,7 +44,7 @@ static bool enter(struct walk *walk, int fd)
         return false;
     sight_entry_deinit(walk->entry);
     walk->entry->directory = fd;
-    return fstat(fd, &walk->directory) == 0 && (S_ISDIR(walk->directory.st_mode) || fail_with(ENOTDIR));
+    return fstat(fd, &walk->directory) == 0;
 }
 
 // The rule of fs.protected_symlinks and fs.protected_regular.
@@ -80,31 +79,29 @@ static bool stranger_could_write(const struct walk *walk)
 }
 
 // Puts the link's text before the rest of the path.
-static bool expand(struct walk *walk, int link)
+static bool expand(struct walk *walk, const char *target)
 {
-    char target[PATH_MAX];
-    ssize_t size = readlinkat(link, "", target, sizeof target);
-    if (size <= 0)
-        return false;
+    size_t size = strlen(target);
+    if (!size)
+        return fail_with(ENOENT);
     size_t rest_size = strlen(walk->rest) + 1;
-    if ((size_t)size + rest_size > sizeof walk->rest)
+    if (size + rest_size > sizeof walk->rest)
         return fail_with(ENAMETOOLONG);
     memmove(walk->rest + size, walk->rest, rest_size);
-    memcpy(walk->rest, target, (size_t)size);
-    return target[0] != '/' || enter(walk, open("/", PLACE));
+    memcpy(walk->rest, target, size);
+    return target[0] != '/' || enter(walk, sight_lookup_open(AT_FDCWD, "/", true));
 }
 
-static bool follow(struct walk *walk, int link, bool last)
+static bool follow(struct walk *walk, const struct sight_lookup *link, bool last)
 {
     struct sight_entry *entry = walk->entry;
-    struct statfs system;
-    if (!may_follow(walk, entry->status.st_uid) || fstatfs(link, &system) != 0)
+    if (!may_follow(walk, entry->status.st_uid))
         return false;
     entry->linked |= last;
-    if (system.f_type != PROC_SUPER_MAGIC)
-        return expand(walk, link);
+    if (!link->magic)
+        return expand(walk, link->target);
     if (!last)
-        return enter(walk, openat(entry->directory, entry->name, PLACE));
+        return enter(walk, sight_lookup_open(entry->directory, entry->name, true));
     entry->in_procfs = true;
     return fstatat(entry->directory, entry->name, &entry->status, 0) == 0;
 }
@@ -127,26 +124,21 @@ static bool step(struct walk *walk)
     if (!take_name(walk))
         return false;
     bool last = !walk->rest[0];
-    int fd = openat(entry->directory, entry->name, PLACE | O_NOFOLLOW);
-    entry->exists = fd >= 0;
-    if (fd < 0)
+    struct sight_lookup found;
+    entry->exists = sight_lookup(entry->directory, entry->name, &found);
+    if (!entry->exists)
         return last && errno == ENOENT;
-    bool stepped = fstat(fd, &entry->status) == 0;
-    if (stepped && S_ISLNK(entry->status.st_mode) && (!last || walk->follow_last))
-        stepped = follow(walk, fd, last);
-    else if (stepped && !last)
-        // With the dot, the kernel mounts a directory that is mounted on demand.
-        stepped = enter(walk, openat(fd, ".", PLACE | O_DIRECTORY));
-    int cause = errno;
-    close(fd);
-    return stepped || fail_with(cause);
+    entry->status = found.status;
+    if ((found.magic || S_ISLNK(found.status.st_mode)) && (!last || walk->follow_last))
+        return follow(walk, &found, last);
+    return last || enter(walk, sight_lookup_open(entry->directory, entry->name, false));
 }
 
 static bool walk_to_end(struct walk *walk, const char *path)
 {
     if (!*path || snprintf(walk->rest, sizeof walk->rest, "%s", path) >= PATH_MAX)
         return fail_with(*path ? ENAMETOOLONG : ENOENT);
-    bool going = enter(walk, open(*path == '/' ? "/" : ".", PLACE));
+    bool going = enter(walk, sight_lookup_open(AT_FDCWD, *path == '/' ? "/" : ".", true));
     while (going && walk->rest[0])
         going = step(walk);
     return going && (!walk->stranger || stranger_could_write(walk) || refuse(walk, walk->stranger));
@@ -184,7 +176,7 @@ int sight_entry_descriptor(const struct sight_entry *entry)
 {
     struct stat own;
     struct stat directory;
-    bool ours = entry->in_procfs && stat("/proc/self/fd", &own) == 0 &&
+    bool ours = entry->in_procfs && stat(sight_own_descriptors, &own) == 0 &&
                 fstat(entry->directory, &directory) == 0 && own.st_dev == directory.st_dev &&
                 own.st_ino == directory.st_ino;
     return ours ? (int)strtol(entry->name, NULL, 10) : -1;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <string.h>
 
 struct sight_identity {
     char text[64];
@@ -10,4 +11,8 @@ struct sight_identity {
 
 // Its text is empty when `fd` is not open.
 struct sight_identity sight_identity_of(int fd);
-bool sight_identity_matches(int fd, const char *text);
+
+static inline bool sight_identity_matches(int fd, const char *text)
+{
+    return *text && strcmp(sight_identity_of(fd).text, text) == 0;
+}

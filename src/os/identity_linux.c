@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <linux/stat.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -21,9 +20,4 @@ struct sight_identity sight_identity_of(int fd)
     (void)snprintf(identity.text, sizeof identity.text, "%llx-%llx-%x", (unsigned long long)status.st_ino,
                    (unsigned long long)more.stx_btime.tv_sec, more.stx_btime.tv_nsec);
     return identity;
-}
-
-bool sight_identity_matches(int fd, const char *text)
-{
-    return *text && strcmp(sight_identity_of(fd).text, text) == 0;
 }

@@ -40,6 +40,8 @@ bool sight_task_status(pid_t pid, pid_t tid, struct sight_task_status *status)
     return found;
 }
 
+const bool sight_task_counts_starved = true;
+
 uint64_t sight_task_starved_ns(pid_t tid)
 {
     char name[40];

@@ -1,7 +1,6 @@
 #include "record/outbox.h"
 
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/array.h"
@@ -84,7 +83,7 @@ static size_t write_parcels(struct sight_outbox *outbox, parcels *taken, struct 
 static void *run(void *argument)
 {
     struct sight_outbox *outbox = argument;
-    prctl(PR_SET_NAME, "rbsight-output");
+    sight_thread_set_name("rbsight-output");
     struct sight_error failure = { 0 };
     outbox->outlet->open(outbox->outlet, outbox->forked, &failure);
     size_t written_bytes = 0;
@@ -135,11 +134,7 @@ static struct sight_outbox *create(struct sight_outlet *outlet, _Atomic uint64_t
     outbox->suspect = parents && oldest_request_ns(parents) &&
                       outbox->begun_ns >= oldest_request_ns(parents) + patience_ns(parents);
     outbox->complained = parents && parents->complained;
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&outbox->changed, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    sight_condition_init(&outbox->changed);
     pthread_mutex_init(&outbox->lock, NULL);
     if (sight_thread_spawn(&outbox->thread, run, outbox, err))
         return outbox;
@@ -208,8 +203,7 @@ bool sight_outbox_wait(struct sight_outbox *outbox, uint64_t longest_ns)
         uint64_t deadline_ns = SIGHT_MIN(until_ns, oldest_ns + patience_ns(outbox));
         if (sight_now_ns() >= deadline_ns)
             break;
-        struct timespec deadline = sight_timespec(deadline_ns);
-        pthread_cond_timedwait(&outbox->changed, &outbox->lock, &deadline);
+        sight_condition_wait(&outbox->changed, &outbox->lock, deadline_ns);
     }
     pthread_mutex_unlock(&outbox->lock);
     return !oldest_ns;

@@ -10,7 +10,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -138,8 +137,12 @@ static void replace_with_own_copy(const struct sight_appender *file, off_t size)
     if (fd < 0)
         return;
     off_t copied = 0;
-    while (copied < size && sendfile(fd, file->fd, &copied, (size_t)(size - copied)) > 0)
-        continue;
+    char piece[16 << 10];
+    for (ssize_t got; copied < size; copied += got) {
+        got = pread(file->fd, piece, (size_t)SIGHT_MIN(size - copied, (off_t)sizeof piece), copied);
+        if (got <= 0 || write(fd, piece, (size_t)got) != got)
+            break;
+    }
     if (close(fd) != 0 || copied < size || rename(temporary, file->path) != 0)
         unlink(temporary);
 }

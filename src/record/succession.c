@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "os/lookup.h"
 #include "os/directory.h"
 
 // The journal has names that each end in NUL: the new recording's, then the old ones'.
@@ -62,7 +63,7 @@ static const char *next_name(struct sight_buffer *journal, const char *name)
 bool sight_is_succeeded(const char *directory, const char *name)
 {
     struct sight_buffer journal = { 0 };
-    int directory_fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int directory_fd = sight_lookup_open(AT_FDCWD, directory, true);
     bool listed = false;
     if (directory_fd >= 0 && read_small(directory_fd, JOURNAL, &journal) && journal.size &&
         is_committed(directory_fd)) {

@@ -44,6 +44,14 @@ static bool advise_forcing(struct sight_error *err)
         NEWEST);
 }
 
+// Of the major and minor version, for comparing.
+static long release_number(const char *version)
+{
+    char *end;
+    long major = strtol(version, &end, 10) % 1000;
+    return major * 1000 + (*end ? strtol(end + 1, NULL, 10) % 1000 : 0);
+}
+
 static bool choose_layout(struct sight_vm *vm, const struct sight_vm_image *image, bool *described,
                           struct sight_error *err)
 {
@@ -62,7 +70,7 @@ static bool choose_layout(struct sight_vm *vm, const struct sight_vm_image *imag
     }
     if (sight_layout_find(vm->version, image->machine, &vm->layout))
         return true;
-    if (strverscmp(vm->version, OLDEST) < 0) {
+    if (release_number(vm->version) < release_number(OLDEST)) {
         sight_fail(err, SIGHT_UNSUPPORTED, "Ruby %s is too old", vm->version);
         return sight_advise(err, "rbsight reads Ruby %s and later.", OLDEST);
     }

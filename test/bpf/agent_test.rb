@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require "socket"
+require "etc"
 require_relative "bpf_helper"
 
 class AgentTest < BpfTest
@@ -156,6 +157,20 @@ class AgentTest < BpfTest
     end
   end
 
+  def test_before_linux_6_1_the_room_for_waits_is_set_aside
+    start_ruby(PARKED, prefix: in_cgroup)
+    agents = [[], [installed!("setarch"), "--uname-2.6"]].map do |prefix|
+      agent = start_agent("--period", "0.3", prefix:)
+      flags = Dir["/proc/#{agent.pid}/fdinfo/*"].filter_map { File.read(_1)[/^map_flags:\s*(\S+)/, 1]&.hex if File.exist?(_1) }
+      wait_for_frames("Shop#wait_for_customers")
+      stop_agent(agent)
+      FileUtils.rm_f(recordings)
+      flags.count(&:odd?) # BPF_F_NO_PREALLOC
+    end
+
+    assert_equal [((Etc.uname[:release].split(".").first(2).map(&:to_i) <=> [6, 1]) >= 0) ? 1 : 0, 0], agents
+  end
+
   def test_the_units_capabilities_are_enough_and_all_needed
     root!
     wanted = File.read(example("rbsight-agent.service"))[/^AmbientCapabilities=(.*)/, 1].downcase.split.map { _1.delete_prefix("cap_") }
@@ -165,12 +180,17 @@ class AgentTest < BpfTest
     wait_for_frames("Object#work")
     stop_agent(agent)
 
+    # It stands in for the other two, and only some kernels demand it.
+    wanted -= ["sys_admin"]
+    result = capture(*with[wanted], public_rbsight, "agent", "--cgroup", cgroup, "-o", "spool", "-d", "0.1")
+    assert_fails(/without CAP_SYS_ADMIN, since kernel.perf_event_paranoid is [3-9]/, result) unless result.status.success?
+    spare = result.status.success? ? [] : ["sys_admin"]
     %w[bpf perfmon].each do |name|
       result = capture(*with[wanted - [name]], public_rbsight, "agent", "--cgroup", cgroup, "-d", "0.1")
 
       assert_fails(/without CAP_#{name.upcase}\n.*`rbsight record` without/, result)
     end
-    assert_match(/is not recorded: no permission/, read_line(start_agent(prefix: with[wanted - ["sys_ptrace"]], program: public_rbsight)))
+    assert_match(/is not recorded: no permission/, read_line(start_agent(prefix: with[wanted + spare - ["sys_ptrace"]], program: public_rbsight)))
   end
 
   def test_nothing_stays_in_the_kernel_after_sigkill

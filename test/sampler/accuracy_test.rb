@@ -102,9 +102,21 @@ class AccuracyTest < SamplerTest
         tell
       RUBY
       assert_close truth["crunch.cpu"], seconds(stacks("cpu", "--state", "native"), "Naive.burn_without_gvl"), what: options.inspect
+      # Only Linux tells a wait for a CPU from any other.
+      next if portable?
+
       row = thread_row("cruncher")
       assert_operator row["states"]["native"], :>, 0.85 * (row["seconds"] - row["states"].fetch("starved", 0)), row
     end
+  end
+
+  def test_without_signals_short_calls_without_the_gvl_keep_their_cpu_time
+    truth = profile(<<~RUBY, "--no-signals", "-r", "100")
+      def crunch = timed(:crunch) { 20.times { Naive.burn_without_gvl(0.0003) } }
+      50.times { crunch; burn(0.002) }
+      tell
+    RUBY
+    assert_close truth["crunch.cpu"], seconds(stacks, "Object#crunch"), 0.15
   end
 
   def test_each_state_is_told_apart

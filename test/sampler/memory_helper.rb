@@ -3,6 +3,8 @@
 require_relative "sampler_helper"
 
 class MemoryTest < SamplerTest
+  def setup = skip_if_portable("memory profiles")
+
   # The rows of a report's "allocations" or "heap", by function and class.
   def sites(section, *filters, file: RECORDING)
     rows = report(*filters, file:).dig(section, "sites") || []

@@ -19,7 +19,7 @@ class ProcessesTest < SamplerTest
     assert_equal [0.4, 0, 0, 0], cpu_by_pid(truth["pids"], "parent")
     assert_equal [0, 0.2, 0.2, 0.2], cpu_by_pid(truth["pids"], "child")
     assert_equal ["main"], report("--pid", truth["pids"].last.to_s)["threads"].map { _1["name"] }
-    assert_includes report["processes"].map { _1["title"] }, "app: worker"
+    assert_includes report["processes"].map { _1["title"] }, "app: worker" unless portable?
     assert report["processes"].all? { _1["finished"] }
   end
 

@@ -1,19 +1,23 @@
 # frozen_string_literal: true
 
 require_relative "../test_helper"
+require_relative "portable"
 
 class SamplerTest < RbsightTest
+  include Portable
+
   FIXTURES = File.join(__dir__, "fixtures")
   FORBID = File.join(ROOT, "build/test/programs/forbid_calls")
   RECORDING = "test.rbsight"
 
   def self.naive_extension
-    @naive_extension ||= File.join(ROOT, "build/ruby-#{RUBY_VERSION}/naive.so").tap do |target|
+    @naive_extension ||= File.join(ROOT, "build/ruby-#{RUBY_VERSION}/naive.#{RbConfig::CONFIG["DLEXT"]}").tap do |target|
       source = File.join(FIXTURES, "naive.c")
       next if FileUtils.uptodate?(target, [source])
 
       headers = RbConfig::CONFIG.values_at("rubyhdrdir", "rubyarchhdrdir").map { "-I#{_1}" }
-      system("cc", "-O1", "-shared", "-fPIC", *headers, source, "-o", "#{target}.#{$$}", exception: true)
+      system("cc", "-O1", "-shared", "-fPIC", *("-Wl,-undefined,dynamic_lookup" if RUBY_PLATFORM.include?("darwin")),
+        *headers, source, "-o", "#{target}.#{$$}", exception: true)
       File.rename("#{target}.#{$$}", target)
     end
   end
@@ -24,6 +28,8 @@ class SamplerTest < RbsightTest
   end
 
   def run_profiled(program, *options, ruby: [], wrapper: [], **capture_options)
+    # The portable build does nothing that a filter could forbid, and other systems have no filters.
+    wrapper = [] if portable? && wrapper.include?(FORBID)
     rbsight("run", "-q", "-o", RECORDING, *options, "--", *wrapper, *ruby_command(program, *ruby), **capture_options)
   end
 

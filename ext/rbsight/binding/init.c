@@ -5,6 +5,7 @@
 #include "binding/report.h"
 #include "binding/span_methods.h"
 #include "binding/subscriptions.h"
+#include "capture/given_names.h"
 #include "features/crash/crash.h"
 #include "features/memory/ruby_versions.h"
 
@@ -27,6 +28,7 @@ void Init_rbsight(void)
     // `require` sets it back, so it is touched nowhere else.
     rb_ext_ractor_safe(true);
     sight_span_methods_define(sampler);
+    sight_given_names_define(sampler);
     sight_labels_define(rbsight);
     sight_ruby_define_ractor_watch(sampler);
 }

@@ -9,6 +9,8 @@ static VALUE hooked_fork(VALUE self)
     (void)self;
     VALUE pid = rb_call_super(0, NULL);
     sight_sampler_follow_fork();
+    if (pid == INT2FIX(0))
+        sight_sampler_survey();
     return pid;
 }
 

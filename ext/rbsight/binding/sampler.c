@@ -28,7 +28,7 @@ static struct {
 static void after_fork_in_child(void)
 {
     sight_shared.running = false;
-    sight_shared.watchdog = 0;
+    sight_alarm_forked();
     sight_process_memory_init(&sight_shared.memory, getpid());
     sight_pins_forked();
     if (sampler.collector) {

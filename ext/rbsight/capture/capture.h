@@ -7,6 +7,7 @@
 enum {
     SIGHT_DEPTH_MAX = 2048,
     SIGHT_NESTED_LABELS_MAX = 32,
+    SIGHT_THREAD_NAME_BYTES = 256,
 };
 
 enum sight_capture_kind {
@@ -73,6 +74,7 @@ struct sight_wait_body {
 struct sight_thread_room {
     struct sight_raw_frame frames[SIGHT_DEPTH_MAX];
     struct sight_wait_body deferred_wait;
+    char name[SIGHT_THREAD_NAME_BYTES]; // see given_names.h
     uint8_t remains[2048]; // a copy of its rb_thread_t, once it has ended
 };
 

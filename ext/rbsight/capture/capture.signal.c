@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "capture/machine_leaf.h"
+#include "capture/cpu.h"
 #include "capture/resumers.h"
 
 enum {
@@ -314,6 +314,7 @@ void sight_wait_amounts(const struct sight_wait *wait, uint64_t amounts[SIGHT_TA
 
     amounts[SIGHT_TALLY_BLOCKED_NS] = away_ns - native_ns;
     amounts[SIGHT_TALLY_NATIVE_NS] = native_ns;
+    amounts[SIGHT_TALLY_NATIVE_CPU_NS] = sight_shared.uses_signals ? 0 : SIGHT_MIN(wait->cpu_ns, native_ns);
     amounts[SIGHT_TALLY_READY_NS] = ready_ns;
     amounts[SIGHT_TALLY_BLOCKS] = blocked && wait->from_ns == wait->released_ns;
     amounts[SIGHT_TALLY_GVL_WAITS] = ready_ns >= instant_ns && wait->from_ns <= wait->ready_ns;

@@ -1,11 +1,7 @@
 #include "capture/cpu.h"
 
-#include <errno.h>
-
 #include "base/clock.h"
 #include "features/feature.h"
-
-void (*sight_cpu_signal_forward)(int number, siginfo_t *info, void *context);
 
 static bool holds_gvl(struct sight_ruby_thread *thread, bool at_safepoint)
 {
@@ -28,12 +24,23 @@ static enum sight_since_last look_back(struct sight_ruby_thread *thread, uint64_
     uint64_t before = thread->blocks_at_sample;
     uint64_t blocks = thread->blocks_at_sample = sight_own_blocks();
     thread->releases_at_sample = thread->releases;
+    if (blocks == SIGHT_BLOCKS_UNKNOWN)
+        return SIGHT_SINCE_UNKNOWN;
     if (blocks == before && !releases)
         return SIGHT_SINCE_RUNNABLE;
     // One release can block twice: in its call, and then for the GVL.
     return (before ? blocks > before + 2 * (uint64_t)releases : gap_ns > SIGHT_WATCHDOG_NS)
                ? SIGHT_SINCE_SLEPT
                : SIGHT_SINCE_UNKNOWN;
+}
+
+// A safepoint can be late, as at the end of a long C call. The sample still stands only for the time until it
+// was last asked for, and the rest is the next one's: or such a call would gain half an interval each time.
+static uint64_t lateness_ns(const struct sight_ruby_thread *thread, uint64_t now_ns, uint64_t spent_ns)
+{
+    uint64_t asked_ns = sight_shared.asked_ns;
+    bool held_since = !sight_shared.uses_signals && asked_ns > thread->released_ns && asked_ns > thread->ready_ns;
+    return held_since ? SIGHT_MIN(SIGHT_EXCESS(now_ns, asked_ns), spent_ns) : 0;
 }
 
 static void sample(struct sight_carrier *carrier, struct sight_ruby_thread *thread, void *context,
@@ -65,6 +72,9 @@ static void sample(struct sight_carrier *carrier, struct sight_ruby_thread *thre
     };
     if (holding) {
         body->since_last = (uint8_t)look_back(thread, body->held_ns, spent_ns);
+        uint64_t late_ns = lateness_ns(thread, request->time_ns, spent_ns);
+        body->cpu_ns -= late_ns;
+        body->held_ns = SIGHT_EXCESS(body->held_ns, late_ns);
         sight_watchdog_feed(request->time_ns);
     }
     body->paging = sight_own_paging();
@@ -99,30 +109,4 @@ void sight_cpu_sample(struct sight_carrier *carrier, void *context, struct sight
         carrier->charged_cpu_ns = sight_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     }
     atomic_store_explicit(&carrier->sampling, false, memory_order_release);
-}
-
-void sight_cpu_signal(int number, siginfo_t *info, void *context)
-{
-    if (info->si_code != SI_TIMER) {
-        if (sight_cpu_signal_forward)
-            sight_cpu_signal_forward(number, info, context);
-        return;
-    }
-    uint32_t index = (uint32_t)info->si_value.sival_int;
-    struct sight_carrier *carrier = index < sight_shared.carriers_used ? &sight_shared.carriers[index] : NULL;
-    int saved_errno = errno;
-    if (info->si_value.sival_int == SIGHT_WATCHDOG_VALUE) {
-        // Two threads that fed it at once may have left it set to the earlier time.
-        uint64_t now_ns = sight_now_ns();
-        if (now_ns < sight_shared.watchdog_due_ns)
-            sight_watchdog_feed(now_ns);
-        sight_wake_collector();
-    }
-    // The signal of a deleted timer may name a slot that another thread has taken since.
-    if (carrier && carrier->timer == info->si_timerid) {
-        atomic_store_explicit(&sight_shared.tick_seen_ns, sight_now_ns(), memory_order_relaxed);
-        sight_cpu_sample(carrier, context, (struct sight_capture_request){ 0 });
-        carrier->signalled_cpu_ns = carrier->charged_cpu_ns;
-    }
-    errno = saved_errno;
 }

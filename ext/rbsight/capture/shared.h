@@ -57,6 +57,7 @@ enum sight_tally {
     SIGHT_TALLY_BLOCKED_NS,
     SIGHT_TALLY_NATIVE_NS,
     SIGHT_TALLY_READY_NS,
+    SIGHT_TALLY_NATIVE_CPU_NS, // without signals, whose samples would have it
     SIGHT_TALLY_BLOCKS,
     SIGHT_TALLY_GVL_WAITS,
     SIGHT_TALLIES,
@@ -92,6 +93,7 @@ struct sight_ruby_thread {
     _Atomic VALUE object;      // pinned; 0 while Ruby 3.2 has not said which thread this is
     _Atomic uintptr_t address; // of its rb_thread_t; 0 likewise, and on a Ruby whose layout is unknown
     _Atomic VALUE candidate;   // pinned while the collector checks that it is the Thread
+    _Atomic uint32_t name_changes; // odd during one; see given_names.h
     uintptr_t ractor;
     struct sight_carrier *_Atomic carrier;
     uint64_t started_ns, ended_ns;
@@ -164,7 +166,8 @@ struct sight_shared {
     _Atomic uint64_t wait_interval_ns;
     _Atomic uint32_t wait_stride;
     _Atomic uint64_t thrifty_interval_ns; // set by the overhead budget: shorter waits are only tallied
-    _Atomic uint32_t alarm;               // the futex that the collector sleeps on
+    _Atomic uint32_t alarm;               // set to wake the collector
+    _Atomic uint64_t asked_ns; // when the collector last asked for a sample at a safepoint
     _Atomic uint64_t prompt_until_ns;     // until then, each CPU sample sounds the alarm
     _Atomic bool wake_at_resume;          // the next thread to take the GVL clears it, and sounds the alarm
     // A timer that sounds the alarm unless samples keep putting it off. Its id is the kernel's plus one, or
@@ -275,7 +278,9 @@ bool sight_is_scheduled(const struct sight_ruby_thread *thread);
 // Context: on the thread. Takes back a release that did not happen: when an interrupt is pending, Ruby says
 // that a thread is suspended, does not suspend it, and so never says that it has resumed.
 void sight_undo_release(struct sight_ruby_thread *thread);
-// How often the calling thread has left the CPU of its own accord, plus one.
+// How often the calling thread has left the CPU of its own accord, plus one. SIGHT_BLOCKS_UNKNOWN where
+// the system does not count that.
+#define SIGHT_BLOCKS_UNKNOWN UINT64_MAX
 uint64_t sight_own_blocks(void);
 void sight_wake_collector(void);
 void sight_watchdog_feed(uint64_t now_ns);

@@ -1,11 +1,10 @@
 #include "capture/threads.h"
 
 #include <sched.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "capture/cpu.h"
+#include "capture/pages.h"
+#include "os/thread.h"
 
 enum {
     RING_BYTES = 2 << 20,
@@ -18,17 +17,6 @@ static _Atomic uint16_t buckets[BUCKETS][WAYS];
 static _Atomic uint32_t last_serial;
 static _Atomic uint32_t free_thread_hint, free_carrier_hint;
 static pthread_key_t carrier_key;
-
-static void *map_zeros(size_t size)
-{
-    void *memory =
-        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED)
-        return NULL;
-    // Most of it is never touched, and one huge page would undo that.
-    madvise(memory, size, MADV_NOHUGEPAGE);
-    return memory;
-}
 
 // Both kinds of slot begin with `use`. No slot below `*hint` is free, give or take a race.
 static void *claim_slot(void *slots, size_t size, _Atomic uint32_t *used, _Atomic uint32_t *hint)
@@ -106,7 +94,7 @@ struct sight_ruby_thread *sight_thread_add(VALUE object, uint64_t now_ns)
     if (!thread)
         return NULL;
     struct sight_raw_frame *frames =
-        thread->frames ? thread->frames : map_zeros(sizeof(struct sight_thread_room));
+        thread->frames ? thread->frames : sight_pages_map(sizeof(struct sight_thread_room));
     if (!frames) {
         sight_shared.lost_threads++;
         thread->use = SIGHT_SLOT_FREE;
@@ -149,6 +137,13 @@ static void let_go(struct sight_ruby_thread *thread)
 
 void sight_thread_mark(struct sight_ruby_thread *thread)
 {
+    // Without a layout nothing more is read of it: its name has been noted as it was given.
+    if (!sight_shared.knows_layout && SIGHT_HAS_THREAD_SCHEDULER && thread->phase == SIGHT_PHASE_ENDED) {
+        if (!thread->let_go)
+            replace_entry(thread->object, entry_of(thread), 0);
+        thread->let_go = true;
+        return;
+    }
     // Another Ractor may die with its last thread, and its name has yet to be read too.
     if (!thread->let_go && thread->phase == SIGHT_PHASE_ENDED && thread->object && thread->address &&
         thread->ractor == sight_shared.main_ractor)
@@ -171,7 +166,7 @@ void sight_thread_charge(struct sight_ruby_thread *thread)
 
 static struct sight_carrier *find_carrier(pid_t tid)
 {
-    for (uint32_t i = 0; i < sight_shared.carriers_used; i++) {
+    for (uint32_t i = 0; tid && i < sight_shared.carriers_used; i++) {
         if (sight_shared.carriers[i].use == SIGHT_SLOT_LIVE && sight_shared.carriers[i].tid == tid)
             return &sight_shared.carriers[i];
     }
@@ -184,7 +179,7 @@ static struct sight_carrier *carrier_of_caller(void)
     struct sight_carrier *carrier = sight_carrier_current();
     if (carrier || SIGHT_HAS_GVL_HOOKS)
         return carrier;
-    return find_carrier((pid_t)syscall(SYS_gettid)) ? sight_carrier_own() : NULL;
+    return find_carrier(sight_thread_id()) ? sight_carrier_own() : NULL;
 }
 
 void sight_thread_leave_carrier(struct sight_ruby_thread *thread)
@@ -257,7 +252,7 @@ struct sight_carrier *sight_carrier_own(void)
     struct sight_carrier *carrier = sight_carrier_current();
     if (carrier)
         return carrier;
-    pid_t tid = (pid_t)syscall(SYS_gettid);
+    pid_t tid = sight_thread_id();
     carrier = find_carrier(tid);
     if (carrier)
         carrier->owner = pthread_self();
@@ -322,7 +317,7 @@ bool sight_threads_init(struct sight_error *err)
     size_t carriers_size = SIGHT_THREADS_MAX * sizeof *sight_shared.carriers;
     if (pthread_key_create(&carrier_key, native_thread_ends) != 0)
         return sight_fail(err, SIGHT_SYSTEM, "the process has used up its thread-specific keys");
-    uint8_t *memory = map_zeros(RING_BYTES + threads_size + carriers_size);
+    uint8_t *memory = sight_pages_map(RING_BYTES + threads_size + carriers_size);
     if (!memory) {
         pthread_key_delete(carrier_key);
         return sight_fail_memory(err);

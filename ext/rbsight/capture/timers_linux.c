@@ -101,6 +101,11 @@ static int create_timer(clockid_t clock, pid_t tid, int value)
     return syscall(SYS_timer_create, clock, &event, &timer) == 0 ? timer : -1;
 }
 
+void sight_alarm_forked(void)
+{
+    sight_shared.watchdog = 0;
+}
+
 void sight_watchdog_create(void)
 {
     sight_shared.watchdog_due_ns = sight_shared.watchdog_missed_ns = 0;

@@ -74,9 +74,8 @@ static void write_amounts(struct sight_collector *collector, struct sight_ruby_t
                                                  amounts[SIGHT_TALLY_NATIVE_NS], place);
     blocked.count = (uint32_t)amounts[SIGHT_TALLY_BLOCKS];
     ready.count = (uint32_t)amounts[SIGHT_TALLY_GVL_WAITS];
-    if (!sight_shared.uses_signals)
-        native.weight = sight_take_unsampled_cpu(thread, SIGHT_MIN(wait->cpu_ns, native.duration_ns));
-    if (native.duration_ns)
+    native.weight = amounts[SIGHT_TALLY_NATIVE_CPU_NS];
+    if (native.duration_ns || native.weight)
         sight_sessions_write(collector, thread, &native, 0, 0);
     if (blocked.duration_ns || blocked.count)
         sight_write_block(collector, thread, blocked, wait->mutex);
@@ -93,9 +92,14 @@ void sight_account_wait(struct sight_collector *collector, const struct sight_ca
     const struct sight_wait_body *body = sight_capture_body(capture);
     uint64_t amounts[SIGHT_TALLIES];
     sight_wait_amounts(&body->wait, amounts);
+    // A survey may have seen where a thread waits that was there before the session.
+    if (!capture->has_stack && !collector->names->vm && log->waiting_since_ns == body->wait.released_ns)
+        place = log->waiting;
     write_spells(collector, thread, &body->wait, amounts, place);
     log->info.tid = body->tid;
 
+    if (body->whole)
+        amounts[SIGHT_TALLY_NATIVE_CPU_NS] = sight_take_unsampled_cpu(thread, amounts[SIGHT_TALLY_NATIVE_CPU_NS]);
     for (size_t i = 0; i < SIGHT_TALLIES && !body->whole; i++) {
         amounts[i] = sight_take(&log->tallies[i], body->tallies[i]);
         if (body->tallies[i])
@@ -136,7 +140,7 @@ void sight_account_open_wait(struct sight_collector *collector, struct sight_rub
         sight_place_ids(collector->names, waiting);
     struct sight_place place = waiting ? *waiting : nowhere;
     struct sight_carrier *carrier = thread->carrier;
-    if (!sight_shared.uses_signals && thread->blocks_at_release && carrier && carrier->thread == thread)
+    if (!sight_shared.uses_signals && thread->releases && carrier && carrier->thread == thread)
         thread->wait_cpu_ns += sight_carrier_charge(carrier, thread, sight_carrier_cpu_ns(carrier));
     // If the thread has resumed meanwhile, its own record has the rest.
     if (!atomic_compare_exchange_strong(&thread->open_ns, &from_ns, now_ns))
@@ -147,6 +151,7 @@ void sight_account_open_wait(struct sight_collector *collector, struct sight_rub
                                                           : (int)verdict_so_far(thread, wait.cpu_ns));
     uint64_t amounts[SIGHT_TALLIES];
     sight_wait_amounts(&wait, amounts);
+    amounts[SIGHT_TALLY_NATIVE_CPU_NS] = sight_take_unsampled_cpu(thread, amounts[SIGHT_TALLY_NATIVE_CPU_NS]);
     write_spells(collector, thread, &wait, amounts, place);
     write_amounts(collector, thread, &wait, amounts, place, *sight_holder_of(thread->ractor));
 }

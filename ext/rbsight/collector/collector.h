@@ -55,6 +55,7 @@ struct sight_collector {
     struct sight_usage sampled; // all CPU samples so far, and the CPU time that they stand for
     struct sight_rss_gauge rss;
     bool ending; // the boundary under way is the end of the program: exit, exec or Process.daemon
+    char title[SIGHT_TITLE_BYTES]; // from a survey, for where the system does not tell
     uint64_t random;
 
     struct {

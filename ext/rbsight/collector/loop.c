@@ -1,8 +1,5 @@
 #include "collector/collector.h"
 
-#include <linux/futex.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -176,8 +173,10 @@ static void tick(struct sight_collector *collector, uint64_t now_ns)
 {
     uint64_t interval_ns = collector->loop.tick_interval_ns;
     const struct sight_ruby_thread *holder = *sight_holder_of(sight_shared.main_ractor);
-    if (holder && holder->use == SIGHT_SLOT_LIVE && holder->phase == SIGHT_PHASE_HOLDING)
+    if (holder && holder->use == SIGHT_SLOT_LIVE && holder->phase == SIGHT_PHASE_HOLDING) {
+        sight_shared.asked_ns = now_ns;
         collector->stacks->ask(collector->names, holder);
+    }
     // Lateness is made up for, but not that of a pause.
     collector->loop.next_tick_ns = SIGHT_MAX(collector->loop.next_tick_ns, now_ns - 4 * interval_ns) +
                                    sight_jitter(&collector->random, interval_ns);
@@ -231,7 +230,7 @@ static uint64_t work(struct sight_collector *collector, bool alarmed)
 static void *run(void *argument)
 {
     struct sight_collector *collector = argument;
-    prctl(PR_SET_NAME, "rbsight");
+    sight_thread_set_name("rbsight");
     if (sight_shared.uses_signals && !collector->states->catch_up)
         sight_watchdog_create();
     for (uint64_t counted_ns = 0, due_ns = sight_now_ns();;) {
@@ -249,7 +248,6 @@ static void *run(void *argument)
         uint64_t began_ns = sight_now_ns();
         size_t finished_gcs = rb_gc_count() - (rb_during_gc() != 0);
         due_ns = work(collector, alarmed);
-        struct timespec deadline = sight_timespec(due_ns);
         uint64_t cpu_ns = sight_clock_ns(CLOCK_THREAD_CPUTIME_ID);
         sight_shared.overhead_ns += cpu_ns - counted_ns;
         uint64_t slept_ns = sight_now_ns();
@@ -260,8 +258,7 @@ static void *run(void *argument)
         counted_ns = cpu_ns;
         collector->pauses.slept_ns = slept_ns;
         sight_collector_unlock(collector);
-        syscall(SYS_futex, &sight_shared.alarm, FUTEX_WAIT_BITSET_PRIVATE, 0, &deadline, NULL,
-                FUTEX_BITSET_MATCH_ANY);
+        sight_await_alarm(due_ns);
     }
 }
 

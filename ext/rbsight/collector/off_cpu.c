@@ -1,10 +1,8 @@
 #include "collector/off_cpu.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "collector/sessions.h"
 #include "os/task.h"
+#include "os/thread.h"
 
 // Less than this is not worth an event of its own.
 static const uint64_t least_starved_ns = 200 * SIGHT_US;
@@ -176,10 +174,13 @@ void sight_account_stall(struct sight_collector *collector, struct sight_ruby_th
 void sight_notice_pause(struct sight_collector *collector, uint64_t due_ns, uint64_t now_ns)
 {
     struct sight_pauses *pauses = &collector->pauses;
+    // Where nothing counts a thread's waits for a CPU, any late wake would pass for a stop.
+    if (!sight_task_counts_starved)
+        return;
     due_ns = pauses->slept_ns ? SIGHT_MAX(due_ns, pauses->slept_ns) : now_ns;
     if (now_ns < due_ns + shortest_pause_ns && now_ns < pauses->read_ns + SIGHT_SECOND)
         return;
-    uint64_t starved_ns = sight_take(&pauses->starved_ns, sight_task_starved_ns((pid_t)syscall(SYS_gettid)));
+    uint64_t starved_ns = sight_take(&pauses->starved_ns, sight_task_starved_ns(sight_thread_id()));
     pauses->read_ns = now_ns;
     if (now_ns < due_ns + shortest_pause_ns + starved_ns)
         return;

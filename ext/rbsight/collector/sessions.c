@@ -158,7 +158,7 @@ bool sight_session_encode(struct sight_collector *collector, struct sight_sessio
         return false;
     char title[SIGHT_TITLE_BYTES];
     sight_process_title(getpid(), title, sizeof title);
-    sight_process_log_title(&session->log, session->writer, title);
+    sight_process_log_title(&session->log, session->writer, title[0] ? title : collector->title);
     struct sight_usage usage = sight_sessions_usage(collector);
     sight_process_log_usage(&session->log, session->writer, &usage);
     write_losses(session, session->writer);

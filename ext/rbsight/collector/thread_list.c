@@ -122,8 +122,8 @@ void sight_thread_list_update(struct sight_collector *collector, uint64_t now_ns
 
 void sight_thread_list_retire(struct sight_collector *collector, bool boundary)
 {
-    // Where only a survey can learn their names, some wait for it.
-    int patience = collector->names->vm || boundary ? 0 : 256;
+    // Before Ruby 3.3 a thread can be given its name before it is known, so some wait for a survey.
+    int patience = collector->names->vm || SIGHT_HAS_THREAD_SCHEDULER || boundary ? 0 : 256;
     SIGHT_EACH_THREAD (thread) {
         if (thread->phase != SIGHT_PHASE_ENDED || patience-- > 0)
             continue;

@@ -1,5 +1,6 @@
 #include "collector/thread_log.h"
 
+#include "capture/given_names.h"
 #include "collector/sessions.h"
 
 struct sight_thread_log *sight_thread_log_of(struct sight_ruby_thread *thread)
@@ -31,6 +32,20 @@ void sight_thread_log_close(struct sight_ruby_thread *thread)
     thread->log = NULL;
 }
 
+static bool take_given_identity(struct sight_ruby_thread *thread, struct sight_thread_log *log)
+{
+    char name[SIGHT_THREAD_NAME_BYTES];
+    if (!sight_given_name_get(thread, name))
+        return false;
+    bool main = thread->object == sight_shared.main_thread;
+    uint32_t ractor = (uint32_t)(thread->ractor ? thread->ractor + 1 : 0);
+    log->described &= strcmp(name, log->name) == 0 && main == log->info.main && ractor == log->info.ractor;
+    memcpy(log->name, name, sizeof name);
+    log->info.main = main;
+    log->info.ractor = ractor;
+    return true;
+}
+
 // A GC may let go of a thread that has ended while it is read. False then, and it is to be read again.
 static bool read_identity(struct sight_collector *collector, struct sight_ruby_thread *thread,
                           struct sight_thread_log *log)
@@ -38,7 +53,9 @@ static bool read_identity(struct sight_collector *collector, struct sight_ruby_t
     struct sight_vm *vm = collector->names->vm;
     struct sight_vm_thread seen;
     uintptr_t address = thread->address;
-    if (!vm || !thread->object || !sight_vm_read_thread(vm, address, &seen))
+    if (!vm)
+        return take_given_identity(thread, log);
+    if (!thread->object || !sight_vm_read_thread(vm, address, &seen))
         return address == thread->address;
     char name[sizeof log->name];
     sight_vm_thread_name(vm, &seen, name, sizeof name);

@@ -49,7 +49,7 @@ struct sight_polled_thread {
 
 struct sight_thread_log {
     struct sight_thread_info info;
-    char name[256], ractor_name[128];
+    char name[SIGHT_THREAD_NAME_BYTES], ractor_name[128];
     bool described;  // the sessions have `info` as it is
     uint32_t checks; // of its name, that were due
     uint32_t releases_at_check;

@@ -47,6 +47,14 @@ static uint64_t charge_own_cpu(struct sight_ruby_thread *thread)
     return sight_carrier_charge(carrier, thread, sight_clock_ns(CLOCK_THREAD_CPUTIME_ID));
 }
 
+// Context: on the main thread. Before Ruby 3.3, the public API lists the dummy frame at the root.
+static bool has_left_ruby(const struct sight_ruby_thread *thread)
+{
+    VALUE frames[2];
+    return thread->address ? sight_has_left_ruby(thread)
+                           : rb_profile_frames(0, 2, frames, NULL) <= !SIGHT_HAS_THREAD_SCHEDULER;
+}
+
 static void released(struct sight_ruby_thread *thread, uint64_t now_ns, bool watched)
 {
     if (thread->phase != SIGHT_PHASE_HOLDING)
@@ -55,10 +63,10 @@ static void released(struct sight_ruby_thread *thread, uint64_t now_ns, bool wat
     uintptr_t mutex =
         thread->address ? sight_load_word(thread->address, sight_shared.layout.thread.locking_mutex) : 0;
     uint64_t blocks = watched && spend(PRICE_OF_WATCHING) ? sight_own_blocks() : 0;
-    if (blocks && !sight_shared.uses_signals)
+    if (!sight_shared.uses_signals)
         charge_own_cpu(thread);
     if (thread->object == sight_shared.main_thread)
-        sight_shared.exiting = sight_has_left_ruby(thread);
+        sight_shared.exiting = (watched || thread->address) && has_left_ruby(thread);
     thread->releases++;
     thread->verdict = SIGHT_VERDICT_OPEN;
     atomic_store_explicit(&thread->mutex, mutex, memory_order_relaxed);
@@ -78,7 +86,7 @@ static void became_ready(struct sight_ruby_thread *thread, uint64_t now_ns)
     struct sight_carrier *carrier = thread->carrier;
     if (carrier && (carrier->owner != pthread_self() || carrier->thread != thread))
         thread->verdict = SIGHT_VERDICT_BLOCKED;
-    else if (thread->blocks_at_release)
+    else if (thread->blocks_at_release && thread->blocks_at_release != SIGHT_BLOCKS_UNKNOWN)
         thread->verdict =
             sight_own_blocks() == thread->blocks_at_release ? SIGHT_VERDICT_RAN : SIGHT_VERDICT_BLOCKED;
     atomic_store_explicit(&thread->ready_ns, now_ns, memory_order_relaxed);
@@ -89,6 +97,9 @@ static void became_ready(struct sight_ruby_thread *thread, uint64_t now_ns)
 static bool tally(struct sight_ruby_thread *thread, const uint64_t *amounts, uint64_t *passed)
 {
     bool any = false;
+    // Or the next sample, which is in other code, would take it.
+    if (amounts[SIGHT_TALLY_NATIVE_CPU_NS])
+        thread->cpu_ns -= amounts[SIGHT_TALLY_NATIVE_CPU_NS];
     for (size_t i = 0; i < SIGHT_TALLIES; i++) {
         if (!amounts[i])
             continue;
@@ -138,7 +149,7 @@ static void record_wait(struct sight_ruby_thread *thread, struct sight_wait_body
 
 static void resumed(struct sight_ruby_thread *thread, uint64_t now_ns)
 {
-    if (!sight_shared.uses_signals && thread->blocks_at_release)
+    if (!sight_shared.uses_signals && thread->releases)
         thread->wait_cpu_ns += charge_own_cpu(thread);
     struct sight_carrier *carrier = sight_carrier_own();
     if (carrier)

@@ -6,9 +6,11 @@
 
 #include "base/clock.h"
 #include "capture/cpu.h"
+#include "capture/given_names.h"
 #include "capture/job.h"
 #include "capture/threads.h"
 #include "collector/thread_log.h"
+#include "os/title.h"
 #include "sources/public_api.h"
 
 static _Atomic bool sample_wanted;
@@ -166,20 +168,6 @@ static struct sight_ruby_thread *lock_thread(struct sight_collector *collector, 
     return NULL;
 }
 
-static void note_name(struct sight_collector *collector, VALUE object, VALUE name)
-{
-    struct sight_ruby_thread *thread = lock_thread(collector, object);
-    if (!thread)
-        return;
-    struct sight_thread_log *log = thread->log;
-    if (RB_TYPE_P(name, T_STRING))
-        snprintf(log->name, sizeof log->name, "%.*s", (int)RSTRING_LEN(name), RSTRING_PTR(name));
-    log->info.main = object == rb_thread_main();
-    log->info.ractor = (uint32_t)(thread->ractor ? thread->ractor + 1 : 0);
-    log->described = false;
-    sight_collector_unlock(collector);
-}
-
 static void note_stack(struct sight_collector *collector, VALUE object, VALUE backtrace)
 {
     const struct sight_public_stack *stack =
@@ -201,9 +189,22 @@ static void note_stack(struct sight_collector *collector, VALUE object, VALUE ba
     sight_public_stack_done();
 }
 
+static void note_title(struct sight_collector *collector)
+{
+    VALUE script = rb_gv_get("$0");
+    if (!collector || !RB_TYPE_P(script, T_STRING))
+        return;
+    char line[PATH_MAX];
+    snprintf(line, sizeof line, "ruby %.*s", (int)SIGHT_MIN(RSTRING_LEN(script), (long)PATH_MAX), RSTRING_PTR(script));
+    sight_collector_lock(collector);
+    sight_title_without_arguments(line, strlen(line), collector->title, sizeof collector->title);
+    sight_collector_unlock(collector);
+}
+
 // Each call of Ruby may let another thread stop the collector.
 static void survey(struct sight_collector *(*current)(void))
 {
+    sight_given_names_watch();
     VALUE living = rb_funcall(rb_cThread, rb_intern("list"), 0);
     Check_Type(living, T_ARRAY);
     for (long i = 0; i < RARRAY_LEN(living); i++) {
@@ -216,10 +217,12 @@ static void survey(struct sight_collector *(*current)(void))
         note_stack(current(), object, backtrace);
     }
     SIGHT_EACH_THREAD (thread) {
-        VALUE object = thread->object;
+        VALUE object = thread->let_go ? 0 : thread->object;
         VALUE name = object ? rb_funcall(object, rb_intern("name"), 0) : Qnil;
-        note_name(object ? current() : NULL, object, name);
+        if (object && object == thread->object)
+            sight_given_name_set(thread, name);
     }
+    note_title(current());
 }
 
 const struct sight_stack_source sight_public_stacks = {

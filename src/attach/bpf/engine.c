@@ -14,6 +14,7 @@ enum {
     // Names can be read only while their code is alive, so the ring is drained often while new ones turn up.
     EAGER_INTERVAL_MS = 15,
     EAGER_MS = 250,
+    SET_ASIDE_WAITS_BYTES = 32 << 20,
     RING_BYTES = 1 << 21,
     RING_BYTES_MAX = 1 << 26,
     RING_SAMPLES = 16, // of the largest, for each CPU
@@ -112,6 +113,10 @@ static bool load(struct engine *engine, struct sight_error *err)
     bpf_map__set_max_entries(sight_bpf_map(object, "scratch"), cpus);
     bpf_map__set_value_size(sight_bpf_map(object, "scratch"), sample_bytes);
     bpf_map__set_value_size(sight_bpf_map(object, "waits"), sample_bytes);
+    if (!sight_bpf_may_allocate()) {
+        bpf_map__set_map_flags(sight_bpf_map(object, "waits"), 0);
+        bpf_map__set_max_entries(sight_bpf_map(object, "waits"), options->on_cpu ? 1 : SET_ASIDE_WAITS_BYTES / sample_bytes);
+    }
     if (!sight_bpf_load(object, err))
         return false;
     engine->processes_fd = bpf_map__fd(sight_bpf_map(object, "processes"));

@@ -17,6 +17,9 @@ struct sight_bpf_object {
 // Fills in the settings' pid namespace. Maps can be resized until the load. Close is due either way.
 bool sight_bpf_open(struct sight_bpf_object *object, const void *bytes, size_t size,
                     struct sight_bpf_settings settings, struct sight_error *err);
+// Whether a program may add to a map that has not set its memory aside. Before Linux 6.1 that calls the
+// kernel's own allocator, which can deadlock under the scheduler's lock.
+bool sight_bpf_may_allocate(void);
 bool sight_bpf_load(struct sight_bpf_object *object, struct sight_error *err);
 // To the tracepoint that the program names.
 bool sight_bpf_attach(struct sight_bpf_object *object, const char *program, struct sight_error *err);

@@ -7,9 +7,11 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "os/process.h"
+#include "os/procfs.h"
 
 #define KERNEL_TYPES "/sys/kernel/btf/vmlinux"
 #define WITHOUT_BPF "`rbsight record` without --engine bpf needs none of this."
@@ -75,6 +77,12 @@ bool sight_bpf_open(struct sight_bpf_object *object, const void *bytes, size_t s
            sight_fail_errno(err, "cannot read the embedded BPF program");
 }
 
+bool sight_bpf_may_allocate(void)
+{
+    struct utsname system;
+    return uname(&system) == 0 && strverscmp(system.release, "6.1") >= 0;
+}
+
 bool sight_bpf_load(struct sight_bpf_object *object, struct sight_error *err)
 {
     return bpf_object__load(object->object) == 0 || sight_bpf_fail(err, "load the BPF sampler");
@@ -96,6 +104,18 @@ bool sight_bpf_attach(struct sight_bpf_object *object, const char *program, stru
                      err);
 }
 
+// Debian's and Ubuntu's kernels have a level above the highest of others, and it is their default.
+static bool fail_to_open_clock(struct sight_error *err)
+{
+    int cause = errno;
+    int level = (int)sight_procfs_number(sight_procfs_open("sys/kernel/perf_event_paranoid"), "", 10);
+    errno = cause;
+    if (cause != EACCES || level <= 2 || sight_has_capability(CAP_SYS_ADMIN))
+        return sight_bpf_fail(err, "open a CPU's clock");
+    sight_fail(err, SIGHT_DENIED, "cannot open a CPU's clock without CAP_SYS_ADMIN, since kernel.perf_event_paranoid is %d", level);
+    return sight_advise(err, "Give rbsight that capability, or set the level to 2. " WITHOUT_BPF);
+}
+
 bool sight_bpf_attach_clocks(struct sight_bpf_object *object, const char *program, uint64_t interval_ns,
                              struct sight_error *err)
 {
@@ -109,7 +129,7 @@ bool sight_bpf_attach_clocks(struct sight_bpf_object *object, const char *progra
         if (fd < 0 && errno == ENODEV)
             continue;
         if (fd < 0)
-            return sight_bpf_fail(err, "open a CPU's clock");
+            return fail_to_open_clock(err);
         // The link takes the descriptor.
         struct bpf_link *link =
             bpf_program__attach_perf_event(bpf_object__find_program_by_name(object->object, program), fd);

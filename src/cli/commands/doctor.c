@@ -2,10 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -16,8 +14,6 @@
 #include "cli/launch/launch.h"
 #include "cli/launch/library.h"
 #include "import/load.h"
-#include "os/memory.h"
-#include "os/process.h"
 #include "report/formats.h"
 
 struct trial {
@@ -95,36 +91,14 @@ static bool check_inside(struct sight_buffer *facts, struct sight_error *err)
     if (fd < 0)
         return sight_fail_errno(err, "cannot write %s", recording);
     close(fd);
-    trial.messages = memfd_create("messages", MFD_CLOEXEC);
-    bool works = trial.messages >= 0 ? run_trial(&trial, recording, facts, err)
-                                     : sight_fail_errno(err, "cannot start a trial run");
-    if (trial.messages >= 0)
-        close(trial.messages);
+    FILE *messages = tmpfile();
+    trial.messages = messages ? fileno(messages) : -1;
+    bool works =
+        messages ? run_trial(&trial, recording, facts, err) : sight_fail_errno(err, "cannot start a trial run");
+    if (messages)
+        (void)fclose(messages);
     unlink(recording);
     return works;
-}
-
-static bool check_outside(struct sight_buffer *facts, struct sight_error *err)
-{
-    struct sight_process_memory self;
-    sight_process_memory_init(&self, getpid());
-    int copy;
-    if (!sight_memory_read(&self.memory, (uintptr_t)&self.pid, &copy, sizeof copy)) {
-        errno = self.last_errno;
-        sight_fail_errno(err, "process_vm_readv does not work here");
-        return sight_advise(err, "In a container, add the SYS_PTRACE capability.");
-    }
-    uint64_t scope = sight_ptrace_scope();
-    bool capable = sight_has_capability(CAP_SYS_PTRACE);
-    if (scope > 2 || (scope == 2 && !capable)) {
-        sight_fail(err, SIGHT_DENIED, "kernel.yama.ptrace_scope is %d", (int)scope);
-        return sight_advise(err, scope == 2 ? "Use sudo." : "That holds until a reboot; use `rbsight run`.");
-    }
-    sight_buffer_text(facts,
-                      capable ? "any process"
-                      : scope ? "commands that rbsight starts; -p needs sudo (kernel.yama.ptrace_scope is 1)"
-                              : "your own processes; others need sudo");
-    return true;
 }
 
 static const struct check {
@@ -133,7 +107,7 @@ static const struct check {
     bool (*run)(struct sight_buffer *facts, struct sight_error *err); // NULL when the library is all it needs
 } checks[] = {
     { "run, Ruby API", NULL, NULL, check_inside },
-    { "record, snapshot, top", "elfutils", "record", check_outside },
+    { "record, snapshot, top", "elfutils", "record", sight_doctor_check_outside },
     { "native frames", "elfutils", "--native", NULL },
     { "agent", "libbpf", "agent", sight_doctor_check_bpf },
     { "push", "libcurl", "push", sight_doctor_check_push },

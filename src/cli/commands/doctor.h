@@ -5,5 +5,6 @@
 #include "base/error.h"
 
 // Whether it can be used here. If so they append a few words to `facts`; if not, `err` has cause and advice.
+bool sight_doctor_check_outside(struct sight_buffer *facts, struct sight_error *err);
 bool sight_doctor_check_bpf(struct sight_buffer *facts, struct sight_error *err);
 bool sight_doctor_check_push(struct sight_buffer *facts, struct sight_error *err);

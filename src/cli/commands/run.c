@@ -63,8 +63,20 @@ static bool plan_crash_reports(struct plan *plan, struct sight_error *err)
            sight_fail_errno(err, "cannot write crash reports in %s", name);
 }
 
+static bool check_system(const struct sight_arguments *arguments, struct sight_error *err)
+{
+    static const char *const only_on_linux[] = { "--alloc", "--heap", "--fibers", "--crash-report" };
+    for (size_t i = 0; sight_needs_linux(NULL) && i < SIGHT_COUNT(only_on_linux); i++) {
+        if (sight_option_given(arguments, only_on_linux[i] + strlen("--")))
+            return sight_fail_unbuilt(err, only_on_linux[i], NULL);
+    }
+    return true;
+}
+
 static bool check_values(const struct sight_arguments *arguments, struct sight_error *err)
 {
+    if (!check_system(arguments, err))
+        return false;
     if (sight_option_given(arguments, "native") && !sight_optional_require("elfutils", "--native", err))
         return false;
     uint64_t number;

@@ -1,6 +1,7 @@
 #include "cli/launch/launch.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -133,8 +134,10 @@ bool sight_child_start(struct sight_child *child, const struct sight_child_optio
         !sight_program_check_output(options->out, options->program, err))
         return false;
     int channel[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) != 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, channel) != 0)
         return sight_fail_errno(err, "cannot start a process");
+    fcntl(channel[0], F_SETFD, FD_CLOEXEC);
+    fcntl(channel[1], F_SETFD, FD_CLOEXEC);
     child->pid = fork_command(options, channel);
     bool started = child->pid > 0 || sight_fail_errno(err, "cannot start a process");
     close(channel[1]);

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "os/lookup.h"
 #include "base/buffer.h"
 
 #define AUTO "rbsight/auto.rb"
@@ -24,7 +25,7 @@ static bool holds_library(const char *candidate, char directory[PATH_MAX])
 static bool find_in_checkout(char directory[PATH_MAX])
 {
     char path[PATH_MAX];
-    if (!realpath("/proc/self/exe", path))
+    if (!sight_own_executable(path))
         return false;
     for (char *slash; (slash = strrchr(path, '/')); *slash = '\0') {
         if (strcmp(slash, "/build") == 0) {

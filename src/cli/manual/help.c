@@ -14,7 +14,9 @@ static const struct {
 
 static bool write_command(struct sight_buffer *out, const struct sight_command *command)
 {
-    if (command && command->missing)
+    if (command && command->missing && sight_needs_linux(command->missing))
+        sight_buffer_printf(out, "`%s` needs Linux.\n", command->name);
+    else if (command && command->missing)
         sight_buffer_printf(out, "`%s` is not in this build. Install %s, then install rbsight again.\n",
                             command->name, command->missing);
     else if (command)

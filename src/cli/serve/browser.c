@@ -5,6 +5,7 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 enum {
@@ -58,6 +59,9 @@ bool sight_browser_open(const char *address, struct sight_error *err)
 {
     const char *chosen = getenv("BROWSER");
     if (!chosen || !*chosen) {
+        struct utsname system;
+        if (uname(&system) == 0 && strcmp(system.sysname, "Darwin") == 0)
+            return start((char *[]){ "open", (char *)address, NULL }, err);
         if (is_set("DISPLAY") || is_set("WAYLAND_DISPLAY"))
             return start((char *[]){ "xdg-open", (char *)address, NULL }, err);
         return sight_fail(err, SIGHT_NOT_FOUND, "there is no desktop here, and BROWSER is not set");

@@ -1,6 +1,7 @@
 #include "cli/serve/server.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <netinet/in.h>
 #include <poll.h>
@@ -50,6 +51,15 @@ struct sight_server {
     struct connection connections[CONNECTIONS_MAX];
 };
 
+static int prepare_socket(int fd)
+{
+    if (fd >= 0) {
+        fcntl(fd, F_SETFD, FD_CLOEXEC);
+        fcntl(fd, F_SETFL, O_NONBLOCK);
+    }
+    return fd;
+}
+
 static bool listen_on(struct sight_server *server, uint16_t port, struct sight_error *err)
 {
     struct sockaddr_in address = {
@@ -59,7 +69,7 @@ static bool listen_on(struct sight_server *server, uint16_t port, struct sight_e
     };
     socklen_t size = sizeof address;
     int on = 1;
-    server->fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    server->fd = prepare_socket(socket(AF_INET, SOCK_STREAM, 0));
     if (server->fd < 0 || setsockopt(server->fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
         bind(server->fd, (struct sockaddr *)&address, size) != 0 || listen(server->fd, SOMAXCONN) != 0 ||
         getsockname(server->fd, (struct sockaddr *)&address, &size) != 0) {
@@ -245,7 +255,7 @@ static bool receive_more(struct sight_server *server, struct connection *connect
 // When all places are taken, the connection that has been silent longest gives way.
 static void welcome(struct sight_server *server)
 {
-    int fd = accept4(server->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    int fd = prepare_socket(accept(server->fd, NULL, NULL));
     if (fd < 0)
         return;
     struct connection *place = server->connections;

@@ -1,0 +1,5 @@
+#include "features/memory/wakes.h"
+
+void sight_ask_for_prompt_wakes(void)
+{
+}
