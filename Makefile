@@ -39,7 +39,7 @@ BASE_LIBS = $(ZLIB) -lm -ldl -lrt $(LDLIBS)
 # The portable build is for macOS and the BSDs, and PORTABLE=yes makes it on Linux. It has *_portable.c and
 # src/os/portable in place of all that needs Linux.
 PORTABLE := $(if $(findstring linux,$(shell $(CC) -dumpmachine)),,yes)
-FOR_LINUX = %_linux.c %_linux.signal.c src/os/helper/% src/attach/crash.c
+FOR_LINUX = %_linux.c %_linux.signal.c src/os/helper/% src/attach/crash.c ext/rbsight/features/rss/%
 FOR_OTHERS = %_portable.c src/os/portable/%
 ifneq ($(PORTABLE),)
 override WITHOUT += elfutils libbpf libcurl
@@ -78,7 +78,7 @@ GEM_OBJECTS = $(filter-out $(BUILD)/src/attach/%,$(CORE_OBJECTS))
 
 .PHONY: all extension-tests objects fuzzers extension c-tests test-programs tidy static clean FORCE
 .PHONY: check-signal-code check-structure check-sanitized check-sanitized-sampler check-races check-clang check-musl
-.PHONY: check-portable check-portable-sampler
+.PHONY: check-portable check-portable-objects check-portable-sampler
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/rbsight
@@ -151,6 +151,9 @@ $(EXTENSION_TESTS): $(EXTENSION)/%: test/c/extension/%.c $(EXTENSION_OBJECTS) $(
 check-signal-code: $(EXTENSION_OBJECTS) $(GEM_OBJECTS)
 	"$(RUBY)" tools/check_signal_code.rb $^
 
+check-portable-objects: $(CLI_OBJECTS) $(CORE_OBJECTS) $(EXTENSION_OBJECTS)
+	"$(RUBY)" tools/check_portable.rb $^
+
 check-structure: $(CLI_OBJECTS) $(CORE_OBJECTS) $(EXTENSION_OBJECTS)
 	"$(RUBY)" tools/check_folders.rb src ext
 	"$(RUBY)" tools/check_circles.rb $(CLI_OBJECTS) $(CORE_OBJECTS) $(EXTENSION_OBJECTS)
@@ -210,8 +213,7 @@ check-sanitized-sampler: $(ASAN_RUNTIME)
 PORTED = $(BUILD)/portable
 PORTED_TESTS ?= test/sampler
 check-portable:
-	+$(MAKE) BUILD=$(PORTED)/build PORTABLE=yes $(STRICT) extension
-	"$(RUBY)" tools/check_portable.rb $(PORTED)/build
+	+$(MAKE) BUILD=$(PORTED)/build PORTABLE=yes $(STRICT) extension check-portable-objects
 check-portable-sampler: check-portable test-programs
 	rm -rf $(addprefix $(PORTED)/,$(SANITIZED_COPIES)) && cp -R $(SANITIZED_COPIES) $(PORTED)
 	ln -sfn $(abspath $(BUILD))/test $(PORTED)/build/test

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 # Fails if the portable build needs anything that macOS or a BSD may lack: a function that portable_symbols.txt does
-# not list, a system header that is not listed here, or one of Linux's own constants. Takes the build's directory.
+# not list, a system header that is not listed here, or one of Linux's own constants. Takes object files.
 
 require "open3"
 
@@ -29,9 +29,8 @@ def symbols(objects, option)
   listing.lines.map { _1.split.first(2) }
 end
 
-build = ARGV.fetch(0) { abort "usage: #{$PROGRAM_NAME} BUILD" }
-objects = Dir["#{build}/{src,ruby-#{RUBY_VERSION}}/**/*.o"].select { |object| source_of(object).all? { File.exist?("#{ROOT}/#{_1}") } }
-abort "There are no objects in #{build}" if objects.empty?
+objects = ARGV
+abort "usage: #{$PROGRAM_NAME} OBJECT..." if objects.empty?
 
 known = symbols(objects, "--defined-only").map(&:last) + SYMBOLS
 faults = symbols(objects, "--undefined-only").filter_map do |object, name|

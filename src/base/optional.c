@@ -37,7 +37,8 @@ bool sight_needs_linux(const char *packages)
 bool sight_fail_unbuilt(struct sight_error *err, const char *what, const char *packages)
 {
     if (sight_needs_linux(packages)) {
-        sight_fail(err, SIGHT_UNSUPPORTED, "`%s` needs Linux, and this rbsight was built for other systems", what);
+        sight_fail(err, SIGHT_UNSUPPORTED, "`%s` needs Linux, and this rbsight was built for other systems",
+                   what);
         return sight_advise(err, "`rbsight run -- COMMAND`, the Ruby API and all reports work here.");
     }
     sight_fail(err, SIGHT_UNSUPPORTED, "this rbsight was built without the library that `%s` needs", what);

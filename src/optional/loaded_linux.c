@@ -24,6 +24,7 @@
     X(gelf_getphdr) X(gelf_getshdr) X(gelf_getsym)
 #define LIBBPF_FUNCTIONS(X) \
     X(bpf_link__destroy) X(bpf_map__fd) X(bpf_map__set_initial_value) X(bpf_map__set_max_entries) \
+    X(bpf_map__set_map_flags) \
     X(bpf_map__set_value_size) X(bpf_map_delete_elem) X(bpf_map_get_next_key) X(bpf_map_lookup_elem) \
     X(bpf_map_update_elem) X(bpf_object__close) X(bpf_object__find_map_by_name) \
     X(bpf_object__find_program_by_name) X(bpf_object__load) X(bpf_object__open_mem) X(bpf_program__attach) \

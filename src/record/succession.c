@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "os/lookup.h"
 #include "os/directory.h"
+#include "os/lookup.h"
 
 // The journal has names that each end in NUL: the new recording's, then the old ones'.
 #define JOURNAL ".rolling.journal"

@@ -75,7 +75,7 @@ struct sight_thread_room {
     struct sight_raw_frame frames[SIGHT_DEPTH_MAX];
     struct sight_wait_body deferred_wait;
     char name[SIGHT_THREAD_NAME_BYTES]; // see given_names.h
-    uint8_t remains[2048]; // a copy of its rb_thread_t, once it has ended
+    uint8_t remains[2048];              // a copy of its rb_thread_t, once it has ended
 };
 
 // A stack that Ruby's public API has given.

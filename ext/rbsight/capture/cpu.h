@@ -1,6 +1,6 @@
 // CPU samples: a timer on each native thread's CPU clock sends it a signal. Such a timer only runs while its
-// thread does, and Linux delivers it on the way back to user code, so no system call is interrupted. The portable
-// build has no timers, and takes all samples at safepoints.
+// thread does, and Linux delivers it on the way back to user code, so no system call is interrupted. The
+// portable build has no timers, and takes all samples at safepoints.
 #pragma once
 
 #include <signal.h>

@@ -39,7 +39,8 @@ static enum sight_since_last look_back(struct sight_ruby_thread *thread, uint64_
 static uint64_t lateness_ns(const struct sight_ruby_thread *thread, uint64_t now_ns, uint64_t spent_ns)
 {
     uint64_t asked_ns = sight_shared.asked_ns;
-    bool held_since = !sight_shared.uses_signals && asked_ns > thread->released_ns && asked_ns > thread->ready_ns;
+    bool held_since =
+        !sight_shared.uses_signals && asked_ns > thread->released_ns && asked_ns > thread->ready_ns;
     return held_since ? SIGHT_MIN(SIGHT_EXCESS(now_ns, asked_ns), spent_ns) : 0;
 }
 

@@ -89,10 +89,10 @@ struct sight_ruby_thread {
     _Atomic int phase;            // enum sight_phase
     uint32_t serial;
     _Atomic bool capturing;
-    bool let_go;               // it has ended: `object` is not pinned, and `address` is that of a copy
-    _Atomic VALUE object;      // pinned; 0 while Ruby 3.2 has not said which thread this is
-    _Atomic uintptr_t address; // of its rb_thread_t; 0 likewise, and on a Ruby whose layout is unknown
-    _Atomic VALUE candidate;   // pinned while the collector checks that it is the Thread
+    bool let_go;                   // it has ended: `object` is not pinned, and `address` is that of a copy
+    _Atomic VALUE object;          // pinned; 0 while Ruby 3.2 has not said which thread this is
+    _Atomic uintptr_t address;     // of its rb_thread_t; 0 likewise, and on a Ruby whose layout is unknown
+    _Atomic VALUE candidate;       // pinned while the collector checks that it is the Thread
     _Atomic uint32_t name_changes; // odd during one; see given_names.h
     uintptr_t ractor;
     struct sight_carrier *_Atomic carrier;
@@ -167,7 +167,7 @@ struct sight_shared {
     _Atomic uint32_t wait_stride;
     _Atomic uint64_t thrifty_interval_ns; // set by the overhead budget: shorter waits are only tallied
     _Atomic uint32_t alarm;               // set to wake the collector
-    _Atomic uint64_t asked_ns; // when the collector last asked for a sample at a safepoint
+    _Atomic uint64_t asked_ns;            // when the collector last asked for a sample at a safepoint
     _Atomic uint64_t prompt_until_ns;     // until then, each CPU sample sounds the alarm
     _Atomic bool wake_at_resume;          // the next thread to take the GVL clears it, and sounds the alarm
     // A timer that sounds the alarm unless samples keep putting it off. Its id is the kernel's plus one, or

@@ -4,8 +4,9 @@
 
 #include "base/clock.h"
 #include "capture/cpu.h"
-#include "capture/pages.h"
+#include "capture/paging.h"
 #include "capture/probe.h"
+#include "capture/zeros.h"
 #include "os/thread.h"
 
 // Nothing else is locked or called while this is held, so any hook may take it.
@@ -36,7 +37,7 @@ void sight_alarm_forked(void)
     sight_condition_init(&alarm_sounded);
 }
 
-void *sight_pages_map(size_t size)
+void *sight_zeros_map(size_t size)
 {
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return memory == MAP_FAILED ? NULL : memory;
@@ -51,6 +52,16 @@ uint64_t sight_carrier_cpu_ns(const struct sight_carrier *carrier)
 uint64_t sight_own_blocks(void)
 {
     return SIGHT_BLOCKS_UNKNOWN;
+}
+
+struct sight_paging sight_own_paging(void)
+{
+    return (struct sight_paging){ 0 };
+}
+
+bool sight_is_after_page_fault(const void *context)
+{
+    return false;
 }
 
 struct sight_vm *sight_probe_vm(struct sight_error *err)

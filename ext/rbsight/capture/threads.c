@@ -3,7 +3,7 @@
 #include <sched.h>
 
 #include "capture/cpu.h"
-#include "capture/pages.h"
+#include "capture/zeros.h"
 #include "os/thread.h"
 
 enum {
@@ -94,7 +94,7 @@ struct sight_ruby_thread *sight_thread_add(VALUE object, uint64_t now_ns)
     if (!thread)
         return NULL;
     struct sight_raw_frame *frames =
-        thread->frames ? thread->frames : sight_pages_map(sizeof(struct sight_thread_room));
+        thread->frames ? thread->frames : sight_zeros_map(sizeof(struct sight_thread_room));
     if (!frames) {
         sight_shared.lost_threads++;
         thread->use = SIGHT_SLOT_FREE;
@@ -317,7 +317,7 @@ bool sight_threads_init(struct sight_error *err)
     size_t carriers_size = SIGHT_THREADS_MAX * sizeof *sight_shared.carriers;
     if (pthread_key_create(&carrier_key, native_thread_ends) != 0)
         return sight_fail(err, SIGHT_SYSTEM, "the process has used up its thread-specific keys");
-    uint8_t *memory = sight_pages_map(RING_BYTES + threads_size + carriers_size);
+    uint8_t *memory = sight_zeros_map(RING_BYTES + threads_size + carriers_size);
     if (!memory) {
         pthread_key_delete(carrier_key);
         return sight_fail_memory(err);

@@ -99,7 +99,8 @@ void sight_account_wait(struct sight_collector *collector, const struct sight_ca
     log->info.tid = body->tid;
 
     if (body->whole)
-        amounts[SIGHT_TALLY_NATIVE_CPU_NS] = sight_take_unsampled_cpu(thread, amounts[SIGHT_TALLY_NATIVE_CPU_NS]);
+        amounts[SIGHT_TALLY_NATIVE_CPU_NS] =
+            sight_take_unsampled_cpu(thread, amounts[SIGHT_TALLY_NATIVE_CPU_NS]);
     for (size_t i = 0; i < SIGHT_TALLIES && !body->whole; i++) {
         amounts[i] = sight_take(&log->tallies[i], body->tallies[i]);
         if (body->tallies[i])

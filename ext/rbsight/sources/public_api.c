@@ -252,8 +252,10 @@ static VALUE take(VALUE data)
     size_t count = frame_count = (size_t)list_frames(request->thread);
     frames[count] = 0;
     lines[count] = 0;
-    // Ruby gives a compiled top frame no line, in case it was interrupted. At a safepoint it has saved its pc.
-    if (count && !lines[0] && request->thread == rb_thread_current() && !NIL_P(rb_profile_frame_path(frames[0])))
+    // Ruby gives a compiled top frame no line, in case it was interrupted. At a safepoint it has saved its
+    // pc.
+    if (count && !lines[0] && request->thread == rb_thread_current() &&
+        !NIL_P(rb_profile_frame_path(frames[0])))
         lines[0] = rb_sourceline();
     if (!recall_names(count))
         learn_names(count, request->backtrace);

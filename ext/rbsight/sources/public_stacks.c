@@ -195,7 +195,8 @@ static void note_title(struct sight_collector *collector)
     if (!collector || !RB_TYPE_P(script, T_STRING))
         return;
     char line[PATH_MAX];
-    snprintf(line, sizeof line, "ruby %.*s", (int)SIGHT_MIN(RSTRING_LEN(script), (long)PATH_MAX), RSTRING_PTR(script));
+    snprintf(line, sizeof line, "ruby %.*s", (int)SIGHT_MIN(RSTRING_LEN(script), (long)PATH_MAX),
+             RSTRING_PTR(script));
     sight_collector_lock(collector);
     sight_title_without_arguments(line, strlen(line), collector->title, sizeof collector->title);
     sight_collector_unlock(collector);

@@ -115,7 +115,8 @@ static bool load(struct engine *engine, struct sight_error *err)
     bpf_map__set_value_size(sight_bpf_map(object, "waits"), sample_bytes);
     if (!sight_bpf_may_allocate()) {
         bpf_map__set_map_flags(sight_bpf_map(object, "waits"), 0);
-        bpf_map__set_max_entries(sight_bpf_map(object, "waits"), options->on_cpu ? 1 : SET_ASIDE_WAITS_BYTES / sample_bytes);
+        bpf_map__set_max_entries(sight_bpf_map(object, "waits"),
+                                 options->on_cpu ? 1 : SET_ASIDE_WAITS_BYTES / sample_bytes);
     }
     if (!sight_bpf_load(object, err))
         return false;

@@ -112,7 +112,9 @@ static bool fail_to_open_clock(struct sight_error *err)
     errno = cause;
     if (cause != EACCES || level <= 2 || sight_has_capability(CAP_SYS_ADMIN))
         return sight_bpf_fail(err, "open a CPU's clock");
-    sight_fail(err, SIGHT_DENIED, "cannot open a CPU's clock without CAP_SYS_ADMIN, since kernel.perf_event_paranoid is %d", level);
+    sight_fail(err, SIGHT_DENIED,
+               "cannot open a CPU's clock without CAP_SYS_ADMIN, since kernel.perf_event_paranoid is %d",
+               level);
     return sight_advise(err, "Give rbsight that capability, or set the level to 2. " WITHOUT_BPF);
 }
 

@@ -93,8 +93,8 @@ static bool check_inside(struct sight_buffer *facts, struct sight_error *err)
     close(fd);
     FILE *messages = tmpfile();
     trial.messages = messages ? fileno(messages) : -1;
-    bool works =
-        messages ? run_trial(&trial, recording, facts, err) : sight_fail_errno(err, "cannot start a trial run");
+    bool works = messages ? run_trial(&trial, recording, facts, err)
+                          : sight_fail_errno(err, "cannot start a trial run");
     if (messages)
         (void)fclose(messages);
     unlink(recording);

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "os/lookup.h"
 #include "base/buffer.h"
+#include "os/lookup.h"
 
 #define AUTO "rbsight/auto.rb"
 #define PRELOAD "rbsight/preload"

@@ -105,7 +105,8 @@ void sight_manual_overview(struct sight_buffer *out, sight_commands commands)
     for (sight_commands command = commands; *command; command++) {
         sight_buffer_printf(out, "  %-10s", (*command)->name);
         if ((*command)->missing)
-            sight_buffer_printf(out, "(not in this build: needs %s)\n", sight_needs_linux((*command)->missing) ? "Linux" : (*command)->missing);
+            sight_buffer_printf(out, "(not in this build: needs %s)\n",
+                                sight_needs_linux((*command)->missing) ? "Linux" : (*command)->missing);
         else
             wrap(out, (*command)->summary, 12);
     }

@@ -16,6 +16,7 @@ struct sight_identity sight_identity_of(int fd)
 #else
     long long birth = 0;
 #endif
-    (void)snprintf(identity.text, sizeof identity.text, "%llx-%llx", (unsigned long long)status.st_ino, birth);
+    (void)snprintf(identity.text, sizeof identity.text, "%llx-%llx", (unsigned long long)status.st_ino,
+                   birth);
     return identity;
 }

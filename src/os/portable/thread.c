@@ -21,6 +21,7 @@ void sight_condition_init(pthread_cond_t *condition)
 void sight_condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t deadline_ns)
 {
     uint64_t now_ns = sight_now_ns();
-    struct timespec deadline = sight_timespec(sight_clock_ns(CLOCK_REALTIME) + SIGHT_EXCESS(deadline_ns, now_ns));
+    struct timespec deadline =
+        sight_timespec(sight_clock_ns(CLOCK_REALTIME) + SIGHT_EXCESS(deadline_ns, now_ns));
     pthread_cond_timedwait(condition, lock, &deadline);
 }

@@ -1,8 +1,8 @@
-#include "capture/pages.h"
+#include "capture/zeros.h"
 
 #include <sys/mman.h>
 
-void *sight_pages_map(size_t size)
+void *sight_zeros_map(size_t size)
 {
     void *memory =
         mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

@@ -3,4 +3,4 @@
 #include <stddef.h>
 
 // Zeros that take memory only once they are touched, and are never unmapped. NULL on failure.
-void *sight_pages_map(size_t size);
+void *sight_zeros_map(size_t size);
