@@ -211,7 +211,7 @@ check-sanitized-sampler: $(ASAN_RUNTIME)
 
 # The portable build, on Linux. Its tests find it beside them, and borrow the ordinary build's test programs.
 PORTED = $(BUILD)/portable
-PORTED_TESTS ?= test/sampler
+PORTED_TESTS ?= test/sampler test/files/links_test.rb
 check-portable:
 	+$(MAKE) BUILD=$(PORTED)/build PORTABLE=yes $(STRICT) extension check-portable-objects
 check-portable-sampler: check-portable test-programs

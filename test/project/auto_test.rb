@@ -54,7 +54,7 @@ class AutoTest < RbsightTest
 
   # These only pose as another engine and system.
   def test_so_it_does_on_other_platforms
-    {RUBY_ENGINE: "jruby", RUBY_PLATFORM: "arm64-darwin24"}.each do |constant, value|
+    {RUBY_ENGINE: "jruby", RUBY_PLATFORM: "x64-mingw-ucrt"}.each do |constant, value|
       assert_runs_unprofiled value, "-I", File.join(ROOT, "lib"), "-e", "Object.send(:remove_const, :#{constant}); #{constant} = #{value.dump}"
     end
   end

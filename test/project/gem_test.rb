@@ -46,7 +46,7 @@ class GemTest < RbsightTest
   end
 
   def test_elsewhere_it_installs_without_building
-    posing = 'Object.send(:remove_const, :RUBY_PLATFORM); RUBY_PLATFORM = "arm64-darwin24"; load ARGV[0]'
+    posing = 'Object.send(:remove_const, :RUBY_PLATFORM); RUBY_PLATFORM = "x64-mingw-ucrt"; load ARGV[0]'
     capture!(RUBY, "-e", posing, File.join(ROOT, "ext/rbsight/extconf.rb"))
     capture!("make", "all", "install")
     assert_equal ["Makefile"], Dir.children(dir)
