@@ -119,6 +119,11 @@ class AccuracyTest < SamplerTest
     assert_close truth["crunch.cpu"], seconds(stacks, "Object#crunch"), 0.15
   end
 
+  def test_without_signals_a_c_call_of_seconds_keeps_its_time
+    truth = profile("burn(0.02); timed(:call) { Naive.doze_with_gvl(2.2) }; tell", "--no-signals")
+    assert_close truth["call.wall"], seconds(stacks("wall"), "Naive.doze_with_gvl")
+  end
+
   def test_each_state_is_told_apart
     truth = profile(<<~RUBY)
       lock = Mutex.new

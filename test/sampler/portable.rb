@@ -17,10 +17,18 @@ module Portable
     ],
     "the kernel's counts and ids of threads" => %w[
       waiting_for_a_cpu_is_starved a_stopped_process_is_no_contention the_timeline_has_every_spell_with_its_native_thread
+      calls_that_block_with_the_gvl_keep_their_own_time
     ]
   }.freeze
 
-  def self.build? = (@help ||= IO.popen([RbsightTest::RBSIGHT, "help", "record"], &:read)).include?("needs Linux")
+  def self.help = @help ||= IO.popen([RbsightTest::RBSIGHT, "help", "record"], &:read)
+
+  def self.build? = help.include?("needs Linux")
+
+  # The build against musl has no elfutils either.
+  def self.native? = !build? && !help.include?("not in this build")
+
+  def self.has?(option) = option.start_with?("--native") ? native? : !(build? && OPTIONS.match?(option))
 
   def portable? = Portable.build?
 
@@ -32,7 +40,8 @@ module Portable
   end
 
   def rbsight(*arguments, **options)
-    skip_if_portable("some options") if arguments.take_while { _1 != "--" }.any?(OPTIONS)
+    missing = arguments.take_while { _1 != "--" }.find { !Portable.has?(_1) }
+    skip_if_portable(missing) || skip("this build lacks #{missing}") if missing
     super
   end
 end

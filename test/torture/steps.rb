@@ -205,6 +205,7 @@ module Steps
       return yield unless PROFILED
 
       features = FEATURES.each_with_index.to_h { |feature, bit| [feature, choice[bit] == 1] }
+      features.delete(:native) if ENV["TORTURE_NO_NATIVE"]
       session = Rbsight.start(rate: 10_000, threads: ([Thread.current] if choice % 3 == 0), **features)
       yield.tap { session.stop.then { _1.summary if choice % 4 == 0 } }
     end

@@ -36,12 +36,12 @@ static enum sight_since_last look_back(struct sight_ruby_thread *thread, uint64_
 
 // A safepoint can be late, as at the end of a long C call. The sample still stands only for the time until it
 // was last asked for, and the rest is the next one's: or such a call would gain half an interval each time.
-static uint64_t lateness_ns(const struct sight_ruby_thread *thread, uint64_t now_ns, uint64_t spent_ns)
+static uint64_t lateness_ns(const struct sight_ruby_thread *thread, uint64_t now_ns)
 {
     uint64_t asked_ns = sight_shared.asked_ns;
     bool held_since =
         !sight_shared.uses_signals && asked_ns > thread->released_ns && asked_ns > thread->ready_ns;
-    return held_since ? SIGHT_MIN(SIGHT_EXCESS(now_ns, asked_ns), spent_ns) : 0;
+    return held_since ? SIGHT_MIN(SIGHT_EXCESS(now_ns, asked_ns), sight_shared.ask_interval_ns * 3 / 2) : 0;
 }
 
 static void sample(struct sight_carrier *carrier, struct sight_ruby_thread *thread, void *context,
@@ -73,8 +73,8 @@ static void sample(struct sight_carrier *carrier, struct sight_ruby_thread *thre
     };
     if (holding) {
         body->since_last = (uint8_t)look_back(thread, body->held_ns, spent_ns);
-        uint64_t late_ns = lateness_ns(thread, request->time_ns, spent_ns);
-        body->cpu_ns -= late_ns;
+        uint64_t late_ns = lateness_ns(thread, request->time_ns);
+        body->cpu_ns -= SIGHT_MIN(late_ns, spent_ns);
         body->held_ns = SIGHT_EXCESS(body->held_ns, late_ns);
         sight_watchdog_feed(request->time_ns);
     }

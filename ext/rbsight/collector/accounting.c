@@ -184,8 +184,9 @@ void sight_account_settle(struct sight_collector *collector, struct sight_ruby_t
         sight_account_spell(collector, thread, SIGHT_ACTIVITY_HOLDING, now_ns, nowhere);
     sight_samples_settle(collector, thread, now_ns);
     // A thread that no sample reaches, as in another Ractor without signals, must not lose its time to a
-    // kill.
-    bool overdue = sight_held_ns(thread, now_ns) > thread->log->held_ns + SIGHT_SECOND;
+    // kill. In the main one, a safepoint's sample comes as a long C call returns, and is to have all of it.
+    bool reached = !sight_shared.uses_signals && thread->ractor == sight_shared.main_ractor;
+    bool overdue = !reached && sight_held_ns(thread, now_ns) > thread->log->held_ns + SIGHT_SECOND;
     if (overdue) {
         sight_samples_settle(collector, thread, UINT64_MAX);
         sight_thread_charge(thread);

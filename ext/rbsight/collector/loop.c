@@ -175,6 +175,7 @@ static void tick(struct sight_collector *collector, uint64_t now_ns)
     const struct sight_ruby_thread *holder = *sight_holder_of(sight_shared.main_ractor);
     if (holder && holder->use == SIGHT_SLOT_LIVE && holder->phase == SIGHT_PHASE_HOLDING) {
         sight_shared.asked_ns = now_ns;
+        sight_shared.ask_interval_ns = interval_ns;
         collector->stacks->ask(collector->names, holder);
     }
     // Lateness is made up for, but not that of a pause.
