@@ -1,11 +1,13 @@
 # frozen_string_literal: true
 
+require_relative "../sampler/portable"
 require_relative "files_helper"
 
 # What root does with the links and files that another user has laid in its way.
 class LinksTest < FilesTest
   SUDO = {"SUDO_UID" => USER.to_s, "SUDO_GID" => USER.to_s}.freeze
   RECORDING = File.join(ROOT, "test/recordings/run.rbsight")
+  RECORD = Portable.build? ? "run" : "record"
   PROGRAM = ["--", RUBY, "--disable-gems", "-e", "sleep 0.1"].freeze
 
   def setup
@@ -18,7 +20,7 @@ class LinksTest < FilesTest
 
   def test_no_command_writes_through_a_strangers_link
     writers = [["report", RECORDING], ["view", RECORDING, "--no-open"], ["diff", RECORDING, RECORDING]].map { |words| ->(out) { [*words, "-o", out] } }
-    writers += %w[run record].map { |command| ->(out) { [command, "-o", out, *PROGRAM] } }
+    writers += ["run", RECORD].uniq.map { |command| ->(out) { [command, "-o", out, *PROGRAM] } }
     %w[shared home].each do |place|
       link("#{place}/file", "system/precious")
       link("#{place}/dangling", "system/new")
@@ -57,6 +59,7 @@ class LinksTest < FilesTest
   end
 
   def test_a_name_that_the_user_did_not_choose_follows_no_link
+    skip "the portable build lacks record" if Portable.build?
     FileUtils.cp(RECORDING, path("home/a"))
     link("home/a.html", "system/precious", owner: 0)
     rbsight!("view", "home/a", "--no-open")
@@ -79,8 +82,8 @@ class LinksTest < FilesTest
   end
 
   def test_under_sudo_the_caller_gets_new_files_and_no_others
-    2.times { rbsight!("record", "-o", "shared/a.rbsight", *PROGRAM, env: SUDO) }
-    rbsight!("record", "-o", "system/precious", *PROGRAM, env: SUDO)
+    2.times { rbsight!(RECORD, "-o", "shared/a.rbsight", *PROGRAM, env: SUDO) }
+    rbsight!(RECORD, "-o", "system/precious", *PROGRAM, env: SUDO)
     assert_equal [USER, 0], %w[shared/a.rbsight system/precious].map { File.stat(path(_1)).uid }
   end
 
