@@ -30,14 +30,6 @@ module Rbsight
           record(event.payload, finished - (event.duration * 1e6).clamp(0, finished).to_i, finished)
         end
 
-        private
-
-        def record(payload, started, finished)
-          return if !payload.is_a?(Hash) || payload[:cached] || payload[:name] == "SCHEMA"
-
-          Sampler.span(Span::QUERY, payload[:sql], dialect(payload), started, finished)
-        end
-
         # Timeouts, deadlocks and broken constraints have subclasses of their own.
         def dialect(payload)
           error = payload[:exception_object]
@@ -45,6 +37,14 @@ module Rbsight
 
           connection = payload[:connection]
           connection.respond_to?(:adapter_name) ? DIALECTS.fetch(connection.adapter_name, UNKNOWN) : UNKNOWN
+        end
+
+        private
+
+        def record(payload, started, finished)
+          return if !payload.is_a?(Hash) || payload[:cached] || payload[:name] == "SCHEMA"
+
+          Sampler.span(Span::QUERY, payload[:sql], dialect(payload), started, finished)
         end
       end
     end

@@ -9,6 +9,11 @@ module Rbsight
     VIEW = 3
     REDIS = 4
     HTTP = 5
+    TEST = 6
+    SETUP = 7
+    TEARDOWN = 8
+    FIXTURES = 9
+    FACTORY = 10
 
     # Counts the block as one statement.
     def self.time(kind, text)

@@ -29,6 +29,10 @@ module Rbsight
       false
     end
 
+    def self.without_values(sql, _dialect)
+      sql.gsub(/'[^']*'|\b\d+\b/, "?")
+    end
+
     def self.push_start
     end
 

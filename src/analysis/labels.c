@@ -17,7 +17,7 @@ bool sight_is_trace_key(const char *key)
 
 bool sight_is_endpoint_key(const char *key)
 {
-    return strcmp(key, "endpoint") == 0 || strcmp(key, "job") == 0;
+    return strcmp(key, "endpoint") == 0 || strcmp(key, "job") == 0 || strcmp(key, SIGHT_LABEL_TEST) == 0;
 }
 
 sight_id sight_endpoint_of(const struct sight_catalog *catalog, sight_id labels)

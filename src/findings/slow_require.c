@@ -24,6 +24,7 @@ struct search {
     const struct sight_view *view;
     const struct sight_requires *requires;
     struct sight_table loads;
+    bool failed;
 };
 
 static const struct sight_require *node_at(const struct search *search, uint32_t index)
@@ -67,16 +68,25 @@ static void gather(struct search *search)
     }
 }
 
-// The share of its running time for which the thread had a CPU.
-static double pace_of(const struct sight_view *view, sight_id thread)
+// The waits for a CPU under the line that asks for the load.
+static uint64_t starved_ns_of(struct search *search, const struct load *load)
 {
-    const struct sight_times *times = &view->threads[thread].times;
-    uint64_t starved_ns = times->states_ns[SIGHT_STATE_STARVED];
-    return starved_ns ? (double)times->cpu_ns / (double)(times->cpu_ns + starved_ns) : 1;
+    const struct sight_view *view = search->view;
+    const struct sight_catalog *catalog = view->code.catalog;
+    bool *under = calloc((size_t)catalog->stacks.last + 1, sizeof *under);
+    search->failed |= !under;
+    for (sight_id id = 1; under && id <= catalog->stacks.last; id++)
+        under[id] = under[sight_stack_at(catalog, id).parent] ||
+                    sight_stack_at(catalog, id).frame == load->site_frame;
+    uint64_t ns = 0;
+    for (struct sight_slice slice = { 0 }; under && sight_view_next_of(view, SIGHT_EVENT_TIME, &slice);)
+        ns += slice.state == SIGHT_STATE_STARVED && under[slice.stack] ? slice.duration_ns : 0;
+    free(under);
+    return ns;
 }
 
 // Fills in the whole that the load is most of.
-static bool is_heavy(const struct search *search, const struct load *load, struct sight_slow_require *facts)
+static bool is_heavy(struct search *search, const struct load *load, struct sight_slow_require *facts)
 {
     const struct sight_view *view = search->view;
     const struct sight_require *node = node_at(search, load->slowest);
@@ -84,14 +94,14 @@ static bool is_heavy(const struct search *search, const struct load *load, struc
         return false;
     // A process requires a file once.
     uint64_t processes = node->kind == SIGHT_REQUIRE_FEATURE ? SIGHT_MAX(node->count, 1) : 1;
-    double own_ns = (double)load->ns / (double)processes * pace_of(view, node->thread);
     uint64_t run_ns =
         processes * sight_view_process_ns(view, sight_thread_at(view->profile, node->thread)->process);
     facts->of_boot = (double)load->ns <= MOST * (double)run_ns ||
                      (double)load->ns < LEAST_SHARE_OF_RECORDING * (double)(view->to_ns - view->from_ns);
     facts->whole_ns = facts->of_boot ? search->requires->ns : SIGHT_MAX(run_ns, load->ns);
-    return own_ns >= (double)(facts->of_boot ? LEAST_OF_BOOT_NS : LEAST_OF_RUN_NS) &&
-           (double)load->ns > MOST * (double)facts->whole_ns;
+    uint64_t least_ns = processes * (facts->of_boot ? LEAST_OF_BOOT_NS : LEAST_OF_RUN_NS);
+    return (double)load->ns > MOST * (double)facts->whole_ns && load->ns >= least_ns &&
+           SIGHT_EXCESS(load->ns, starved_ns_of(search, load)) >= least_ns;
 }
 
 // Gives the number of files.
@@ -163,7 +173,7 @@ static bool is_library(const struct search *search, const struct load *load,
 
 // Heavy loads lie inside each other, and come outermost first. A gem is the library; failing that, the first
 // that a method asks for; failing that, the innermost.
-static bool add_heaviest(const struct search *search, struct sight_findings *findings)
+static bool add_heaviest(struct search *search, struct sight_findings *findings)
 {
     struct sight_finding finding = { .kind = SIGHT_FINDING_SLOW_REQUIRE, .metric = SIGHT_METRIC_WALL };
     struct sight_slow_require chosen = { 0 };
@@ -191,11 +201,12 @@ static bool add_heaviest(const struct search *search, struct sight_findings *fin
 bool sight_find_slow_require(const struct sight_view *view, struct sight_findings *findings)
 {
     struct sight_requires requires;
-    struct search search = { view, &requires, SIGHT_TABLE(struct load, offsetof(struct load, slowest)) };
+    struct search search = { view, &requires, SIGHT_TABLE(struct load, offsetof(struct load, slowest)),
+                             false };
     bool whole = sight_requires_init(&requires, view);
     if (whole)
         gather(&search);
-    whole = whole && !search.loads.failed && add_heaviest(&search, findings);
+    whole = whole && !search.loads.failed && add_heaviest(&search, findings) && !search.failed;
     sight_table_deinit(&search.loads);
     sight_requires_deinit(&requires);
     return whole;

@@ -215,6 +215,7 @@ static void write_overview(const struct sight_overview *overview, struct sight_j
     sight_statements_json(overview, json);
     sight_tail_json(overview, json);
     sight_requires_json(overview, json);
+    sight_tests_json(overview, json);
     write_methods(overview, json);
     write_waits("waits", &overview->waits, true, json);
     write_waits("fiber_waits", &overview->fiber_waits, false, json);

@@ -263,6 +263,7 @@ static bool add_requests(struct sight_overview *overview)
     const struct sight_view *view = overview->view;
     struct sight_endpoints endpoints;
     bool whole = sight_endpoints_init(&endpoints, view) && sight_label_groups_init(&overview->labels, view) &&
+                 sight_tests_init(&overview->tests, view) &&
                  sight_statements_init(&overview->statements, view, &endpoints) &&
                  (!view->options.tail || sight_tails_init(&overview->tails, view, &endpoints));
     sight_endpoints_deinit(&endpoints);
@@ -343,6 +344,7 @@ void sight_overview_deinit(struct sight_overview *overview)
     sight_statements_deinit(&overview->statements);
     sight_tails_deinit(&overview->tails);
     SIGHT_FREE(&overview->rss);
+    sight_tests_deinit(&overview->tests);
     sight_requires_deinit(&overview->requires);
     sight_gc_deinit(&overview->gc);
     sight_buffer_deinit(&overview->notes);

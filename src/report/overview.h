@@ -8,6 +8,7 @@
 #include "analysis/memory/readings.h"
 #include "analysis/methods.h"
 #include "analysis/requests/tail.h"
+#include "analysis/requests/tests.h"
 #include "findings/blame.h"
 #include "findings/findings.h"
 
@@ -59,6 +60,7 @@ struct sight_overview {
     struct sight_statements statements;
     struct sight_tails tails; // with --tail
     struct sight_requires requires;
+    struct sight_tests tests;
     struct sight_gc gc;
     struct sight_buffer notes, emptiness; // printable lines
 };

@@ -10,6 +10,8 @@
 
 const struct sight_section sight_sections[] = {
     { NULL, "Slowest requests", sight_tail_text, NULL },
+    { "tests", "Tests", sight_tests_text,
+      "No tests were recorded. Require \"rbsight/minitest\" or \"rbsight/rspec\" in the suite's helper." },
     { "waits", "Fibers", sight_summary_fibers, "No thread waited for the GVL, a lock or I/O." },
     { NULL, "Processes", sight_summary_processes, NULL },
     { "requests", "Requests", sight_labels_text,

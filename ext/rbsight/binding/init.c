@@ -1,4 +1,5 @@
 // Rbsight::Sampler, on which lib/ builds the API.
+#include "binding/budgets.h"
 #include "binding/holder_methods.h"
 #include "binding/labels.h"
 #include "binding/production.h"
@@ -22,6 +23,7 @@ void Init_rbsight(void)
     sight_subscriptions_define(sampler);
     sight_production_define(sampler);
     sight_crash_define(sampler);
+    sight_budgets_define(sampler);
     sight_define_report(rbsight);
     sight_holder_methods_define(rbsight, sampler);
     // Any Ractor may call the rest. This switch holds for all C methods that anyone defines, and only

@@ -17,9 +17,11 @@ enum {
     SHAPES = 1024,
 };
 
-static const char *const span_names[SIGHT_SPAN_KINDS] = { SIGHT_SPAN_REQUEST, SIGHT_SPAN_QUEUE,
-                                                          SIGHT_SPAN_QUERY,   SIGHT_SPAN_VIEW,
-                                                          SIGHT_SPAN_REDIS,   SIGHT_SPAN_HTTP };
+static const char *const span_names[SIGHT_SPAN_KINDS] = {
+    SIGHT_SPAN_REQUEST,  SIGHT_SPAN_QUEUE,    SIGHT_SPAN_QUERY,   SIGHT_SPAN_VIEW,
+    SIGHT_SPAN_REDIS,    SIGHT_SPAN_HTTP,     SIGHT_SPAN_TEST,    SIGHT_SPAN_SETUP,
+    SIGHT_SPAN_TEARDOWN, SIGHT_SPAN_FIXTURES, SIGHT_SPAN_FACTORY,
+};
 
 struct body {
     uint64_t duration_ns, request_ns, site;

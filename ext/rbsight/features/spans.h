@@ -8,10 +8,15 @@
 enum sight_span_kind {
     SIGHT_SPAN_KIND_REQUEST,
     SIGHT_SPAN_KIND_QUEUE,
-    SIGHT_SPAN_KIND_QUERY, // from here on, statements
+    SIGHT_SPAN_KIND_QUERY, // from here on, statements and what is recorded like them
     SIGHT_SPAN_KIND_VIEW,
     SIGHT_SPAN_KIND_REDIS,
     SIGHT_SPAN_KIND_HTTP,
+    SIGHT_SPAN_KIND_TEST,
+    SIGHT_SPAN_KIND_SETUP,
+    SIGHT_SPAN_KIND_TEARDOWN,
+    SIGHT_SPAN_KIND_FIXTURES,
+    SIGHT_SPAN_KIND_FACTORY,
     SIGHT_SPAN_KINDS,
 };
 

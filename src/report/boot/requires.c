@@ -153,9 +153,12 @@ void sight_requires_text(const struct sight_overview *overview, struct sight_buf
     if (!requires->nodes.count || (!view->options.show && !is_worth_a_summary(overview)))
         return;
     write_total(requires, out);
-    if (view->options.show || requires->gems.count > 1)
+    // The summary of a test suite has no room for both.
+    bool has_gems = view->options.show || requires->gems.count > 1;
+    if (has_gems)
         write_gems(view, requires, out);
-    write_tree(view, requires, out);
+    if (view->options.show || !has_gems || !overview->tests.list.count)
+        write_tree(view, requires, out);
 }
 
 static void write_gem_json(const struct sight_required_gem *gem, struct sight_json *json)

@@ -1,4 +1,6 @@
 // What one request costs, by label; and the totals of labels that have no requests.
+#include <string.h>
+
 #include "report/requests/tables.h"
 #include "report/terminal.h"
 #include "report/values.h"
@@ -90,9 +92,14 @@ static bool is_notable(const struct sight_label_group *group, enum column column
     return column != COLUMN_MAX && (column != COLUMN_WAITS || !group->queries);
 }
 
-static bool has_row(const struct sight_label_group *group, bool requests)
+// In the summary, tests have a table of their own.
+static bool has_row(const struct sight_overview *overview, const struct sight_label_group *group,
+                    bool requests)
 {
-    return (group->requests > 0) == requests && !group->rest && !group->one_off;
+    const struct sight_view *view = overview->view;
+    bool test = overview->tests.list.count && !view->options.show &&
+                strcmp(sight_string(&view->profile->catalog, group->key), SIGHT_LABEL_TEST) == 0;
+    return (group->requests > 0) == requests && !group->rest && !group->one_off && !test;
 }
 
 // A bit for each.
@@ -101,7 +108,7 @@ static uint32_t pick_columns(const struct sight_overview *overview, bool request
     uint32_t columns = 0;
     for (size_t i = 0; rows && i < overview->labels.count; i++) {
         const struct sight_label_group *group = &overview->labels.items[i];
-        if (!has_row(group, requests))
+        if (!has_row(overview, group, requests))
             continue;
         rows--;
         columns |= 1U << COLUMN_WALL | 1U << COLUMN_CPU;
@@ -117,8 +124,9 @@ static uint32_t add_other(const struct sight_overview *overview, bool requests, 
 {
     for (size_t i = 0; rows && i < overview->labels.count; i++) {
         const struct sight_label_group *group = &overview->labels.items[i];
-        rows -= has_row(group, requests);
-        if (has_row(group, requests) && other_of(group, columns) > LEAST_SHARE * value_of(group, COLUMN_WALL))
+        rows -= has_row(overview, group, requests);
+        if (has_row(overview, group, requests) &&
+            other_of(group, columns) > LEAST_SHARE * value_of(group, COLUMN_WALL))
             return columns | 1U << COLUMN_OTHER;
     }
     return columns;
@@ -168,7 +176,7 @@ static void write_table(const struct sight_overview *overview, bool requests, st
     size_t count = 0;
     for (size_t i = 0; i < overview->labels.count; i++) {
         const struct sight_label_group *group = &overview->labels.items[i];
-        if (has_row(group, requests) && count++ < most)
+        if (has_row(overview, group, requests) && count++ < most)
             write_row(view, group, columns, out);
     }
     if (count > most)

@@ -13,6 +13,10 @@ void sight_statements_json(const struct sight_overview *overview, struct sight_j
 void sight_statement_json(const struct sight_view *view, struct sight_statement_key key, sight_id stack,
                           struct sight_json *json);
 
+void sight_tests_text(const struct sight_overview *overview, struct sight_buffer *out);
+// Also the keys test_totals and factories.
+void sight_tests_json(const struct sight_overview *overview, struct sight_json *json);
+
 void sight_tail_text(const struct sight_overview *overview, struct sight_buffer *out);
 // Nothing without --tail.
 void sight_tail_json(const struct sight_overview *overview, struct sight_json *json);
