@@ -1,6 +1,7 @@
 // What only Linux tells or does. Each answer is the one that its header gives for "unknown" or "failed".
 #include <errno.h>
 
+#include "os/helper/forked_job.h"
 #include "os/helper/helper.h"
 #include "os/mapping.h"
 #include "os/process.h"
@@ -76,4 +77,30 @@ void sight_helper_find_executable(char path[PATH_MAX])
 bool sight_helper_run(struct sight_helper_job *job, struct sight_error *err)
 {
     return sight_fail(err, SIGHT_UNSUPPORTED, "a helper process needs Linux");
+}
+
+bool sight_forked_job_start(struct sight_forked_job *job, sight_forked_work *work, void *context,
+                            struct sight_error *err)
+{
+    return sight_helper_run(NULL, err);
+}
+
+bool sight_forked_job_has_ended(struct sight_forked_job *job)
+{
+    return true;
+}
+
+bool sight_forked_job_take(const struct sight_forked_job *job, struct sight_buffer *result,
+                           struct sight_error *err)
+{
+    return sight_helper_run(NULL, err);
+}
+
+void sight_forked_job_deinit(struct sight_forked_job *job)
+{
+}
+
+bool sight_forked_job_try(void (*step)(void *context), void *context)
+{
+    return false;
 }
