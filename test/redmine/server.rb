@@ -10,7 +10,8 @@ module Redmine
   # `bin/redmine serve` in the background, with its logs and recordings in a directory of its own.
   class Server
     RBSIGHT = File.join(Site::ROOT, "build/rbsight")
-    MODES = {unprofiled: [], run: ["--", RBSIGHT, "run", "-o", "run.rbsight", "--"], continuous: %w[--continuous profiles]}.freeze
+    MODES = {unprofiled: [], run: ["--", RBSIGHT, "run", "-o", "run.rbsight", "--"], continuous: %w[--continuous profiles],
+             heap: ["--", RBSIGHT, "run", "--heap", "-o", "heap.rbsight", "--"]}.freeze
     PATIENCE_SECONDS = 240
 
     attr_reader :mode, :port
@@ -51,6 +52,10 @@ module Redmine
     end
 
     def memory = JSON.parse(Mix.get(port, "/_memory"), symbolize_names: true)
+
+    def worker_pid = Integer(output[/Worker 0 \(PID: (\d+)\) booted/, 1])
+
+    def worker_cpu_seconds = Dir["/proc/#{worker_pid}/task/*/schedstat"].sum { File.read(_1).to_i } / 1e9
 
     def output = File.read(path("output"))
 

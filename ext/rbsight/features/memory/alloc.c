@@ -18,7 +18,8 @@ static struct sight_alloc_site *previous_site;
 
 enum {
     SITE_GROUPS = 32,
-    STRIDE_PER_SIGHTING = 8, // of a site that is still rare
+    STRIDE_PER_SIGHTING = 8,  // of a site that is still rare
+    SAMPLES_PER_SURVIVOR = 4, // for each that another site would get
 };
 // What a window has seen.
 static struct tally {
@@ -76,6 +77,8 @@ static uint64_t stride_for(struct sight_alloc_site *site)
     tally.by_site[(site - sight_alloc_sites) % SITE_GROUPS]++;
     if ((uint64_t)site->seen * STRIDE_PER_SIGHTING < stride && site->seen < UINT16_MAX)
         stride = (uint64_t)site->seen++ * STRIDE_PER_SIGHTING + 1;
+    if (sight_windows.current.is_sparse && site->keeps > 0)
+        stride = stride / SAMPLES_PER_SURVIVOR + 1;
     if (site->bytes * stride > byte_stride)
         stride = byte_stride / site->bytes + 1;
     return stride;
@@ -124,6 +127,8 @@ static void record(struct sight_ruby_thread *thread, struct sight_sampled_object
     if (!capture)
         return;
     sample.born_ns = request.time_ns;
+    if (sample.object && RB_BUILTIN_TYPE(sample.object) == RUBY_T_STRING)
+        sample.source = sight_string_source_of(thread);
     sample.cluster = sight_windows.current.weight > 1 ? cluster : ++cluster;
     *(struct sight_alloc_body *)sight_capture_body(capture) = (struct sight_alloc_body){
         .number = sight_heap_add(&sample),

@@ -32,7 +32,7 @@ static const char *const type_names[RUBY_T_MASK + 1] = {
 
 void sight_memory_events_init(struct sight_memory_events *events, struct sight_collector *collector)
 {
-    *events = (struct sight_memory_events){ .collector = collector };
+    *events = (struct sight_memory_events){ .collector = collector, .density = 1 };
     events->allocations = events->census = SIGHT_TABLE(struct group, sizeof(struct sight_origin));
 }
 
@@ -195,5 +195,6 @@ void sight_memory_write_census(struct sight_memory_events *events, uint64_t now_
         if (session->writer && session->asked.options.features & SIGHT_FEATURE_HEAP)
             rows += write_census_for(events, session);
     }
-    events->next_census_ns = now_ns + rows * SIGHT_SECOND / CENSUS_ROWS_PER_SECOND;
+    events->next_census_ns =
+        now_ns + (uint64_t)((double)rows / events->density) * SIGHT_SECOND / CENSUS_ROWS_PER_SECOND;
 }

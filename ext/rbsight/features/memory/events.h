@@ -5,6 +5,7 @@
 
 struct sight_memory_events {
     struct sight_collector *collector;
+    double density; // up to 1: less makes censuses rarer
     struct sight_table allocations, census;
     uint64_t next_census_ns, counted_major_gc_ns;
     uint32_t edition; // that the followed objects' places were last brought up to

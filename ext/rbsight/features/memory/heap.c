@@ -41,6 +41,13 @@ static struct sight_sampled_object *queued(uint64_t number)
     return &queue[number % QUEUE_MAX];
 }
 
+static size_t own_bytes(struct sight_sampled_object *sample)
+{
+    return RB_BUILTIN_TYPE(sample->object) == RUBY_T_STRING
+               ? sight_string_bytes(sample->object, &sample->source)
+               : sight_object_bytes(sample->object, false);
+}
+
 static void set_bytes(struct sight_sampled_object *sample, size_t bytes)
 {
     sample->bytes = bytes;
@@ -86,7 +93,7 @@ static void measure_queue(bool foreign_too)
         if (sample->bytes)
             continue;
         if (foreign_too || !sight_object_is_foreign(sample->object))
-            set_bytes(sample, sight_object_bytes(sample->object, false));
+            set_bytes(sample, own_bytes(sample));
         else
             first_left = SIGHT_MIN(first_left, number);
     }
@@ -153,6 +160,12 @@ void sight_heap_measure_at_once(void)
     pthread_mutex_unlock(&lock);
 }
 
+void sight_heap_measure_new(void)
+{
+    measure_foreign(NULL);
+    sight_heap_measure_at_once();
+}
+
 void sight_heap_measure_all(bool at_safepoint)
 {
     if (at_safepoint)
@@ -162,7 +175,7 @@ void sight_heap_measure_all(bool at_safepoint)
     for (size_t i = 0; is_purged() && i < followed_count; i++) {
         VALUE object = followed[i].object;
         if (!sight_object_is_foreign(object)) {
-            followed[i].bytes = sight_object_bytes(object, false);
+            followed[i].bytes = own_bytes(&followed[i]);
         } else if (at_safepoint) {
             uint64_t changes = followed_changes;
             size_t bytes = ask_extension(object);
@@ -197,6 +210,11 @@ static bool survives(struct sight_sampled_object *sample)
     bool marked = sight_object_marked(sample->object);
     if (!sample->survivals)
         sight_site_learn_fate(&sight_alloc_sites[sample->site], marked);
+    // A buffer passes to its root as the String that had it dies.
+    if (marked && sample->source.owner && !sight_object_marked(sample->source.owner)) {
+        sample->source.owner = 0;
+        sample->bytes = own_bytes(sample);
+    }
     sample->survivals += sample->survivals < GCS_TO_GROW_OLD;
     return marked;
 }
@@ -215,7 +233,8 @@ static void purge_followed(void)
             *sample = followed[--followed_count];
             continue;
         }
-        if (sample->survivals == GCS_TO_GROW_OLD && RB_OBJ_PROMOTED(sample->object)) {
+        if (sample->survivals == GCS_TO_GROW_OLD && RB_OBJ_PROMOTED(sample->object) &&
+            (!sample->source.owner || RB_OBJ_PROMOTED(sample->source.owner))) {
             struct sight_sampled_object old = *sample;
             *sample = followed[old_count];
             followed[old_count++] = old;
@@ -236,7 +255,7 @@ static void drop_the_dead(void)
     for (uint64_t number = dequeued; number < added; number++) {
         struct sight_sampled_object *sample = queued(number);
         if (sample->object && !survives(sample)) {
-            sample->bytes += sample->bytes ? 0 : sight_object_bytes(sample->object, false);
+            sample->bytes += sample->bytes ? 0 : own_bytes(sample);
             sample->object = 0;
         }
     }
@@ -254,14 +273,20 @@ static void on_end_of_marking(VALUE unused, rb_trace_arg_t *event)
 
 static struct sight_hook hook = { .event = RUBY_INTERNAL_EVENT_GC_END_MARK, .run = on_end_of_marking };
 
+static void follow_move(struct sight_sampled_object *sample)
+{
+    sample->object = rb_gc_location(sample->object);
+    sample->source.owner = sample->object ? rb_gc_location(sample->source.owner) : 0;
+}
+
 void sight_heap_compact(void)
 {
     pthread_mutex_lock(&lock);
     check_no_gc_unseen(false);
     for (uint64_t number = dequeued; number < added; number++)
-        queued(number)->object = rb_gc_location(queued(number)->object);
+        follow_move(queued(number));
     for (size_t i = 0; i < followed_count; i++)
-        followed[i].object = rb_gc_location(followed[i].object);
+        follow_move(&followed[i]);
     pthread_mutex_unlock(&lock);
 }
 

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "collector/names.h"
+#include "features/memory/shared_strings.h"
 
 // Where a sample came from, with no padding.
 struct sight_origin {
@@ -22,6 +23,7 @@ struct sight_sampled_object {
     uint64_t weight; // how many objects it stands for
     uint64_t bytes;  // of the one object; 0 until it has been measured
     struct sight_origin origin;
+    struct sight_string_source source; // of a String
     uint32_t cluster;
     uint16_t site;     // in sight_alloc_sites
     uint8_t survivals; // of GCs, up to a few
@@ -40,6 +42,8 @@ bool sight_heap_is_followed(void);
 uint64_t sight_heap_add(const struct sight_sampled_object *sample);
 // Measures all in the queue without calling a C extension.
 void sight_heap_measure_at_once(void);
+// The same at a safepoint, where it may call one.
+void sight_heap_measure_new(void);
 // Also measures those that are followed, since they may have grown.
 void sight_heap_measure_all(bool at_safepoint);
 // Context: any thread. When the last major GC was seen; 0 if none has been.

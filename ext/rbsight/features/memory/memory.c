@@ -1,5 +1,8 @@
 // --alloc and --heap.
 
+#include <math.h>
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "capture/job.h"
 #include "collector/drain.h"
@@ -9,6 +12,7 @@
 #include "features/memory/cost.h"
 #include "features/memory/events.h"
 #include "features/memory/heap.h"
+#include "features/memory/thrift.h"
 #include "features/memory/windows.h"
 
 enum {
@@ -19,6 +23,8 @@ enum {
 // For the hooks and jobs. They change with the GVL and the collector's lock.
 static struct sight_memory_events *events;
 static bool sampling, following;
+static struct sight_thrift thrift;
+static _Atomic uint64_t next_measuring_ns; // of the objects that are followed
 
 static void note(const char *text, unsigned needed)
 {
@@ -28,22 +34,41 @@ static void note(const char *text, unsigned needed)
 }
 
 // Continuous mode has minutes where another session may have a moment. Its effort follows its sampling rate,
-// so that the budget lowers both.
+// so that the budget lowers both. --heap without --alloc has a thrift of its own, half of which narrows the
+// windows and half thins the samples in them.
 static void set_effort(void)
 {
-    unsigned hz = 0;
+    double effort = 0;
+    double density = 0;
     SIGHT_EACH_SESSION(session, events->collector)
     {
-        if (session->asked.options.features & EITHER)
-            hz = SIGHT_MAX(hz, session->sink->has_budget ? session->rate_hz : FULL_EFFORT_HZ);
+        unsigned features = session->asked.options.features & EITHER;
+        if (!features)
+            continue;
+        bool has_budget = session->sink->has_budget;
+        double share = !has_budget && features == SIGHT_FEATURE_HEAP ? sqrt(thrift.share) : 1;
+        effort =
+            SIGHT_MAX(effort, has_budget ? SIGHT_MIN((double)session->rate_hz / FULL_EFFORT_HZ, 1.0) : share);
+        density = SIGHT_MAX(density, share);
     }
-    if (hz)
-        sight_windows_set_effort(SIGHT_MIN((double)hz / FULL_EFFORT_HZ, 1.0));
+    if (effort > 0) {
+        sight_windows_set_effort(effort, density);
+        events->density = density;
+    }
+}
+
+// A fork goes on with its parent's, since it runs the same code.
+static void start_thrift(void)
+{
+    static pid_t last_pid;
+    sight_thrift_start(&thrift, sight_sessions_usage(events->collector), !last_pid || last_pid == getpid());
+    last_pid = getpid();
 }
 
 static void measure_all(void)
 {
     sight_heap_measure_all(true);
+    next_measuring_ns = sight_now_ns() + (uint64_t)((1 / events->density - 1) * SIGHT_SECOND);
 }
 
 static void review(void *unused)
@@ -52,7 +77,7 @@ static void review(void *unused)
     if (!sampling || !sight_shared.running)
         return;
     sight_windows_review();
-    sight_cost_of_running(measure_all);
+    sight_cost_of_running(sight_now_ns() < next_measuring_ns ? sight_heap_measure_new : measure_all);
 }
 
 static struct sight_job review_job = { .run = review };
@@ -141,6 +166,7 @@ static VALUE start(VALUE data)
     sight_collector_lock(events->collector);
     sampling = true;
     following = follow;
+    start_thrift();
     set_effort();
     sight_collector_unlock(events->collector);
     return sight_alloc_start(options->alloc_every, make_room) ? Qtrue : Qfalse;
@@ -185,6 +211,7 @@ static void settle(struct sight_collector *collector, void *state, uint64_t now_
     (void)state;
     if (!sampling)
         return;
+    sight_thrift_review(&thrift, sight_sessions_usage(collector));
     set_effort();
     // Only a crash makes a boundary on the collector's own thread. All others come with the GVL.
     bool with_gvl = boundary && ruby_native_thread_p();

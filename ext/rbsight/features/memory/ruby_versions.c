@@ -234,11 +234,16 @@ bool sight_object_is_foreign(VALUE object)
     return (type == RUBY_T_DATA || type == RUBY_T_FILE) && RBASIC_CLASS(object);
 }
 
-size_t sight_object_bytes(VALUE object, bool at_safepoint)
+size_t sight_object_slot_bytes(VALUE object)
 {
     enum {
         ONLY_SLOT_SIZE = 5 * sizeof(VALUE)
     };
+    return exported.slot_size ? exported.slot_size(object) : ONLY_SLOT_SIZE;
+}
+
+size_t sight_object_bytes(VALUE object, bool at_safepoint)
+{
     switch (RB_BUILTIN_TYPE(object)) {
     // Ruby reads their sizes from fields that the GC reads too, so even one that is half built will do.
     case RUBY_T_STRING:
@@ -253,6 +258,6 @@ size_t sight_object_bytes(VALUE object, bool at_safepoint)
     default:
         if (at_safepoint && sight_object_is_foreign(object))
             return exported.memsize_of(object);
-        return exported.slot_size ? exported.slot_size(object) : ONLY_SLOT_SIZE;
+        return sight_object_slot_bytes(object);
     }
 }

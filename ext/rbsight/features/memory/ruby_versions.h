@@ -32,6 +32,7 @@ uint64_t sight_ruby_major_gcs(void);
 bool sight_object_marked(VALUE object);
 // Whether its size is the business of a C extension, which may only be asked at a safepoint.
 bool sight_object_is_foreign(VALUE object);
+size_t sight_object_slot_bytes(VALUE object);
 // As ObjectSpace.memsize_of, for an object that has not been swept. Classes, the VM's internal objects, and
 // foreign ones unless `at_safepoint`, count as their slot.
 size_t sight_object_bytes(VALUE object, bool at_safepoint);

@@ -30,7 +30,7 @@ static struct sight_hook *hook; // NULL while stopped
 static void (*tell_missed)(uint64_t allocations);
 static uint64_t fixed_stride;
 static uint64_t random_state;
-static _Atomic double effort;
+static _Atomic double effort, density;
 
 static struct {
     struct sight_window next;
@@ -88,7 +88,8 @@ static struct sight_window draw_window(uint64_t now_ns)
     uint64_t start = plan.end + sight_random_below(&random_state, parts) * length;
     plan.end += parts * length;
     plan.made_ns = now_ns;
-    return (struct sight_window){ start, start + length, parts, rate / SAMPLES_PER_SECOND / parts + 1, 0 };
+    uint64_t stride = (uint64_t)((double)rate / density) / SAMPLES_PER_SECOND / parts + 1;
+    return (struct sight_window){ start, start + length, parts, stride, density < 1, 0 };
 }
 
 // What the planned windows were to repay is owed again.
@@ -252,8 +253,9 @@ void sight_windows_check_age(uint64_t now_ns)
         sight_job_trigger(&job);
 }
 
-void sight_windows_set_effort(double new_effort)
+void sight_windows_set_effort(double new_effort, double new_density)
 {
+    density = new_density;
     effort = new_effort;
 }
 
@@ -282,7 +284,7 @@ bool sight_windows_start(struct sight_hook *new_hook, uint64_t every, void (*mis
     plan = (__typeof__(plan)){ .opening_end = sight_windows.allocations + (effort == 1 ? OPENING : 0) };
     plan_afresh(now_ns);
     if (every)
-        sight_windows.current = (struct sight_window){ 0, UINT64_MAX, 1, every, 0 };
+        sight_windows.current = (struct sight_window){ .end = UINT64_MAX, .weight = 1, .stride = every };
     return true;
 }
 

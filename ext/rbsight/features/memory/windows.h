@@ -10,6 +10,7 @@ struct sight_window {
     uint64_t start, end; // in Ruby's count of allocations
     uint64_t weight;     // how many allocations each one in it stands for
     uint64_t stride;     // one in so many of them is worth a sample
+    bool is_sparse;      // so sites whose objects survive deserve more
     uint64_t repays;     // how much of the weight is for windows that were missed
 };
 
@@ -21,8 +22,8 @@ struct sight_windows {
 extern struct sight_windows sight_windows;
 
 // Context: any thread. `effort`, above 0 and up to 1, scales the windows and the samples of a second, and so
-// their cost. Due before the start.
-void sight_windows_set_effort(double effort);
+// their cost. `density`, likewise, scales the samples alone. Due before the start.
+void sight_windows_set_effort(double effort, double density);
 // `every` is the stride of one endless window, or 0. `missed` is told at a safepoint of allocations that a C
 // method has just made while the hook could not be set. False when Ruby has no room for a job.
 bool sight_windows_start(struct sight_hook *hook, uint64_t every, void (*missed)(uint64_t allocations));
