@@ -22,7 +22,8 @@ enum {
 enum {
     DEEP_BYTES_PER_NS = 2,
     SHALLOW_BYTES_PER_NS = 4, // at worst
-    SAMPLED_HEAP_BYTES = 8 << 20,
+    SAMPLED_HEAP_BYTES = 4 << 20,
+    LEAST_HINT_BYTES = 1 << 20,
 };
 
 static const uint64_t step_ns = SIGHT_MS, between_steps_ns = 10 * SIGHT_MS;
@@ -34,11 +35,11 @@ static const struct sight_survey_depth deep = { true, 1 }, shallow = { 0 };
 static struct {
     pid_t pid;
     uint64_t born_ns, looked_ns, written_ns;
-    uint64_t stopped_ns;     // when a session last ended with a survey
-    uint64_t read_ns, ticks; // when the last survey ended, and the samples until then
-    uint64_t surveys;
-    uint64_t cost_ns;            // what the next is expected to take
-    uint64_t spent_ns, limit_ns; // of the one under way
+    uint64_t stopped_ns;                            // when a session last ended with a survey
+    uint64_t read_ns, ticks;                        // when the last survey ended, and the samples until then
+    uint64_t seen_anonymous_bytes, seen_heap_bytes; // at the last look before the first survey
+    uint64_t cost_ns;                               // its CPU time; 0 before the first
+    uint64_t spent_ns, limit_ns;                    // of the one under way
     struct sight_rss_reader reader;
 } rss;
 
@@ -53,7 +54,7 @@ static bool configure(struct sight_collector *collector, void *state, const stru
     sight_rss_reader_init(&rss.reader, rss.pid);
     rss.pid = getpid();
     rss.born_ns = rss.read_ns = rss.looked_ns = sight_now_ns();
-    rss.cost_ns = rss.reader.inherited_bytes / DEEP_BYTES_PER_NS;
+    rss.cost_ns = rss.seen_anonymous_bytes = 0;
     return true;
 }
 
@@ -82,18 +83,33 @@ static uint64_t pause_while_moving(const struct sight_collector *collector)
     return pause;
 }
 
+// Even a run of two seconds needs a reading from its middle to show that native memory grows. In a boot,
+// Ruby's heap grows along.
+static bool hints_at_native_growth(uint64_t anonymous_bytes)
+{
+    uint64_t growth = SIGHT_EXCESS(anonymous_bytes, rss.seen_anonymous_bytes);
+    uint64_t heap_growth = SIGHT_EXCESS(sight_gc_heap_bytes(), rss.seen_heap_bytes);
+    bool hints = rss.seen_anonymous_bytes && growth >= LEAST_HINT_BYTES && growth > 10 * heap_growth;
+    rss.seen_anonymous_bytes = anonymous_bytes;
+    rss.seen_heap_bytes = sight_gc_heap_bytes();
+    return hints && rss.seen_heap_bytes <= 2 * SAMPLED_HEAP_BYTES;
+}
+
 static bool is_survey_due(const struct sight_collector *collector, uint64_t now_ns)
 {
     uint64_t paused_ns = SIGHT_EXCESS(now_ns, rss.read_ns);
-    // Even a run of two seconds needs a reading from its middle to show growth.
-    uint64_t cost_ns = rss.surveys == 1 && !rss.reader.parent
-                           ? SIGHT_EXCESS(rss.cost_ns, 2 * small_survey_ns) + step_ns * 2
-                           : rss.cost_ns;
-    if (now_ns < rss.looked_ns + look_interval_ns || paused_ns < cost_ns * pause_while_moving(collector))
+    uint64_t pause = pause_while_moving(collector);
+    bool is_first = !rss.cost_ns;
+    struct sight_rss_status status;
+    if (now_ns < rss.looked_ns + look_interval_ns || paused_ns < rss.cost_ns * pause)
         return false;
     rss.looked_ns = now_ns;
-    return (paused_ns >= rss.cost_ns * PAUSE_WHILE_STEADY && collector->sampled.ticks != rss.ticks) ||
-           !sight_rss_reader_is_fresh(&rss.reader);
+    if (!is_first)
+        return (paused_ns >= rss.cost_ns * PAUSE_WHILE_STEADY && collector->sampled.ticks != rss.ticks) ||
+               !sight_rss_reader_is_fresh(&rss.reader);
+    return sight_rss_status_read(&status) &&
+           (hints_at_native_growth(status.anonymous_bytes) ||
+            paused_ns >= status.anonymous_bytes / DEEP_BYTES_PER_NS * pause);
 }
 
 static void write_reading(struct sight_collector *collector, uint64_t now_ns)
@@ -106,7 +122,6 @@ static void take_step(struct sight_collector *collector, uint64_t now_ns)
 {
     uint64_t began_ns = sight_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     if (!rss.reader.surveying) {
-        rss.surveys++;
         rss.spent_ns = 0;
         rss.limit_ns = (now_ns - rss.read_ns) / PAUSE_WITH_HEAP + rss.cost_ns + 6 * small_survey_ns;
         sight_rss_reader_begin(&rss.reader, deep);
