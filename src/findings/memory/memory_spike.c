@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "findings/blame.h"
 #include "findings/memory/sizes.h"
+#include "profile/step.h"
 
 enum {
     LEAST_BYTES = 48000000,
@@ -43,16 +44,14 @@ static uint64_t needed_bytes(const struct sight_rss_figures *figures)
            SIGHT_EXCESS(bytes[SIGHT_RSS_RUBY_HEAP], slots);
 }
 
-// The least that the process is known to have needed after `time_ns`, and when.
-static struct sight_rss_level least_after(const struct sight_sizes *sizes, uint64_t time_ns)
+// The least that the process is known to have needed after `time_ns`.
+static uint64_t least_after(const struct sight_sizes *sizes, uint64_t time_ns)
 {
-    struct sight_rss_level least = { sizes->to_ns, sizes->peak_bytes };
+    uint64_t least = sizes->peak_bytes;
     SIGHT_EACH (level, &sizes->levels)
-        least = level->time_ns > time_ns && level->bytes < least.bytes ? *level : least;
-    SIGHT_EACH (reading, &sizes->readings) {
-        if (reading->time_ns > time_ns && needed_bytes(&reading->figures) < least.bytes)
-            least = (struct sight_rss_level){ reading->time_ns, needed_bytes(&reading->figures) };
-    }
+        least = level->time_ns > time_ns ? SIGHT_MIN(least, level->bytes) : least;
+    SIGHT_EACH (reading, &sizes->readings)
+        least = reading->time_ns > time_ns ? SIGHT_MIN(least, needed_bytes(&reading->figures)) : least;
     return least;
 }
 
@@ -338,11 +337,14 @@ static bool search(const struct sight_sizes *sizes, void *findings)
     for (const struct sight_slice *later = rise.last + 1; later < sizes->pagings.items + sizes->pagings.count;
          later++)
         top_bytes = SIGHT_EXCESS(top_bytes, later->weight);
-    uint64_t later_bytes = least_after(sizes, rise.last->time_ns).bytes;
+    // A sum lies anywhere in its step.
+    uint8_t step = rise.last->event->step;
+    uint64_t risen_ns = rise.last->time_ns + (step ? sight_step_ns(step) : 0);
+    uint64_t later_bytes = least_after(sizes, risen_ns);
     uint64_t freed_bytes = SIGHT_EXCESS(top_bytes, later_bytes);
-    bool is_freed = freed_bytes >= LEAST_BYTES && freed_bytes >= top_bytes / 4 &&
-                    held_ns(sizes, rise.last->time_ns, later_bytes + freed_bytes / 2) <=
-                        (sizes->to_ns - sizes->from_ns) / 3 * 2;
+    bool is_freed =
+        freed_bytes >= LEAST_BYTES && freed_bytes >= top_bytes / 4 &&
+        held_ns(sizes, risen_ns, later_bytes + freed_bytes / 2) <= (sizes->to_ns - sizes->from_ns) / 3 * 2;
     if (is_freed)
         keep_top(&rise, freed_bytes);
     bool whole = true;

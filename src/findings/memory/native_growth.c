@@ -15,7 +15,7 @@ enum {
     BYTES_PER_BYTE_OF_SLOTS = 3,
 };
 
-static const uint64_t LEAST_SPAN_NS = 700 * SIGHT_MS;
+static const uint64_t LEAST_SPAN_NS = 700 * SIGHT_MS, LONG_SPAN_NS = 20 * SIGHT_SECOND;
 
 // Whose memory a C method takes.
 enum taker {
@@ -134,33 +134,44 @@ static struct span find_span(const struct sight_sizes *sizes)
     return span.first && span.last->time_ns >= sizes->from_ns + 2 * quarter_ns ? span : (struct span){ 0 };
 }
 
+// When the peak had risen by so much since `from_ns`.
+static uint64_t time_of_rise(const struct sight_sizes *sizes, uint64_t from_ns, uint64_t bytes)
+{
+    SIGHT_EACH (paging, &sizes->pagings) {
+        if (paging->time_ns >= from_ns && !(bytes = SIGHT_EXCESS(bytes, paging->weight)))
+            return paging->time_ns;
+    }
+    return from_ns;
+}
+
 // Growth that comes in one step, or has ended, is no leak. In a short run only the rises of the peak show
 // that, since the RSS is counted once a second.
 static bool is_spread_out(const struct sight_sizes *sizes, struct span span, double bytes)
 {
-    enum {
-        ENOUGH_RISES = 16
-    };
     uint64_t span_ns = span.last->time_ns - span.first->time_ns;
     uint64_t total = 0;
-    uint64_t rises = 0;
     uint64_t recent = 0; // within an eighth of the span
-    uint64_t latest = 0; // within its last third
+    uint64_t steepest = 0;
+    uint64_t rises = 0;
     const struct sight_slice *oldest = NULL;
     SIGHT_EACH (paging, &sizes->pagings) {
         if (paging->time_ns - span.first->time_ns > span_ns)
             continue;
         total += paging->weight;
-        rises += paging->weight != 0;
         recent += paging->weight;
-        latest += paging->time_ns >= span.last->time_ns - span_ns / 3 ? paging->weight : 0;
         for (oldest = oldest ? oldest : paging; oldest->time_ns + span_ns / 8 < paging->time_ns; oldest++)
             recent -= oldest->weight;
-        if ((double)recent > bytes * 0.8 && (double)total - (double)recent < bytes / 5 &&
-            span_ns < 20 * SIGHT_SECOND)
-            return false;
+        steepest = SIGHT_MAX(steepest, recent);
+        rises += paging->weight != 0;
     }
-    return rises < ENOUGH_RISES || (double)total < bytes / 2 || (double)latest > bytes / 20;
+    // An earlier spike may hide the growth from the peak.
+    if ((double)total < bytes / 2 || span_ns > LONG_SPAN_NS)
+        return true;
+    uint64_t risen_ns = time_of_rise(sizes, span.first->time_ns, total / 20 * 19);
+    uint64_t usual_gap_ns = (risen_ns - span.first->time_ns) / rises;
+    uint64_t quarter_ns = (sizes->to_ns - sizes->from_ns) / 4;
+    return steepest < total / 4 * 3 &&
+           span.last->time_ns - risen_ns < SIGHT_MAX(quarter_ns, 4 * usual_gap_ns);
 }
 
 // A sample that fell in a fault stands for many. Where the machine does not tell, or none did, each sample
