@@ -5,6 +5,7 @@
 #include "findings/heap_growth.h"
 #include "findings/memory/memory_spike.h"
 #include "findings/memory/native_growth.h"
+#include "findings/memory/thread_growth.h"
 #include "findings/slow_require.h"
 
 #define ONLY(state) (1U << SIGHT_STATE_##state)
@@ -31,7 +32,7 @@ static const struct rule {
 
     [SIGHT_FINDING_SLOW_REQUIRE] = { "slow_require", sight_find_slow_require, TIER_TIME, ANY_STATE },
 
-    [SIGHT_FINDING_THREAD_GROWTH] = { "thread_growth", NULL, TIER_MEMORY, ANY_STATE },
+    [SIGHT_FINDING_THREAD_GROWTH] = { "thread_growth", sight_find_thread_growth, TIER_MEMORY, ANY_STATE },
 
     [SIGHT_FINDING_HEAP_GROWTH] = { "heap_growth", sight_find_heap_growth, TIER_MEMORY, ANY_STATE },
 

@@ -25,9 +25,10 @@ class Scene
   end
 
   # A Symbol stands for a thread without a name.
-  def thread(name, ractor: 0, ractor_name: "")
+  def thread(name, ractor: 0, ractor_name: "", from: nil, to: nil)
     @threads[name] ||= (@threads.size + 1).tap do |serial|
-      order "thread", serial, name.is_a?(String) ? name : "", (name == :main) ? 1 : 0, ractor, ractor_name
+      order "thread", serial, name.is_a?(String) ? name : "", (name == :main) ? 1 : 0, ractor, ractor_name,
+        *[from, to].map { _1 ? instant(_1) : 0 }
     end
   end
 

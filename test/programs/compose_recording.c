@@ -58,7 +58,9 @@ static void add_thread(void)
                                                              .name = words[1],
                                                              .main = small(2),
                                                              .ractor = small(3),
-                                                             .ractor_name = words[4] });
+                                                             .ractor_name = words[4],
+                                                             .started_ns = number(5),
+                                                             .ended_ns = number(6) });
 }
 
 static void add_stack(void)

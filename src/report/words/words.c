@@ -6,6 +6,7 @@ static const struct {
 } kinds[SIGHT_FINDING_KINDS] = {
     [SIGHT_FINDING_DEADLOCK] = { sight_word_deadlock, NULL },
 
+    [SIGHT_FINDING_THREAD_GROWTH] = { sight_word_thread_growth, NULL },
     [SIGHT_FINDING_NATIVE_GROWTH] = { sight_word_native_growth, sight_native_growth_keys },
     [SIGHT_FINDING_MEMORY_SPIKE] = { sight_word_memory_spike, sight_memory_spike_keys },
     [SIGHT_FINDING_SLOW_REQUIRE] = { sight_word_slow_require, sight_slow_require_keys },

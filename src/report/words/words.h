@@ -27,7 +27,7 @@ typedef void sight_finding_keys(const struct sight_view *view, const struct sigh
 
 sight_wording sight_word_deadlock;
 
-sight_wording sight_word_native_growth, sight_word_memory_spike;
+sight_wording sight_word_native_growth, sight_word_memory_spike, sight_word_thread_growth;
 sight_finding_keys sight_native_growth_keys, sight_memory_spike_keys;
 sight_wording sight_word_slow_require;
 sight_finding_keys sight_slow_require_keys;
