@@ -36,6 +36,8 @@ enum sight_event_kind {
     SIGHT_EVENT_HOLDER,
     // As HEAP, for the objects that the walk reached by the path `cause_stack`; for garbage that is 0.
     SIGHT_EVENT_HELD,
+    // An estimated `count` exceptions of class `name` were raised at `stack`.
+    SIGHT_EVENT_RAISE,
     SIGHT_EVENT_KINDS,
 };
 
@@ -50,6 +52,13 @@ enum sight_activity {
     SIGHT_ACTIVITY_STARVED, // could run, with or without the GVL, and waits for a CPU
     SIGHT_ACTIVITIES,
 };
+
+// The `name` of a CPU sample's TIME event, where the machine's pc tells more than the stack.
+#define SIGHT_ROUTINE_MATCH "match"       // of a regexp
+#define SIGHT_ROUTINE_REGEXP "regexp"     // compiling one
+#define SIGHT_ROUTINE_COPY "copy"         // memcpy or memmove
+#define SIGHT_ROUTINE_PROTECT "protect"   // mprotect, which a JIT calls as it writes or discards code
+#define SIGHT_ROUTINE_COMPILED "compiled" // none of those, under a frame that a JIT has compiled
 
 // Attributes: phase (mark, sweep), kind (minor, major), cause (as GC.latest_gc_info's gc_by) and cycle
 // (GC.count). Short steps of one phase are merged into one span, which `count`s them.
@@ -128,6 +137,9 @@ struct sight_event {
 #define SIGHT_PROPERTY_RATE "rate"           // the rate asked for, in Hz
 #define SIGHT_PROPERTY_FEATURES "features"   // flags of `run` that were on, without dashes, between spaces
 #define SIGHT_PROPERTY_DIRECTORY "directory" // the working directory
+#define SIGHT_PROPERTY_CPUS "cpus"           // how many it may run on
+#define SIGHT_PROPERTY_CPU_QUOTA "cpu_quota" // of its cgroup, in thousandths of a CPU
+#define SIGHT_PROPERTY_JIT "jit"             // the one that this Ruby offers, in use or not
 #define SIGHT_PROPERTY_CONTAINER "container"
 #define SIGHT_PROPERTY_HOST "host" // tells processes with one pid apart, so it goes in a stream's first chunk
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "os/cpus.h"
 #include "os/process.h"
 #include "os/task.h"
 
@@ -12,6 +13,13 @@ static void write_property(struct sight_writer *writer, const char *key, const c
 {
     if (value && value[0])
         sight_writer_property(writer, key, value);
+}
+
+static void write_number(struct sight_writer *writer, const char *key, unsigned number)
+{
+    char text[16];
+    snprintf(text, sizeof text, "%u", number);
+    write_property(writer, key, number ? text : NULL);
 }
 
 void sight_process_log_begin(const struct sight_process_log *log, struct sight_writer *writer)
@@ -24,6 +32,9 @@ void sight_process_log_begin(const struct sight_process_log *log, struct sight_w
     write_property(writer, SIGHT_PROPERTY_FEATURES, log->features);
     snprintf(text, sizeof text, "%u", log->rate_hz);
     write_property(writer, SIGHT_PROPERTY_RATE, text);
+    struct sight_cpu_limits limits = sight_cpu_limits_of(log->pid);
+    write_number(writer, SIGHT_PROPERTY_CPUS, limits.cpus);
+    write_number(writer, SIGHT_PROPERTY_CPU_QUOTA, (unsigned)(limits.quota * 1000));
     // Our own /proc may belong to another pid namespace, or be missing.
     if (log->pid != getpid() || !getcwd(text, sizeof text))
         sight_process_link(log->pid, "cwd", text, sizeof text);

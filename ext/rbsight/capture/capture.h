@@ -14,6 +14,7 @@ enum sight_capture_kind {
     SIGHT_CAPTURE_CPU,
     SIGHT_CAPTURE_WAIT,
     SIGHT_CAPTURE_GC,
+    SIGHT_CAPTURE_RAISE,
     SIGHT_CAPTURE_ALLOC,
     SIGHT_CAPTURE_FIBER,
     SIGHT_CAPTURE_SPAN,
@@ -46,6 +47,7 @@ enum sight_since_last {
 
 struct sight_cpu_body {
     uint64_t cpu_ns, held_ns, gc_ns; // the thread's totals
+    uintptr_t pc;                    // the machine's; 0 at a safepoint
     uint8_t activity;                // enum sight_activity
     uint8_t since_last;              // enum sight_since_last
     bool has_unseen_gc;              // no sample sees a GC, so `gc_ns` is to be split off

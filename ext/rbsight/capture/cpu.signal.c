@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "features/feature.h"
+#include "os/context.h"
 
 static bool holds_gvl(struct sight_ruby_thread *thread, bool at_safepoint)
 {
@@ -71,6 +72,11 @@ static void sample(struct sight_carrier *carrier, struct sight_ruby_thread *thre
                     : holding      ? SIGHT_ACTIVITY_HOLDING
                                    : SIGHT_ACTIVITY_NATIVE,
     };
+    if (context) {
+        struct sight_task_registers registers;
+        sight_context_registers(context, &registers);
+        body->pc = registers.pc;
+    }
     if (holding) {
         body->since_last = (uint8_t)look_back(thread, body->held_ns, spent_ns);
         uint64_t late_ns = lateness_ns(thread, request->time_ns);

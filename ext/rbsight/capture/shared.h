@@ -35,6 +35,7 @@ enum sight_feature_bit {
 
 enum sight_feature_row {
     SIGHT_ROW_GC,
+    SIGHT_ROW_RAISES,
     SIGHT_ROW_NATIVE,
     SIGHT_ROW_MEMORY,
     SIGHT_ROW_RSS,
@@ -157,6 +158,7 @@ struct sight_shared {
     sight_addr label_method;  // the method entry of Rbsight::Labels#apply
     sight_addr holder_offset; // within a Ractor, of its GVL's holder
     bool jit_leaves_no_trace; // so any top frame's pc may be stale
+    bool offers_yjit;
     struct sight_process_memory memory;
 
     _Atomic uint32_t generation; // a change makes each thread's next capture a whole one

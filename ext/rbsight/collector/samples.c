@@ -4,6 +4,7 @@
 #include "collector/off_cpu.h"
 #include "collector/sessions.h"
 #include "features/feature.h"
+#include "features/routines.h"
 
 enum {
     HELD_MAX = 64 // beyond so many samples, the two ends are under one percent of the time
@@ -18,6 +19,7 @@ static void write_sample(struct sight_collector *collector, struct sight_ruby_th
         sight_time_event(collector, sample.activity, sample.time_ns, sample.wall_ns, sample.place);
     event.weight = sample.cpu_ns;
     event.samples = sample.observations;
+    event.name = sample.routine ? sight_intern_string(&collector->names->catalog, sample.routine) : 0;
     sight_id mixed = sight_place_ids(collector->names, &sample.with_native).stack;
     sight_sessions_write(collector, thread, &event, 0, mixed ? SIGHT_FEATURE_NATIVE : 0);
     event.stack = mixed;
@@ -132,6 +134,10 @@ void sight_account_sample(struct sight_collector *collector, const struct sight_
                                             .with_native = with_native_frames(collector, capture, place),
                                             .activity = body->activity,
                                             .observations = 1 };
+    if (body->activity == SIGHT_ACTIVITY_HOLDING)
+        sample.routine = sight_routine_at(body->pc);
+    if (!sample.routine && capture->has_leaf)
+        sample.routine = SIGHT_ROUTINE_COMPILED;
     collector->sampled.ticks++;
     collector->sampled.tick_span_ns += sample.cpu_ns;
     // Without the GVL, the wall time comes with the wait.

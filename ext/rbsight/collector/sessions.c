@@ -139,6 +139,8 @@ void sight_session_begin_stream(struct sight_collector *collector, struct sight_
     session->log.engine = sight_shared.uses_signals ? "signals" : "safepoints";
     session->log.rate_hz = session->rate_hz;
     sight_process_log_begin(&session->log, session->writer);
+    if (sight_shared.offers_yjit)
+        sight_writer_property(session->writer, SIGHT_PROPERTY_JIT, "yjit");
     if (session->sink->describe)
         session->sink->describe(session);
     for (size_t i = 0; i < collector->note_count; i++) {

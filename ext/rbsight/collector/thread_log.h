@@ -9,6 +9,7 @@ struct sight_weighted_sample {
     struct sight_place place, with_native;
     uint8_t activity; // enum sight_activity
     uint8_t observations;
+    const char *routine; // one of SIGHT_ROUTINE_*, or NULL
 };
 
 // The kernel's count of the time that a thread has waited for a CPU.

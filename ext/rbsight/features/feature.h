@@ -48,8 +48,8 @@ struct sight_feature {
                              const void *bytes, size_t size);
 };
 
-extern const struct sight_feature sight_feature_gc, sight_feature_native, sight_feature_memory,
-    sight_feature_fibers, sight_feature_spans;
+extern const struct sight_feature sight_feature_gc, sight_feature_raises, sight_feature_native,
+    sight_feature_memory, sight_feature_fibers, sight_feature_spans;
 extern const struct sight_feature sight_feature_rss, sight_feature_holders, sight_feature_boot;
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `feature` is a name being declared
