@@ -6,7 +6,7 @@
 #include "findings/findings.h"
 #include "findings/loops.h"
 #include "findings/source_loops.h"
-#include "findings/wait_spots.h"
+#include "findings/calls/wait_spots.h"
 
 enum {
     LEAST_WAITS = 20,

@@ -1,4 +1,4 @@
-#include "findings/wait_spots.h"
+#include "findings/calls/wait_spots.h"
 
 #include <string.h>
 
