@@ -45,6 +45,15 @@ uint64_t sight_even_samples(uint64_t objects, uint64_t bytes, uint64_t samples, 
 void sight_squares_add(struct sight_squares *sum, struct sight_squares more);
 struct sight_squares sight_slice_squares(const struct sight_slice *slice);
 
+// The stack cut after the frame that its site calls; 0 when the site is its leaf.
+static inline sight_id sight_site_callee(const struct sight_view *view, sight_id stack)
+{
+    sight_id callee = 0;
+    for (sight_id site = view->code.stacks[stack].site; stack > site; stack = sight_stack_at(&view->profile->catalog, stack).parent)
+        callee = stack;
+    return callee;
+}
+
 // A string id that is the same for all stacks whose site is in one method.
 static inline sight_id sight_site_method(const struct sight_view *view, sight_id stack)
 {

@@ -3,8 +3,8 @@
 // report/words/words.c.
 #pragma once
 
-#include "analysis/view.h"
 #include "base/buffer.h"
+#include "findings/tallies.h"
 
 // The most specific first. Rules run in this order, and of two findings that explain the same time, the
 // earlier stands.
@@ -45,19 +45,17 @@ struct sight_finding {
     enum sight_metric metric;         // the one that shows it best
     sight_id thread;                  // the culprit's; may be 0
     sight_id stack;                   // where the culprit was seen; 0 when the evidence names none
+    sight_id explained;               // the stack whose time it is about, if that is not `stack`
+    bool circumstantial;              // it is about the machine and not the program, and so comes late
     struct sight_site culprit;
     struct sight_site victim; // where the time is lost, if that is elsewhere; else all zeros
     void *facts;              // the kind's own struct, which holds no memory of its own
-
-    struct sight_buffer message, evidence; // of the rules that still make their own words
-    const char *suggestion, *endpoint;
-    uint64_t since_epoch_ns;
 };
 
 struct sight_findings {
     SIGHT_ARRAY(struct sight_finding) list; // the worst first
     struct sight_table statements;          // of sight_statement_key: those that a finding is about
-    bool failed;                            // memory ran out
+    struct sight_tallies tallies;           // while the rules run
 };
 
 // Runs every rule. Deinit is due either way.
@@ -72,15 +70,3 @@ bool sight_findings_add(struct sight_findings *findings, const struct sight_view
 
 // A rule adds what it finds, and returns false when out of memory.
 typedef bool sight_rule(const struct sight_view *view, struct sight_findings *findings);
-
-enum {
-    SIGHT_EVIDENCE_WIDTH = 140 // for a statement in a line of evidence
-};
-struct sight_finding *sight_findings_begin(struct sight_findings *findings, enum sight_finding_kind kind,
-                                           const char *suggestion);
-void sight_finding_blame(struct sight_finding *finding, const struct sight_view *view, sight_id thread,
-                         sight_id stack);
-__attribute__((format(printf, 2, 3))) void sight_finding_add_evidence(struct sight_finding *finding,
-                                                                      const char *format, ...);
-sight_rule sight_find_slowdown, sight_find_gvl_contention, sight_find_lock_contention,
-    sight_find_repeated_queries, sight_find_slow_query, sight_find_repeated_waits, sight_find_gc_pressure;

@@ -1,7 +1,7 @@
-// Threads spend much of their busy time waiting for a Mutex, a Monitor or a pool.
+#include "findings/lock_contention.h"
+
 #include <string.h>
 
-#include "analysis/phrases.h"
 #include "base/clock.h"
 #include "base/words.h"
 #include "findings/deadlock.h"
@@ -14,11 +14,14 @@ enum {
 static const uint64_t LEAST_WAIT_NS = 100 * SIGHT_MS;
 static const double LEAST_SHARE_OF_WINDOW = 0.1, LEAST_SHARE_OF_BUSY = 0.1;
 
+static const double LEAST_OWNER_SHARE = 0.25;
+
 // A method that takes a lock. Those whose owners are in one method make one finding, under their leader.
 struct gate {
     sight_id method;
-    sight_id leader; // a gate's id; 0 when it is no finding
-    bool condvar, examined;
+    sight_id queue_frame; // the line that waits on a Queue; 0 for any other wait
+    sight_id leader;      // a gate's id; 0 when it is no finding
+    bool pool, examined;
     uint64_t wait_ns, count;
     struct sight_charge waiter, owner;
     uint64_t owned_ns; // what the owner's value is a share of
@@ -27,6 +30,7 @@ struct gate {
 
 struct contention {
     const struct sight_view *view;
+    const struct sight_tallies *tallies;
     struct sight_table gates;
     struct sight_table visits;          // of { gate, thread }
     struct sight_blame waiters, owners; // by gate
@@ -56,10 +60,13 @@ static bool gather(struct contention *contention)
 {
     const struct sight_view *view = contention->view;
     for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_TIME, &slice);) {
-        if (slice.state != SIGHT_STATE_LOCK)
+        const struct sight_stack_facts *facts = &view->code.stacks[slice.stack];
+        bool on_queue = slice.reason == SIGHT_REASON_QUEUE && facts->in_application && !facts->awaits_work;
+        if (slice.state != SIGHT_STATE_LOCK && !on_queue)
             continue;
-        sight_id method = gate_method(view, slice.stack);
-        sight_id id = sight_table_intern(&contention->gates, &method);
+        sight_id id =
+            sight_table_intern(&contention->gates, (sight_id[]){ gate_method(view, slice.stack),
+                                                                 on_queue ? facts->site_frame : 0 });
         if (!id || !sight_table_intern(&contention->visits, (sight_id[]){ id, slice.thread }))
             return false;
         gate_at(contention, id)->wait_ns += slice.duration_ns;
@@ -88,16 +95,23 @@ static sight_id worst_unexamined(const struct contention *contention)
     return worst;
 }
 
-static sight_id sole_waiter(const struct contention *contention, sight_id gate)
+static bool infer_pool(const struct contention *contention, sight_id id, struct sight_pool *pool)
 {
-    sight_id thread = 0;
-    for (sight_id row = 1; row <= contention->visits.last; row++) {
+    const struct gate *gate = gate_at(contention, id);
+    bool *threads = calloc((size_t)contention->view->profile->threads.last + 1, sizeof *threads);
+    struct sight_waiters waiters = { .stack = gate->waiter.stack,
+                                     .thread = gate->waiter.thread,
+                                     .threads = threads,
+                                     .ns = gate->wait_ns,
+                                     .count = gate->count };
+    for (sight_id row = 1; threads && row <= contention->visits.last; row++) {
         const sight_id *visit = sight_table_row(&contention->visits, row);
-        if (visit[0] == gate && thread)
-            return 0;
-        thread = visit[0] == gate ? visit[1] : thread;
+        threads[visit[1]] |= visit[0] == id;
+        waiters.thread_count += visit[0] == id;
     }
-    return thread;
+    bool whole = threads && sight_infer_pool(pool, contention->tallies, &waiters);
+    free(threads);
+    return whole;
 }
 
 static sight_id culprit_method(const struct sight_view *view, const struct gate *gate)
@@ -111,18 +125,17 @@ static bool examine(struct contention *contention, sight_id id, const struct sig
     struct gate *gate = gate_at(contention, id);
     gate->examined = true;
     gate->waiter = *sight_blame_culprit(&contention->waiters, id);
-    gate->condvar = view->code.stacks[gate->waiter.stack].reason == SIGHT_REASON_CONDVAR;
+    gate->pool = gate->queue_frame || view->code.stacks[gate->waiter.stack].reason == SIGHT_REASON_CONDVAR;
     if (sight_is_deadlocked(view, findings, sight_site_method(view, gate->waiter.stack)))
         return true;
     gate->owned_ns = sight_blame_sum(&contention->owners, id);
-    if (!gate->condvar && gate->owned_ns > gate->wait_ns / 4) {
+    if (!gate->pool && gate->owned_ns > gate->wait_ns / 4) {
         gate->owner = *sight_blame_culprit(&contention->owners, id);
     } else {
         struct sight_pool pool;
-        if (!sight_infer_pool(&pool, view, gate->waiter.stack, sole_waiter(contention, id), gate->wait_ns,
-                              gate->count))
+        if (!infer_pool(contention, id, &pool))
             return false;
-        if (gate->condvar && !pool.is_resource)
+        if (gate->pool && !pool.is_resource)
             return true;
         gate->owner = pool.holder;
         gate->owned_ns = pool.held_ns;
@@ -141,38 +154,30 @@ static bool examine(struct contention *contention, sight_id id, const struct sig
     return true;
 }
 
-static void describe(const struct sight_view *view, const struct gate *gate, const struct sight_crowd *crowd,
-                     struct sight_finding *finding)
+static bool add_finding(const struct contention *contention, const struct gate *gate,
+                        struct sight_crowd crowd, struct sight_findings *findings)
 {
-    struct sight_site waiter = sight_site_of(&view->code, gate->waiter.stack);
-    finding->saving_ns = gate->wait_ns;
-    finding->count = gate->count;
-    finding->metric = SIGHT_METRIC_WALL;
-    sight_buffer_printf(&finding->message, "%s waited for a %s in %s %s of %s busy time",
-                        sight_phrase_crowd(view, crowd).text, gate->condvar ? "pool" : "lock",
-                        waiter.function,
-                        sight_amount_percent((double)gate->wait_ns, (double)crowd->busy_ns, false).text,
-                        crowd->count > 1 ? "their" : "its");
-    if (gate->count)
-        sight_buffer_printf(&finding->message, ": %s", sight_phrase_waits(gate->count, gate->wait_ns).text);
-    if (!gate->owner.stack) {
-        sight_finding_blame(finding, view, gate->waiter.thread, gate->waiter.stack);
-        sight_finding_add_evidence(finding, "Waiting in %s", sight_phrase_site(view, waiter).text);
-        return;
+    const struct sight_view *view = contention->view;
+    struct sight_finding finding = { .kind = SIGHT_FINDING_LOCK_CONTENTION,
+                                     .saving_ns = gate->wait_ns,
+                                     .count = gate->count,
+                                     .metric = SIGHT_METRIC_WALL,
+                                     .thread = gate->waiter.thread,
+                                     .stack = gate->waiter.stack };
+    struct sight_lock_contention facts = {
+        .crowd = crowd, .waiter = gate->waiter.stack, .pool = gate->pool, .inferred = gate->inferred
+    };
+    if (gate->owner.stack && (double)gate->owner.value >= LEAST_OWNER_SHARE * (double)gate->owned_ns) {
+        facts.owner = finding.stack = gate->owner.stack;
+        facts.owner_thread = finding.thread = gate->owner.thread;
+        facts.owner_share = (double)gate->owner.value / (double)gate->owned_ns;
+        finding.victim = sight_site_of(&view->code, gate->waiter.stack);
     }
-    sight_finding_blame(finding, view, gate->owner.thread, gate->owner.stack);
-    finding->victim = waiter;
-    sight_finding_add_evidence(
-        finding, "%s by %s in %s (%s of the %s)", gate->inferred ? "Probably held" : "Held",
-        sight_phrase_threads(view, gate->owner.thread, 1).text,
-        sight_phrase_site(view, finding->culprit).text,
-        sight_amount_percent((double)gate->owner.value, (double)gate->owned_ns, false).text,
-        gate->inferred ? "holding" : "waiting");
-    // A shared method such as Db#query says little without its caller.
-    const char *caller =
-        sight_string(&view->profile->catalog, view->code.stacks[gate->owner.stack].caller_method);
-    if (*caller && *caller != '<' && caller != waiter.function)
-        sight_finding_add_evidence(finding, "That was called from %s", caller);
+    if (gate->pool && gate->owned_ns) {
+        facts.in_use = (double)gate->owned_ns / (double)(view->to_ns - view->from_ns);
+        facts.wanting = (double)(gate->owned_ns + gate->wait_ns) / (double)(view->to_ns - view->from_ns);
+    }
+    return sight_findings_add(findings, view, finding, &facts, sizeof facts);
 }
 
 static bool report(const struct contention *contention, sight_id id, struct sight_findings *findings)
@@ -191,27 +196,27 @@ static bool report(const struct contention *contention, sight_id id, struct sigh
         }
     }
     free(seen);
+    // A wait on a Queue counts as idle until it is known to be for a pool.
+    if (view->code.stacks[gate->waiter.stack].state == SIGHT_STATE_IDLE)
+        crowd.busy_ns += gate->wait_ns;
     double wait_ns = (double)gate->wait_ns;
     if (gate->wait_ns < LEAST_WAIT_NS ||
         wait_ns < LEAST_SHARE_OF_WINDOW * (double)(view->to_ns - view->from_ns) ||
         wait_ns < LEAST_SHARE_OF_BUSY * (double)crowd.busy_ns)
         return true;
-    struct sight_finding *finding =
-        sight_findings_begin(findings, SIGHT_FINDING_LOCK_CONTENTION,
-                             gate->condvar ? "give the resource back sooner, or make the pool larger"
-                                           : "move the slow work out of the lock, or split the lock");
-    if (finding)
-        describe(view, gate, &crowd, finding);
-    return finding != NULL;
+    return add_finding(contention, gate, crowd, findings);
 }
 
 bool sight_find_lock_contention(const struct sight_view *view, struct sight_findings *findings)
 {
-    if (view->times.states_ns[SIGHT_STATE_LOCK] < LEAST_WAIT_NS)
+    if (view->times.states_ns[SIGHT_STATE_LOCK] + view->times.states_ns[SIGHT_STATE_IDLE] +
+            view->times.states_ns[SIGHT_STATE_IO] <
+        LEAST_WAIT_NS)
         return true;
     struct contention contention = {
         .view = view,
-        .gates = SIGHT_TABLE(struct gate, sizeof(sight_id)),
+        .tallies = &findings->tallies,
+        .gates = SIGHT_TABLE(struct gate, offsetof(struct gate, leader)),
         .visits = SIGHT_SET(sight_id[2]),
         .waiters = sight_blame_start(view),
         .owners = sight_blame_start(view),

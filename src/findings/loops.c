@@ -3,40 +3,6 @@
 #include <string.h>
 
 #include "base/words.h"
-#include "findings/source_loops.h"
-
-enum {
-    MOST_CALLERS = 32
-};
-
-static bool is_one_of(const char *text, size_t size, const char *const *words)
-{
-    for (; *words; words++) {
-        if (strncmp(text, *words, size) == 0 && !(*words)[size])
-            return true;
-    }
-    return false;
-}
-
-static bool is_iterator(const char *name)
-{
-    static const char *const collections[] = { "Array", "Enumerable", "Enumerator", "Enumerator::Lazy",
-                                               "Hash",  "Integer",    "Numeric",    "Range",
-                                               "Set",   NULL };
-    static const char *const lookups[] = { "[]", "delete", "dig", "fetch", "next", "peek", NULL };
-    static const char *const batches[] = { "find_each", "find_in_batches", "foreach", "in_batches", NULL };
-    static const char *const others[] = { "String#gsub", "String#gsub!", "String#scan", NULL };
-    if (is_one_of(name, strlen(name), others))
-        return true;
-    size_t owner_size = strcspn(name, "#.");
-    if (!name[owner_size])
-        return false;
-    const char *method = name + owner_size + 1;
-    if (is_one_of(name, owner_size, collections))
-        return !is_one_of(method, strlen(method), lookups);
-    return strcmp(method, "each") == 0 || strncmp(method, "each_", strlen("each_")) == 0 ||
-           is_one_of(method, strlen(method), batches);
-}
 
 bool sight_is_script(const struct sight_view *view, sight_id stack)
 {
@@ -54,90 +20,36 @@ static const char *leaf_name(const struct sight_view *view, sight_id stack)
     return sight_string(catalog, sight_function_at(catalog, sight_leaf_function(catalog, stack)).name);
 }
 
-// A gem may call the application again and again without showing it, as a server does.
-static bool may_repeat(const struct sight_view *view, sight_id stack)
+size_t sight_method_depth(const struct sight_view *view, sight_id stack)
 {
-    enum sight_owner owner = view->code.functions[sight_leaf_function(&view->profile->catalog, stack)].owner;
-    const char *name = leaf_name(view, stack);
-    if (owner == SIGHT_OWNER_APPLICATION)
-        return sight_source_loop_at(view, stack) != SIGHT_LOOP_NONE;
-    if (owner == SIGHT_OWNER_GEM)
-        return !strstr(name, "Benchmark") && !strstr(name, "Rbsight");
-    return is_iterator(name) || strcmp(name, "Kernel#loop") == 0;
-}
-
-static bool runs_once(const struct sight_view *view, sight_id stack)
-{
-    for (size_t depth = 0; depth < MOST_CALLERS; depth++) {
-        stack = sight_stack_at(&view->profile->catalog, stack).parent;
-        if (!stack || may_repeat(view, stack))
-            return !stack;
+    size_t depth = 0;
+    for (sight_id site = view->code.stacks[stack].in_application ? view->code.stacks[stack].site : 0; site;
+         site = sight_caller_site(&view->code, site)) {
+        const struct sight_function_facts *facts =
+            &view->code.functions[sight_leaf_function(&view->profile->catalog, site)];
+        depth += !facts->block && !facts->script;
     }
-    return false;
+    return depth;
 }
 
-// What a loop's frame calls on the way to a stack within it.
-struct turn {
-    const char *iterator; // NULL for none
-    const char *callee;   // the name without its class
-};
+bool sight_is_driver(const struct sight_view *view, const sight_id *loops, sight_id loop, sight_id inside)
+{
+    while (inside && sight_stack_at(&view->profile->catalog, inside).parent != loop)
+        inside = sight_stack_at(&view->profile->catalog, inside).parent;
+    return !loops[loop] && strcmp(leaf_name(view, inside), "Integer#times") == 0;
+}
 
-static struct turn turn_of(const struct sight_view *view, sight_id loop, sight_id inside)
+bool sight_is_batched(const struct sight_view *view, const uint32_t *roles, sight_id stack, sight_id loop)
 {
     const struct sight_catalog *catalog = &view->profile->catalog;
-    sight_id method = view->code.functions[sight_leaf_function(catalog, loop)].method;
-    struct turn turn = { NULL, "" };
-    for (; inside > loop; inside = sight_stack_at(catalog, inside).parent) {
-        const struct sight_function_facts *facts =
-            &view->code.functions[sight_leaf_function(catalog, inside)];
-        const char *name = leaf_name(view, inside);
-        if (is_iterator(name))
-            turn.iterator = name;
-        else if (facts->method != method && facts->owner != SIGHT_OWNER_NATIVE)
-            turn.callee = name + strcspn(name, "#.");
-    }
-    return turn;
-}
-
-// Whether each turn is a whole piece of work, and not one item's share of it.
-static bool repeats_work(const struct sight_view *view, sight_id loop, struct turn turn)
-{
-    static const char *const work[] = { "handle", "perform", "serve", "dispatch", NULL };
-    static const char *const requests[] = { "request", "call", NULL };
-    static const char *const data[] = { "query", "find",   "fetch",  "load", "lookup", "select",
-                                        "exec",  "insert", "update", "save", NULL };
-    enum sight_source_loop in_source = sight_source_loop_at(view, loop);
-    if (turn.iterator && in_source != SIGHT_LOOP_NONE)
-        return false;
-    if (sight_contains_any(turn.callee, work))
-        return true;
-    bool counts =
-        turn.iterator ? strcmp(turn.iterator, "Integer#times") == 0 : in_source == SIGHT_LOOP_COUNTING;
-    return counts && !sight_contains_any(turn.callee, data) &&
-           (sight_contains_any(turn.callee, requests) ||
-            (turn.iterator && !sight_source_block_has_parameter(view, loop)));
-}
-
-bool sight_is_driver(const struct sight_view *view, sight_id loop, sight_id inside)
-{
-    return repeats_work(view, loop, turn_of(view, loop, inside)) && runs_once(view, loop);
-}
-
-bool sight_is_batched(const struct sight_view *view, sight_id stack, sight_id loop)
-{
-    static const char *const batchers[] = { "#in_batches", "#find_in_batches", "#each_slice", NULL };
     sight_id site = view->code.stacks[stack].site;
     bool batched = false;
-    for (sight_id end = loop ? loop : site; stack > end;
-         stack = sight_stack_at(&view->profile->catalog, stack).parent) {
-        if (view->code.functions[sight_leaf_function(&view->profile->catalog, stack)].owner ==
-            SIGHT_OWNER_APPLICATION)
-            continue;
+    for (sight_id end = loop ? loop : site; stack > end; stack = sight_stack_at(catalog, stack).parent) {
+        uint32_t role = roles[sight_leaf_function(catalog, stack)];
         // find_each loads batches, and hands them out record by record.
-        if (stack < site && strstr(leaf_name(view, stack), "#find_each"))
+        if (role && stack < site && strstr(leaf_name(view, stack), "#find_each"))
             return batched;
-        batched |= (stack < site || strstr(leaf_name(view, stack), "Batches#")) &&
-                   sight_contains_any(leaf_name(view, stack), batchers);
+        batched |= role & SIGHT_DOES_BATCH && (stack < site || strstr(leaf_name(view, stack), "Batches#"));
     }
     return batched;
 }
@@ -150,13 +62,13 @@ enum role {
     ROLE_REQUEST,
 };
 
-static enum role role_of(const char *name)
+static enum role role_of(const char *name, uint32_t does)
 {
     if (strstr(name, "Rbsight::Request.measure"))
         return ROLE_REQUEST;
     if (strstr(name, "CollectionRenderer#collection_with_template"))
         return ROLE_RENDERER;
-    return is_iterator(name) ? ROLE_ITERATOR : ROLE_NONE;
+    return does & SIGHT_DOES_ITERATE ? ROLE_ITERATOR : ROLE_NONE;
 }
 
 static void follow_stacks(const struct sight_view *view, const uint8_t *roles, bool *iterating,
@@ -187,7 +99,7 @@ static void follow_stacks(const struct sight_view *view, const uint8_t *roles, b
     }
 }
 
-sight_id *sight_find_loops(const struct sight_view *view)
+sight_id *sight_find_loops(const struct sight_view *view, const uint32_t *does)
 {
     const struct sight_catalog *catalog = &view->profile->catalog;
     uint8_t *roles = calloc((size_t)catalog->functions.last + 1, sizeof *roles);
@@ -196,7 +108,7 @@ sight_id *sight_find_loops(const struct sight_view *view)
     for (sight_id id = 1; loops && id <= catalog->functions.last; id++) {
         const char *name = sight_string(catalog, sight_function_at(catalog, id).name);
         if (view->code.functions[id].owner != SIGHT_OWNER_APPLICATION || sight_after(name, "Rbsight::"))
-            roles[id] = (uint8_t)role_of(name);
+            roles[id] = (uint8_t)role_of(name, does[id]);
     }
     if (loops)
         follow_stacks(view, roles, iterating, loops);

@@ -1,16 +1,20 @@
 #include "findings/pools.h"
-#include "base/words.h"
+
+#include "findings/loops.h"
 
 enum {
     MOST_METHODS = 12,
     LEAST_WAITS = 5,
+    // A worker takes its next job within so many methods of its thread's start.
+    WORKER_DEPTH = 2,
 };
 
-// The methods that a waiter stands in, innermost first, up to the caller of its site. Ranks count from 1.
+// The methods that a waiter stands in, innermost first. Ranks count from 1.
 struct approach {
     sight_id methods[MOST_METHODS + 1];
     sight_id entries[MOST_METHODS + 1]; // the function by which the waiter came into each: it may be a block
-    uint8_t last, site;
+    sight_id stacks[MOST_METHODS + 1];  // cut after that function
+    uint8_t last;
 };
 
 static uint8_t rank_of(const struct approach *approach, sight_id method)
@@ -33,68 +37,74 @@ static struct approach approach_of(const struct sight_view *view, sight_id waite
             rank_of(&approach, facts->method))
             continue;
         approach.methods[++approach.last] = facts->method;
-        if (approach.site)
-            break;
-        if (facts->owner == SIGHT_OWNER_APPLICATION)
-            approach.site = approach.last;
     }
-    approach.site = approach.site ? approach.site : approach.last;
     for (sight_id stack = waiter; stack; stack = sight_stack_at(catalog, stack).parent) {
         sight_id function = sight_leaf_function(catalog, stack);
-        approach.entries[rank_of(&approach, view->code.functions[function].method)] = function;
+        uint8_t rank = rank_of(&approach, view->code.functions[function].method);
+        approach.entries[rank] = function;
+        approach.stacks[rank] = stack;
     }
     return approach;
 }
 
-static bool mentions(const struct sight_view *view, const struct approach *approach, const char *const *words)
+// Whether some other thread of the process was active often enough to have ended the waits.
+static bool has_producer(const struct sight_view *view, const struct sight_waiters *waiters,
+                         const struct sight_blame *insiders, uint8_t rank)
 {
-    for (uint8_t rank = 1; rank <= approach->site; rank++) {
-        if (sight_contains_any(sight_string(&view->profile->catalog, approach->methods[rank]), words))
-            return true;
+    const struct sight_profile *profile = view->profile;
+    uint64_t waits = 0;
+    uint64_t cpu_ns = 0;
+    sight_id holders = view->threads[sight_blame_top(insiders, rank)->thread].family;
+    for (sight_id id = 1; id <= profile->threads.last; id++) {
+        if (waiters->threads[id] ||
+            sight_thread_at(profile, id)->process != sight_thread_at(profile, waiters->thread)->process ||
+            (view->threads[id].family == holders && holders == view->threads[waiters->thread].family))
+            continue;
+        waits += view->threads[id].times.waits;
+        cpu_ns += view->threads[id].times.cpu_ns;
     }
-    return false;
+    return SIGHT_EXCESS(waits, waiters->thread_count) > waiters->count / 16 ||
+           cpu_ns > (view->to_ns - view->from_ns) / 5;
 }
 
-static bool is_named_as_pool(const struct sight_view *view, const struct approach *approach)
+// A pool that is used up and a work queue that is half busy have stacks of one shape. But a queue needs a
+// producer, and its workers wait near the start of their threads, once for each job.
+static bool waits_for_a_turn(const struct sight_tallies *tallies, const struct sight_view *view,
+                             const struct sight_waiters *waiters, const struct approach *approach,
+                             const struct sight_blame *insiders, uint8_t rank)
 {
-    static const char *const resources[] = { "Pool#",    "Pool.",   "Semaphore", "#checkout",
-                                             "#acquire", "#borrow", "#lease",    NULL };
-    return mentions(view, approach, resources);
-}
-
-// A pool that is used up and a work queue that is half busy have stacks of one shape. Only names differ.
-static bool is_resource(const struct sight_view *view, const struct approach *approach, bool saturated)
-{
-    static const char *const executors[] = { "ThreadPool", "WorkerPool", "Executor", NULL };
-    static const char *const handovers[] = { "Queue",   "Worker", "Channel", "Mailbox",  "Inbox",    "Latch",
-                                             "Barrier", "Event",  "Future",  "Promise",  "Consumer", "#pop",
-                                             "#shift",  "#take",  "#next",   "#receive", "#await",   NULL };
-    return !mentions(view, approach, executors) &&
-           (is_named_as_pool(view, approach) || (saturated && !mentions(view, approach, handovers)));
+    bool many_each = waiters->count >= 2 * waiters->thread_count;
+    size_t depth = sight_method_depth(view, approach->stacks[rank]);
+    if (depth > WORKER_DEPTH || (depth && tallies->loops[approach->stacks[rank]]))
+        return true;
+    if (!many_each)
+        return depth == WORKER_DEPTH &&
+               waiters->ns < waiters->thread_count * (view->to_ns - view->from_ns) / 4 * 3;
+    return !has_producer(view, waiters, insiders, rank);
 }
 
 // Groups the time that is not spent waiting by the innermost of the approach's methods that it is under.
 // A thread's block is named after the method that started it, which other threads may be in for other work.
-// So where no name speaks of a pool, they must have come in as the waiter did.
+// So but for a known pool, they must have come in as the waiter did.
 static bool blame_insiders(const struct sight_view *view, const struct approach *approach,
-                           sight_id sole_waiter, struct sight_blame *blame)
+                           sight_id sole_waiter, bool by_any_entry, struct sight_blame *blame)
 {
     const struct sight_catalog *catalog = &view->profile->catalog;
     uint8_t *ranks = calloc((size_t)catalog->stacks.last + 1, 1);
     if (!ranks)
         return false;
-    bool by_any_entry = is_named_as_pool(view, approach);
     for (sight_id id = 1; id <= catalog->stacks.last; id++) {
         sight_id function = sight_leaf_function(catalog, id);
         const struct sight_function_facts *facts = &view->code.functions[function];
-        uint8_t own = facts->script ? 0 : rank_of(approach, facts->method);
-        own = by_any_entry || function == approach->entries[own] ? own : 0;
+        uint8_t own = facts->script && !facts->block ? 0 : rank_of(approach, facts->method);
+        own = (by_any_entry && !facts->script) || function == approach->entries[own] ? own : 0;
         uint8_t inherited = ranks[sight_stack_at(catalog, id).parent];
         ranks[id] = own && (!inherited || own < inherited) ? own : inherited;
     }
     for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_TIME, &slice);) {
         if (ranks[slice.stack] && slice.thread != sole_waiter && slice.state != SIGHT_STATE_LOCK &&
-            slice.state != SIGHT_STATE_GVL)
+            slice.state != SIGHT_STATE_GVL && slice.reason != SIGHT_REASON_QUEUE &&
+            slice.reason != SIGHT_REASON_JOIN)
             sight_blame_add(
                 blame,
                 (struct sight_charge){
@@ -104,35 +114,42 @@ static bool blame_insiders(const struct sight_view *view, const struct approach 
     return sight_blame_finish(blame);
 }
 
-static bool infer(struct sight_pool *pool, const struct sight_view *view, sight_id waiter,
-                  sight_id sole_waiter, uint64_t wait_ns, uint64_t count)
+static bool infer(struct sight_pool *pool, const struct sight_tallies *tallies, const struct sight_view *view,
+                  const struct sight_waiters *waiters)
 {
-    struct approach approach = approach_of(view, waiter);
+    uint32_t roles = tallies->stacks[waiters->stack].called;
+    struct approach approach = approach_of(view, waiters->stack);
     struct sight_blame insiders = sight_blame_start(view);
-    bool whole = blame_insiders(view, &approach, sole_waiter, &insiders);
+    // A thread that waits alone cannot have held what it waited for.
+    bool whole = blame_insiders(view, &approach, waiters->thread_count == 1 ? waiters->thread : 0,
+                                roles & SIGHT_DOES_LEND, &insiders);
     // Whenever somebody waits, somebody holds.
-    uint64_t expected_ns = SIGHT_MIN(wait_ns, view->to_ns - view->from_ns);
-    for (uint8_t rank = 1; whole && !pool->held_ns && rank <= approach.last; rank++) {
-        uint64_t held_ns = sight_blame_sum(&insiders, rank);
-        if (held_ns > expected_ns / 4) {
-            pool->held_ns = held_ns;
-            pool->holder = *sight_blame_culprit(&insiders, rank);
-        }
+    uint64_t expected_ns = SIGHT_MIN(waiters->ns, view->to_ns - view->from_ns);
+    uint8_t rank = 1;
+    while (whole && rank <= approach.last && sight_blame_sum(&insiders, rank) <= expected_ns / 4)
+        rank++;
+    if (whole && rank <= approach.last) {
+        pool->held_ns = sight_blame_sum(&insiders, rank);
+        pool->holder = *sight_blame_culprit(&insiders, rank);
     }
-    pool->is_resource = is_resource(view, &approach, count >= LEAST_WAITS && pool->held_ns > expected_ns / 2);
+    pool->is_resource =
+        roles & SIGHT_DOES_LEND || (!(roles & SIGHT_DOES_HAND_OVER) && waiters->count >= LEAST_WAITS &&
+                                    pool->held_ns > expected_ns / 2 &&
+                                    waits_for_a_turn(tallies, view, waiters, &approach, &insiders, rank));
     sight_blame_deinit(&insiders);
     return whole;
 }
 
-bool sight_infer_pool(struct sight_pool *pool, const struct sight_view *view, sight_id waiter,
-                      sight_id sole_waiter, uint64_t wait_ns, uint64_t count)
+bool sight_infer_pool(struct sight_pool *pool, const struct sight_tallies *tallies,
+                      const struct sight_waiters *waiters)
 {
+    const struct sight_view *view = tallies->view;
     *pool = (struct sight_pool){ 0 };
     // The filters may have left only the waiters.
     bool partial = view->options.thread_glob || view->options.label_count || view->options.method;
     struct sight_view wider = { 0 };
     bool whole = (!partial || sight_wider_view_init(&wider, view, SIGHT_WIDEN_TO_PROCESSES)) &&
-                 infer(pool, partial ? &wider : view, waiter, sole_waiter, wait_ns, count);
+                 infer(pool, tallies, partial ? &wider : view, waiters);
     sight_wider_view_deinit(&wider);
     return whole;
 }

@@ -1,8 +1,16 @@
-// A ConditionVariable has no owner, and some samplers cannot read a Mutex's. This infers one from what the
-// other threads were doing inside the methods that the waiters stand in.
+// A ConditionVariable or a Queue has no owner, and some samplers cannot read a Mutex's. This infers one from
+// what the other threads were doing inside the methods that the waiters stand in.
 #pragma once
 
 #include "findings/blame.h"
+#include "findings/tallies.h"
+
+struct sight_waiters {
+    sight_id stack, thread; // an example
+    const bool *threads;    // by id: which have waited
+    size_t thread_count;
+    uint64_t ns, count;
+};
 
 struct sight_pool {
     bool is_resource;           // threads wait for a turn, and not for work or a result
@@ -10,7 +18,6 @@ struct sight_pool {
     uint64_t held_ns;           // by all holders
 };
 
-// `waiter` is a stack at which threads waited `count` times, `wait_ns` in all. `sole_waiter` is their thread
-// if there was just one, which cannot have held what it waited for; else 0. False when out of memory.
-bool sight_infer_pool(struct sight_pool *pool, const struct sight_view *view, sight_id waiter,
-                      sight_id sole_waiter, uint64_t wait_ns, uint64_t count);
+// False when out of memory.
+bool sight_infer_pool(struct sight_pool *pool, const struct sight_tallies *tallies,
+                      const struct sight_waiters *waiters);

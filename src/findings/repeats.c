@@ -53,7 +53,8 @@ struct root {
 struct search {
     const struct sight_view *view;
     const struct sight_endpoints *endpoints;
-    sight_id *loops; // by stack
+    const uint32_t *roles;
+    const sight_id *loops; // by stack
     struct sight_table sources, turns, groups, roots;
 };
 
@@ -171,7 +172,7 @@ static void add_source(struct search *search, const struct source *source)
     struct sight_repeat key = { .endpoint = source->endpoint,
                                 .line = sight_stack_at(&view->profile->catalog, culprit).frame,
                                 .key = source->key };
-    struct group *group = sight_is_batched(view, source->stack, search->loops[source->stack])
+    struct group *group = sight_is_batched(view, search->roles, source->stack, search->loops[source->stack])
                               ? NULL
                               : sight_table_upsert(&search->groups, &key);
     if (!group)
@@ -243,11 +244,13 @@ static bool judge(const struct search *search, struct group *group)
     return is_repeated_at_a_stack(tally, endpoint);
 }
 
-bool sight_find_repeats(sight_repeats *repeats, const struct sight_view *view,
+bool sight_find_repeats(sight_repeats *repeats, const struct sight_tallies *tallies,
                         const struct sight_endpoints *endpoints)
 {
     struct search search = {
-        .view = view,
+        .view = tallies->view,
+.roles = tallies->roles,
+.loops = tallies->loops,
         .endpoints = endpoints,
         .sources =
             SIGHT_TABLE(struct source, offsetof(struct source, key) + sizeof(struct sight_statement_key)),
@@ -256,11 +259,9 @@ bool sight_find_repeats(sight_repeats *repeats, const struct sight_view *view,
         .roots = SIGHT_TABLE(struct root, offsetof(struct root, requests)),
     };
     gather(&search);
-    search.loops = search.sources.last ? sight_find_loops(view) : NULL;
-    bool whole = search.loops || !search.sources.last;
-    if (search.loops)
-        count_turns(&search);
-    for (sight_id id = 1; search.loops && id <= search.sources.last; id++)
+    bool whole = true;
+    count_turns(&search);
+    for (sight_id id = 1; id <= search.sources.last; id++)
         add_source(&search, sight_table_row(&search.sources, id));
     for (sight_id id = 1; whole && id <= search.groups.last; id++) {
         struct group *group = sight_table_row(&search.groups, id);
@@ -268,7 +269,6 @@ bool sight_find_repeats(sight_repeats *repeats, const struct sight_view *view,
     }
     whole = whole && !search.sources.failed && !search.turns.failed && !search.groups.failed &&
             !search.roots.failed;
-    free(search.loops);
     sight_table_deinit(&search.sources);
     sight_table_deinit(&search.turns);
     sight_table_deinit(&search.groups);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/requests/statements.h"
+#include "findings/tallies.h"
 
 // One statement of one endpoint, under one line.
 struct sight_repeat {
@@ -18,5 +19,5 @@ struct sight_repeat {
 typedef SIGHT_ARRAY(struct sight_repeat) sight_repeats;
 
 // False when out of memory. The caller frees the array either way.
-bool sight_find_repeats(sight_repeats *repeats, const struct sight_view *view,
+bool sight_find_repeats(sight_repeats *repeats, const struct sight_tallies *tallies,
                         const struct sight_endpoints *endpoints);

@@ -1,16 +1,14 @@
-// Slow statements from one line take much of an endpoint's time, or of the busy time outside requests.
-#include "analysis/requests/statements.h"
+#include "findings/slow_query.h"
+
 #include "base/clock.h"
-#include "findings/findings.h"
 
 enum {
-    MOST_LISTED = 3
+    MOST_LISTED = SIGHT_COUNT(((struct sight_slow_query *)NULL)->slowest)
 };
 
 static const uint64_t LEAST_MEAN_NS = 10 * SIGHT_MS, LEAST_TOTAL_NS = 100 * SIGHT_MS;
 static const double LEAST_SHARE = 1.0 / 3;
 static const double LEAST_SHARE_OF_WINDOW = 0.1; // outside requests
-static const double NOTABLE_STARVED_SHARE = 0.05;
 
 // One endpoint's statements at one line.
 struct line {
@@ -24,13 +22,6 @@ struct line {
 struct endpoint_times {
     sight_id endpoint;
     uint64_t wall_ns, starved_ns;
-};
-
-// What a line's statements are a share of.
-struct whole {
-    uint64_t ns; // without waits for a CPU, which the statements are without too
-    double starved_share;
-    bool in_requests;
 };
 
 struct search {
@@ -117,7 +108,7 @@ static bool find_lines(struct search *search, const struct sight_findings *findi
     return !search->lines.failed && !search->endpoint_times.failed;
 }
 
-static struct whole whole_of(const struct search *search, sight_id name, const struct sight_times *all)
+static struct sight_slow_query whole_of(const struct search *search, sight_id name, const struct sight_times *all)
 {
     struct sight_endpoint endpoint = sight_endpoint_named(&search->endpoints, name);
     uint64_t ns = endpoint.requests ? endpoint.request_ns : sight_times_busy_ns(all);
@@ -127,56 +118,22 @@ static struct whole whole_of(const struct search *search, sight_id name, const s
     if (id)
         times = *(struct endpoint_times *)sight_table_row(&search->endpoint_times, id);
     double share = ns ? (double)times.starved_ns / (double)SIGHT_MAX(times.wall_ns, ns) : 0;
-    return (struct whole){ (uint64_t)((1 - share) * (double)ns), share, endpoint.requests > 0 };
-}
-
-static void describe(const struct sight_view *view, const struct line *line, struct whole whole,
-                     struct sight_finding *finding)
-{
-    const struct sight_statement_use *worst = line->slow[0];
-    finding->saving_ns = line->slow_ns;
-    finding->count = line->slow_count;
-    finding->metric = SIGHT_METRIC_WALL;
-    sight_finding_blame(finding, view, worst->runs.thread, worst->runs.stack);
-    if (line->endpoint)
-        sight_buffer_printf(&finding->message, "%s: ", sight_string(&view->profile->catalog, line->endpoint));
-    sight_buffer_printf(
-        &finding->message, "%s of %s time is in %s from %s",
-        sight_amount_percent((double)line->slow_ns, (double)SIGHT_MAX(line->slow_ns, whole.ns), false).text,
-        whole.in_requests ? "its" : "the busy", line->slow[1] ? "slow queries" : "a slow query",
-        finding->culprit.function);
-    sight_finding_add_evidence(finding, "%s in all, at %s", sight_amount_ns((double)line->slow_ns).text,
-                               sight_phrase_site(view, finding->culprit).text);
-    for (size_t i = 0; i < MOST_LISTED && line->slow[i]; i++) {
-        const struct sight_runs *runs = &line->slow[i]->runs;
-        sight_finding_add_evidence(
-            finding, "%s of mean %s%s: %s", sight_phrase_count(runs->count, "run", "runs").text,
-            sight_amount_ns((double)runs->ns / (double)runs->count).text,
-            runs->text_is_example ? ", such as" : "",
-            sight_phrase_statement(view, line->slow[i]->key, SIGHT_EVIDENCE_WIDTH).text);
-    }
-    if (whole.starved_share >= NOTABLE_STARVED_SHARE)
-        sight_finding_add_evidence(finding, "Waits for a CPU, %s of the time, are left out",
-                                   sight_amount_percent(whole.starved_share, 1, false).text);
+    return (struct sight_slow_query){ .endpoint = name, .whole_ns = (uint64_t)((1 - share) * (double)ns), .starved_share = share, .in_requests = endpoint.requests > 0 };
 }
 
 static bool report(const struct search *search, const struct line *line, const struct sight_times *all,
                    struct sight_findings *findings)
 {
     const struct sight_view *view = search->view;
-    struct whole whole = whole_of(search, line->endpoint, all);
-    double least_ns = whole.in_requests ? 0 : LEAST_SHARE_OF_WINDOW * (double)(view->to_ns - view->from_ns);
+    struct sight_slow_query facts = whole_of(search, line->endpoint, all);
+    double least_ns = facts.in_requests ? 0 : LEAST_SHARE_OF_WINDOW * (double)(view->to_ns - view->from_ns);
     if (line->slow_ns < LEAST_TOTAL_NS ||
-        (double)line->slow_ns < SIGHT_MAX(LEAST_SHARE * (double)whole.ns, least_ns))
+        (double)line->slow_ns < SIGHT_MAX(LEAST_SHARE * (double)facts.whole_ns, least_ns))
         return true;
-    struct sight_finding *finding = sight_findings_begin(
-        findings, SIGHT_FINDING_SLOW_QUERY,
-        line->slow[0]->key.kind == SIGHT_STATEMENT_REDIS
-            ? "look for the command in Redis's SLOWLOG; keep its keys small, or scan in steps"
-            : "run EXPLAIN on it; add an index, or make it touch fewer rows");
-    if (finding)
-        describe(view, line, whole, finding);
-    return finding != NULL;
+    for (; facts.listed < MOST_LISTED && line->slow[facts.listed]; facts.listed++)
+        facts.slowest[facts.listed] = *line->slow[facts.listed];
+    struct sight_finding finding = { .kind = SIGHT_FINDING_SLOW_QUERY, .saving_ns = line->slow_ns, .count = line->slow_count, .metric = SIGHT_METRIC_WALL, .thread = facts.slowest->runs.thread, .stack = facts.slowest->runs.stack };
+    return sight_findings_add(findings, view, finding, &facts, sizeof facts);
 }
 
 bool sight_find_slow_query(const struct sight_view *view, struct sight_findings *findings)

@@ -1,18 +1,14 @@
-// An endpoint's requests became dearer at some time, and one method did it. More traffic makes all code
-// slower, so that method must have slowed far more than the other code did then.
+// More traffic makes all code slower, so the method must have slowed far more than the other code did then.
+#include "findings/slowdown.h"
+
 #include <math.h>
-#include <string.h>
 
 #include "analysis/changes/growth.h"
 #include "analysis/changes/pulses.h"
-#include "analysis/changes/steps.h"
-#include "analysis/phrases.h"
-#include "findings/findings.h"
 #include "profile/step.h"
 
 enum {
-    MOST_STEPS = 12,        // that are looked into
-    MOST_INPUTS_SIZE = 400, // in a suggested command
+    MOST_STEPS = 12 // that are looked into
 };
 
 // The time and the method are each the best of hundreds. The noise of waits is overstated, since most
@@ -141,78 +137,22 @@ static bool stands_out(struct inquiry *inquiry, const struct endpoint *endpoint,
            before_ns + rise_ns * dilution >= least_ratio * (before_ns + expected_rise_ns * dilution);
 }
 
-static struct sight_date date_of(const struct sight_view *view, uint64_t time_ns)
+static bool report(const struct inquiry *inquiry, const struct sight_grown_method *culprit, double dilution,
+                   struct sight_findings *findings)
 {
-    uint64_t start_ns = view->profile->start_epoch_ns;
-    bool one_day = strcmp(sight_date_as("%F", start_ns + view->from_ns).text,
-                          sight_date_as("%F", start_ns + view->to_ns).text) == 0;
-    const char *const formats[2][2] = { { "%F %T %Z", "%T %Z" }, { "%F %R %Z", "%R %Z" } };
-    return sight_date_as(formats[(start_ns + time_ns) % sight_step_ns(SIGHT_STEP_MINUTE) == 0][one_day],
-                         start_ns + time_ns);
-}
-
-static void add_shell_path(struct sight_buffer *out, const char *path)
-{
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:@+,";
-    const char *quote = path[strspn(path, plain)] ? "'" : "";
-    sight_buffer_printf(out, " %s%s", quote, *path == '-' ? "./" : "");
-    for (; *path; path++) {
-        if (*path == '\'')
-            sight_buffer_text(out, "'\\'");
-        sight_buffer_byte(out, (uint8_t)*path);
-    }
-    sight_buffer_text(out, quote);
-}
-
-// Stdin cannot be read again, and a long list of files would bury the finding, so those get a placeholder.
-static void suggest_diff(const struct sight_view *view, const struct sight_cost_step *step,
-                         struct sight_finding *finding)
-{
-    struct sight_buffer inputs = { 0 };
-    bool named = view->options.input_count > 0;
-    for (size_t i = 0; named && i < view->options.input_count; i++) {
-        add_shell_path(&inputs, view->options.inputs[i]);
-        named =
-            strcmp(view->options.inputs[i], "-") != 0 && !inputs.failed && inputs.size <= MOST_INPUTS_SIZE;
-    }
-    sight_finding_add_evidence(
-        finding, "Compare: rbsight diff%s --at %s%s%s", named ? sight_buffer_string(&inputs) : " FILE...",
-        sight_date_iso(finding->since_epoch_ns).text, step->fell_back ? " --to " : "",
-        step->fell_back ? sight_date_iso(view->profile->start_epoch_ns + step->until_ns).text : "");
-    sight_buffer_deinit(&inputs);
-}
-
-static void describe(const struct inquiry *inquiry, const struct sight_grown_method *culprit, double dilution,
-                     struct sight_finding *finding)
-{
-    const struct sight_view *view = inquiry->view;
     const struct sight_cost_step *step = inquiry->step;
-    double before_ns = culprit->costs.values[SIGHT_BEFORE];
-    double rise_ns = (culprit->costs.values[SIGHT_AFTER] - before_ns) * dilution;
-    finding->saving_ns =
-        (uint64_t)((step->cost_after_ns - step->cost_before_ns) * (double)step->requests_after);
-    finding->count = step->requests_after;
-    finding->metric = SIGHT_METRIC_WALL;
-    finding->endpoint = sight_string(&view->profile->catalog, step->endpoint);
-    finding->since_epoch_ns = view->profile->start_epoch_ns + step->at_ns;
-    finding->stack = culprit->stack;
-    finding->culprit = sight_site_at(&view->code, culprit->stack);
-    sight_buffer_printf(&finding->message, "%s got slower at %s, from %s to %s a request, in %s",
-                        finding->endpoint, date_of(view, step->at_ns).text,
-                        sight_amount_ns(step->cost_before_ns).text, sight_amount_ns(step->cost_after_ns).text,
-                        finding->culprit.function);
-    sight_finding_add_evidence(finding, "%s went from %s to %s a request, %s",
-                               sight_phrase_site(view, finding->culprit).text,
-                               before_ns > 0 ? sight_amount_ns(before_ns).text : "nothing",
-                               sight_amount_ns(before_ns + rise_ns).text,
-                               culprit->waiting_growth * dilution > rise_ns / 2 ? "waiting" : "on the CPU");
-    sight_finding_add_evidence(finding,
-                               "%s before and %s after, without their waits for the GVL, locks or a CPU",
-                               sight_phrase_count(step->requests_before, "request", "requests").text,
-                               sight_amount_count((double)step->requests_after).text);
-    if (step->fell_back)
-        sight_finding_add_evidence(finding, "It lasted until %s", date_of(view, step->until_ns).text);
-    suggest_diff(view, step, finding);
+    struct sight_slowdown facts = { .step = *step, .before_ns = culprit->costs.values[SIGHT_BEFORE] };
+    facts.rise_ns = (culprit->costs.values[SIGHT_AFTER] - facts.before_ns) * dilution;
+    facts.waiting = culprit->waiting_growth * dilution > facts.rise_ns / 2;
+    struct sight_finding finding = {
+        .kind = SIGHT_FINDING_SLOWDOWN,
+        .saving_ns = (uint64_t)((step->cost_after_ns - step->cost_before_ns) * (double)step->requests_after),
+        .count = step->requests_after,
+        .metric = SIGHT_METRIC_WALL,
+        .stack = culprit->stack,
+        .culprit = sight_site_at(&inquiry->view->code, culprit->stack),
+    };
+    return sight_findings_add(findings, inquiry->view, finding, &facts, sizeof facts);
 }
 
 static bool inquire(struct inquiry *inquiry, struct sight_findings *findings)
@@ -230,12 +170,7 @@ static bool inquire(struct inquiry *inquiry, struct sight_findings *findings)
     const struct sight_grown_method *culprit = sight_growth_culprit(&inquiry->growth);
     if (!culprit || !stands_out(inquiry, endpoint, culprit, dilution))
         return !inquiry->endpoints.failed && !inquiry->growth.methods.failed;
-    struct sight_finding *finding =
-        sight_findings_begin(findings, SIGHT_FINDING_SLOWDOWN,
-                             "see what was deployed or changed then, in that method or in what it calls");
-    if (finding)
-        describe(inquiry, culprit, dilution, finding);
-    return finding != NULL;
+    return report(inquiry, culprit, dilution, findings);
 }
 
 static bool is_selected(const struct sight_view *view, const sight_id *names, sight_id endpoint)

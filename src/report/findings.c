@@ -63,10 +63,6 @@ static void write_finding(const struct sight_view *view, struct sight_finding *f
     sight_json_seconds(json, "seconds", finding->saving_ns);
     sight_json_uint(json, "count", finding->count);
     sight_finding_add_keys(view, finding, json);
-    if (finding->endpoint) {
-        sight_json_string(json, "endpoint", finding->endpoint);
-        sight_json_string(json, "since", sight_date_iso(finding->since_epoch_ns).text);
-    }
     if (finding->bytes)
         sight_json_uint(json, "bytes", finding->bytes);
     if (finding->bytes_per_second)

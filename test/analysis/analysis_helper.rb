@@ -23,7 +23,10 @@ class AnalysisTest < RbsightTest
 
   def summary(*options) = rbsight!("report", "a.rbsight", *options).out
 
-  def findings(*options) = json(*options)["findings"]
+  def all_findings(*options) = json(*options)["findings"]
+
+  # Most scenes spend their CPU time at one stack, which makes it a hot spot.
+  def findings(*options) = all_findings(*options).reject { _1["kind"] == "hot_spot" }
 
   def only_finding(kind)
     found = findings

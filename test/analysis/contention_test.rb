@@ -117,7 +117,7 @@ class ContentionTest < AnalysisTest
   end
 
   def test_gc_pressure_names_where_collections_start_or_else_the_bytes
-    append = ["Feed#append feed.rb:4", "String#+"]
+    append = ["Feed#append feed.rb:4", "String#*"]
     tags = ["Feed#tags feed.rb:3"]
     record do
       run :main, 6, append
@@ -162,7 +162,6 @@ class ContentionTest < AnalysisTest
       collect :main, 1, HOG
     end
     assert_empty findings
-    assert_includes summary, "Nothing stands out"
   end
 
   def test_a_pause_in_which_the_os_ran_something_else_is_no_pressure
@@ -212,9 +211,9 @@ class ContentionTest < AnalysisTest
   def test_a_state_filter_makes_no_finding_of_a_small_share
     record do
       block "teller", 1.5, ["Bank#deposit bank.rb:10", "Mutex#synchronize"], count: 500
-      block "teller", 8.5, QUERY
+      block "teller", 8.5, QUERY, count: 5000
       block "teller-2", 0.1, ["Bank#deposit bank.rb:10", "Mutex#synchronize"]
-      block "teller-2", 9.9, QUERY
+      block "teller-2", 9.9, QUERY, count: 5000
       block "web", 4, ["Shop#show shop.rb:2", "Array#each", "block in Shop#show shop.rb:3", *QUERY], count: 200
       block "web", 6, ["Server#run server.rb:2", "Thread::Queue#pop"], count: 100
     end

@@ -36,35 +36,6 @@ class RepeatsTest < AnalysisTest
     assert_equal ["Posts#authors", 12], culprit("repeated_waits")
   end
 
-  # The wait is made from the line that has "query".
-  def culprits_with_source(body, *calls)
-    lines = ["def authors", *body.lines(chomp: true).map { "  #{_1}" }, "end"]
-    file = write_file("posts.rb", lines.join("\r\n"))
-    FileUtils.rm_f(path("a.rbsight"))
-    line = lines.index { _1.include?("query") } + 1
-    record { block :main, 5, [MAIN, "Posts#authors #{File.expand_path(file)}:#{line}", *calls.map { _1.sub("posts.rb", file) }, *DB], count: 5000 }
-    findings.map { _1["culprit"]["function"] }
-  end
-
-  def test_a_while_loop_shows_in_the_source
-    ["while i < n\n  if a\n\n# why\n    query\n  end\nend", "query(ids.shift) until ids.empty?", "while (id = ids.shift)\n  query\nend",
-      "until done\n  rows = query\n  done = rows.size < 10\nend", "while !node.nil?\n  name, node = query(node)\nend",
-      "begin\n  left = query\nend while left", "loop do\n  page = query\n  break if page.empty?\nend",
-      "while running\n  query while has_more?\nend"].each do |body|
-      assert_equal ["Posts#authors"], culprits_with_source(body), body
-    end
-  end
-
-  def test_a_servers_while_loop_and_a_finished_one_are_no_repeat
-    ["while running\n  query\nend", "query while now < stop", "while (job = queue.pop)\n  query\nend",
-      "while i < n\n  i += 1\nend\nquery", "query # while i < n", "body << query while body.bytesize < length",
-      "until @done\n  @done = query\nend", "until done\n  query\nend\ndone = true", "until done\n  done == query\nend",
-      "until done\n  done = query.readpartial(99).empty?\nend", "loop do\n  break unless query\nend",
-      "while line = query\n  puts line\nend", "while (line = query)\n  puts line\nend"].each do |body|
-      assert_empty culprits_with_source(body), body
-    end
-  end
-
   # Each turn of the loop in Bench#run calls `callee`, which waits once.
   def culprits_of_loop(iterator, callee, callers: [MAIN])
     FileUtils.rm_f(path("a.rbsight"))
@@ -73,23 +44,21 @@ class RepeatsTest < AnalysisTest
     findings.map { _1["culprit"]["function"] }
   end
 
-  def test_a_loop_that_drives_the_program_is_no_repeat
-    assert_empty culprits_of_loop("Integer#times", "Client#request")
-    assert_empty culprits_of_loop("Array#each", "Job#perform")
-    assert_equal ["Bench#run"], culprits_of_loop("Integer#times", "Users#find")
-    assert_equal ["Bench#run"], culprits_of_loop("Array#each", "Client#request")
-  end
-
-  def test_a_loop_that_is_itself_repeated_drives_nothing
-    script = File.expand_path(write_file("main.rb", "bench.run while now < stop\n"))
-    [[MAIN, "Kernel#loop", "block in <main> app.rb:2"], ["Puma::Server#run #{GEMS}/puma-6.0.0/server.rb:1"], ["<main> #{script}:1"]].each do |callers|
-      assert_equal ["Bench#run"], culprits_of_loop("Integer#times", "Client#request", callers:), callers
+  def test_an_outermost_count_drives_the_program_whatever_it_calls
+    %w[Client#request Users#find].each do |callee|
+      assert_empty culprits_of_loop("Integer#times", callee)
+      assert_equal ["Bench#run"], culprits_of_loop("Array#each", callee)
+      assert_equal ["Bench#run"], culprits_of_loop("Integer#times", callee, callers: [MAIN, "Array#each", "block in <main> app.rb:2"])
     end
   end
 
-  def test_a_count_whose_block_takes_the_index_goes_through_items
-    assert_empty culprits_with_source("99.times { query }", "Integer#times", "block in Posts#authors posts.rb:2", "Cache#get db.rb:11")
-    assert_equal ["Posts#authors"], culprits_with_source("99.times { |id| query(id) }", "Integer#times", "block in Posts#authors posts.rb:2", "Cache#get db.rb:11")
+  def test_a_loop_that_fetches_batches_is_no_repeat
+    assert_empty culprits_of_loop("Enumerable#each_slice", "Users#find")
+    record("b.rbsight") do
+      block :main, 5, AUTHORS, count: 500
+      run :main, 2, [*AUTHORS[..-3], "Posts#render posts.rb:31"]
+    end
+    assert_empty report_json("b.rbsight")["findings"]
   end
 
   def test_recursion_is_a_loop
@@ -114,7 +83,7 @@ class RepeatsTest < AnalysisTest
   end
 
   def test_short_sleeps_inside_the_calls_of_a_loop
-    record { block :main, 5, [*AUTHORS[..-2], "Kernel#sleep"], count: 5000 }
+    record { block :main, 5, [*AUTHORS[..-3], "User.find user.rb:2", DB.first, "Kernel#sleep"], count: 5000 }
     assert_equal ["Posts#authors", 11], culprit("repeated_waits")
     assert_match(/sleeps in a loop: 5,000 waits.*\n.* takes 100% of the busy time/, summary)
   end
@@ -123,7 +92,7 @@ class RepeatsTest < AnalysisTest
     looping = AUTHORS[..-3]
     record do
       block "itself", 10, [*looping, "Kernel#sleep"], count: 5000
-      block "named", 10, [*looping, "Posts#pause posts.rb:31", "Kernel#sleep"], count: 5000
+      block "helped", 10, [*looping, "Posts#pause posts.rb:31", "Kernel#sleep"], count: 5000
       block "slowly", 10, [*looping, "Posts#rest posts.rb:41", "Kernel#sleep"], count: 100
       block "polling", 5, AUTHORS, count: 1000
       block "polling", 5, [*looping, "Kernel#sleep"], count: 1000

@@ -12,7 +12,7 @@ void sight_features_prepare(struct sight_names *names, const struct sight_option
 {
     sight_routines_prepare();
     for (size_t i = 0; i < SIGHT_FEATURE_ROWS; i++) {
-        if (rows[i]->prepare && (!rows[i]->bits || (!rows[i]->bits || rows[i]->bits & options->features)))
+        if (rows[i]->prepare && (!rows[i]->bits || rows[i]->bits & options->features))
             rows[i]->prepare(names);
     }
 }

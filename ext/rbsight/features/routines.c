@@ -20,6 +20,9 @@ static struct routine {
     { SIGHT_ROUTINE_MATCH, "onig_vsnprintf_with_pattern", "onig_match", "onig_scan", 0, 0 }, // regexec.c
     { SIGHT_ROUTINE_REGEXP, "onig_bbuf_init", "onig_compile", "onig_new", 0, 0 },            // regcomp.c
     { SIGHT_ROUTINE_REGEXP, "onig_null_warn", "onig_node_free", "onig_copy_syntax", 0, 0 },  // regparse.c
+    // enc/unicode.c, for the flag i
+    { SIGHT_ROUTINE_REGEXP, "onigenc_unicode_apply_all_case_fold",
+      "onigenc_unicode_get_case_fold_codes_by_str", "onigenc_unicode_case_map", 0, 0 },
 #ifdef __GLIBC__
     // dlsym gives the variant for this processor, whose loops for large sizes follow its entry.
     { SIGHT_ROUTINE_COPY, "memmove", NULL, NULL, 2048, 0 },

@@ -1,12 +1,10 @@
-// One method makes many I/O waits, one after another, for each unit of work: an N+1.
-#include "analysis/phrases.h"
+#include "findings/calls/repeated_waits.h"
+
 #include "base/clock.h"
-#include "base/words.h"
 #include "findings/blame.h"
-#include "findings/findings.h"
-#include "findings/loops.h"
-#include "findings/source_loops.h"
+#include "findings/calls/replies.h"
 #include "findings/calls/wait_spots.h"
+#include "findings/loops.h"
 
 enum {
     LEAST_WAITS = 20,
@@ -15,14 +13,17 @@ enum {
     LEAST_RATIO = 10,
     LEAST_SIBLING_WAITS = 3,
     LEAST_HANDLED = 5,
+    LEAST_UNITS = 3,    // that show a loop to be run again and again
+    LEAST_PARALLEL = 3, // threads
     MOST_SUSPECTS = 3,
     MOST_CALLERS = 4,
 };
 
-static const uint64_t LONGEST_MEAN_NS = 250 * SIGHT_MS, LONGEST_MEAN_SLEEP_NS = 25 * SIGHT_MS;
+// Waits that are longer than a round trip are slow calls, unless each unit of work is known to make many.
+static const uint64_t LONGEST_MEAN_NS = 250 * SIGHT_MS, LONGEST_TRIP_NS = 25 * SIGHT_MS;
+// So much work for each wait means that it brought a batch.
+static const uint64_t BATCH_CPU_NS = 2 * SIGHT_MS;
 static const double LEAST_SHARE_OF_WINDOW = 0.05, LEAST_SHARE_OF_BUSY = 0.1;
-// Of the window. No source is read for a loop with less.
-static const double LEAST_DRIVER_SHARE = 0.01;
 
 struct repeat {
     sight_id method;
@@ -34,6 +35,7 @@ struct repeat {
 
 struct search {
     const struct sight_view *view;
+    const struct sight_tallies *tallies;
     struct sight_wait_spots waits;
     sight_id *loops; // by stack
     bool *counted; // by stack: a site whose statements each request counted, which tells more than its waits
@@ -89,17 +91,6 @@ static sight_id find_hidden_loop(const struct search *search, sight_id stack, ui
     return 0;
 }
 
-static sight_id find_loop_in_source(const struct sight_view *view, sight_id stack)
-{
-    sight_id site = view->code.stacks[stack].site;
-    for (size_t depth = 0; site && depth <= MOST_CALLERS;
-         depth++, site = sight_caller_site(&view->code, site)) {
-        if (!sight_is_script(view, site) && sight_source_loop_at(view, site) > SIGHT_LOOP_ENDLESS)
-            return site;
-    }
-    return 0;
-}
-
 static bool mark_hidden_loops(struct search *search)
 {
     const struct sight_view *view = search->view;
@@ -119,8 +110,7 @@ static bool mark_hidden_loops(struct search *search)
         ceiling = by_stack[suspect];
         if (ceiling < LEAST_WAITS)
             break;
-        sight_id loop = find_loop_in_source(view, suspect);
-        loop = loop ? loop : find_hidden_loop(search, suspect, by_stack);
+        sight_id loop = find_hidden_loop(search, suspect, by_stack);
         if (loop)
             search->loops[suspect] = loop;
     }
@@ -128,52 +118,32 @@ static bool mark_hidden_loops(struct search *search)
     return true;
 }
 
-struct suspect {
-    sight_id loop;
-    bool driver;
-    struct sight_spot largest;
-    uint64_t ns;
-};
-
-// The waits of a driver's loop are then single ones, which count the turns for any loop within.
-static bool forget_drivers(struct search *search)
+// The waits of a driver's loop are then single ones, which count the turns for any loop within. A thread that
+// also waits outside the loop, again and again, runs the whole loop for each piece of its work.
+static void forget_drivers(struct search *search)
 {
-    const struct sight_view *view = search->view;
-    struct sight_table suspects = SIGHT_TABLE(struct suspect, sizeof(sight_id));
+    SIGHT_EACH (spot, &search->waits.spots) {
+        struct sight_units *units = &search->waits.units[spot->thread];
+        if (!search->loops[spot->stack] && !spot->asleep)
+            units->single_waits = SIGHT_MAX(units->single_waits, spot->count);
+    }
     SIGHT_EACH (spot, &search->waits.spots) {
         sight_id loop = search->loops[spot->stack];
-        struct suspect *suspect = loop ? sight_table_upsert(&suspects, &loop) : NULL;
-        if (!suspect)
-            continue;
-        suspect->ns += spot->ns;
-        suspect->largest = spot->count >= suspect->largest.count ? *spot : suspect->largest;
-    }
-    for (sight_id id = 1; id <= suspects.last; id++) {
-        struct suspect *suspect = sight_table_row(&suspects, id);
-        suspect->driver = (double)suspect->ns >= LEAST_DRIVER_SHARE * (double)(view->to_ns - view->from_ns) &&
-                          sight_is_driver(view, suspect->loop, suspect->largest.stack);
-    }
-    SIGHT_EACH (spot, &search->waits.spots) {
-        sight_id id = sight_table_find(&suspects, &search->loops[spot->stack]);
-        if (id && ((struct suspect *)sight_table_row(&suspects, id))->driver)
+        if (loop && sight_is_driver(search->view, search->tallies->loops, loop, spot->stack) &&
+            count_units(&search->waits.units[spot->thread]) < LEAST_UNITS)
             search->loops[spot->stack] = 0;
     }
-    bool whole = !suspects.failed;
-    sight_table_deinit(&suspects);
-    return whole;
 }
 
-// A loop that sleeps to keep its pace does so itself, or in a method that says so. Short sleeps inside other
-// calls are a cost of each call, as I/O is.
-static bool is_pacing(const struct sight_view *view, const struct sight_spot *spot, sight_id loop)
+// A loop that sleeps to keep its pace does so itself, or through one method. Short sleeps further down are a
+// cost of each call, as I/O is, unless there is I/O for them to pace.
+static bool is_pacing(const struct search *search, const struct sight_spot *spot, sight_id loop)
 {
-    static const char *const words[] = { "sleep", "wait", "pause",   "poll",     "tick",  "idle",
-                                         "delay", "beat", "backoff", "throttle", "retry", NULL };
-    sight_id method = sight_site_method(view, spot->stack);
-    return sight_is_script(view, loop) || method == sight_site_method(view, loop) ||
-           spot->ns > LONGEST_MEAN_SLEEP_NS * spot->count ||
-           sight_contains_any(sight_string(&view->profile->catalog, method), words) ||
-           sight_contains_any(sight_site_at(&view->code, loop).function, words);
+    const struct sight_view *view = search->view;
+    return sight_is_script(view, loop) || spot->ns > LONGEST_TRIP_NS * spot->count ||
+           search->waits.units[spot->thread].io_waits >= spot->count / 2 ||
+           sight_method_depth(view, spot->stack) <
+               sight_method_depth(view, loop) + (search->tallies->loops[loop] ? 1 : 2);
 }
 
 // Whether a block at a file's top level is a handler, such as a route: its thread serves requests, or goes
@@ -193,7 +163,10 @@ static sight_id loop_of(const struct search *search, const struct sight_spot *sp
     const struct sight_view *view = search->view;
     sight_id loop = search->loops[spot->stack];
     if (loop &&
-        (spot->asleep ? is_pacing(view, spot, loop) : search->counted[view->code.stacks[spot->stack].site]))
+        (spot->asleep ? is_pacing(search, spot, loop) : search->counted[view->code.stacks[spot->stack].site]))
+        return 0;
+    if (loop && (search->tallies->stacks[spot->stack].called & (SIGHT_DOES_SPAWN | SIGHT_DOES_REQUIRE) ||
+                 sight_is_batched(view, search->tallies->roles, spot->stack, loop)))
         return 0;
     if (!loop || is_in_method_loop(search, spot->stack) || is_handler(search, spot, loop))
         return loop;
@@ -230,11 +203,13 @@ static bool mark_counted_sites(struct search *search)
 
 static bool find_loops_and_units(struct search *search)
 {
-    search->loops = sight_find_loops(search->view);
+    search->loops = sight_find_loops(search->view, search->tallies->roles);
     bool whole = search->loops && sight_wait_spots_init(&search->waits, search->view) &&
-                 mark_counted_sites(search) && mark_hidden_loops(search) && forget_drivers(search);
-    if (whole)
+                 mark_counted_sites(search) && mark_hidden_loops(search);
+    if (whole) {
+        forget_drivers(search);
         count_single_waits(search);
+    }
     return whole;
 }
 
@@ -287,54 +262,68 @@ static double busy_ns(const struct repeat *repeat)
     return (double)(repeat->crowd.busy_ns + repeat->asleep_ns + repeat->fiber_io_ns);
 }
 
-static bool stands_out(const struct sight_view *view, const struct repeat *repeat)
+// The turns of the loop around the repeat's, as far as its own waits tell.
+static uint64_t outer_turns(const struct search *search, const struct repeat *repeat)
 {
-    return repeat->count >= LEAST_WAITS && repeat->count >= LEAST_PER_UNIT * repeat->units &&
-           repeat->ns / repeat->count <= LONGEST_MEAN_NS &&
-           (double)repeat->ns >= LEAST_SHARE_OF_WINDOW * (double)(view->to_ns - view->from_ns) &&
-           (double)repeat->ns >= LEAST_SHARE_OF_BUSY * busy_ns(repeat);
-}
-
-static bool is_found_as_queries(const struct sight_view *view, const struct repeat *repeat,
-                                const struct sight_findings *findings)
-{
-    SIGHT_EACH (finding, &findings->list) {
-        if (finding->kind == SIGHT_FINDING_REPEATED_QUERIES &&
-            sight_site_method(view, finding->stack) == repeat->method)
-            return true;
+    sight_id outer = search->tallies->loops[repeat->loop];
+    while (outer && sight_site_method(search->view, outer) == repeat->method)
+        outer = search->tallies->loops[outer];
+    uint64_t turns = 0;
+    SIGHT_EACH (spot, &search->waits.spots) {
+        if (outer && spot->thread == repeat->largest.thread && !spot->asleep &&
+            search->loops[spot->stack] != repeat->loop && search->tallies->loops[spot->stack] == outer)
+            turns = SIGHT_MAX(turns, spot->count);
     }
-    return false;
+    return turns;
 }
 
-static bool report(const struct sight_view *view, const struct repeat *repeat,
-                   struct sight_findings *findings)
+static uint64_t loop_cpu_ns(const struct search *search, const struct repeat *repeat)
 {
-    struct sight_site loop = sight_site_at(&view->code, repeat->loop);
-    if (!stands_out(view, repeat) || is_found_as_queries(view, repeat, findings))
-        return true;
-    struct sight_finding *finding =
-        sight_findings_begin(findings, SIGHT_FINDING_REPEATED_WAITS,
-                             repeat->largest.asleep ? "make these calls in one batch, or at the same time"
-                                                    : "fetch them in one batch, or at the same time");
-    if (!finding)
+    const struct sight_view *view = search->view;
+    uint64_t ns = 0;
+    SIGHT_EACH_ROW (const struct sight_cpu_tally, row, &search->tallies->cpu) {
+        sight_id loop = search->tallies->loops[row->stack];
+        while (loop && sight_site_method(view, loop) != repeat->method)
+            loop = search->tallies->loops[loop];
+        ns += loop ? row->ns : 0;
+    }
+    return ns;
+}
+
+static bool stands_out(const struct search *search, const struct repeat *repeat)
+{
+    const struct sight_tallies *tallies = search->tallies;
+    if (repeat->count < LEAST_WAITS || repeat->count < LEAST_PER_UNIT * repeat->units ||
+        (double)repeat->ns < LEAST_SHARE_OF_WINDOW * (double)tallies->lasting_ns ||
+        (double)repeat->ns < LEAST_SHARE_OF_BUSY * busy_ns(repeat))
         return false;
-    finding->saving_ns = repeat->ns;
-    finding->count = repeat->count;
-    finding->metric = repeat->largest.suspended ? SIGHT_METRIC_FIBER_WAIT : SIGHT_METRIC_WAITS;
-    sight_finding_blame(finding, view, repeat->largest.thread, repeat->loop);
-    finding->victim = sight_site_of(&view->code, repeat->largest.stack);
-    sight_buffer_printf(&finding->message, "%s %s in a loop: %s", loop.function,
-                        repeat->largest.asleep ? "sleeps" : "waits for I/O",
-                        sight_phrase_waits(repeat->count, repeat->ns).text);
-    sight_finding_add_evidence(finding, "The loop is in %s, and takes %s of the busy time of %s%s",
-                               sight_phrase_site(view, loop).text,
-                               sight_amount_percent((double)repeat->ns, busy_ns(repeat), false).text,
-                               repeat->largest.suspended ? "the fibers of " : "",
-                               sight_phrase_crowd(view, &repeat->crowd).text);
-    if (finding->victim.function != loop.function)
-        sight_finding_add_evidence(finding, "Each wait is in %s",
-                                   sight_phrase_site(view, finding->victim).text);
-    return true;
+    uint64_t turns = outer_turns(search, repeat);
+    bool per_unit = repeat->units >= LEAST_UNITS * repeat->crowd.count || turns >= LEAST_UNITS;
+    // Threads that each go once through a share of the items already make their calls at the same time.
+    bool spread = !per_unit && !tallies->loops[repeat->loop] && repeat->crowd.count >= LEAST_PARALLEL;
+    return !spread && repeat->largest.count >= LEAST_PER_UNIT * turns &&
+           repeat->ns / repeat->count <= (per_unit ? LONGEST_MEAN_NS : LONGEST_TRIP_NS) &&
+           loop_cpu_ns(search, repeat) < BATCH_CPU_NS * repeat->count &&
+           (repeat->largest.asleep ||
+            sight_turn_of(tallies, repeat->largest.thread, repeat->largest.stack) != SIGHT_TURN_SERVES);
+}
+
+static bool report(const struct search *search, const struct repeat *repeat, struct sight_findings *findings)
+{
+    const struct sight_view *view = search->view;
+    struct sight_finding finding = {
+        .kind = SIGHT_FINDING_REPEATED_WAITS,
+        .saving_ns = repeat->ns,
+        .count = repeat->count,
+        .metric = repeat->largest.suspended ? SIGHT_METRIC_FIBER_WAIT : SIGHT_METRIC_WAITS,
+        .thread = repeat->largest.thread,
+        .stack = repeat->loop,
+        .victim = sight_site_of(&view->code, repeat->largest.stack),
+        .explained = repeat->largest.stack,
+    };
+    struct sight_repeated_waits facts = { repeat->crowd, (uint64_t)busy_ns(repeat), repeat->largest.asleep,
+                                          repeat->largest.suspended };
+    return !stands_out(search, repeat) || sight_findings_add(findings, view, finding, &facts, sizeof facts);
 }
 
 bool sight_find_repeated_waits(const struct sight_view *view, struct sight_findings *findings)
@@ -342,13 +331,13 @@ bool sight_find_repeated_waits(const struct sight_view *view, struct sight_findi
     // --method and --label hide the waits and requests that tell one piece of work from the next.
     bool filtered = view->options.method || view->options.label_count;
     struct sight_view wider = { 0 };
-    struct search search = { .view = filtered ? &wider : view };
+    struct search search = { .view = filtered ? &wider : view, .tallies = &findings->tallies };
     struct sight_table repeats = SIGHT_TABLE(struct repeat, sizeof(sight_id));
     bool whole = (!filtered || sight_wider_view_init(&wider, view, SIGHT_WIDEN_TO_PROCESSES)) &&
                  find_loops_and_units(&search) && (!filtered || narrow(&search, view)) &&
                  add_up(&search, &repeats);
     for (sight_id id = 1; whole && id <= repeats.last; id++)
-        whole = report(view, sight_table_row(&repeats, id), findings);
+        whole = report(&search, sight_table_row(&repeats, id), findings);
     sight_table_deinit(&repeats);
     sight_wait_spots_deinit(&search.waits);
     free(search.loops);

@@ -41,6 +41,7 @@ static bool add_wait(struct sight_wait_spots *waits, const struct sight_view *vi
         units->thread_idle_waits += slice->state == SIGHT_STATE_IDLE ? slice->count : 0;
         return true;
     }
+    units->io_waits += io ? slice->count : 0;
     units->has_fibers |= fiber;
     units->fiber_io_ns += fiber && io ? slice->duration_ns : 0;
     return SIGHT_PUSH(&waits->spots, (struct sight_spot){ slice->thread, slice->stack, slice->duration_ns,

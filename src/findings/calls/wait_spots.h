@@ -11,7 +11,7 @@ struct sight_spot {
 };
 
 struct sight_units {
-    uint64_t requests, single_waits;
+    uint64_t requests, single_waits, io_waits;
     uint64_t idle_waits;        // sleeps outside loops, and fibers' waits for work
     uint64_t thread_idle_waits; // the rest
     uint64_t fiber_io_ns;

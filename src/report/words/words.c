@@ -4,6 +4,22 @@ static const struct {
     sight_wording *word;
     sight_finding_keys *add_keys; // may be NULL
 } kinds[SIGHT_FINDING_KINDS] = {
+    [SIGHT_FINDING_SLOWDOWN] = { sight_word_slowdown, sight_add_slowdown_keys },
+    [SIGHT_FINDING_LOCK_CONTENTION] = { sight_word_lock_contention, NULL },
+    [SIGHT_FINDING_GVL_CONTENTION] = { sight_word_gvl_contention, NULL },
+    [SIGHT_FINDING_CONNECTION_CHURN] = { sight_word_connection_churn, NULL },
+    [SIGHT_FINDING_REPEATED_QUERIES] = { sight_word_repeated_queries, NULL },
+    [SIGHT_FINDING_SLOW_QUERY] = { sight_word_slow_query, NULL },
+    [SIGHT_FINDING_REPEATED_WAITS] = { sight_word_repeated_waits, NULL },
+    [SIGHT_FINDING_SLOW_CALL] = { sight_word_slow_call, NULL },
+    [SIGHT_FINDING_CACHE_INVALIDATION] = { sight_word_cache_invalidation, NULL },
+    [SIGHT_FINDING_EXCEPTIONS] = { sight_word_exceptions, NULL },
+    [SIGHT_FINDING_SLOW_REGEXP] = { sight_word_slow_regexp, NULL },
+    [SIGHT_FINDING_QUADRATIC] = { sight_word_quadratic, NULL },
+    [SIGHT_FINDING_GC_PRESSURE] = { sight_word_gc_pressure, NULL },
+    [SIGHT_FINDING_HOT_SPOT] = { sight_word_hot_spot, NULL },
+    [SIGHT_FINDING_CPU_STARVATION] = { sight_word_cpu_starvation, NULL },
+    [SIGHT_FINDING_JIT] = { sight_word_jit, NULL },
     [SIGHT_FINDING_DEADLOCK] = { sight_word_deadlock, NULL },
 
     [SIGHT_FINDING_THREAD_GROWTH] = { sight_word_thread_growth, NULL },
@@ -18,15 +34,7 @@ bool sight_words_init(struct sight_words *words, const struct sight_view *view,
                       const struct sight_finding *finding)
 {
     *words = (struct sight_words){ 0 };
-    if (kinds[finding->kind].word) {
-        kinds[finding->kind].word(view, finding, words);
-    } else {
-        sight_buffer_printf(&words->message, "%.*s", (int)finding->message.size, finding->message.bytes);
-        if (finding->evidence.size)
-            sight_buffer_printf(&words->evidence, "%.*s", (int)finding->evidence.size,
-                                finding->evidence.bytes);
-        sight_buffer_text(&words->suggestion, finding->suggestion);
-    }
+    kinds[finding->kind].word(view, finding, words);
     sight_buffer_string(&words->message);
     sight_buffer_string(&words->evidence);
     sight_buffer_string(&words->suggestion);

@@ -25,6 +25,12 @@ typedef void sight_wording(const struct sight_view *view, const struct sight_fin
 typedef void sight_finding_keys(const struct sight_view *view, const struct sight_finding *finding,
                                 struct sight_json *json);
 
+sight_finding_keys sight_add_slowdown_keys;
+sight_wording sight_word_slowdown, sight_word_lock_contention, sight_word_gvl_contention,
+    sight_word_connection_churn, sight_word_repeated_queries, sight_word_slow_query,
+    sight_word_repeated_waits, sight_word_slow_call, sight_word_cache_invalidation, sight_word_exceptions,
+    sight_word_slow_regexp, sight_word_quadratic, sight_word_gc_pressure, sight_word_hot_spot,
+    sight_word_cpu_starvation, sight_word_jit;
 sight_wording sight_word_deadlock;
 
 sight_wording sight_word_native_growth, sight_word_memory_spike, sight_word_thread_growth;

@@ -1,0 +1,14 @@
+// A connection, a handshake or a lookup for each call.
+#pragma once
+
+#include "analysis/phrases.h"
+#include "findings/findings.h"
+
+struct sight_connection_churn {
+    struct sight_crowd crowd;
+    uint64_t whole_ns;    // the crowd's busy time, without waits for a CPU or the GVL
+    uint64_t greeting_ns; // the part of the saving that is waits for the peer, once connected
+    sight_id operation;   // a stack that ends in the method that connects
+};
+
+sight_rule sight_find_connection_churn;
