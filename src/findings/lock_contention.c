@@ -163,7 +163,8 @@ static bool add_finding(const struct contention *contention, const struct gate *
                                      .count = gate->count,
                                      .metric = SIGHT_METRIC_WALL,
                                      .thread = gate->waiter.thread,
-                                     .stack = gate->waiter.stack };
+                                     .stack = gate->waiter.stack,
+                                     .explained = gate->waiter.stack };
     struct sight_lock_contention facts = {
         .crowd = crowd, .waiter = gate->waiter.stack, .pool = gate->pool, .inferred = gate->inferred
     };

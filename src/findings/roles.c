@@ -22,7 +22,8 @@ static const struct {
       "include? member? index find_index rindex find detect any? none? one? assoc rassoc delete" },
     { DOES(SEARCH), "Hash", "key value? has_value? rassoc" },
     { DOES(SCAN), SEQUENCES " Hash",
-      "select filter find_all reject reject! select! delete_if count min max min_by max_by sort sort! sort_by "
+      "select filter find_all reject reject! select! delete_if count min max min_by max_by sort sort! "
+      "sort_by "
       "sort_by! uniq uniq! flatten" },
     { DOES(SCAN), "Array", "- & | intersect? difference intersection union" },
     { DOES(SCAN), "String", "index include? lines" },
@@ -30,7 +31,8 @@ static const struct {
     { DOES(COPY), "String", "+ insert prepend slice!" },
     { DOES(COPY), "Hash", "merge keys values invert" },
     { DOES(COPY), "Set", "+ | union initialize_dup" },
-    { DOES(COMPARE), "*", "== != === eql? equal? <=> < > <= >= [] fetch hash casecmp? start_with? cover? between?" },
+    { DOES(COMPARE), "*",
+      "== != === eql? equal? <=> < > <= >= [] fetch hash casecmp? start_with? cover? between?" },
     { DOES(MATCH), "Regexp", "match match? =~ === ~" },
     { DOES(MATCH), "String Symbol", "match match? =~" },
     { DOES(BUILD_REGEXP), "Regexp", "new compile union initialize escape quote" },
@@ -52,7 +54,8 @@ static const struct {
     { DOES(CONNECT), "Socket Addrinfo IPSocket OpenSSL::SSL::SSLSocket",
       "tcp unix connect connect_* getaddrinfo getaddress" },
     { DOES(CONNECT), "Resolv Resolv::DNS", "getaddress getaddresses" },
-    { DOES(CONNECT), "Net::HTTP Net::SMTP Net::FTP Mysql2::Client RedisClient Excon::Socket", "connect do_start" },
+    { DOES(CONNECT), "Net::HTTP Net::SMTP Net::FTP Mysql2::Client RedisClient Excon::Socket",
+      "connect do_start" },
     { DOES(CONNECT), "PG::Connection", "new connect_to_hosts" },
     { DOES(CONNECT), "Trilogy", "_connect" },
     { DOES(CONNECT), "Redis::Client", "establish_connection" },
@@ -74,7 +77,8 @@ static const struct {
       "Mongo::Server::ConnectionPool",
       "*" },
     { DOES(HAND_OVER),
-      "Concurrent::Ruby* Concurrent::Promise* Concurrent::Future Concurrent::Event Concurrent::MutexCountDownLatch "
+      "Concurrent::Ruby* Concurrent::Promise* Concurrent::Future Concurrent::Event "
+      "Concurrent::MutexCountDownLatch "
       "Concurrent::CyclicBarrier Concurrent::Concern::Obligation Puma::ThreadPool Parallel* Timeout*",
       "*" },
 };
@@ -100,20 +104,25 @@ static uint32_t roles_of(const char *name)
     const char *method = name + owner_size + 1;
     uint32_t roles = 0;
     for (size_t i = 0; i < SIGHT_COUNT(known); i++) {
-        if (is_listed(known[i].owners, name, owner_size) && is_listed(known[i].methods, method, strlen(method)))
+        if (is_listed(known[i].owners, name, owner_size) &&
+            is_listed(known[i].methods, method, strlen(method)))
             roles |= known[i].roles;
     }
     return roles;
 }
 
+uint32_t sight_roles_of(const struct sight_view *view, sight_id function)
+{
+    const struct sight_function_facts *facts = &view->code.functions[function];
+    bool known_code = facts->owner != SIGHT_OWNER_APPLICATION && facts->owner != SIGHT_OWNER_NATIVE;
+    return known_code && !facts->block ? roles_of(sight_string(&view->profile->catalog, facts->plain)) : 0;
+}
+
 uint32_t *sight_find_roles(const struct sight_view *view)
 {
-    const struct sight_catalog *catalog = &view->profile->catalog;
-    uint32_t *roles = calloc((size_t)catalog->functions.last + 1, sizeof *roles);
-    for (sight_id id = 1; roles && id <= catalog->functions.last; id++) {
-        const struct sight_function_facts *facts = &view->code.functions[id];
-        if (facts->owner != SIGHT_OWNER_APPLICATION && facts->owner != SIGHT_OWNER_NATIVE && !facts->block)
-            roles[id] = roles_of(sight_string(catalog, facts->plain));
-    }
+    sight_id last = view->profile->catalog.functions.last;
+    uint32_t *roles = calloc((size_t)last + 1, sizeof *roles);
+    for (sight_id id = 1; roles && id <= last; id++)
+        roles[id] = sight_roles_of(view, id);
     return roles;
 }

@@ -27,5 +27,7 @@ enum sight_role {
     SIGHT_DOES_HAND_OVER = 1 << 20, // an executor or a future
 };
 
-// By function, a set of enum sight_role. The caller frees it. NULL when out of memory.
+// A set of enum sight_role.
+uint32_t sight_roles_of(const struct sight_view *view, sight_id function);
+// The same for all functions, by id. The caller frees it. NULL when out of memory.
 uint32_t *sight_find_roles(const struct sight_view *view);

@@ -6,6 +6,7 @@
 #include "analysis/margins.h"
 #include "analysis/notes.h"
 #include "base/clock.h"
+#include "report/screen/holdups.h"
 
 // Busy time counts this many times as much as idle time towards where a thread is.
 static const uint64_t BUSY_WEIGHT = 20;
@@ -154,7 +155,7 @@ static void blame_time(struct sight_overview *overview, struct places places, st
         struct sight_charge charge = { 0,           slice.stack,   slice.thread, slice.duration_ns,
                                        slice.count, slice.samples, { 0, 0 } };
         if (slice.state == SIGHT_STATE_GVL || slice.state == SIGHT_STATE_LOCK ||
-            slice.state == SIGHT_STATE_IO) {
+            slice.state == SIGHT_STATE_IO || sight_is_held_up(overview, &slice)) {
             charge.group = view->code.stacks[slice.stack].caller_method * SIGHT_STATES + slice.state;
             sight_blame_add(&overview->waits, charge);
         }

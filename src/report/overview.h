@@ -51,8 +51,8 @@ struct sight_overview {
     struct sight_methods methods; // the application's first; by falling sight_method_value
     size_t application_method_count;
     // These are ranked.
-    struct sight_blame waits;       // time and waits in the states gvl, lock and io, by caller and state
-    struct sight_blame fiber_waits; // time and suspensions
+    struct sight_blame waits;             // time and waits that hold work up, by caller and state
+    struct sight_blame fiber_waits;       // time and suspensions
     struct sight_blame allocations, heap; // bytes and objects; a group is the name of a class
     struct sight_rss_readings rss;
     struct sight_holders holders;

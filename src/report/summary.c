@@ -8,6 +8,7 @@
 #include "report/formats.h"
 #include "report/libraries.h"
 #include "report/method.h"
+#include "report/screen/screen.h"
 #include "report/sections.h"
 #include "report/terminal.h"
 
@@ -64,103 +65,6 @@ void sight_summary_headline(const struct sight_overview *overview, struct sight_
     sight_buffer_printf(out, "%s%s\n", window.text, *window.text ? "\n" : "");
 }
 
-static uint64_t running_ns(const struct sight_times *times)
-{
-    const uint64_t *states = times->states_ns;
-    return SIGHT_MAX(times->cpu_ns,
-                     states[SIGHT_STATE_RUBY] + states[SIGHT_STATE_NATIVE] + states[SIGHT_STATE_GC]);
-}
-
-// Names the process or Ractor that takes most of the CPU time, when there are others.
-static void put_busiest(const struct sight_overview *overview, struct sight_buffer *out)
-{
-    const struct sight_view *view = overview->view;
-    const struct sight_process_row *process = overview->processes.items;
-    const struct sight_thread_group *group = overview->groups.items;
-    struct sight_phrase ractor = sight_phrase_ractor(view, group->thread);
-    uint64_t most_ns = overview->times.cpu_ns / 3 * 2;
-    if (overview->processes.count > 1 && process->times.cpu_ns > most_ns) {
-        sight_buffer_text(out, ", mostly in process \"");
-        sight_put_text(sight_process_property(view->profile, process->process, SIGHT_PROPERTY_TITLE), 40,
-                       out);
-        sight_buffer_byte(out, '"');
-    } else if (*ractor.text && group->times.cpu_ns > most_ns) {
-        sight_buffer_text(out, ", mostly in Ractor ");
-        sight_put_text(ractor.text, 40, out);
-    }
-}
-
-// The one place that takes most of a busy program's time, if there is one.
-static void write_hot_spot(const struct sight_overview *overview, struct sight_buffer *out)
-{
-    const struct sight_view *view = overview->view;
-    const struct sight_blame *fibers = &overview->fiber_waits;
-    const struct sight_method *method = overview->methods.items;
-    uint64_t span_ns = view->to_ns - view->from_ns;
-    if (fibers->value > span_ns / 2 && fibers->value > running_ns(&overview->times)) {
-        sight_buffer_printf(
-            out, "Fibers spend %s of their waiting in ",
-            sight_amount_percent((double)fibers->methods.items->value, (double)fibers->value, false).text);
-        sight_put_site(view, sight_site_of(&view->code, fibers->methods.items->stack), out);
-        sight_buffer_byte(out, '\n');
-    } else if (view->options.metric == SIGHT_METRIC_CPU && overview->application_method_count &&
-               running_ns(&overview->times) > span_ns / 4 && method->own > overview->outline.sum / 3 &&
-               !view->code.functions[method->function].script) {
-        sight_buffer_printf(
-            out, "%s of the CPU time goes to ",
-            sight_amount_percent((double)method->own, (double)overview->outline.sum, false).text);
-        sight_put_text(sight_string(&view->profile->catalog, method->name), 100, out);
-        put_busiest(overview, out);
-        sight_buffer_text(out, ".\n");
-    }
-}
-
-// Inside a request, idle time is latency.
-static void write_idle_requests(const struct sight_overview *overview, struct sight_buffer *out)
-{
-    const struct sight_label_group *group = overview->labels.items;
-    const struct sight_label_group *end = group + overview->labels.count;
-    while (group < end && !group->requests)
-        group++;
-    if (group == end || group->times.states_ns[SIGHT_STATE_IDLE] <= group->request_ns / 2)
-        return;
-    uint64_t whole_ns = SIGHT_MAX(group->request_ns, sight_times_wall_ns(&group->times));
-    sight_put_text(sight_string(&overview->view->profile->catalog, group->value), 60, out);
-    sight_buffer_printf(
-        out, " spends %s of its time asleep or waiting for other threads: `--metric wall` shows where.\n",
-        sight_amount_percent((double)group->times.states_ns[SIGHT_STATE_IDLE], (double)whole_ns, false).text);
-}
-
-static void write_starvation(const struct sight_overview *overview, struct sight_buffer *out)
-{
-    uint64_t starved_ns = overview->times.states_ns[SIGHT_STATE_STARVED];
-    uint64_t busy_ns = sight_times_busy_ns(&overview->times);
-    if (starved_ns > busy_ns / 2 && starved_ns > (overview->view->to_ns - overview->view->from_ns) / 4)
-        sight_buffer_printf(
-            out,
-            "%s of the busy time is spent waiting for a CPU: the machine is crowded, or a quota is spent.\n",
-            sight_amount_percent((double)starved_ns, (double)busy_ns, false).text);
-}
-
-// Without findings. Time whose state is unknown clears nothing.
-void sight_summary_verdict(const struct sight_overview *overview, struct sight_buffer *out)
-{
-    const struct sight_times *times = &overview->times;
-    if (times->states_ns[SIGHT_STATE_UNKNOWN] >= sight_times_wall_ns(times) / 2)
-        return;
-    size_t size = out->size;
-    write_starvation(overview, out);
-    write_hot_spot(overview, out);
-    write_idle_requests(overview, out);
-    bool idle = out->size == size && !sight_hides_fibers(overview->view) &&
-                times->states_ns[SIGHT_STATE_IDLE] > 3 * sight_times_busy_ns(times) &&
-                running_ns(times) <= (overview->view->to_ns - overview->view->from_ns) / 4;
-    sight_put_line(overview->view, SIGHT_STYLE_GOOD, out,
-                   "Nothing stands out in the GVL, locks, repeated waits or GC.%s",
-                   idle ? " Threads are mostly idle." : "");
-    sight_buffer_byte(out, '\n');
-}
-
 static void write_gc(const struct sight_overview *overview, struct sight_buffer *out)
 {
     const struct sight_gc *gc = &overview->gc;
@@ -199,6 +103,22 @@ void sight_summary_footer(const struct sight_overview *overview, struct sight_bu
     sight_put_lines(&overview->notes, "Note: ", out);
 }
 
+// The worst, as far as they fill half a screen.
+static size_t findings_shown(const struct sight_overview *overview)
+{
+    const struct sight_view *view = overview->view;
+    size_t count = SIGHT_MIN(overview->findings.list.count, sight_rows_wanted(view, MOST_FINDINGS));
+    for (; count > 1 && !sight_rows_are_chosen(view); count--) {
+        struct sight_buffer text = { 0 };
+        sight_findings_write_text(view, &overview->findings, count, &text);
+        size_t lines = sight_count_lines(&text);
+        sight_buffer_deinit(&text);
+        if (lines <= SIGHT_SCREEN_LINES / 2 + 2)
+            break;
+    }
+    return count;
+}
+
 static void write_overview(const struct sight_overview *overview, struct sight_buffer *out)
 {
     const struct sight_view *view = overview->view;
@@ -211,18 +131,24 @@ static void write_overview(const struct sight_overview *overview, struct sight_b
         sight_buffer_byte(out, '\n');
     }
     sight_summary_headline(overview, out);
-    if (whole && overview->findings.list.count)
-        sight_findings_write_text(view, &overview->findings, sight_rows_wanted(view, MOST_FINDINGS), out);
-    else if (whole)
+    if (whole && overview->findings.list.count) {
+        sight_findings_write_text(view, &overview->findings, findings_shown(overview), out);
+        size_t size = out->size;
+        sight_summary_crowding(overview, out);
+        sight_buffer_text(out, out->size > size ? "\n" : "");
+    } else if (whole) {
         sight_summary_verdict(overview, out);
-    size_t size = out->size;
-    for (const struct sight_section *section = sight_sections; section->write; section++) {
-        if (sight_section_is_shown(view, section))
-            section->write(overview, out);
     }
+    size_t size = out->size;
+    struct sight_buffer footer = { 0 };
+    sight_summary_footer(overview, &footer);
+    sight_screen_tables(overview, findings_shown(overview),
+                        sight_count_lines(out) + sight_count_lines(&footer), out);
     if (out->size == size && !whole)
         sight_buffer_printf(out, "%s\n\n", sight_section_emptiness(view));
-    sight_summary_footer(overview, out);
+    sight_buffer_text(out, sight_buffer_string(&footer));
+    out->failed |= footer.failed;
+    sight_buffer_deinit(&footer);
     if (!out->failed && out->bytes[out->size - 2] == '\n')
         out->size--;
 }

@@ -5,6 +5,8 @@
 
 // Around the tables: summary.c. The headline has none of the target's text.
 void sight_summary_headline(const struct sight_overview *overview, struct sight_buffer *out);
+// A line if threads mostly waited for a CPU, and no finding says so.
+void sight_summary_crowding(const struct sight_overview *overview, struct sight_buffer *out);
 // In place of findings.
 void sight_summary_verdict(const struct sight_overview *overview, struct sight_buffer *out);
 // Ends in no blank line.

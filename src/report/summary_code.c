@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "analysis/phrases.h"
+#include "report/screen/holdups.h"
 #include "report/summary.h"
 #include "report/terminal.h"
 
@@ -125,7 +126,7 @@ void sight_summary_waits(const struct sight_overview *overview, struct sight_buf
                    "MEAN", "FOR");
     for (size_t i = 0; i < count_sites(waits); i++) {
         const struct sight_charge *wait = &waits->methods.items[i];
-        write_wait(overview->view, wait, sight_state_name(sight_wait_state(wait)), out);
+        write_wait(overview->view, wait, sight_wait_name(overview, wait), out);
         const char *caller = sight_string(&overview->view->profile->catalog,
                                           overview->view->code.stacks[wait->stack].caller_method);
         if (*caller && *caller != '<') {

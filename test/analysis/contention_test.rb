@@ -214,7 +214,7 @@ class ContentionTest < AnalysisTest
       block "teller", 8.5, QUERY, count: 5000
       block "teller-2", 0.1, ["Bank#deposit bank.rb:10", "Mutex#synchronize"]
       block "teller-2", 9.9, QUERY, count: 5000
-      block "web", 4, ["Shop#show shop.rb:2", "Array#each", "block in Shop#show shop.rb:3", *QUERY], count: 200
+      block "web", 4, ["Shop#show shop.rb:2", "Array#each", "block in Shop#show shop.rb:3", *QUERY], count: 400
       block "web", 6, ["Server#run server.rb:2", "Thread::Queue#pop"], count: 100
     end
     [[], %w[--state lock], %w[--state io]].each { assert_empty findings(*_1), _1.join(" ") }

@@ -11,7 +11,7 @@ class SummaryTest < AnalysisTest
       run :main, 0.7, [MAIN]
       run :main, 9.3, [MAIN], activity: :starved, weight: 0, samples: 0
     end
-    assert_match(/\A93% of the busy time is spent waiting for a CPU/, summary.lines[3])
+    assert_match(/^93% of the busy time is spent waiting for a CPU/, summary)
   end
 
   def test_idle_time_inside_a_request_is_latency
@@ -19,7 +19,7 @@ class SummaryTest < AnalysisTest
       event :span, "web", name: "request", seconds: 6, count: 10, labels: {endpoint: "GET /slow"}
       block "web", 5.4, [MAIN, "Slow#show slow.rb:2", "Kernel#sleep"], count: 10, labels: {endpoint: "GET /slow"}
     end
-    assert_match(%r{^GET /slow spends 90% of its time asleep}, summary)
+    assert_match(%r{^1\. GET /slow: Slow#show sleeps for 100% of its time}, summary)
     assert_match(/ idle +other +WAITS.*\n +10( +600 ms){4} +- +540 ms +60\.0 ms +1\.0 /, summary)
     refute_includes summary, "mostly idle"
   end
@@ -175,11 +175,11 @@ class SummaryTest < AnalysisTest
   {"malloc" => ["gc_pressure"], "newobj" => []}.each do |cause, kinds|
     define_method(:"test_findings_of_a_moderate_gc_that_#{cause}_drives") do
       record do
-        run :main, 8.7, WORK
-        collect :main, 1.3, WORK
+        run :main, 8.7, [MAIN, "Shop#list shop.rb:2"]
+        2.times { collect :main, 0.65, [MAIN, "Shop#part#{_1} shop.rb:#{_1 + 2}2"] }
         event :span, name: "gc", seconds: 1.3, count: 1, attributes: {cycle: 1, kind: "major", phase: "mark", cause:}
       end
-      assert_equal kinds, json["findings"].map { _1["kind"] }
+      assert_equal kinds, findings.map { _1["kind"] }
     end
   end
 
