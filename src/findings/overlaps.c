@@ -16,7 +16,7 @@ static const struct {
     uint32_t if_alike; // in the same code, unless they are far larger
     uint32_t anywhere;
 } explains[SIGHT_FINDING_KINDS] = {
-    [SIGHT_FINDING_SLOW_REQUIRE] = { .if_alike = GENERAL },
+    [SIGHT_FINDING_SLOW_REQUIRE] = { .in_place = GENERAL },
     [SIGHT_FINDING_LOCK_CONTENTION] = { .if_alike = CALLS | KIND(HOT_SPOT) },
     [SIGHT_FINDING_GVL_CONTENTION] = { .if_alike = KIND(HOT_SPOT) },
     [SIGHT_FINDING_CONNECTION_CHURN] = { .in_place = CALLS | KIND(HOT_SPOT) },

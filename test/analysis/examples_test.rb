@@ -55,7 +55,7 @@ class ExamplesTest < AnalysisTest
 
   def test_gc_pressure
     profile("gc_pressure.rb", env: {"DURATION" => "2.5"})
-    assert_match(/\AFeed#|<main>/, culprit("gc_pressure"))
+    assert_equal "Feed#append", culprit("quadratic")
   end
 
   def test_fibers

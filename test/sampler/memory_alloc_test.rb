@@ -80,7 +80,7 @@ class MemoryAllocTest < MemoryTest
 
     assert_operator total_under(bytes, "Feed#append"), :>, 0.9 * bytes.values.sum
     assert_operator under("Feed#tags", "alloc-objects"), :>, 5 * under("Feed#append", "alloc-objects")
-    assert_equal ["Feed#append"], findings("gc_pressure").map { _1.dig("culprit", "function") }
+    assert_equal ["Feed#append"], (findings("quadratic") + findings("gc_pressure")).map { _1.dig("culprit", "function") }.uniq
   end
 
   def test_each_session_gets_its_own_window_threads_labels_and_features

@@ -12,6 +12,8 @@
 
 // Context: signal, on the thread. `context` is NULL at a safepoint, where `request` may name a leaf.
 void sight_cpu_sample(struct sight_carrier *carrier, void *context, struct sight_capture_request request);
+// Context: signal. Where in the machine's code it has interrupted the thread.
+uintptr_t sight_interrupted_pc(const void *context);
 void sight_cpu_signal(int number, siginfo_t *info, void *context);
 // Context: signal. Copies what vm/jit needs to find the line of a compiled frame.
 void sight_copy_machine_leaf(const void *context, sight_addr saved_pc, struct sight_machine_leaf *leaf);

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "features/feature.h"
-#include "os/context.h"
 
 static bool holds_gvl(struct sight_ruby_thread *thread, bool at_safepoint)
 {
@@ -72,11 +71,7 @@ static void sample(struct sight_carrier *carrier, struct sight_ruby_thread *thre
                     : holding      ? SIGHT_ACTIVITY_HOLDING
                                    : SIGHT_ACTIVITY_NATIVE,
     };
-    if (context) {
-        struct sight_task_registers registers;
-        sight_context_registers(context, &registers);
-        body->pc = registers.pc;
-    }
+    body->pc = context ? sight_interrupted_pc(context) : 0;
     if (holding) {
         body->since_last = (uint8_t)look_back(thread, body->held_ns, spent_ns);
         uint64_t late_ns = lateness_ns(thread, request->time_ns);

@@ -66,6 +66,13 @@ void sight_copy_machine_leaf(const void *context, sight_addr saved_pc, struct si
         leaf->saved_pc = 0;
 }
 
+uintptr_t sight_interrupted_pc(const void *context)
+{
+    struct sight_task_registers registers;
+    sight_context_registers(context, &registers);
+    return registers.pc;
+}
+
 void sight_cpu_signal(int number, siginfo_t *info, void *context)
 {
     if (info->si_code != SI_TIMER) {

@@ -59,6 +59,11 @@ struct sight_paging sight_own_paging(void)
     return (struct sight_paging){ 0 };
 }
 
+uintptr_t sight_interrupted_pc(const void *context)
+{
+    return 0;
+}
+
 bool sight_is_after_page_fault(const void *context)
 {
     return false;

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "os/helper/forked_job.h"
+#include "os/cpus.h"
 #include "os/helper/helper.h"
 #include "os/mapping.h"
 #include "os/process.h"
@@ -29,6 +30,11 @@ const struct sight_mapping *sight_mappings_find(const struct sight_mappings *map
 
 void sight_mappings_deinit(struct sight_mappings *mappings)
 {
+}
+
+struct sight_cpu_limits sight_cpu_limits_of(pid_t pid)
+{
+    return (struct sight_cpu_limits){ 0 };
 }
 
 void sight_process_link(pid_t pid, const char *link, char *path, size_t size)

@@ -1,5 +1,7 @@
 #include "report/screen/holdups.h"
 
+#include "findings/loops.h"
+
 static bool awaits_child(const struct sight_view *view, sight_id stack)
 {
     sight_id callee = sight_site_callee(view, stack);
@@ -27,8 +29,9 @@ bool sight_is_held_up(const struct sight_overview *overview, const struct sight_
         return false;
     if (slice->event->labels || finding_at(overview, slice->stack))
         return true;
-    bool works = !sight_times_are_idle(&view->threads[slice->thread].times) ||
-                 (facts->in_method && sight_thread_at(view->profile, slice->thread)->main);
+    bool works = sight_method_depth(view, slice->stack) &&
+                 (!sight_times_are_idle(&view->threads[slice->thread].times) ||
+                  sight_thread_at(view->profile, slice->thread)->main);
     return works && (slice->reason == SIGHT_REASON_SLEEP ||
                      (slice->reason == SIGHT_REASON_JOIN && awaits_child(view, slice->stack)));
 }
