@@ -82,6 +82,8 @@ static struct sight_window draw_window(uint64_t now_ns)
                                                      SIGHT_MIN(plan.variety * 16, 1.0) * effort;
     uint64_t stretch = rate / (uint64_t)windows;
     uint64_t parts = SIGHT_MIN(rate / WATCHED_PER_SECOND, (uint64_t)(PARTS_MAX / effort));
+    // Thrift goes by the program's CPU time, which may be a small part of the time that the rate is of.
+    parts = SIGHT_MAX(parts, (uint64_t)(1 / density));
     if (stretch < STRETCH_MIN || plan.end < plan.opening_end)
         parts = 1;
     uint64_t length = SIGHT_MAX(stretch / parts, (uint64_t)WINDOW_MIN);

@@ -35,8 +35,8 @@ static const struct sight_survey_depth deep = { true, 1 }, shallow = { 0 };
 static struct {
     pid_t pid;
     uint64_t born_ns, looked_ns, written_ns;
-    uint64_t stopped_ns;                            // when a session last ended with a survey
-    uint64_t read_ns, ticks;                        // when the last survey ended, and the samples until then
+    uint64_t stopped_ns;      // when a session last ended with a survey
+    uint64_t read_ns, cpu_ns; // when the last survey ended, and the CPU time sampled until then
     uint64_t seen_anonymous_bytes, seen_heap_bytes; // at the last look before the first survey
     uint64_t cost_ns;                               // its CPU time; 0 before the first
     uint64_t spent_ns, limit_ns;                    // of the one under way
@@ -95,9 +95,17 @@ static bool hints_at_native_growth(uint64_t anonymous_bytes)
     return hints && rss.seen_heap_bytes <= 2 * SAMPLED_HEAP_BYTES;
 }
 
+// A large process pays for a survey mostly out of its CPU time, of which it may get little.
+static uint64_t paused_ns_by(const struct sight_collector *collector, uint64_t now_ns)
+{
+    uint64_t wall_ns = SIGHT_EXCESS(now_ns, rss.read_ns);
+    uint64_t cpu_ns = SIGHT_EXCESS(collector->sampled.tick_span_ns, rss.cpu_ns);
+    return rss.cost_ns < 4 * small_survey_ns ? wall_ns : SIGHT_MIN(cpu_ns + wall_ns / 10, wall_ns);
+}
+
 static bool is_survey_due(const struct sight_collector *collector, uint64_t now_ns)
 {
-    uint64_t paused_ns = SIGHT_EXCESS(now_ns, rss.read_ns);
+    uint64_t paused_ns = paused_ns_by(collector, now_ns);
     uint64_t pause = pause_while_moving(collector);
     bool is_first = !rss.cost_ns;
     struct sight_rss_status status;
@@ -105,7 +113,8 @@ static bool is_survey_due(const struct sight_collector *collector, uint64_t now_
         return false;
     rss.looked_ns = now_ns;
     if (!is_first)
-        return (paused_ns >= rss.cost_ns * PAUSE_WHILE_STEADY && collector->sampled.ticks != rss.ticks) ||
+        return (paused_ns >= rss.cost_ns * PAUSE_WHILE_STEADY &&
+                collector->sampled.tick_span_ns != rss.cpu_ns) ||
                !sight_rss_reader_is_fresh(&rss.reader);
     return sight_rss_status_read(&status) &&
            (hints_at_native_growth(status.anonymous_bytes) ||
@@ -135,7 +144,7 @@ static void take_step(struct sight_collector *collector, uint64_t now_ns)
     rss.spent_ns += sight_clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
     rss.cost_ns = SIGHT_MAX(rss.spent_ns, step_ns);
     rss.read_ns = rss.looked_ns = now_ns;
-    rss.ticks = collector->sampled.ticks;
+    rss.cpu_ns = collector->sampled.tick_span_ns;
 }
 
 static uint64_t wake(struct sight_collector *collector, void *state, uint64_t now_ns)
