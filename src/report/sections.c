@@ -19,7 +19,7 @@ const struct sight_section sight_sections[] = {
     { "statements", "Statements", sight_statements_text,
       "No statements were recorded. The integrations for Rails, Redis and HTTP count them." },
     { "requires", "Requires", sight_requires_text,
-      "No file was loaded while this was recorded. `rbsight run` records a program from its start." },
+      "No file was loaded while this was recorded. `rbsight run` on Linux times a boot from its start." },
     { NULL, "Threads", sight_summary_threads, NULL },
     { "waits", "Waits", sight_summary_waits, NULL },
     { "methods", "Methods", sight_summary_methods, "No method was sampled." },

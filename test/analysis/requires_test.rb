@@ -44,6 +44,17 @@ class RequiresReportTest < AnalysisTest
     assert_equal [1.5, 0.5], json("--method", "Cli#load_plugins")["requires"].map { _1["self_seconds"] }
   end
 
+  def test_a_crowded_summary_of_a_boot_keeps_the_tree
+    record do
+      12.times do |i|
+        boot_step("#{GEMS}/kit#{i}-1.0/lib/kit.rb", 0.8, 0.5, TOP)
+        run(:main, 0.4, [MAIN, "Setup#step#{i} app.rb:#{i + 2}0", "Kit#{i}.call #{GEMS}/kit#{i}-1.0/lib/kit.rb:3"])
+        block("worker#{"s" * i}", 0.4, ["Setup#wait#{i} app.rb:#{i + 2}5", "IO#read"])
+      end
+    end
+    assert_match(/LOADING  FILE\n.*More tables/m, summary)
+  end
+
   def test_processes_share_a_tree
     [100, 101].each { |pid| record(pid:) { boot_step("/app/a.rb", 2, 0, TOP) { boot_step("/app/b.rb", 0.5, 0, TOP) } } }
     assert_equal [[2, 4, 3], [2, 1, 1]], json["requires"].map { _1.values_at("count", "seconds", "self_seconds") }
@@ -74,7 +85,7 @@ class RequiresReportTest < AnalysisTest
 
   def test_a_loop_over_a_directory_is_one_library
     record(seconds: 3) { 20.times { |i| boot_step("/opt/kit/part#{i}.rb", 0.1, 0.09, PLUGINS) } }
-    assert_match(/and 19 other files takes 2.00 s/, only_finding("slow_require")["message"])
+    assert_match(/20 files such as part0.rb takes 2.00 s/, only_finding("slow_require")["message"])
   end
 
   def test_what_is_no_slow_library

@@ -7,7 +7,7 @@ require_relative "../torture/trial"
 module CRuby
   # The tests in CRuby's source that bear on a profiler, run on one Ruby.
   class Suite
-    FILES = "test/{ruby/test_{thread*,process,signal,io,gc*,fiber,settracefunc,objectspace},{fiber,monitor,objspace}/test_*}.rb"
+    FILES = "test/{ruby/test_{thread*,process,signal,io,gc*,fiber,settracefunc,objectspace,require,autoload,backtrace},{fiber,monitor,objspace}/test_*}.rb"
     # It looks up names on the internet.
     FILES_LEFT_OUT = %w[test/fiber/test_address_resolve.rb].freeze
     TESTS_LEFT_OUT = [

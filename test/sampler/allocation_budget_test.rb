@@ -5,6 +5,7 @@ require_relative "sampler_helper"
 class AllocationBudgetTest < SamplerTest
   # The first call fills the VM's caches and autoloads a file, while another thread allocates and the GC runs.
   def test_the_count_is_exact_from_the_first_call
+    skip_if_portable("the VM's layout")
     write_file("lazy.rb", "module Lazy; LIST = Array.new(100) { Object.new }; def self.make = Object.new; end")
     program = <<~RUBY
       require "rbsight/testing/budgets"

@@ -3,6 +3,8 @@
 require_relative "sampler_helper"
 
 class RequiresTest < SamplerTest
+  def setup = skip_if_portable("the VM's layout")
+
   # Without the test's helpers, which load files of their own.
   def run_app(program, *flags)
     told(rbsight("run", "-q", "-o", RECORDING, "--", RUBY, *flags, "-I", path("lib"), write_file("app.rb", program)))

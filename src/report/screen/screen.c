@@ -30,9 +30,10 @@ static const char *const explanations[SIGHT_FINDING_KINDS] = {
     [SIGHT_FINDING_CPU_STARVATION] = "Processes Threads",
     [SIGHT_FINDING_JIT] = "Methods",
 };
-// What a flag of `run` asked for goes first.
+// What a flag of `run` asked for goes first. There is a table of requires only where booting took much of the
+// time.
 static const char usual_order[] =
-    "Memory Holders Fibers Tests Requests Methods Threads Statements Processes Waits Requires RSS";
+    "Memory Holders Fibers Requires Requests Methods Threads Statements Processes Waits RSS";
 
 struct table {
     const struct sight_section *section;
@@ -51,6 +52,8 @@ size_t sight_count_lines(const struct sight_buffer *text)
 
 static size_t rank_of(const struct sight_overview *overview, size_t findings_shown, const char *title)
 {
+    if (strcmp(title, "Tests") == 0)
+        return 0;
     for (size_t i = 0; i <= findings_shown; i++) {
         const char *titles =
             i < findings_shown ? explanations[overview->findings.list.items[i].kind] : usual_order;

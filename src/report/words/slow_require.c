@@ -24,8 +24,8 @@ void sight_word_slow_require(const struct sight_view *view, const struct sight_f
     if (*slow->gem.name)
         sight_buffer_text(&words->message, slow->gem.name);
     else if (slow->asked_for > 1)
-        sight_buffer_printf(&words->message, "%s and %s", file.text,
-                            sight_phrase_count(slow->asked_for - 1, "other file", "other files").text);
+        sight_buffer_printf(&words->message, "%s such as %s",
+                            sight_phrase_count(slow->asked_for, "file", "files").text, file.text);
     else
         sight_buffer_text(&words->message, file.text);
     sight_buffer_printf(&words->message, " takes %s, %s of the %s",
