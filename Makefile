@@ -18,12 +18,13 @@ COMPILE_BPF = $(BPF_CC) -target bpf -O2 -g -Wall -D__TARGET_ARCH_$(if $(filter a
 	-Isrc -idirafter /usr/include/$(MACHINE) -idirafter /usr/$(MACHINE)/include -fdebug-prefix-map=$(CURDIR)=.
 
 # An optional library switches whole files on: *_SUFFIX.c and those that it lists. Without it, its stubs, named
-# *no_SUFFIX.c, are built in their place. WITHOUT="elfutils libbpf libcurl jansson" leaves libraries out.
-OPTIONAL = libbpf elfutils libcurl jansson
+# *no_SUFFIX.c, are built in their place. WITHOUT="elfutils libbpf libcurl jansson yajl" leaves libraries out.
+OPTIONAL = libbpf elfutils libcurl jansson yajl
 SUFFIX_elfutils = elf
 SUFFIX_libbpf = bpf
 SUFFIX_libcurl = curl
 SUFFIX_jansson = jansson
+SUFFIX_yajl = yajl
 NEEDS_elfutils = src/native/% $(filter-out %/crash.c,$(call files_under,src/attach,*.c)) \
 	$(addprefix src/cli/commands/,record.c record_%.c snapshot.c top.c)
 NEEDS_libbpf = src/attach/bpf/% src/cli/commands/agent.c
@@ -32,6 +33,7 @@ LIBS_elfutils = -ldw -lelf
 LIBS_libbpf = -lbpf -lelf
 LIBS_libcurl =
 LIBS_jansson = -ljansson
+LIBS_yajl = -lyajl
 # By the name of its run-time file, which is all that a slim image has.
 ZLIB = -l:libz.so.1
 BASE_LIBS = $(ZLIB) -lm -ldl -lrt $(LDLIBS)
@@ -54,7 +56,7 @@ probe = $(if $(filter $(1),$(WITHOUT)),,$(shell source=src/optional/$(SUFFIX_$(1
 	mkdir -p $(BUILD)/probes; { [ $$built -nt $$source ] || { $(if $(2),$(2) -c -o $$built.o $$source &&) \
 	$(LINK) $(CPPFLAGS) -Werror=implicit-function-declaration -o $$built $$source $(LIBS_$(1)) $(BASE_LIBS); \
 	} >$$built.log 2>&1; } && echo $(1)))
-WITH := $(foreach library,elfutils libcurl jansson,$(call probe,$(library)))
+WITH := $(foreach library,elfutils libcurl jansson yajl,$(call probe,$(library)))
 WITH += $(if $(filter elfutils,$(WITH)),$(call probe,libbpf,$(COMPILE_BPF)))
 LIBS = $(foreach library,$(filter $(WITH),$(OPTIONAL)),$(LIBS_$(library))) $(BASE_LIBS)
 # The executable and the extension load a library when they first need it. With LINKED=yes they link it, as tests do.
@@ -237,7 +239,7 @@ check-clang: all
 # Debian has no library built for musl. Headers are lent one by one, so that none of glibc's is found. All files
 # compile against them, but only zlib is plain enough to be linked as well.
 MUSL = $(BUILD)/musl
-MUSL_HEADERS = linux asm asm-generic elfutils dwarf.h gelf.h libelf.h bpf jansson.h jansson_config.h
+MUSL_HEADERS = linux asm asm-generic elfutils dwarf.h gelf.h libelf.h bpf jansson.h jansson_config.h yajl
 MUSL_MAKE = $(MAKE) BUILD=$(MUSL) CC=musl-gcc CPPFLAGS='-isystem $(MUSL)/include' $(STRICT)
 check-musl: all
 	mkdir -p $(MUSL)/include $(MUSL)/lib
@@ -245,11 +247,12 @@ check-musl: all
 		ln -sf $$header $(MUSL)/include; done
 	ln -sf "$$($(CC) -print-file-name=libz.a)" $(MUSL)/lib
 	+$(MUSL_MAKE) objects WITH="$(WITH)"
-	+$(MUSL_MAKE) WITHOUT="elfutils libbpf libcurl jansson" LINKED=yes ZLIB=-lz LDFLAGS='-static -L$(MUSL)/lib'
+	+$(MUSL_MAKE) WITHOUT="elfutils libbpf libcurl jansson yajl" LINKED=yes ZLIB=-lz LDFLAGS='-static -L$(MUSL)/lib'
 	$(call same_report,$(MUSL))
 
 static:
-	$(MAKE) BUILD=$(BUILD)/static WITHOUT=libcurl LINKED=yes ZLIB=-lz LDFLAGS='-static -Wl,-Map=$(BUILD)/static/link.map $(LDFLAGS)' \
+	$(MAKE) BUILD=$(BUILD)/static WITHOUT=libcurl LINKED=yes ZLIB=-lz LIBS_yajl=-lyajl_s \
+		LDFLAGS='-static -Wl,-Map=$(BUILD)/static/link.map $(LDFLAGS)' \
 		LDLIBS="$$($(PKG_CONFIG) --static --libs libdw libelf) $(LDLIBS)"
 
 clean:

@@ -12,7 +12,7 @@ require "shellwords"
 require_relative "../../lib/rbsight/extension"
 
 module RbsightBuild
-  OPTIONAL_LIBRARIES = %w[elfutils libbpf libcurl jansson].freeze
+  OPTIONAL_LIBRARIES = %w[elfutils libbpf libcurl jansson yajl].freeze
   ROOT = Pathname(__dir__).join("../..").realpath
   HERE = Pathname.pwd.realpath
   LINUX = RUBY_PLATFORM.include?("linux")

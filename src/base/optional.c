@@ -12,6 +12,7 @@ static const struct library {
     { "libbpf", SIGHT_PACKAGES_LIBBPF, "libbpf1" },
     { "libcurl", SIGHT_PACKAGES_LIBCURL, "libcurl4" },
     { "jansson", SIGHT_PACKAGES_JANSSON, "libjansson4" },
+    { "yajl", SIGHT_PACKAGES_YAJL, "libyajl2" },
 };
 
 bool sight_optional_require(const char *library, const char *what, struct sight_error *err)

@@ -8,6 +8,7 @@
 #define SIGHT_PACKAGES_LIBBPF "libbpf-dev clang " SIGHT_PACKAGES_ELFUTILS
 #define SIGHT_PACKAGES_LIBCURL "libcurl4"
 #define SIGHT_PACKAGES_JANSSON "libjansson-dev"
+#define SIGHT_PACKAGES_YAJL "libyajl-dev"
 
 // Must succeed before any function of the library is called. `library` is its name in the Makefile, such as
 // "elfutils", and `what` the command or option that the error names.

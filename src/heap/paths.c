@@ -55,15 +55,19 @@ void sight_paths_name(struct sight_paths *paths, sight_id object, struct sight_r
         paths->places[object] = sight_table_intern(&paths->names, &name);
 }
 
+const char *sight_article_of(const char *name)
+{
+    return *name && (strchr("AEIOo", name[0]) || (name[0] == 'U' && name[1] && strchr("np", name[1]))) ? "an " : "a ";
+}
+
 // "a User", "an Array"
 static sight_id phrase_for(struct sight_paths *paths, sight_id class_name)
 {
     struct phrase *phrase = sight_table_upsert(&paths->phrases, &class_name);
     if (phrase && !phrase->text) {
         const char *name = class_name ? sight_string(paths->graph->catalog, class_name) : "object";
-        bool vowel = strchr("AEIOo", name[0]) || (name[0] == 'U' && name[1] && strchr("np", name[1]));
         char text[512];
-        snprintf(text, sizeof text, "%s %s", vowel ? "an" : "a", name);
+        snprintf(text, sizeof text, "%s%s", sight_article_of(name), name);
         phrase->text = sight_intern_string(paths->graph->catalog, text);
     }
     return phrase ? phrase->text : 0;

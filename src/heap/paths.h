@@ -31,6 +31,9 @@ void sight_paths_destroy(struct sight_paths *paths);
 // For the namer. The first name of a reference stands. `object` may be 0.
 void sight_paths_name(struct sight_paths *paths, sight_id object, struct sight_reference_name name);
 
+// "a " or "an ", for the name of a class.
+const char *sight_article_of(const char *name);
+
 // Each path that holds more than a little is a HOLDER event, which lacks only its time. Start with
 // `*next` at 0.
 bool sight_paths_next_event(const struct sight_paths *paths, size_t *next, struct sight_event *event);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/gzip.h"
+#include "import/dump/dump.h"
 #include "import/import.h"
 #include "profile/chunk.h"
 #include "profile/reader.h"
@@ -171,6 +172,8 @@ static bool read_source(struct sight_loading *loading, struct source *source, st
     struct sight_import import = { loading->profile, slash ? slash + 1 : source->path, loading->files++ };
     if (!read_up_to(source, PIECE_BYTES, err))
         return false;
+    if (sight_dump_recognize(&source->bytes))
+        return sight_dump_read(&import, source->fd, &source->bytes, err) || name_file(source->path, err);
     if (is_long_recording(source))
         return read_in_pieces(loading, source, err);
     return read_rest(source, err) &&

@@ -35,6 +35,7 @@
     X(json_number_value) X(json_object_get) X(json_object_iter) X(json_object_iter_key) \
     X(json_object_iter_next) X(json_object_iter_value) X(json_object_size) \
     X(json_string_length) X(json_string_value)
+#define YAJL_FUNCTIONS(X) X(yajl_alloc) X(yajl_config) X(yajl_free) X(yajl_parse)
 // clang-format on
 
 // Each function is defined here under its own name, as a jump to its address in the library.
@@ -50,6 +51,7 @@
 ELFUTILS_FUNCTIONS(DEFINE)
 LIBBPF_FUNCTIONS(DEFINE)
 JANSSON_FUNCTIONS(DEFINE)
+YAJL_FUNCTIONS(DEFINE)
 
 struct function {
     const char *name;
@@ -60,6 +62,7 @@ struct function {
 static const struct function elfutils[] = { ELFUTILS_FUNCTIONS(ROW) };
 static const struct function libbpf[] = { LIBBPF_FUNCTIONS(ROW) };
 static const struct function jansson[] = { JANSSON_FUNCTIONS(ROW) };
+static const struct function yajl[] = { YAJL_FUNCTIONS(ROW) };
 
 static struct shared_object {
     const char *library, *file;
@@ -71,6 +74,7 @@ static struct shared_object {
     { "libbpf", "libbpf.so.1", libbpf, SIGHT_COUNT(libbpf), false },
     { "libbpf", "libdw.so.1", elfutils, SIGHT_COUNT(elfutils), false },
     { "jansson", "libjansson.so.4", jansson, SIGHT_COUNT(jansson), false },
+    { "yajl", "libyajl.so.2", yajl, SIGHT_COUNT(yajl), false },
 };
 
 // Threads that race here store the same addresses.

@@ -7,6 +7,7 @@
 #include "export/flamegraph.h"
 #include "report/findings.h"
 #include "report/html/page.h"
+#include "report/memory/holder_changes.h"
 #include "report/terminal.h"
 #include "report/values.h"
 
@@ -86,6 +87,8 @@ static void write_headline(const struct sight_diff *diff, struct sight_buffer *o
                    amount_of(diff, total->before).text, amount_of(diff, total->after).text,
                    percent_of(total, true).text,
                    total->noise > sight_change_size(total) ? ", within the noise" : "");
+    if (sight_view_is_of_dumps(view))
+        return;
     write_side(diff, SIGHT_BEFORE, out);
     write_side(diff, SIGHT_AFTER, out);
     if (diff->per_request)
@@ -185,7 +188,10 @@ static bool write_table(const struct sight_diff *diff, struct sight_buffer *out,
     write_headline(diff, out);
     if (diff->per_request)
         write_endpoints(diff, out);
-    write_methods(diff, out);
+    if (diff->after.options.metric == SIGHT_METRIC_RETAINED_BYTES)
+        sight_holder_changes_text(diff, out);
+    else
+        write_methods(diff, out);
     return !out->failed || sight_fail_memory(err);
 }
 
@@ -240,8 +246,11 @@ bool sight_diff_write_json(const struct sight_diff *diff, struct sight_buffer *o
     SIGHT_EACH (endpoint, &diff->endpoints)
         write_endpoint_json(diff, endpoint, &json);
     sight_json_end_array(&json);
+    bool by_holder = metric == SIGHT_METRIC_RETAINED_BYTES;
+    if (by_holder)
+        sight_holder_changes_json(diff, &json);
     sight_json_array(&json, "methods");
-    for (size_t i = 0; i < diff->methods.count && i < MOST_JSON_ROWS; i++) {
+    for (size_t i = 0; !by_holder && i < diff->methods.count && i < MOST_JSON_ROWS; i++) {
         const struct sight_method_change *method = &diff->methods.items[i];
         sight_json_object(&json, NULL);
         sight_json_function(&json, &diff->after, method->name, method->function, method->line);

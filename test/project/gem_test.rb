@@ -4,7 +4,7 @@ require_relative "../test_helper"
 
 # Each test builds the whole gem, so these go without optimisation and optional libraries.
 class GemTest < RbsightTest
-  BUILD = {"WITHOUT" => "elfutils libbpf libcurl jansson", "CFLAGS" => "-O0"}.freeze
+  BUILD = {"WITHOUT" => "elfutils libbpf libcurl jansson yajl", "CFLAGS" => "-O0"}.freeze
   BUSY = "def busy = 2_000_000.times { _1 * 2 }; stop = Process.times.utime + 0.5; busy until Process.times.utime > stop"
   GEM = ["-rrubygems/gem_runner", "-e", "Gem::GemRunner.new.run(ARGV)", "--"].freeze
   BUNDLE = [RUBY, "-e", 'load Gem.activate_bin_path("bundler", "bundle")'].freeze

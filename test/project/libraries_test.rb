@@ -6,7 +6,7 @@ require_relative "../test_helper"
 class LibrariesTest < RbsightTest
   def setup
     super
-    %w[libdw.so.1 libelf.so.1 libbpf.so.1 libjansson.so.4 libcurl.so.4 libcurl-gnutls.so.4].each { write_file("unusable/#{_1}", "") }
+    %w[libdw.so.1 libelf.so.1 libbpf.so.1 libjansson.so.4 libyajl.so.2 libcurl.so.4 libcurl-gnutls.so.4].each { write_file("unusable/#{_1}", "") }
     @env = {"LD_LIBRARY_PATH" => path("unusable")}
   end
 

@@ -112,6 +112,7 @@ static const struct check {
     { "agent", "libbpf", "agent", sight_doctor_check_bpf },
     { "push", "libcurl", "push", sight_doctor_check_push },
     { "other tools' JSON", "jansson", "report FILE.json", NULL },
+    { "heap dumps", "yajl", "report DUMP", NULL },
 };
 
 static bool run_check(const struct check *check, struct sight_buffer *facts, struct sight_error *err)
