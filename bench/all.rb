@@ -15,6 +15,7 @@ SECTIONS = {
   "short" => Section.new("Short threads and forks", "short_jobs.rb", "200"),
   "memory" => Section.new("Allocations and the heap", "memory.rb", "--rounds 1 --pairs 2 --seconds 5 heavy leak"),
   "sizes" => Section.new("Spikes and native growth", "sizes.rb", "--rounds 1 default"),
+  "holders" => Section.new("Holders and heap dumps", "holders.rb", "--objects 500000 --megabytes 100 --rounds 1 walk dump"),
   "native" => Section.new("Native frames and crash reports", "native.rb", "--rounds 1 --seconds 0.5 cost crash"),
   "outside" => Section.new("Sampling from outside", "outside.rb", "--seconds 2 --pairs 20"),
   "agent" => Section.new("Sampling from the kernel, as root", "agent.rb", "--seconds 6 --processes 100"),

@@ -11,7 +11,7 @@ module ExpectedSkips
       /\Ano (writable )?cgroup2? (is mounted|can be made)/, /\Acannot mount a small file system/, /\Acores (go elsewhere|are forbidden)/,
       /\Aonly ancestors may read a process/, /\Aonly the cores of x86-64/
     ],
-    "CI also runs the test on the other build" => [/\Athe portable build lacks /, /\Athis is not the portable build/],
+    "CI also runs the test on the other build" => [/\Athe portable build lacks /, /\Athis is not the portable build/, /\AASan needs /],
     "CI need not run as root" => Process.euid.zero? ? [] : [/\Aonly root can /, /\Arbspy may not attach/, /no permission/],
     "Other projects' schemas are not in the repository, and RBSIGHT_SCHEMAS may name a copy" => [/\.proto is not under /]
   }.freeze

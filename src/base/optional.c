@@ -8,10 +8,8 @@ static const struct library {
     const char *name;
     const char *to_build, *to_run; // packages
 } libraries[] = {
-    { "elfutils", SIGHT_PACKAGES_ELFUTILS, "libdw1" },
-    { "libbpf", SIGHT_PACKAGES_LIBBPF, "libbpf1" },
-    { "libcurl", SIGHT_PACKAGES_LIBCURL, "libcurl4" },
-    { "jansson", SIGHT_PACKAGES_JANSSON, "libjansson4" },
+    { "elfutils", SIGHT_PACKAGES_ELFUTILS, "libdw1" }, { "libbpf", SIGHT_PACKAGES_LIBBPF, "libbpf1" },
+    { "libcurl", SIGHT_PACKAGES_LIBCURL, "libcurl4" }, { "jansson", SIGHT_PACKAGES_JANSSON, "libjansson4" },
     { "yajl", SIGHT_PACKAGES_YAJL, "libyajl2" },
 };
 

@@ -57,7 +57,8 @@ void sight_paths_name(struct sight_paths *paths, sight_id object, struct sight_r
 
 const char *sight_article_of(const char *name)
 {
-    return *name && (strchr("AEIOo", name[0]) || (name[0] == 'U' && name[1] && strchr("np", name[1]))) ? "an " : "a ";
+    return *name && (strchr("AEIOo", name[0]) || (name[0] == 'U' && name[1] && strchr("np", name[1]))) ? "an "
+                                                                                                       : "a ";
 }
 
 // "a User", "an Array"

@@ -46,6 +46,11 @@ void sight_summary_headline(const struct sight_overview *overview, struct sight_
     const struct sight_view *view = overview->view;
     const struct sight_times *times = &overview->times;
     double span_ns = (double)(view->to_ns - view->from_ns);
+    if (sight_view_is_of_dumps(view)) {
+        sight_buffer_printf(
+            out, "%s\n\n", sight_phrase_count(view->profile->processes.last, "heap dump", "heap dumps").text);
+        return;
+    }
     if (span_ns > 0)
         sight_buffer_printf(out, "%s, ", sight_amount_ns(span_ns).text);
     if (view->options.metric != SIGHT_METRIC_SAMPLES)

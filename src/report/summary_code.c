@@ -66,6 +66,9 @@ static struct sight_phrase describe_total(const struct sight_overview *overview)
 void sight_summary_methods(const struct sight_overview *overview, struct sight_buffer *out)
 {
     const struct sight_view *view = overview->view;
+    // Its stacks are paths, which the table of holders has.
+    if (view->options.metric == SIGHT_METRIC_RETAINED_BYTES && overview->outline.sum)
+        return;
     const struct sight_metric_info *metric = &sight_metrics[view->options.metric];
     struct sight_phrase sum = describe_total(overview);
     size_t split = overview->application_method_count;
@@ -158,14 +161,16 @@ static void write_objects(const struct sight_blame *sites, const struct sight_ch
                           struct sight_buffer *out)
 {
     const struct sight_view *view = sites->view;
+    bool has_site = site->stack != view->unsampled || !sight_view_is_of_dumps(view);
     sight_buffer_printf(out, "%8s %6s %13s  ", sight_amount_bytes((double)site->value).text,
                         sight_amount_percent((double)site->value, (double)sites->value, true).text,
                         sight_amount_count((double)site->count).text);
     if (site->group) {
         sight_put_text(sight_string(&view->profile->catalog, site->group), 40, out);
-        sight_buffer_text(out, " in ");
+        sight_buffer_text(out, has_site ? " in " : "");
     }
-    sight_put_site(view, sight_site_of(&view->code, site->stack), out);
+    if (has_site)
+        sight_put_site(view, sight_site_of(&view->code, site->stack), out);
     sight_put_margin(view, sight_even_samples(site->count, site->value, site->samples, site->squares), out);
     sight_buffer_byte(out, '\n');
 }
@@ -193,5 +198,5 @@ static void write_memory(const struct sight_blame *sites, const char *title, str
 void sight_summary_memory(const struct sight_overview *overview, struct sight_buffer *out)
 {
     write_memory(&overview->allocations, "ALLOCATED", out);
-    write_memory(&overview->heap, "ALIVE AT THE END", out);
+    write_memory(&overview->heap, sight_view_is_of_dumps(overview->view) ? "ALIVE" : "ALIVE AT THE END", out);
 }

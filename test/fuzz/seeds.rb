@@ -17,7 +17,7 @@ module Seeds
         bytes = IO.popen(%W[build/rbsight report #{recording} -f #{format}], "rb", &:read)
         bytes.start_with?("\x1f\x8b".b) ? Zlib.gunzip(bytes) : bytes
       end
-      [*recordings.map { File.binread(_1) }, *exports, rbspy, Zlib.gzip(rbspy), small_core, *documents]
+      [*recordings.map { File.binread(_1) }, *exports, rbspy, Zlib.gzip(rbspy), small_core, *documents, *dumps, Zlib.gzip(dumps.first)]
     end
 
     def documents = [*stackprof.flat_map { [Marshal.dump(_1), _1.to_json] }, *[vernier, rperf, speedscope].map(&:to_json)]
@@ -30,6 +30,22 @@ module Seeds
           payload = chunk[48..]
           streams.index(chunk[8, 8]).chr + (chunk.unpack1("x2v").zero? ? payload : Zlib.inflate(payload))
         end.join("\x89RBS".b)
+      end
+    end
+
+    # Short addresses let mutations rewire the graph.
+    def dumps
+      kinds = [{type: "CLASS", name: "A", superclass: "0x10"}, {type: "CLASS", singleton: true, superclass: "0x8"},
+        {type: "OBJECT", shape_id: 2}, {type: "ARRAY", file: "a.rb", line: 1, method: "b"}, {type: "HASH", class: nil}, {type: "STRING"},
+        *%w[env fields iseq constcache].map { {type: "IMEMO", imemo_type: _1} }, *%w[proc ractor VM/thread].map { {type: "DATA", struct: _1} }]
+      shapes = [1, 2].map { {address: "0x1000", type: "SHAPE", id: _1, parent_id: _1 - 1, edge_name: "@a#{_1}"} }
+      [2, 12].map do |most|
+        random = Random.new(most)
+        objects = Array.new(30) do |index|
+          references = Array.new(random.rand(0..most)) { format("0x%x", random.rand(1..31) * 8) }
+          {address: format("0x%x", index * 8 + 8), class: "0x8", references:, memsize: 40 << index % 20, **kinds[index % kinds.size]}.compact
+        end
+        [*objects, *shapes].map { "#{_1.to_json}\n" }.join
       end
     end
 

@@ -16,12 +16,13 @@ module Torture
     def fault
       periods = Dir.glob("periods/**/*.rbsight", base: @dir)
       report(*periods) if periods.any?
-      processes, threads = JSON.parse(report("mix.rbsight", "-f", "json")).values_at("processes", "threads")
+      processes, threads, notes = JSON.parse(report("mix.rbsight", "-f", "json")).values_at("processes", "threads", "notes")
       replaced = processes.select { _1["title"].end_with?(" -e") }.map { _1["pid"] }
       {
         "has states that do not add up to a thread's life" => threads.reject { adds_up?(_1, replaced.include?(_1["pid"])) },
         "has more CPU time than a thread's life" => threads.select { _1["cpu_seconds"] > _1["seconds"] + slack(_1) },
-        "has misnamed frames" => frames.select { misnamed?(_1) }
+        "has misnamed frames" => frames.select { misnamed?(_1) },
+        "has a walk of the heap that failed" => notes.grep(/could not be walked|walk of the heap/)
       }.filter_map { |what, wrong| [what, wrong.first(5).join("\n")] if wrong.any? }.first
     rescue Unreadable => error
       ["left a bad recording", error.message]

@@ -29,7 +29,7 @@ module Steps
   trap("USR1") { Thread.handle_interrupt(Object => :never) { SIGNALLED << Steps.in_session(1) { Steps.churn(1) } } }
 
   class << self
-    def threads(count) = (1..count).map { |number| Thread.new { churn(number) } }.sum(&:value)
+    def threads(count) = (1..count).map { |number| Thread.new { churn(number).tap { walk(number) } } }.sum(&:value)
 
     def queues(count)
       queue = SizedQueue.new(1)
@@ -164,9 +164,9 @@ module Steps
       end
     end
 
-    def collections(count) = sum(count) { |number| churn(number).tap { GC.start(full_mark: number % 32 == 1, immediate_sweep: false) if number % 8 == 1 } }
+    def collections(count) = sum(count) { |number| churn(number).tap { GC.start(full_mark: number % 32 == 1, immediate_sweep: false) if number % 8 == 1 }.tap { walk(number) } }
 
-    def compactions(count) = sum(count) { |number| churn(number).tap { GC.compact if number % 24 == 1 } }
+    def compactions(count) = sum(count) { |number| churn(number).tap { GC.compact if number % 24 == 1 }.tap { walk(number) } }
 
     def finalizers(count) = sum(count) { |number| churn(number).tap { 20.times { ObjectSpace.define_finalizer(Object.new, FINALIZER) } } }
 
@@ -223,6 +223,9 @@ module Steps
       ractors = (1..count).each_slice(16).map { Ractor.new(_1, &work) }
       ractors.sum { |ractor| ractor.respond_to?(:value) ? ractor.value : TAKING.synchronize { ractor.take } }
     end
+
+    # With --heap it starts a walk of the heap, which goes on beside the other steps.
+    def walk(number) = PROFILED && number % 16 == 1 && Rbsight.record_holders
 
     def labelled(number, &) = PROFILED ? Rbsight.label(number: number, &) : yield
 

@@ -28,7 +28,8 @@ static bool add_side(struct sight_table *places, const struct sight_view *view, 
         const struct sight_heap_walk *walk = sight_heap_walk_at(&holders, node->walk);
         if (walk->time_ns != view->walk_ns[walk->process])
             continue;
-        const char *step = sight_string(catalog, sight_function_at(catalog, sight_leaf_function(catalog, node->stack)).name);
+        const char *step =
+            sight_string(catalog, sight_function_at(catalog, sight_leaf_function(catalog, node->stack)).name);
         uint64_t parts[] = { ids[node->parent], sight_hash(step, strlen(step)) };
         ids[id] = sight_table_intern(places, &(uint64_t){ sight_hash(parts, sizeof parts) });
         if (!(whole = ids[id]))

@@ -1,4 +1,5 @@
-// What each holder has gained or lost between the last walks of two views. Holders are matched by their paths.
+// What each holder has gained or lost between the last walks of two views. Holders are matched by their
+// paths.
 #pragma once
 
 #include "analysis/changes/growth.h"

@@ -199,6 +199,10 @@ sight_id sight_holder_path_end(const struct sight_holders *holders, sight_id hol
         } else if (!variables && node->parent == end && !is_entry(step)) {
             variables += !is_an_object(step) || !is_entry(step_at(holders, sight_path_node_at(holders, end)));
             end = id;
+        } else if (variables == 1 && is_an_object(step) &&
+                   is_entry(step_at(holders, sight_path_node_at(holders, node->parent))) &&
+                   sight_path_node_at(holders, node->parent)->parent == end) {
+            end = id;
         } else {
             variables++;
         }

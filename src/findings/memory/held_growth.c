@@ -11,6 +11,8 @@ enum {
     LEAST_REQUESTS = 20,
 };
 
+static const double CHURN_SLACK = 1.5; // its estimate is the least of two, and rests on few samples
+
 const struct sight_held_share *sight_held_share_of(const struct sight_held_growth *growth, sight_id walk,
                                                    sight_id method, sight_id holder)
 {
@@ -206,7 +208,7 @@ static double churn_of(const double *held, const double *dropped)
     double churn = INFINITY;
     for (size_t to = 3 * (size_t)QUARTER; to <= LAST; to += QUARTER)
         churn = SIGHT_MIN(churn, (dropped[to] - dropped[to - QUARTER]) / (held[to] - held[to - QUARTER] + 1));
-    return SIGHT_MAX(churn, 0.0);
+    return SIGHT_MAX(churn, 0.0) * CHURN_SLACK;
 }
 
 // For a walk that was not the end: the holder's methods must have gone on at about its rate.

@@ -39,13 +39,14 @@ bool sight_dump_recognize(const struct sight_buffer *start)
         if (first[at] != ' ')
             text[size++] = (char)first[at];
     }
-    return strncmp(text, openings[0], strlen(openings[0])) == 0 || strncmp(text, openings[1], strlen(openings[1])) == 0;
+    return strncmp(text, openings[0], strlen(openings[0])) == 0 ||
+           strncmp(text, openings[1], strlen(openings[1])) == 0;
 }
 
 static bool fail_too_large(struct sight_error *err)
 {
-    sight_fail(err, SIGHT_UNSUPPORTED, "the heap dump is over the limit of %d GiB or %d million objects", DUMP_GIB_MAX,
-               SIGHT_GRAPH_OBJECTS_MAX / 1000000);
+    sight_fail(err, SIGHT_UNSUPPORTED, "the heap dump is over the limit of %d GiB or %d million objects",
+               DUMP_GIB_MAX, SIGHT_GRAPH_OBJECTS_MAX / 1000000);
     return sight_advise(err, "Dump the heap before it has grown so far, or use `rbsight run --heap`.");
 }
 
@@ -53,12 +54,13 @@ static bool fail_graph(const struct reading *reading, struct sight_error *err)
 {
     if (reading->heap.graph.too_large)
         return fail_too_large(err);
-    sight_fail(err, SIGHT_NO_MEMORY, "memory ran out at %" PRIu64 " objects of the heap dump", reading->heap.objects);
+    sight_fail(err, SIGHT_NO_MEMORY, "memory ran out at %" PRIu64 " objects of the heap dump",
+               reading->heap.objects);
     return sight_advise(err, "Reading one takes about 100 bytes for each object.");
 }
 
-static bool read_line(struct reading *reading, struct sight_dump_parser *parser, const struct sight_dump_lines *lines,
-                      struct sight_cursor line, struct sight_error *err)
+static bool read_line(struct reading *reading, struct sight_dump_parser *parser,
+                      const struct sight_dump_lines *lines, struct sight_cursor line, struct sight_error *err)
 {
     if (line.left <= strlen("\r\n") && (line.at[0] == '\n' || line.at[0] == '\r'))
         return true;
@@ -74,7 +76,8 @@ static bool read_line(struct reading *reading, struct sight_dump_parser *parser,
     if (reading->heap.graph.failed)
         return fail_graph(reading, err);
     if (reading->damaged_lines > DAMAGED_LINES_MAX + reading->heap.objects / 10)
-        return sight_fail(err, SIGHT_INVALID, "the heap dump is damaged from line %" PRIu64 " on", reading->first_damaged);
+        return sight_fail(err, SIGHT_INVALID, "the heap dump is damaged from line %" PRIu64 " on",
+                          reading->first_damaged);
     return lines->bytes >> 30 < DUMP_GIB_MAX || fail_too_large(err);
 }
 
@@ -92,7 +95,8 @@ static bool read_lines(struct reading *reading, int fd, struct sight_buffer *sta
     sight_dump_parser_destroy(parser);
     if (whole && !reading->heap.objects)
         return sight_fail(err, SIGHT_INVALID, "the heap dump ends before its first object") ||
-               sight_advise(err, "Close its file after ObjectSpace.dump_all, and see that the disk has room.");
+               sight_advise(err,
+                            "Close its file after ObjectSpace.dump_all, and see that the disk has room.");
     return whole;
 }
 
@@ -106,7 +110,8 @@ static void add_to_tally(struct sight_table *tallies, struct tally key, const st
 }
 
 // Gives the bytes that a root reaches.
-static uint64_t tally_objects(const struct reading *reading, const struct sight_paths *paths, struct sight_table *tallies)
+static uint64_t tally_objects(const struct reading *reading, const struct sight_paths *paths,
+                              struct sight_table *tallies)
 {
     const struct sight_graph *graph = &reading->heap.graph;
     sight_id internal = sight_intern_string(graph->catalog, "(internal)");
@@ -119,7 +124,9 @@ static uint64_t tally_objects(const struct reading *reading, const struct sight_
             continue;
         sight_id owner = sight_paths_buffer_owner(paths, id);
         const struct sight_object *maker = owner ? sight_graph_at(graph, owner) : object;
-        struct tally key = { .class_name = maker->role == SIGHT_OBJECT_MODULE ? module : maker->name ? maker->name : internal,
+        struct tally key = { .class_name = maker->role == SIGHT_OBJECT_MODULE ? module
+                                           : maker->name                      ? maker->name
+                                                                              : internal,
                              .site = maker->site };
         add_to_tally(tallies, key, object);
         key.path = path;
@@ -145,18 +152,23 @@ static void add_notes(const struct reading *reading, uint64_t reached_bytes)
     const struct sight_dumped_heap *heap = &reading->heap;
     const char *title = reading->import->title;
     if (!heap->has_roots)
-        note(reading, "%s has no roots, as with dump_all's `since:`. Who holds its objects is not in it.", title);
+        note(reading, "%s has no roots, as with dump_all's `since:`. Who holds its objects is not in it.",
+             title);
     else if (reading->cut || heap->missing > USUALLY_MISSING + reading->damaged_lines)
-        note(reading, "%s %s: it lacks %" PRIu64 " objects that it refers to, and all that those hold. Sizes are too small.",
+        note(reading,
+             "%s %s: it lacks %" PRIu64
+             " objects that it refers to, and all that those hold. Sizes are too small.",
              title, reading->cut ? "is cut short" : "seems cut short", heap->missing);
     else if (reached_bytes < heap->bytes / 10 * 9)
         note(reading, "%.0f%% of the bytes in %s are garbage, which is left out.",
              100 - 100 * (double)reached_bytes / (double)heap->bytes, title);
     if (reading->damaged_lines)
-        note(reading, "%s has damaged lines, which are left out: %" PRIu64 ", the first being line %" PRIu64 ".", title,
-             reading->damaged_lines, reading->first_damaged);
+        note(reading,
+             "%s has damaged lines, which are left out: %" PRIu64 ", the first being line %" PRIu64 ".",
+             title, reading->damaged_lines, reading->first_damaged);
     if (!heap->has_sites)
-        note(reading, "A dump says where objects were allocated only after ObjectSpace.trace_object_allocations_start.");
+        note(reading, "A dump says where objects were allocated only after "
+                      "ObjectSpace.trace_object_allocations_start.");
 }
 
 static bool add_events(const struct reading *reading, const struct sight_paths *paths)
@@ -173,28 +185,32 @@ static bool add_events(const struct reading *reading, const struct sight_paths *
     add_notes(reading, tally_objects(reading, paths, &tallies));
     for (sight_id id = 1; whole && id <= tallies.last; id++) {
         const struct tally *tally = sight_table_row(&tallies, id);
-        whole = SIGHT_PUSH(&profile->events, (struct sight_event){ .kind = tally->path ? SIGHT_EVENT_HELD : SIGHT_EVENT_HEAP,
-                                                                   .process = process,
-                                                                   .stack = tally->site,
-                                                                   .cause_stack = tally->path,
-                                                                   .name = tally->class_name,
-                                                                   .weight = tally->bytes,
-                                                                   .count = tally->objects });
+        whole = SIGHT_PUSH(&profile->events,
+                           (struct sight_event){ .kind = tally->path ? SIGHT_EVENT_HELD : SIGHT_EVENT_HEAP,
+                                                 .process = process,
+                                                 .stack = tally->site,
+                                                 .cause_stack = tally->path,
+                                                 .name = tally->class_name,
+                                                 .weight = tally->bytes,
+                                                 .count = tally->objects });
     }
     whole = whole && !tallies.failed;
     sight_table_deinit(&tallies);
     return whole;
 }
 
-bool sight_dump_read(const struct sight_import *import, int fd, struct sight_buffer *start, struct sight_error *err)
+bool sight_dump_read(const struct sight_import *import, int fd, struct sight_buffer *start,
+                     struct sight_error *err)
 {
     struct stat status;
     if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_size >> 30 >= DUMP_GIB_MAX)
         return fail_too_large(err);
     struct reading reading = { .import = import };
-    bool whole = (sight_dumped_heap_init(&reading.heap, &import->profile->catalog) || sight_fail_memory(err)) &&
-                 read_lines(&reading, fd, start, err);
-    struct sight_paths *paths = whole ? sight_dumped_heap_finish(&reading.heap, reading.cut || !reading.heap.has_roots) : NULL;
+    bool whole =
+        (sight_dumped_heap_init(&reading.heap, &import->profile->catalog) || sight_fail_memory(err)) &&
+        read_lines(&reading, fd, start, err);
+    struct sight_paths *paths =
+        whole ? sight_dumped_heap_finish(&reading.heap, reading.cut || !reading.heap.has_roots) : NULL;
     whole = whole && ((paths && add_events(&reading, paths)) || fail_graph(&reading, err));
     sight_paths_destroy(paths);
     sight_dumped_heap_deinit(&reading.heap);

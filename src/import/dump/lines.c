@@ -33,7 +33,9 @@ size_t sight_dump_lines_peek(const struct sight_buffer *start, uint8_t *out, siz
 
 void sight_dump_lines_init(struct sight_dump_lines *lines, int fd, struct sight_buffer *start)
 {
-    *lines = (struct sight_dump_lines){ .fd = fd, .packed = start, .is_gzipped = sight_gzip_recognize(start->bytes, start->size) };
+    *lines = (struct sight_dump_lines){ .fd = fd,
+                                        .packed = start,
+                                        .is_gzipped = sight_gzip_recognize(start->bytes, start->size) };
     lines->text.failed = lines->is_gzipped && inflateInit2(&lines->gzip, GZIP_WINDOW_BITS) != Z_OK;
 }
 

@@ -21,7 +21,8 @@ struct sight_dump_lines {
 void sight_dump_lines_init(struct sight_dump_lines *lines, int fd, struct sight_buffer *start);
 void sight_dump_lines_deinit(struct sight_dump_lines *lines);
 // Gives the next line with its newline, if it has one. It is valid until the next call, and empty at the end.
-bool sight_dump_lines_next(struct sight_dump_lines *lines, struct sight_cursor *line, struct sight_error *err);
+bool sight_dump_lines_next(struct sight_dump_lines *lines, struct sight_cursor *line,
+                           struct sight_error *err);
 // At the end: whether gzip data stopped in the middle.
 bool sight_dump_lines_were_cut(const struct sight_dump_lines *lines);
 // Copies the first `size` bytes that `start` holds or unpacks to, and gives their number.

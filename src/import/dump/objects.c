@@ -52,7 +52,8 @@ static void add_references(struct sight_graph *graph, sight_id from, const struc
     const uint64_t *addresses = record->references.items;
     for (size_t i = 0; i < record->references.count; i++) {
         if (i % SIGHT_TABLE_BATCH == 0 && record->references.count - i > 1)
-            sight_table_prefetch(&graph->objects, addresses + i, sizeof *addresses, record->references.count - i);
+            sight_table_prefetch(&graph->objects, addresses + i, sizeof *addresses,
+                                 record->references.count - i);
         sight_graph_refer(graph, from, intern(graph, addresses[i]));
     }
 }
@@ -73,14 +74,16 @@ static enum sight_role role_of(const struct sight_dump_record *record)
         return SIGHT_OBJECT_CODE;
     if (record->numbers[SIGHT_DUMP_SINGLETON])
         return SIGHT_OBJECT_SINGLETON;
-    return (is(record, "CLASS") || is(record, "MODULE")) && *name && *name != '#' ? SIGHT_OBJECT_MODULE : SIGHT_OBJECT_PLAIN;
+    return (is(record, "CLASS") || is(record, "MODULE")) && *name && *name != '#' ? SIGHT_OBJECT_MODULE
+                                                                                  : SIGHT_OBJECT_PLAIN;
 }
 
 static sight_id site_of(struct sight_catalog *catalog, const struct sight_dump_record *record)
 {
     const char *method = record->texts[SIGHT_DUMP_METHOD];
     uint64_t line = record->numbers[SIGHT_DUMP_LINE];
-    struct sight_function function = { .name = sight_intern_string(catalog, *method ? method : "<top (required)>"),
+    struct sight_function function = { .name = sight_intern_string(catalog,
+                                                                   *method ? method : "<top (required)>"),
                                        .file = sight_intern_string(catalog, record->texts[SIGHT_DUMP_FILE]) };
     return sight_intern_stack(catalog, 0,
                               sight_intern_frame(catalog, sight_intern_function(catalog, function),
@@ -122,7 +125,8 @@ static bool add_object(struct sight_dumped_heap *heap, const struct sight_dump_r
     struct sight_object *object = sight_graph_at(graph, id);
     object->role = role;
     object->bytes = SIGHT_MIN(record->numbers[SIGHT_DUMP_MEMSIZE], OBJECT_BYTES_MAX);
-    object->name = role == SIGHT_OBJECT_MODULE ? sight_intern_string(graph->catalog, record->texts[SIGHT_DUMP_NAME])
+    object->name = role == SIGHT_OBJECT_MODULE
+                       ? sight_intern_string(graph->catalog, record->texts[SIGHT_DUMP_NAME])
                    : role == SIGHT_OBJECT_CODE ? 0
                                                : klass;
     object->site = *record->texts[SIGHT_DUMP_FILE] ? site_of(graph->catalog, record) : 0;
@@ -137,12 +141,15 @@ bool sight_dumped_heap_add(struct sight_dumped_heap *heap, const struct sight_du
     heap->graph.failed |= record->failed;
     if (is(record, "ROOT")) {
         heap->has_roots = true;
-        add_references(&heap->graph, sight_graph_add_category(&heap->graph, record->texts[SIGHT_DUMP_NAME]), record);
+        add_references(&heap->graph, sight_graph_add_category(&heap->graph, record->texts[SIGHT_DUMP_NAME]),
+                       record);
     } else if (is(record, "SHAPE")) {
-        struct shape *shape = sight_table_upsert(&heap->shapes, &(uint32_t){ (uint32_t)record->numbers[SIGHT_DUMP_SHAPE] });
+        struct shape *shape =
+            sight_table_upsert(&heap->shapes, &(uint32_t){ (uint32_t)record->numbers[SIGHT_DUMP_SHAPE] });
         if (shape)
-            *shape = (struct shape){ shape->id, (uint32_t)record->numbers[SIGHT_DUMP_PARENT_SHAPE],
-                                     sight_intern_string(heap->graph.catalog, record->texts[SIGHT_DUMP_NAME]) };
+            *shape =
+                (struct shape){ shape->id, (uint32_t)record->numbers[SIGHT_DUMP_PARENT_SHAPE],
+                                sight_intern_string(heap->graph.catalog, record->texts[SIGHT_DUMP_NAME]) };
     } else if (!is(record, "NONE") && !is(record, "MOVED") && !is(record, "ZOMBIE")) {
         return *record->texts[SIGHT_DUMP_TYPE] && add_object(heap, record);
     }
@@ -203,8 +210,9 @@ static sight_id describe(void *data, sight_id id)
     const char *file = sight_string(catalog, sight_function_at(catalog, frame.function).file);
     const char *slash = strrchr(file, '/');
     char text[512];
-    snprintf(text, sizeof text, "%s%s %s %s:%u", is_proc ? SIGHT_HOLDER_CLOSURE : sight_article_of(class_name),
-             is_proc ? "" : class_name, is_proc ? "at" : "from", slash ? slash + 1 : file, frame.line);
+    snprintf(text, sizeof text, "%s%s %s %s:%u",
+             is_proc ? SIGHT_HOLDER_CLOSURE : sight_article_of(class_name), is_proc ? "" : class_name,
+             is_proc ? "at" : "from", slash ? slash + 1 : file, frame.line);
     return sight_intern_string(catalog, text);
 }
 
@@ -223,6 +231,16 @@ static void adopt_orphans(struct sight_graph *graph)
     free(is_held);
 }
 
+// A Ractor refers to its living threads.
+static void add_threads(struct sight_graph *graph, const struct sight_object *ractor)
+{
+    for (uint32_t i = 0; i < ractor->reference_count; i++) {
+        sight_id id = graph->references.items[ractor->first_reference + i];
+        if (sight_graph_at(graph, id)->role == SIGHT_OBJECT_THREAD)
+            sight_graph_add_root(graph, id);
+    }
+}
+
 struct sight_paths *sight_dumped_heap_finish(struct sight_dumped_heap *heap, bool is_partial)
 {
     struct sight_graph *graph = &heap->graph;
@@ -231,6 +249,8 @@ struct sight_paths *sight_dumped_heap_finish(struct sight_dumped_heap *heap, boo
         heap->missing += object->role == SIGHT_OBJECT_UNKNOWN;
         if (object->role != SIGHT_OBJECT_MODULE && sight_object_is_real(object))
             object->name = name_of_class(heap, object->name);
+        if (object->role == SIGHT_OBJECT_NAMELESS && sight_object_is_real(object))
+            add_threads(graph, object);
     }
     if (is_partial)
         adopt_orphans(graph);

@@ -102,7 +102,8 @@ static int on_key(void *data, const unsigned char *text, size_t size)
     if (parser->depth != 1)
         return true;
     const struct key *key = keys;
-    while (key->size && (key->size != size || key->name[0] != (char)text[0] || memcmp(key->name, text, size) != 0))
+    while (key->size &&
+           (key->size != size || key->name[0] != (char)text[0] || memcmp(key->name, text, size) != 0))
         key++;
     parser->key = key;
     return true;
@@ -129,7 +130,9 @@ static int on_end(void *data)
 
 struct sight_dump_parser *sight_dump_parser_create(struct sight_error *err)
 {
-    return sight_optional_require("yajl", "report DUMP", err) ? sight_allocate(sizeof(struct sight_dump_parser), err) : NULL;
+    return sight_optional_require("yajl", "report DUMP", err)
+               ? sight_allocate(sizeof(struct sight_dump_parser), err)
+               : NULL;
 }
 
 void sight_dump_parser_destroy(struct sight_dump_parser *parser)
@@ -164,7 +167,8 @@ const struct sight_dump_record *sight_dump_parse(struct sight_dump_parser *parse
     memset(record->numbers, 0, sizeof record->numbers);
     record->references.count = 0;
     parser->depth = parser->objects = 0;
-    if (yajl_parse(parser->handle, line.at, line.left) == yajl_status_ok && !parser->depth && parser->objects == 1)
+    if (yajl_parse(parser->handle, line.at, line.left) == yajl_status_ok && !parser->depth &&
+        parser->objects == 1)
         return record;
     yajl_free(parser->handle);
     parser->handle = NULL;

@@ -14,7 +14,8 @@ enum {
     SMALLEST_SHARE = 2000,
 };
 
-static const struct sight_view *view_of(const struct sight_diff *diff, const struct sight_holder_change *change)
+static const struct sight_view *view_of(const struct sight_diff *diff,
+                                        const struct sight_holder_change *change)
 {
     return change->side == SIGHT_BEFORE ? &diff->before : &diff->after;
 }
@@ -35,7 +36,8 @@ static bool find_changes(const struct sight_diff *diff, sight_holder_changes *ch
 
 static void put_signed(double value, struct sight_amount size, int width, struct sight_buffer *out)
 {
-    sight_buffer_printf(out, "%*c%s", SIGHT_MAX(width - (int)strlen(size.text), 1), value < 0 ? '-' : '+', size.text);
+    sight_buffer_printf(out, "%*c%s", SIGHT_MAX(width - (int)strlen(size.text), 1), value < 0 ? '-' : '+',
+                        size.text);
 }
 
 void sight_holder_changes_text(const struct sight_diff *diff, struct sight_buffer *out)
@@ -44,17 +46,22 @@ void sight_holder_changes_text(const struct sight_diff *diff, struct sight_buffe
     out->failed |= !find_changes(diff, &changes);
     sight_buffer_byte(out, '\n');
     if (changes.count)
-        sight_put_line(&diff->after, SIGHT_STYLE_STRONG, out, "%10s %10s %11s %12s  HOLDER", "BEFORE", "AFTER", "CHANGE", "OBJECTS");
+        sight_put_line(&diff->after, SIGHT_STYLE_STRONG, out, "%10s %10s %11s %12s  HOLDER", "BEFORE",
+                       "AFTER", "CHANGE", "OBJECTS");
     else
         sight_buffer_text(out, "No holder has changed by much.\n");
     for (size_t i = 0; i < changes.count && i < MOST_ROWS; i++) {
         const struct sight_holder_change *change = &changes.items[i];
         for (enum sight_side side = 0; side < SIGHT_SIDES; side++)
-            sight_buffer_printf(out, "%10s ", change->bytes[side] ? sight_amount_bytes((double)change->bytes[side]).text : "-");
-        sight_put_style(&diff->after, change->side == SIGHT_AFTER ? SIGHT_STYLE_ALERT : SIGHT_STYLE_GOOD, out);
+            sight_buffer_printf(out, "%10s ",
+                                change->bytes[side] ? sight_amount_bytes((double)change->bytes[side]).text
+                                                    : "-");
+        sight_put_style(&diff->after, change->side == SIGHT_AFTER ? SIGHT_STYLE_ALERT : SIGHT_STYLE_GOOD,
+                        out);
         put_signed(difference(change->bytes), sight_amount_bytes(fabs(difference(change->bytes))), 11, out);
         sight_put_style(&diff->after, SIGHT_STYLE_PLAIN, out);
-        put_signed(difference(change->objects), sight_amount_count(fabs(difference(change->objects))), 13, out);
+        put_signed(difference(change->objects), sight_amount_count(fabs(difference(change->objects))), 13,
+                   out);
         sight_buffer_text(out, "  ");
         sight_put_path(view_of(diff, change), change->path, PATH_WIDTH, out);
         sight_buffer_byte(out, '\n');
