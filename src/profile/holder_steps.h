@@ -20,12 +20,6 @@
 #define SIGHT_HOLDER_FIBER_LOCAL "Thread.current"
 #define SIGHT_HOLDER_FIBER_STORAGE "Fiber["
 
-// The attribute `buffer` of a HELD event, for Strings that share their bytes. Ruby hands those to a hidden
-// String, made by whichever method first takes a part of them.
-#define SIGHT_HELD_BUFFER "buffer"
-#define SIGHT_HELD_SPLIT "split" // that hidden String, which a census counts
-#define SIGHT_HELD_OWNED "owned" // the same bytes, where the String that had them was allocated
-
 static inline bool sight_holder_step_is(const char *step, const char *start)
 {
     return strncmp(step, start, strlen(start)) == 0;

@@ -6,28 +6,28 @@ class HoldersReportTest < AnalysisTest
   SECONDS = 20
   # A method makes `rate` MB a second. The block says how much of what was born in a second is held at the end. The
   # rest has been freed at once, or else awaits a major GC.
-  Source = Struct.new(:name, :path, :kept, :freed, :buffer)
+  Source = Struct.new(:name, :path, :kept, :freed)
 
-  def source(name, path, freed: false, buffer: nil, &kept) = Source.new(name, path, kept || proc { 1 }, freed, buffer)
+  def source(name, path, freed: false, &kept) = Source.new(name, path, kept || proc { 1 }, freed)
 
   def walked(*sources, at: SECONDS, **options)
     record(seconds: SECONDS, **options) do
       sources.each do |source|
         frames = [MAIN, "#{source.name} app.rb:12"]
         alive = (1..SECONDS).map { |second| source.freed ? (1..second).sum { source.kept.call(_1 + SECONDS - second) } : second }
-        alive.each.with_index(1) { |mb, second| event :heap, at: second, name: "String", weight: (mb * 1e6).round, count: 10, samples: 10, frames: } unless source.buffer == "owned"
+        alive.each.with_index(1) { |mb, second| event :heap, at: second, name: "String", weight: (mb * 1e6).round, count: 10, samples: 10, frames: }
         (1..at).each do |second|
           kept = source.kept.call(second)
           {source.path => kept, [] => source.freed ? 0 : 1 - kept}.each do |path, mb|
             next if mb.zero?
 
             event :held, nil, at:, longest: at - second + 0.5, name: "String", weight: (mb * 1e6).round, count: 10, samples: 10, frames:,
-              by_frames: path, attributes: {buffer: source.buffer}.compact
+              by_frames: path
           end
         end
       end
       sizes = Hash.new(0)
-      sources.each { |source| sizes[source.path] += (1..at).sum(&source.kept) * 1e6 unless source.buffer == "owned" }
+      sources.each { |source| sizes[source.path] += (1..at).sum(&source.kept) * 1e6 }
       sizes.keys.flat_map { |path| (1..path.size).map { path.first(_1) } }.uniq.each do |path|
         event :holder, nil, at:, frames: path, weight: sizes[path].round, count: 1, repeats: path.include?("[…]") ? 1000 : 1, longest: 1
       end
@@ -58,12 +58,6 @@ class HoldersReportTest < AnalysisTest
   def test_a_leak_among_the_garbage_of_its_own_method
     walked(source("Page#render", %w[Object ::PAGES […]]) { 0.3 })
     assert_equal [["PAGES[…]", "Page#render", 0.3]], growths
-  end
-
-  def test_a_shared_buffer_is_blamed_on_its_first_owner
-    walked(source("App#peek", %w[$bodies […]], buffer: "split"), source("App#parse", %w[$bodies […]], buffer: "owned"))
-    assert_equal [["$bodies[…]", "App#parse", 1.0]], growths
-    assert_equal "App#parse", json["holders"].first["allocated_in"]["function"]
   end
 
   def test_workers_add_up_and_an_earlier_walk_says_when_it_was

@@ -62,13 +62,6 @@ void sight_path_spell(const struct sight_catalog *catalog, sight_id path, struct
         spell_step(steps + first, at, SPELT_STEPS_MAX - first, out);
 }
 
-bool sight_held_is(const struct sight_catalog *catalog, const struct sight_event *event, const char *buffer)
-{
-    return event->attributes &&
-           strcmp(sight_string(catalog, sight_label_value(catalog, event->attributes, SIGHT_HELD_BUFFER)),
-                  buffer) == 0;
-}
-
 static bool is_in_view(const struct sight_view *view, const struct sight_event *event)
 {
     return event->time_ns >= view->options.from_ns && event->time_ns < view->cut_ns &&
@@ -283,7 +276,7 @@ static bool find_sites(struct sight_holders *holders)
     sight_id walk;
     sight_id node;
     for (size_t next = 0; (event = sight_holders_next(holders, SIGHT_EVENT_HELD, &next, &walk, &node));) {
-        if (!node || !event->stack || sight_held_is(&view->profile->catalog, event, SIGHT_HELD_SPLIT))
+        if (!node || !event->stack)
             continue;
         struct share *share =
             sight_table_upsert(&shares, (sight_id[]){ sight_path_node_at(holders, node)->holder,

@@ -56,8 +56,6 @@ sight_id sight_holder_path_end(const struct sight_holders *holders, sight_id hol
 bool sight_path_is_of_entries(const struct sight_holders *holders, sight_id node);
 // Appends such as "Tracing::SPANS[…] → :subject".
 void sight_path_spell(const struct sight_catalog *catalog, sight_id path, struct sight_buffer *out);
-// Whether a HELD event has SIGHT_HELD_SPLIT or SIGHT_HELD_OWNED.
-bool sight_held_is(const struct sight_catalog *catalog, const struct sight_event *event, const char *buffer);
 
 static inline struct sight_path_node *sight_path_node_at(const struct sight_holders *holders, sight_id node)
 {

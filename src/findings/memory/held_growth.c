@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "profile/holder_steps.h"
 
 enum {
     LAST = SIGHT_RISE_POINTS - 1,
@@ -86,17 +85,14 @@ static void add_to_site(struct sight_held_site *site, const struct sight_event *
 static void add_to_share(struct sight_held_growth *growth, const sight_id key[3],
                          const struct sight_event *event, sight_id node)
 {
-    const struct sight_catalog *catalog = &growth->holders->view->profile->catalog;
     struct sight_held_share *share = sight_table_upsert(&growth->shares, key);
     size_t point = point_after_birth(growth->spans[key[0]], event);
     if (!share)
         return;
-    if (!sight_held_is(catalog, event, SIGHT_HELD_OWNED)) {
-        (node ? share->born : share->garbage)[point] += (double)event->weight;
-        *(node ? &share->bytes : &share->garbage_bytes) += (double)event->weight;
-        share->samples += node ? event->samples : 0;
-    }
-    if (!node || point <= QUARTER || sight_held_is(catalog, event, SIGHT_HELD_SPLIT))
+    (node ? share->born : share->garbage)[point] += (double)event->weight;
+    *(node ? &share->bytes : &share->garbage_bytes) += (double)event->weight;
+    share->samples += node ? event->samples : 0;
+    if (!node || point <= QUARTER)
         return;
     add_to_site(&share->all, event);
     if (sight_path_is_of_entries(growth->holders, node))
@@ -119,8 +115,7 @@ static void add_events(struct sight_held_growth *growth)
             continue;
         add_to_share(growth, (sight_id[]){ walk, 0, holder }, event, node);
         add_to_share(growth, (sight_id[]){ walk, method, holder }, event, node);
-        if (point_after_birth(growth->spans[walk], event) > QUARTER &&
-            !sight_held_is(&view->profile->catalog, event, SIGHT_HELD_OWNED))
+        if (point_after_birth(growth->spans[walk], event) > QUARTER)
             growth->recent[node] += (double)event->weight;
     }
     for (sight_id id = holders->nodes.last; id; id--)

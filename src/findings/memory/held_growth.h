@@ -19,7 +19,7 @@ struct sight_held_share {
     uint64_t samples;
     sight_id next; // of a holder's shares by method, and for a method its largest share
     struct sight_held_site {
-        uint64_t bytes, largest; // with a shared buffer counted where its String was allocated
+        uint64_t bytes, largest;
         sight_id stack, class_name;
     } all, entries;
 };

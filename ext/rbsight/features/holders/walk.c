@@ -15,8 +15,8 @@ enum {
 };
 
 struct held {
-    sight_id stack, path, attributes;
-    uint32_t cohort;
+    sight_id stack, path;
+    uint64_t cohort;
     uint64_t objects, bytes;
     double ages_ns; // summed over the objects
     uint32_t clusters, last_cluster;
@@ -29,54 +29,36 @@ struct walker {
     struct sight_live_heap heap;
     struct sight_paths *paths;
     struct sight_table held;
-    sight_id split, owned; // label sets
     struct sight_buffer *result;
     struct sight_error *err;
 };
 
-static void add_held(struct walker *walker, struct sight_sampled_object *sample, sight_id object,
-                     sight_id attributes, uint64_t bytes)
+static void count_sample(void *data, struct sight_sampled_object *sample)
 {
+    struct walker *walker = data;
+    if (sample->born_ns < walker->session->started_ns ||
+        !sight_session_wants(walker->session, sample->origin.thread, 0, 0))
+        return;
     uint64_t age_ns = SIGHT_EXCESS(walker->process->started_ns, sample->born_ns);
-    struct held key = { .stack = sight_place_ids(walker->collector->names, &sample->origin.place).stack,
-                        .path = sight_paths_stack_of(walker->paths, object),
-                        .attributes = attributes,
-                        .cohort = (uint32_t)(COHORTS_PER_DOUBLING *
-                                             log2(1 + (double)age_ns / (double)(100 * SIGHT_MS))) };
+    struct held key = {
+        .stack = sight_place_ids(walker->collector->names, &sample->origin.place).stack,
+        .path = sight_paths_stack_of(walker->paths, sight_graph_find(&walker->heap.graph, sample->object)),
+        .cohort = (uint64_t)(COHORTS_PER_DOUBLING * log2(1 + (double)age_ns / (double)(100 * SIGHT_MS)))
+    };
     struct held *held = sight_table_upsert(&walker->held, &key);
     if (!held)
         return;
     held->clusters += !held->objects || held->last_cluster != sample->cluster;
     held->last_cluster = sample->cluster;
     held->objects += sample->weight;
-    held->bytes += sample->weight * bytes;
+    held->bytes += sample->weight * sample->bytes;
     held->ages_ns += (double)sample->weight * (double)age_ns;
-}
-
-static void count_sample(void *data, struct sight_sampled_object *sample)
-{
-    struct walker *walker = data;
-    const struct sight_graph *graph = &walker->heap.graph;
-    sight_id id = sight_graph_find(graph, sample->object);
-    if (sample->born_ns < walker->session->started_ns ||
-        !sight_session_wants(walker->session, sample->origin.thread, 0, 0))
-        return;
-    add_held(walker, sample, id, sight_paths_buffer_owner(walker->paths, id) ? walker->split : 0,
-             sample->bytes);
-    const struct sight_object *object = sight_graph_at(graph, id);
-    for (uint32_t i = 0; object->role == SIGHT_OBJECT_STRING && i < object->reference_count; i++) {
-        sight_id buffer = graph->references.items[object->first_reference + i];
-        if (sight_paths_buffer_owner(walker->paths, buffer) == id)
-            add_held(walker, sample, id, walker->owned, sight_graph_at(graph, buffer)->bytes);
-    }
 }
 
 // Gives whether frames and threads hold much of it.
 static bool write_held(struct walker *walker, struct sight_writer *writer)
 {
     struct sight_catalog *catalog = &walker->collector->names->catalog;
-    walker->split = sight_intern_label_text(catalog, 0, SIGHT_HELD_BUFFER, SIGHT_HELD_SPLIT);
-    walker->owned = sight_intern_label_text(catalog, 0, SIGHT_HELD_BUFFER, SIGHT_HELD_OWNED);
     sight_heap_each_alive(count_sample, walker);
     uint64_t bytes[2] = { 0 }; // by whether they are transient
     for (sight_id id = 1; id <= walker->held.last; id++) {
@@ -89,7 +71,6 @@ static bool write_held(struct walker *walker, struct sight_writer *writer)
                         .stack = sight_stack_at(catalog, held->stack).parent,
                         .name = sight_function_at(catalog, sight_leaf_function(catalog, held->stack)).name,
                         .cause_stack = held->path,
-                        .attributes = held->attributes,
                         .weight = held->bytes,
                         .count = (uint32_t)SIGHT_MIN(held->objects, (uint64_t)UINT32_MAX),
                         .samples = held->clusters,
