@@ -101,6 +101,17 @@ class SizesTest < AnalysisTest
     assert_includes finding("memory_spike")["evidence"], "Afterwards the process needs 39.0 MB, but its RSS ends at 242 MB"
   end
 
+  def test_one_slow_call_that_takes_it_all_is_a_spike
+    record do
+      reading 0.5
+      run :main, 9.5, [*BUILD, "IO.binread"]
+      paging 9.4, 200, [*BUILD, "IO.binread"]
+      peak 9.5, 242
+      reading 9.9
+    end
+    assert_equal ["memory_spike"], kinds
+  end
+
   def test_what_stays_in_use_is_no_spike
     record { [spike, reading(6, malloc_used: 220)] }
     assert_empty kinds

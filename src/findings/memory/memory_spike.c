@@ -163,7 +163,8 @@ static bool is_under(const struct sight_view *view, sight_id stack, const struct
 
 struct presence {
     uint64_t within_ns, stray_ns; // between its first and last sample: under it, and elsewhere
-    uint64_t beyond_ns;           // under it at other times
+    uint64_t before_ns, after_ns; // under it
+    uint64_t until_ns;            // when it was last seen
 };
 
 static struct presence presence_of(const struct sight_view *view, sight_id thread,
@@ -175,11 +176,16 @@ static struct presence presence_of(const struct sight_view *view, sight_id threa
             continue;
         uint64_t middle_ns = slice.time_ns + slice.duration_ns / 2;
         bool within = middle_ns >= suspect->from_ns && middle_ns <= suspect->to_ns;
-        if (is_under(view, slice.stack, suspect))
-            *(within ? &presence.within_ns : &presence.beyond_ns) += slice.duration_ns;
-        else if (within && slice.event->activity != SIGHT_ACTIVITY_STARVED &&
-                 slice.event->activity != SIGHT_ACTIVITY_READY)
-            presence.stray_ns += slice.duration_ns;
+        bool waits =
+            slice.event->activity == SIGHT_ACTIVITY_STARVED || slice.event->activity == SIGHT_ACTIVITY_READY;
+        if (!is_under(view, slice.stack, suspect)) {
+            presence.stray_ns += within && !waits ? slice.duration_ns : 0;
+            continue;
+        }
+        *(within                         ? &presence.within_ns
+          : middle_ns < suspect->from_ns ? &presence.before_ns
+                                         : &presence.after_ns) += slice.duration_ns;
+        presence.until_ns = SIGHT_MAX(presence.until_ns, slice.time_ns + slice.duration_ns);
     }
     return presence;
 }
@@ -298,6 +304,20 @@ static bool report(const struct sight_view *view, struct sight_findings *finding
     return sight_findings_add(findings, view, finding, &spike, sizeof spike);
 }
 
+// The garbage of a program's main loop also piles up and goes, though never at one stroke, nor very high.
+static bool is_routine_garbage(const struct sight_sizes *sizes, const struct rise *rise,
+                               struct presence presence)
+{
+    for (const struct sight_slice *paging = rise->first; paging <= rise->last; paging++) {
+        if (paging->weight >= LEAST_BYTES && paging->weight > rise->bytes / 2)
+            return false;
+    }
+    uint64_t life_ns = sizes->to_ns - sizes->from_ns;
+    uint64_t all_ns = presence.before_ns + presence.within_ns + presence.after_ns;
+    bool runs_to_the_end = all_ns > life_ns / 2 && presence.until_ns + life_ns / 10 > sizes->to_ns;
+    return rise->bytes < 2 * LEAST_UNCONFIRMED_BYTES && (presence.after_ns > life_ns / 2 || runs_to_the_end);
+}
+
 static bool blame_rise(const struct sight_sizes *sizes, const struct rise *rise,
                        struct sight_memory_spike spike, struct sight_findings *findings)
 {
@@ -309,11 +329,7 @@ static bool blame_rise(const struct sight_sizes *sizes, const struct rise *rise,
     const struct suspect *builder = whole ? find_builder(view, rise, &suspects, &presence) : NULL;
     sight_id method = builder ? builder->method : 0;
     sight_table_deinit(&suspects);
-    // The garbage of a program's main loop also piles up and goes.
-    uint64_t life_ns = sizes->to_ns - sizes->from_ns;
-    bool is_routine =
-        presence.beyond_ns > life_ns / 2 || presence.within_ns + presence.beyond_ns > life_ns / 10 * 9;
-    if (!method || (is_routine && rise->bytes < 2 * LEAST_UNCONFIRMED_BYTES))
+    if (!method || is_routine_garbage(sizes, rise, presence))
         return whole;
     struct sight_charge endpoint = most_of(view, rise, false, &whole);
     spike.endpoint = endpoint.value > rise->bytes / 2 ? endpoint.group : 0;

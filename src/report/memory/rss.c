@@ -66,7 +66,7 @@ static bool write_row(const struct sight_overview *overview, const struct sight_
         bool known = sight_rss_knows(figures, figure);
         sight_buffer_printf(out, " %8s",
                             known ? sight_amount_bytes((double)figures->bytes[figure]).text : "-");
-        lacks |= !known;
+        lacks |= !known && figure < SIGHT_RSS_PARTS;
     }
     sight_buffer_printf(out, "  %" PRIu64 " ", sight_process_at(profile, row->process)->pid);
     sight_put_text(sight_process_property(profile, row->process, SIGHT_PROPERTY_TITLE), 28, out);

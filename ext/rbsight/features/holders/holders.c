@@ -97,6 +97,11 @@ static void drop(struct holders *state, struct pending_walk *pending)
     *pending = state->pending[--state->pending_count];
 }
 
+bool sight_holders_are_walking(void)
+{
+    return holders && holders->pending_count;
+}
+
 size_t sight_holders_walk_now(void)
 {
     if (!can_walk())

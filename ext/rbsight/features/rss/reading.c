@@ -4,6 +4,7 @@
 
 #include "collector/sessions.h"
 #include "features/gc_pauses.h"
+#include "features/holders/holders.h"
 
 void sight_rss_reader_init(struct sight_rss_reader *reader, pid_t parent)
 {
@@ -47,6 +48,7 @@ void sight_rss_reader_begin(struct sight_rss_reader *reader, struct sight_survey
         .rss_bytes = reader->at_start.anonymous_bytes + reader->at_start.file_bytes,
         .depth = depth,
     };
+    reader->met_walk = false;
     reader->surveying = sight_survey_init(&reader->survey, plan);
     if (!reader->surveying)
         return;
@@ -110,16 +112,21 @@ static void add_objects(const struct sight_survey *survey, struct sight_rss_figu
         sight_rss_set(figures, SIGHT_RSS_OBJECT_BUFFERS, survey->objects.buffer_bytes);
 }
 
+// A walk of the heap runs in a fork, which shares every page. The last figures from without one then stand.
 static void add_sharing(struct sight_rss_reader *reader)
 {
     struct sight_rss_figures *figures = &reader->figures;
-    const struct sight_survey *survey = &reader->survey;
-    sight_rss_set(figures, SIGHT_RSS_SHARED, SIGHT_MIN(survey->shared_bytes, sight_rss_total(figures)));
+    if (!reader->met_walk)
+        reader->sharing = (struct sight_sharing){ true, reader->survey.shared_bytes,
+                                                  reader->survey.shared_anonymous_bytes };
+    if (!reader->sharing.is_known)
+        return;
+    sight_rss_set(figures, SIGHT_RSS_SHARED, SIGHT_MIN(reader->sharing.bytes, sight_rss_total(figures)));
     if (!reader->parent || reader->parent != getppid())
         return;
     sight_rss_set(figures, SIGHT_RSS_INHERITED, reader->inherited_bytes);
     sight_rss_set(figures, SIGHT_RSS_STILL_INHERITED,
-                  SIGHT_MIN(survey->shared_anonymous_bytes, reader->inherited_bytes));
+                  SIGHT_MIN(reader->sharing.anonymous_bytes, reader->inherited_bytes));
 }
 
 static void finish_survey(struct sight_rss_reader *reader, const struct sight_collector *collector)
@@ -179,6 +186,7 @@ bool sight_rss_reader_guess(struct sight_rss_reader *reader)
 bool sight_rss_reader_step(struct sight_rss_reader *reader, struct sight_collector *collector,
                            uint64_t cpu_ns)
 {
+    reader->met_walk |= sight_holders_are_walking();
     enum sight_survey_state state =
         reader->surveying ? sight_survey_step(&reader->survey, cpu_ns) : SIGHT_SURVEY_FORBIDDEN;
     if (state == SIGHT_SURVEY_UNFINISHED)

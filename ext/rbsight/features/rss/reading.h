@@ -10,10 +10,14 @@ struct sight_rss_reader {
     pid_t parent;             // 0 unless this process is a fork
     uint64_t inherited_bytes; // in a fork
 
-    bool surveying;
+    bool surveying, met_walk;
     struct sight_rss_status at_start; // of the survey
 
     struct sight_rss_figures figures; // the last reading's
+    struct sight_sharing {
+        bool is_known;
+        uint64_t bytes, anonymous_bytes;
+    } sharing;
     unsigned arenas;
     uint64_t anonymous_bytes;                     // at the last reading
     uint64_t known_free_bytes, known_arena_bytes; // when the free memory was last found

@@ -34,6 +34,7 @@ static const struct sight_survey_depth deep = { true, 1 }, shallow = { 0 };
 // It outlives sessions, so that many short ones cost no more than a long one.
 static struct {
     pid_t pid;
+    pid_t unhooked_in; // a fork of a profiled process does that at once, and then starts afresh
     uint64_t born_ns, looked_ns, written_ns;
     uint64_t stopped_ns;      // when a session last ended with a survey
     uint64_t read_ns, cpu_ns; // when the last survey ended, and the CPU time sampled until then
@@ -51,11 +52,16 @@ static bool configure(struct sight_collector *collector, void *state, const stru
         sight_peak_init(state);
     if (rss.pid == getpid())
         return true;
-    sight_rss_reader_init(&rss.reader, rss.pid);
+    sight_rss_reader_init(&rss.reader, rss.unhooked_in == getpid() ? rss.pid : 0);
     rss.pid = getpid();
     rss.born_ns = rss.read_ns = rss.looked_ns = sight_now_ns();
     rss.cost_ns = rss.seen_anonymous_bytes = 0;
     return true;
+}
+
+static void unhook(void)
+{
+    rss.unhooked_in = getpid();
 }
 
 static void free_state(void *state)
@@ -223,6 +229,7 @@ const struct sight_feature sight_feature_rss = {
     .row = SIGHT_ROW_RSS,
     .state_size = sizeof(struct sight_peak),
     .configure = configure,
+    .unhook = unhook,
     .free_state = free_state,
     .captures = SIGHT_CAPTURE_CPU,
     .collect = collect,
