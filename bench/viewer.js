@@ -1,70 +1,126 @@
-// How the page copes with large recordings: `node bench/viewer.js [SCALE...]`, where scale 1 is one million
-// samples in 100,000 stacks. Each step is timed until the browser has painted its result.
+// How the page copes with large inputs: `node bench/viewer.js [SCALE | DIRECTORY]...`. Scale 1 is one million samples
+// in 100,000 stacks, and `ruby bench/history.rb --keep DIR` leaves a day of continuous mode in DIR/day.
+// The browser times each step itself, from the start of loading or the reader's last event until it has painted.
 
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, openSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
-import { clickFlame, drag, launch, visit } from "../test/viewer/browser.js";
+import { clickFlame, drag, launch } from "../test/viewer/browser.js";
+
+/** @typedef {import("playwright-core").Page} Page */
 
 const ROOT = fileURLToPath(new URL("..", import.meta.url));
 const SCENE = "build/test/programs/viewer_scene";
+const RUNS = 3;
 
-/** @type {Record<string, (page: import("playwright-core").Page) => Promise<unknown>>} */
+/** @type {(page: Page, selector: string) => Promise<unknown>} */
+const clickAny = async (page, selector) =>
+  (await page.isVisible(selector)) && page.locator(selector).first().click();
+
+/** @type {Record<string, (page: Page) => Promise<unknown>>} */
 const STEPS = {
-  metric: (page) => page.selectOption("#metric", "wall"),
-  search: (page) => page.fill("#search", "step1"),
-  zoom: (page) => clickFlame(page, 0.1, 22),
+  metric: async (page) =>
+    page.selectOption("#metric", (await page.inputValue("#metric")) === "cpu" ? "wall" : "cpu"),
+  fold: (page) => page.click("#folded"),
+  method: (page) => page.locator("#methods tr").first().click(),
+  zoom: (page) => clickFlame(page, 0.1, 4),
+  search: (page) => page.fill("#search", "r1"),
+  next: (page) => page.click("#next-match"),
+  clear: (page) => page.fill("#search", ""),
   invert: (page) => page.click("#inverted"),
-  drag: (page) => drag(page, 0.2, 0.7),
+  range: (page) => drag(page, 0.2, 0.7),
+  "zoom time": (page) => page.click("#zoom-in"),
+  state: (page) => page.locator("#states button").last().click(),
+  thread: (page) => page.selectOption("#thread", { index: 2 }),
+  reset: (page) => page.click("#reset"),
+  endpoint: (page) => clickAny(page, "#endpoints tbody tr"),
+  histogram: (page) => clickAny(page, "#slowest"),
 };
 
-/** @param {() => unknown} action */
-async function seconds(action) {
-  const started = performance.now();
-  await action();
-  return Math.round((performance.now() - started) / 10) / 100;
+// Runs in the page before its own scripts. Each time is in `timings`.
+function keepTime() {
+  /** @type {number[]} */
+  const timings = [];
+  /** @param {number} began */
+  const untilPainted = (began) =>
+    requestAnimationFrame(() => setTimeout(() => timings.push(performance.now() - began)));
+  Object.assign(window, { timings });
+  for (const type of ["pointerup", "input"])
+    addEventListener(type, (event) => untilPainted(event.timeStamp), true);
+  const observer = new MutationObserver(() => {
+    if (!document.querySelector("#contents button")) return;
+    observer.disconnect();
+    untilPainted(0);
+  });
+  observer.observe(document, { childList: true, subtree: true });
+}
+
+/** @param {Page} page */
+async function lastTiming(page) {
+  await page.evaluate(() => new Promise((done) => requestAnimationFrame(() => setTimeout(done, 50))));
+  return page.evaluate(() => Reflect.get(window, "timings").splice(0).at(-1) ?? NaN);
+}
+
+/**
+ * @param {import("playwright-core").Browser} browser
+ * @param {string} html
+ */
+async function use(browser, html) {
+  const page = await browser.newPage({ viewport: { width: 1280, height: 900 } });
+  page.setDefaultTimeout(180_000);
+  page.on("pageerror", (error) => console.error(error));
+  await page.addInitScript(keepTime);
+  await page.goto(pathToFileURL(html).href);
+  await page.locator("#contents button").first().waitFor();
+  /** @type {Record<string, number>} */
+  const row = { open: await lastTiming(page) };
+  for (const [name, step] of Object.entries(STEPS)) row[name] = await step(page).then(() => lastTiming(page));
+  await page.close();
+  return row;
 }
 
 /**
  * @param {import("playwright-core").Browser} browser
  * @param {string} directory
- * @param {number} scale
+ * @param {string} operand
  */
-async function measure(browser, directory, scale) {
-  const [recording, html] = [join(directory, "wide.rbsight"), join(directory, "wide.html")];
-  const size = [1e6 * scale, 1e5 * scale].map((count) => String(Math.round(count)));
-  execFileSync(join(ROOT, SCENE), ["wide", ...size], {
-    stdio: ["ignore", openSync(recording, "w"), "inherit"],
-  });
-  const write = await seconds(() =>
-    execFileSync(join(ROOT, "build/rbsight"), ["report", recording, "-o", html]),
-  );
-  const started = performance.now();
-  const { page, troubles } = await visit(browser, pathToFileURL(html).href);
-  const painted = () =>
-    page.evaluate(() => new Promise((done) => requestAnimationFrame(() => setTimeout(done))));
-  await painted();
-  const open = Math.round((performance.now() - started) / 10) / 100;
-  /** @type {Record<string, number>} */
-  const row = { samples: Number(size[0]), MB: Math.round(statSync(html).size / 1e5) / 10, write, open };
-  for (const [name, step] of Object.entries(STEPS)) row[name] = await seconds(() => step(page).then(painted));
-  await page.close();
-  if (troubles.length) throw new Error(troubles.join("\n"));
-  return row;
+async function measure(browser, directory, operand) {
+  const [input, html] = [
+    Number(operand) ? join(directory, "wide.rbsight") : operand,
+    join(directory, "page.html"),
+  ];
+  const size = [1e6, 1e5].map((count) => String(Math.round(count * Number(operand))));
+  if (input !== operand)
+    execFileSync(join(ROOT, SCENE), ["wide", ...size], {
+      stdio: ["ignore", openSync(input, "w"), "inherit"],
+    });
+  const began = performance.now();
+  execFileSync(join(ROOT, "build/rbsight"), ["report", input, "-o", html]);
+  const write = Math.round(performance.now() - began);
+  /** @type {Record<string, number>[]} */
+  const runs = [];
+  while (runs.length < RUNS) runs.push(await use(browser, html));
+  const medians = Object.keys(runs[0]).map((name) => [
+    name,
+    Math.round(runs.map((row) => row[name]).sort((a, b) => a - b)[RUNS >> 1]),
+  ]);
+  return {
+    MB: Math.round(statSync(html).size / 1e5) / 10,
+    write,
+    ...Object.fromEntries(medians.filter(([, ms]) => ms)),
+  };
 }
 
 execFileSync("make", ["-s", "-C", ROOT, "all", SCENE], { stdio: "inherit" });
 const directory = mkdtempSync(join(tmpdir(), "rbsight-viewer"));
 const browser = await launch();
-const rows = [];
 try {
-  for (const scale of process.argv.length > 2 ? process.argv.slice(2) : ["0.1", "1", "10"])
-    rows.push(await measure(browser, directory, Number(scale)));
+  console.log(`The page's size, then milliseconds; in the browser, the median of ${RUNS} runs:`);
+  for (const operand of process.argv.length > 2 ? process.argv.slice(2) : ["0.1", "1"])
+    console.log(operand, await measure(browser, directory, operand));
 } finally {
-  console.log("The page's size, then seconds:");
-  console.table(rows);
   await browser.close();
   rmSync(directory, { recursive: true });
 }

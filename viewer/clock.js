@@ -46,7 +46,9 @@ export class Clock {
   iso(ns) {
     const { offset } = this.zone(ns);
     const zone = new Date(Math.abs(offset) * 1000).toISOString().slice(11, 16);
-    return `${this.#local(ns).slice(0, 19)}${offset < 0 ? "-" : "+"}${zone}`;
+    return (
+      this.#local(ns).slice(0, 19).replace(/:00$/, "") + (offset ? (offset < 0 ? "-" : "+") + zone : "Z")
+    );
   }
 
   /** @param {number} ns */

@@ -93,11 +93,13 @@ export const styleValue = (name) => getComputedStyle(document.documentElement).g
  * @param {number} height
  */
 export function prepareCanvas(canvas, width, height) {
-  canvas.width = Math.round(width * devicePixelRatio);
-  canvas.height = Math.round(height * devicePixelRatio);
+  const [across, down] = [width, height].map((size) => Math.round(size * devicePixelRatio));
+  if (canvas.width !== across || canvas.height !== down)
+    Object.assign(canvas, { width: across, height: down });
   canvas.style.height = `${height}px`;
   const context = canvas.getContext("2d");
   if (!context) throw new Error("this browser cannot draw on a canvas");
+  context.reset();
   context.scale(devicePixelRatio, devicePixelRatio);
   context.font = `12px ${styleValue("sans")}`;
   context.textBaseline = "middle";

@@ -1,7 +1,5 @@
 // Which events the reader has picked, and how much of each. It follows src/analysis/slices.c.
 
-import { sumBy } from "#stacks";
-
 /** @typedef {import("#payload").Table} Table */
 /** @typedef {import("#payload").Column} Column */
 /** @typedef {import("#profile").Profile} Profile */
@@ -113,15 +111,19 @@ function clip(values, { start, duration, step }, [from, to]) {
  * @param {Range} range
  */
 function squeeze(values, threads, profile, range) {
-  const { time } = profile.tables;
-  const { step } = time;
-  const inside = clip(Float64Array.from(time.duration), time, range);
-  if (profile.summed) inside.forEach((ns, row) => ns && step[row] && (inside[row] = -Infinity));
-  const scales = sumBy(inside, time.thread, profile.threadIds).map((ns, id) => {
+  const { start, duration, step, thread } = profile.tables.time;
+  const [from, to] = range;
+  const inside = new Float64Array(profile.threadIds);
+  for (let row = 0; row < start.length; row++) {
+    const ns = Math.min(start[row] + (step[row] || duration[row]), to) - Math.max(start[row], from);
+    if (ns > 0) inside[thread[row]] += step[row] ? -Infinity : ns;
+  }
+  const scales = inside.map((ns, id) => {
     const engine = profile.processes.get(profile.threads.get(id)?.process ?? 0)?.engine;
-    return engine && engine !== "import" && ns > range[1] - range[0] ? (range[1] - range[0]) / ns : 1;
+    return engine && engine !== "import" && ns > to - from ? (to - from) / ns : 1;
   });
-  for (let row = 0; row < values.length; row++) values[row] *= scales[threads[row]];
+  if (scales.every((scale) => scale === 1)) return;
+  for (let row = 0; row < values.length; row++) values[row] = Math.floor(values[row] * scales[threads[row]]);
 }
 
 /**
@@ -131,7 +133,7 @@ function squeeze(values, threads, profile, range) {
  * @param {string} column
  */
 export function select(filter, table, column) {
-  const values = Float64Array.from(table[column]);
+  const values = new Float64Array(table[column]);
   if (filter.process) keep(values, table.process, new Uint8Array(filter.process + 1).fill(1, filter.process));
   if (filter.thread || filter.family) keep(values, table.thread, threadsOf(filter));
   if (filter.label) keep(values, table.labels, labelSetsOf(filter));

@@ -71,6 +71,7 @@ export class FlameGraph {
   rowsInView = FEWEST_ROWS;
   /** @type {ReturnType<CallTree["find"]> | null} of the search, or else of the chosen method; null until needed */
   found = null;
+  #stale = false;
 
   /** @param {import("#store").Store} store */
   constructor(store) {
@@ -130,10 +131,10 @@ export class FlameGraph {
   #layOut() {
     const { tree, zoomed } = this;
     const deepest = Math.max(this.scroller.scrollTop / ROW, this.cursor.depth) + mostRows() + ROWS_AHEAD;
-    const least = (THINNEST * zoomed.total) / this.canvas.clientWidth;
+    const least = Math.max((THINNEST * zoomed.total) / this.canvas.clientWidth, 1);
     this.rows = pathTo(zoomed).map((node) => [node]);
     for (let row = [zoomed]; this.rows.length < deepest; this.rows.push(row)) {
-      row = row.flatMap((node) => tree.children(node).filter((child) => child.total >= least));
+      row = row.flatMap((node) => tree.children(node, least));
       if (!row.length) break;
     }
     this.rowsInView = Math.min(Math.max(this.rows.length, this.rowsInView), mostRows());
@@ -157,7 +158,7 @@ export class FlameGraph {
     const wanted = method ? framesOf(profile, method) : this.#wanted;
     if (!wanted) return;
     const found = this.tree.find(wanted);
-    if (!found.nodes.length && folded && profile.stacks.outermost(weights, wanted).length)
+    if (!found.nodes.length && folded && weights.outermost(wanted).length)
       return this.store.reveal({ folded: false });
     if (!method || !this.store.state.matches) this.found = found;
     else this.found = this.tree.find(this.#wanted ?? wanted);
@@ -204,7 +205,7 @@ export class FlameGraph {
     if (!sides)
       return [colorName(profile.codeAt(node.frame)), 1 - ((node.method * 7) % 5) * (dark ? 0.05 : 0.07)];
     const size = Math.abs(after - before);
-    const weight = Math.min(size / (LARGE_CHANGE * Math.max(sides[0][0], sides[1][0])), 1);
+    const weight = Math.min(size / (LARGE_CHANGE * Math.max(sides[0].total(0), sides[1].total(0))), 1);
     const strength = weight * Math.sqrt(size / Math.max(before, after));
     return strength > 0.1 ? [after > before ? "grew" : "shrank", 0.2 + 0.8 * strength] : ["of-ruby", 0.6];
   }
@@ -220,7 +221,14 @@ export class FlameGraph {
     return [((node.start - zoomed.start) * width) / zoomed.total, (node.total * width) / zoomed.total];
   }
 
+  // One change of the reader's may ask for this several times.
   #draw() {
+    if (!this.#stale) queueMicrotask(() => this.#paint());
+    this.#stale = true;
+  }
+
+  #paint() {
+    this.#stale = false;
     const { matches, method: chosen } = this.store.state;
     const width = this.canvas.clientWidth;
     const visibleRows = this.rowsInView;

@@ -84,6 +84,16 @@
  * @property {number} self_seconds
  */
 
+/**
+ * @typedef {object} Holder
+ * @property {string} path
+ * @property {number} bytes
+ * @property {number} retained_bytes the part that nothing else holds
+ * @property {number} objects
+ * @property {string | null} class
+ * @property {Site | null} allocated_in
+ */
+
 /** @typedef {{ pid: number, title: string, memory?: Record<string, number | null> | null }} ProcessRow */
 
 /**
@@ -95,8 +105,8 @@
  * @property {Finding[]} findings
  * @property {ProcessRow[]} processes
  * @property {(TailCauses & Contrast)[]} tail
- * @property {{ path: string, bytes: number, objects: number }[] | null} [holders]
- * @property {Require[]} [requires]
+ * @property {Holder[]} holders
+ * @property {Require[]} requires
  * @property {string[]} notes
  * @property {string[]} why_empty
  */

@@ -1,6 +1,7 @@
 // What each process's RSS is made of, and what holds the heap's objects. Both are the report's.
 
-import { Lists, numberCell, table } from "#cells";
+import { Lists, naming, numberCell, table } from "#cells";
+import { siteLink } from "#details";
 import { byId, element, fill, swatch, titled } from "#dom";
 import { shortTitle } from "#profile";
 import { bytes } from "#units";
@@ -56,17 +57,27 @@ export function mountMemory(store) {
     RSS_PARTS.forEach(([, , color], index) => parts.rows[0].cells[index + 1].prepend(swatch(color)));
     fill(byId("rss-parts"), processes.length > 0 && parts, moreProcesses);
 
-    const [holders, moreHolders] = lists.cut("holders", report.holders ?? [], FIRST_ROWS);
+    const [holders, moreHolders] = lists.cut("holders", report.holders, FIRST_ROWS);
     const rows = holders.map((holder) =>
       element(
         "tr",
         "",
         numberCell(holder.bytes, "bytes"),
+        numberCell(holder.retained_bytes, "bytes"),
         numberCell(holder.objects, "count"),
-        element("td", "", element("div", "name code", holder.path)),
+        element(
+          "td",
+          "",
+          element("div", "name", ...naming(holder.path, holder.class ?? "")),
+          holder.allocated_in && siteLink(store, holder.allocated_in, "allocates them"),
+        ),
       ),
     );
-    fill(byId("holders"), rows.length > 0 && table(["Bytes", "Objects"], "Held by", rows), moreHolders);
+    fill(
+      byId("holders"),
+      rows.length > 0 && table(["Bytes", "Only here", "Objects"], "Held by", rows),
+      moreHolders,
+    );
     byId("memory-section").hidden = !processes.length && !rows.length;
   };
   const lists = new Lists(draw);

@@ -61,7 +61,8 @@ export class MethodTable {
 
   #draw() {
     const { store } = this;
-    const { profile, matches, folded } = store.state;
+    const { profile, matches } = store.state;
+    const folded = store.state.folded && this.rows.some(({ frame }) => profile.frames.application[frame]);
     const rows = this.rows.filter(({ method, frame }) =>
       matches ? matches.methods[method] : !folded || profile.frames.application[frame],
     );

@@ -34,15 +34,15 @@ export function firstMetric(profile, busy) {
  * @param {Profile} profile
  * @param {import("#stacks").Weights} weights
  */
-export function hasDeepLibraries(profile, { total }) {
+export function hasDeepLibraries(profile, weights) {
   const { parent, frame, count } = profile.stacks;
   const { application } = profile.frames;
   // By stack, how many library frames it has since its last application frame.
   const run = new Uint16Array(count);
   let hidden = 0;
   for (let stack = 1; stack < count; stack++) {
-    if (application[frame[stack]]) hidden += run[parent[stack]] * total[stack];
+    if (application[frame[stack]]) hidden += run[parent[stack]] * weights.total(stack);
     else run[stack] = run[parent[stack]] + 1;
   }
-  return hidden > DEEP_FRAMES * total[0];
+  return hidden > DEEP_FRAMES * weights.total(0);
 }

@@ -1,7 +1,7 @@
 // A profile as C describes it. States, names, owners and findings arrive ready; this only indexes them.
 
 import { Clock } from "#clock";
-import { Stacks } from "#stacks";
+import { Leaves, Stacks, Weights } from "#stacks";
 
 /** @typedef {{ name: string, file: string, library: string, line: number, owner: string, gem: string }} Code */
 
@@ -21,6 +21,8 @@ export const labelId = (key, value) => JSON.stringify([key, value]);
 export class Profile {
   /** @type {Map<Function, unknown>} */
   #derived = new Map();
+  /** @type {Map<string, Leaves>} by table */
+  #leaves = new Map();
 
   /** @param {Awaited<ReturnType<typeof import("#payload").unpack>>} payload */
   constructor({ header, tables }) {
@@ -80,6 +82,16 @@ export class Profile {
   once(derive) {
     if (!this.#derived.has(derive)) this.#derived.set(derive, derive(this));
     return /** @type {Result} */ (this.#derived.get(derive));
+  }
+
+  /**
+   * @param {string} table
+   * @param {import("#payload").Column} values by its rows
+   */
+  weigh(table, values) {
+    const leaves = this.#leaves.get(table) ?? new Leaves(this.stacks, this.tables[table].stack);
+    this.#leaves.set(table, leaves);
+    return new Weights(leaves, values);
   }
 
   /** @param {string} name */

@@ -53,7 +53,7 @@ class RequireTree {
   }
 
   draw() {
-    const rows = this.store.state.profile.header.report.requires ?? [];
+    const rows = this.store.state.profile.header.report.requires;
     const whole = rows.reduce((sum, row) => sum + (row.parent === null ? row.seconds : 0), 0);
     const [children, hidden] = [new Uint32Array(rows.length), new Uint32Array(rows.length)];
     /** @type {Set<number>} */

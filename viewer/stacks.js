@@ -2,7 +2,6 @@
 // So every sum is a loop over typed arrays, and no depth can overflow JavaScript's own stack.
 
 /** @typedef {import("#payload").Column} Column */
-/** @typedef {{ self: Float64Array, total: Float64Array }} Weights by stack; total[0] is everything */
 
 /**
  * @param {Column} values
@@ -43,55 +42,6 @@ export class Stacks {
   }
 
   /**
-   * @param {Column} values
-   * @param {Column} stacks beside each value
-   * @returns {Weights}
-   */
-  weigh(values, stacks) {
-    const { parent } = this;
-    const self = sumBy(values, stacks, this.count);
-    const total = self.slice();
-    for (let stack = this.count - 1; stack > 0; stack--) total[parent[stack]] += total[stack];
-    return { self, total };
-  }
-
-  /**
-   * By key, the value on top of the stack, and that anywhere in it, where recursion counts once.
-   * @param {Weights} weights
-   * @param {Column} keys by frame
-   * @param {number} size above every key
-   */
-  rollUp({ self, total }, keys, size) {
-    const { end, frame, count } = this;
-    const [leaves, totals] = [new Float64Array(size), new Float64Array(size)];
-    const until = new Uint32Array(size);
-    for (let stack = 1; stack < count; stack = total[stack] ? stack + 1 : end[stack]) {
-      const key = keys[frame[stack]];
-      leaves[key] += self[stack];
-      if (stack < until[key]) continue;
-      totals[key] += total[stack];
-      until[key] = end[stack];
-    }
-    return { leaves, totals };
-  }
-
-  /**
-   * The stacks with a weight whose frame is wanted, and none of whose callers' is.
-   * @param {Weights} weights
-   * @param {ArrayLike<number>} wanted by frame
-   */
-  outermost({ total }, wanted) {
-    const { end, frame, count } = this;
-    const found = [];
-    for (let stack = 1; stack < count;) {
-      const matches = total[stack] && wanted[frame[stack]];
-      if (matches) found.push(stack);
-      stack = matches || !total[stack] ? end[stack] : stack + 1;
-    }
-    return found;
-  }
-
-  /**
    * The tree of the kept frames. Time below the last of them goes to the frame that it calls, or to the root frame.
    * @param {ArrayLike<number>} kept by frame
    * @returns {{ stacks: Stacks, places: Uint32Array }} and where each stack is in it
@@ -111,5 +61,104 @@ export class Stacks {
       places[stack] = count++;
     }
     return { stacks: new Stacks(parent.slice(0, count), frame.slice(0, count)), places };
+  }
+}
+
+// The stacks that some rows end in. They are far fewer than all stacks, so a filter need only add up these.
+export class Leaves {
+  /**
+   * @param {Stacks} tree
+   * @param {Column} stacks by row
+   */
+  constructor(tree, stacks) {
+    const used = new Uint8Array(tree.count);
+    for (let row = 0; row < stacks.length; row++) used[stacks[row]] = 1;
+    this.tree = tree;
+    /** By stack, how many leaves come before it. */
+    const before = (this.before = new Uint32Array(tree.count + 1));
+    for (let stack = 0; stack < tree.count; stack++) before[stack + 1] = before[stack] + used[stack];
+    /** By leaf. */
+    this.stack = new Uint32Array(before[tree.count]);
+    for (let stack = 0; stack < tree.count; stack++) if (used[stack]) this.stack[before[stack]] = stack;
+    this.ofRow = new Uint32Array(stacks.length);
+    for (let row = 0; row < stacks.length; row++) this.ofRow[row] = before[stacks[row]];
+  }
+}
+
+// A metric by stack. The leaves under a stack are consecutive, so its total is the difference of two running sums.
+export class Weights {
+  #sums;
+
+  /**
+   * @param {Leaves} leaves
+   * @param {Column} values by row; whole numbers, so that differences are exact
+   */
+  constructor(leaves, values) {
+    this.leaves = leaves;
+    this.ofLeaf = sumBy(values, leaves.ofRow, leaves.stack.length);
+    this.#sums = new Float64Array(this.ofLeaf.length + 1);
+    for (let leaf = 0; leaf < this.ofLeaf.length; leaf++)
+      this.#sums[leaf + 1] = this.#sums[leaf] + this.ofLeaf[leaf];
+  }
+
+  /** @param {number} stack 0 for everything */
+  total(stack) {
+    const { before, tree } = this.leaves;
+    return this.#sums[before[tree.end[stack]]] - this.#sums[before[stack]];
+  }
+
+  /** @param {number} stack */
+  self(stack) {
+    const { before } = this.leaves;
+    return this.#sums[before[stack + 1]] - this.#sums[before[stack]];
+  }
+
+  /**
+   * The value on top of the stack, by key.
+   * @param {Column} keys by stack
+   * @param {number} size above every key
+   */
+  selfBy(keys, size) {
+    const { stack } = this.leaves;
+    const sums = new Float64Array(size);
+    for (let leaf = 0; leaf < stack.length; leaf++) sums[keys[stack[leaf]]] += this.ofLeaf[leaf];
+    return sums;
+  }
+
+  /**
+   * The value anywhere in the stack, by frame and by group of frames. Recursion counts once.
+   * @param {Column} groups by frame
+   * @param {number} size above every group
+   */
+  totalsBy(groups, size) {
+    const { end, frame, count } = this.leaves.tree;
+    const [byFrame, byGroup] = [new Float64Array(groups.length), new Float64Array(size)];
+    const [frameUntil, groupUntil] = [new Uint32Array(groups.length), new Uint32Array(size)];
+    for (let stack = 1; stack < count;) {
+      const total = this.total(stack);
+      const own = frame[stack];
+      if (total && stack >= frameUntil[own]) {
+        byFrame[own] += total;
+        frameUntil[own] = end[stack];
+      }
+      if (total && stack >= groupUntil[groups[own]]) {
+        byGroup[groups[own]] += total;
+        groupUntil[groups[own]] = end[stack];
+      }
+      stack = total ? stack + 1 : end[stack];
+    }
+    return { byFrame, byGroup };
+  }
+
+  /**
+   * The stacks with a weight whose frame is wanted, and none of whose callers' is.
+   * @param {ArrayLike<number>} wanted by frame
+   */
+  outermost(wanted) {
+    const { end, frame, count } = this.leaves.tree;
+    const found = [];
+    for (let stack = 1; stack < count; stack = wanted[frame[stack]] ? end[stack] : stack + 1)
+      if (wanted[frame[stack]] && this.total(stack)) found.push(stack);
+    return found;
   }
 }

@@ -27,9 +27,8 @@ export const FILTERS = /** @type {(keyof State)[]} */ (["profile", ...Object.key
 
 /** @param {import("#filter").Filter} filter */
 function weigh(filter) {
-  const { stacks, tables } = filter.profile;
   const values = selectMetric(filter);
-  return { values, weights: stacks.weigh(values, tables[metricOf(filter).table].stack) };
+  return { values, weights: filter.profile.weigh(metricOf(filter).table, values) };
 }
 
 /** @param {Profile} profile */
@@ -89,7 +88,7 @@ export class Store {
       Object.assign(state, { metric: "wall" }, weigh({ ...state, metric: "wall" }));
     if (mayWait && !this.total && state.busy && mayRest(this.metric)) {
       const all = weigh({ ...state, busy: false });
-      if (all.weights.total[0]) Object.assign(state, { busy: false }, all);
+      if (all.weights.total(0)) Object.assign(state, { busy: false }, all);
     }
     if (changed(["profile", "search"])) state.matches = match(state);
     for (const { keys, action } of this.#listeners) if (changed(keys)) action();
@@ -132,7 +131,7 @@ export class Store {
   }
 
   get total() {
-    return this.state.weights.total[0];
+    return this.state.weights.total(0);
   }
 
   /** @param {number} value of the chosen metric */

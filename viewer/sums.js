@@ -18,9 +18,6 @@ import { sumBy } from "#stacks";
 
 /** @typedef {{ frame: number, total: number, self: number }} FocusRow frame 0 stands for none */
 
-/** @param {Profile} profile */
-const everyFrame = ({ frames }) => frames.line.map((_, frame) => frame);
-
 /**
  * @param {Profile} profile
  * @param {Weights} weights
@@ -28,18 +25,17 @@ const everyFrame = ({ frames }) => frames.line.map((_, frame) => frame);
 export function measureMethods(profile, weights) {
   const { stacks, frames, methods } = profile;
   const size = frames.line.length;
-  const byFrame = stacks.rollUp(weights, profile.once(everyFrame), size);
-  const own = sumBy(weights.self, profile.siteFrames, size);
-  const { leaves, totals } = stacks.rollUp(weights, frames.method, methods.length);
-  const methodOwn = sumBy(own, frames.method, methods.length);
+  const [leaf, own] = [stacks.frame, profile.siteFrames].map((keys) => weights.selfBy(keys, size));
+  const [leaves, methodOwn] = [leaf, own].map((values) => sumBy(values, frames.method, methods.length));
+  const { byFrame, byGroup: totals } = weights.totalsBy(frames.method, methods.length);
   /** @param {number} frame */
-  const direct = (frame) => Math.max(byFrame.leaves[frame], own[frame]);
+  const direct = (frame) => Math.max(leaf[frame], own[frame]);
   /** @type {Map<number, number>} */
   const typical = new Map();
   for (let frame = 1; frame < size; frame++) {
-    if (!byFrame.totals[frame]) continue;
+    if (!byFrame[frame]) continue;
     const rival = typical.get(frames.method[frame]);
-    if (!rival || (direct(frame) - direct(rival) || byFrame.totals[frame] - byFrame.totals[rival]) > 0)
+    if (!rival || (direct(frame) - direct(rival) || byFrame[frame] - byFrame[rival]) > 0)
       typical.set(frames.method[frame], frame);
   }
   return Array.from(typical, ([method, frame]) => ({
@@ -90,13 +86,13 @@ export function measureFocus(profile, weights, method) {
     self: new Float64Array(ours.length),
   }));
   const [inside, callee] = [new Uint32Array(count), new Uint32Array(count)];
-  for (const first of profile.stacks.outermost(weights, ours)) {
+  for (const first of weights.outermost(ours)) {
     const caller = frame[parent[first]];
     for (let stack = first; stack < end[first]; stack++) {
       const within = ours[frame[stack]];
       inside[stack] = within ? frame[stack] : inside[parent[stack]];
       callee[stack] = within ? 0 : callee[parent[stack]] || frame[stack];
-      const value = weights.self[stack];
+      const value = weights.self(stack);
       if (!value) continue;
       callers.total[caller] += value;
       lines.total[inside[stack]] += value;
@@ -127,6 +123,6 @@ function libraryOfFrames({ frames, tables }) {
  * @param {Weights} weights
  */
 export function measureLibraries(profile, weights) {
-  const byFrame = sumBy(weights.self, profile.stacks.frame, profile.frames.line.length);
+  const byFrame = weights.selfBy(profile.stacks.frame, profile.frames.line.length);
   return sumBy(byFrame, profile.once(libraryOfFrames), profile.header.libraries.length + 1);
 }

@@ -87,7 +87,8 @@ export class Timeline {
         ? profile.processName(track.process)
         : "Cost of a request, against the endpoint's usual";
       const begins =
-        track.process !== shown[index - 1]?.process && (profile.processes.size > 1 || !all[0].process);
+        (!index || track.process !== shown[index - 1].process) &&
+        (profile.processes.size > 1 || !all[0].process);
       return [begins && element("h4", "", title), this.#row(track)];
     });
     fill(this.scroller, ...rows, more);
@@ -158,10 +159,14 @@ export class Timeline {
   }
 
   #markThread() {
+    const { profile } = this.store.state;
     const chosen = threadsOf(this.store.state);
     for (const [canvas, { thread, owner }] of this.tracks) {
       const label = canvas.previousElementSibling;
-      if (thread && label instanceof HTMLElement) pressed(label, thread === this.store.state.thread);
+      const picked = thread === this.store.state.thread;
+      // Its process's heading may have scrolled away.
+      if (thread && label instanceof HTMLElement)
+        fill(pressed(label, picked), picked ? profile.fullThreadName(thread) : profile.threadName(thread));
       canvas.classList.toggle("dimmed", !!owner && !chosen[owner]);
     }
   }
@@ -169,13 +174,15 @@ export class Timeline {
   #showThread() {
     const { scroller } = this;
     const { thread } = this.store.state;
-    const find = () => [...this.tracks].find(([, track]) => thread && track.thread === thread)?.[0];
-    if (thread && !find()) this.#build();
+    const places = () =>
+      [...this.tracks].flatMap(([canvas, { owner }]) =>
+        thread && owner === thread ? [canvas.getBoundingClientRect()] : [],
+      );
+    if (thread && !places().length) this.#build();
     this.#markThread();
-    const [row, box] = [find(), scroller].map((node) => node?.getBoundingClientRect());
-    // A click on one of its own rows moves nothing.
-    if (row && box && !this.root.matches(":hover") && (row.top < box.top || row.bottom > box.bottom))
-      scroller.scrollTop += row.top - (box.top + box.bottom) / 2;
+    const [rows, { top, bottom }] = [places(), scroller.getBoundingClientRect()];
+    if (rows.length && !rows.some((row) => row.bottom > top + DRAG_PIXELS && row.top < bottom - DRAG_PIXELS))
+      scroller.scrollTop += rows[0].top - (top + bottom) / 2;
     this.#paintInSight();
   }
 
@@ -183,7 +190,7 @@ export class Timeline {
     const { profile, range } = this.store.state;
     if (!profile.summed || this.feed.served || !range) return ["Drag to select a range"];
     const [from, to] = range.map((ns) => profile.clock.iso(ns));
-    return ["For more detail: ", element("code", "code", `rbsight view … --from ${from} --to ${to}`)];
+    return [element("code", "code", `--from ${from} --to ${to}`), " has more detail"];
   }
 
   /** @param {Range | null} range */

@@ -211,10 +211,10 @@ function mountSearch(store) {
     byId("flame").focus();
   });
   store.on(["matches", "search", "weights"], () => {
-    const { profile, weights, matches } = store.state;
+    const { weights, matches } = store.state;
     if (search.value !== store.state.search) search.value = store.state.search;
-    const found = matches && profile.stacks.outermost(weights, matches.frames);
-    const total = found?.reduce((sum, stack) => sum + weights.total[stack], 0);
+    const found = matches && weights.outermost(matches.frames);
+    const total = found?.reduce((sum, stack) => sum + weights.total(stack), 0);
     fill(byId("matched"), found && (total ? `Matches ${store.share(total)}` : "No match"));
   });
   for (const name of /** @type {const} */ (["inverted", "folded", "byChange"])) {

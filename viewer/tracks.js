@@ -29,15 +29,9 @@ const BAND = 18;
 const STRIP = 14;
 const RUNNING = ["ruby", "native", "gc"];
 /** @type {Record<string, string>} */
-const SPANS = {
-  gc: "GC pauses",
-  request: "requests",
-  query: "queries",
-  view: "views",
-  require: "requires",
-  load: "loads",
-  initializer: "initializers",
-};
+const SPANS = { gc: "GC pauses", request: "requests", query: "queries", view: "views" };
+// These lie inside each other, and the tree of requires shows them.
+const NESTED = ["require", "load", "initializer"];
 
 /**
  * Tells the events that the label and the histogram pick.
@@ -258,7 +252,7 @@ function spanTracks(profile, events, owner) {
   return [...(events ? groupBy(events.table, "name", events.rows) : [])].flatMap(([id, group]) => {
     const name = profile.header.strings[id];
     const { step } = group.table;
-    return (name === "gc") === !owner && group.rows.some((row) => !step[row])
+    return (name === "gc") === !owner && !NESTED.includes(name) && group.rows.some((row) => !step[row])
       ? [spanTrack(profile, name, group, owner)]
       : [];
   });

@@ -1,7 +1,8 @@
 // The call tree by name, from the root or inverted. A node's children are found only when they are drawn.
 
+import { Leaves, Weights } from "#stacks";
+
 /** @typedef {import("#profile").Profile} Profile */
-/** @typedef {import("#stacks").Weights} Weights */
 
 /**
  * @typedef {object} CallNode
@@ -14,7 +15,8 @@
  * @property {CallNode | null} parent
  * @property {number[]} stacks those whose top frame it stands for
  * @property {number[]} shares when inverted, what each of them brings
- * @property {CallNode[] | null} children
+ * @property {CallNode[]} children those that have been asked for
+ * @property {number} lighter the largest total among the others
  */
 
 // The heaviest of a search's stacks, which are all that a reader will step through.
@@ -22,6 +24,25 @@ const MOST_MATCHES = 200;
 
 /** @param {Profile} profile */
 const foldLibraries = (profile) => profile.stacks.fold(profile.frames.application);
+
+/** @type {WeakMap<Leaves, Leaves>} */
+const foldedLeaves = new WeakMap();
+
+/**
+ * @param {Profile} profile
+ * @param {Weights} weights
+ */
+function foldWeights(profile, { leaves, ofLeaf }) {
+  const { stacks, places } = profile.once(foldLibraries);
+  const folded =
+    foldedLeaves.get(leaves) ??
+    new Leaves(
+      stacks,
+      leaves.stack.map((stack) => places[stack]),
+    );
+  foldedLeaves.set(leaves, folded);
+  return new Weights(folded, ofLeaf);
+}
 
 /**
  * @param {CallNode | null} parent
@@ -32,7 +53,19 @@ const foldLibraries = (profile) => profile.stacks.fold(profile.frames.applicatio
  */
 function emptyNode(parent, name, method, frame) {
   const depth = parent ? parent.depth + 1 : 0;
-  return { name, method, frame, depth, start: 0, total: 0, parent, stacks: [], shares: [], children: null };
+  return {
+    name,
+    method,
+    frame,
+    depth,
+    start: 0,
+    total: 0,
+    parent,
+    stacks: [],
+    shares: [],
+    children: [],
+    lighter: Infinity,
+  };
 }
 
 /**
@@ -46,104 +79,105 @@ export function pathTo(leaf) {
 }
 
 export class CallTree {
-  /** @type {Uint32Array} by name, the place from 1 of the child that is being gathered */
-  #places;
+  /** @type {Float64Array} by name, the totals of the children that are being gathered; else zeros */
+  #totals;
 
   /**
    * @param {import("#store").State} state
    * @param {boolean} compared whether nodes know their change
    */
-  constructor({ profile, weights, folded, inverted }, compared) {
-    const folding = folded ? profile.once(foldLibraries) : null;
+  constructor({ profile, weights, folded: asked, inverted }, compared) {
+    // Holders' paths, and a library's own threads, have no frame of the application to keep.
+    const folded = asked && weights.outermost(profile.frames.application).length > 0;
     /** @param {Weights} whole */
-    const fold = (whole) => (folding ? folding.stacks.weigh(whole.self, folding.places) : whole);
-    const { change } = profile.tables;
+    const fold = (whole) => (folded ? foldWeights(profile, whole) : whole);
     this.profile = profile;
     this.inverted = inverted;
     this.folded = folded;
-    this.stacks = folding?.stacks ?? profile.stacks;
     this.weights = fold(weights);
-    /** The totals by stack, before and after. */
+    this.stacks = this.weights.leaves.tree;
     this.sides = compared
-      ? [change.before, change.after].map((values) => fold(profile.stacks.weigh(values, change.stack)).total)
+      ? ["before", "after"].map((side) => fold(profile.weigh("change", profile.tables.change[side])))
       : null;
-    this.#places = new Uint32Array(profile.header.strings.length);
+    this.#totals = new Float64Array(profile.header.strings.length);
     /** @type {CallNode} */
-    this.root = { ...emptyNode(null, "", 0, 0), total: weights.total[0], stacks: [0] };
+    this.root = { ...emptyNode(null, "", 0, 0), total: weights.total(0), stacks: [0] };
   }
 
   /**
-   * The child of `node` that a stack's top frame belongs to, which is added to `children` if need be.
+   * Visits the stacks whose top frames are the node's children, with what each of them brings.
    * @param {CallNode} node
-   * @param {CallNode[]} children
-   * @param {number} stack
+   * @param {(stack: number, share: number) => void} visit
    */
-  #childFor(node, children, stack) {
-    const { profile } = this;
-    const frame = this.stacks.frame[stack];
-    const name = profile.frames.name[frame];
-    this.#places[name] ||= children.push(
-      emptyNode(node, profile.header.strings[name], profile.frames.method[frame], frame),
-    );
-    return children[this.#places[name] - 1];
-  }
-
-  /**
-   * @param {CallNode} node
-   * @param {CallNode[]} children
-   */
-  #addCallees(node, children) {
-    const { end } = this.stacks;
-    const { total } = this.weights;
-    for (const caller of node.stacks) {
-      for (let stack = caller + 1; stack < end[caller]; stack = end[stack]) {
-        if (!total[stack] && !this.sides?.[0][stack]) continue;
-        const child = this.#childFor(node, children, stack);
-        child.total += total[stack];
-        child.stacks.push(stack);
-      }
+  #eachBelow(node, visit) {
+    const { weights } = this;
+    const { end, parent } = this.stacks;
+    if (!this.inverted) {
+      for (const caller of node.stacks)
+        for (let stack = caller + 1; stack < end[caller]; stack = end[stack])
+          visit(stack, weights.total(stack));
+      return;
+    }
+    const shares = node.parent ? node.shares : weights.ofLeaf;
+    for (let i = 0; i < shares.length; i++) {
+      const stack = node.parent ? parent[node.stacks[i]] : weights.leaves.stack[i];
+      if (stack && shares[i]) visit(stack, shares[i]);
     }
   }
 
   /**
+   * Adds the children that have at least `least`, and are not there yet.
    * @param {CallNode} node
-   * @param {CallNode[]} children
+   * @param {number} least
    */
-  #addCallers(node, children) {
-    const { parent } = this.stacks;
-    const shares = node.parent ? node.shares : this.weights.self;
-    for (let i = 0; i < shares.length; i++) {
-      const stack = node.parent ? parent[node.stacks[i]] : i;
-      if (!stack || !shares[i]) continue;
-      const child = this.#childFor(node, children, stack);
-      const last = child.stacks.length - 1;
-      child.total += shares[i];
-      if (last >= 0 && child.stacks[last] === stack) child.shares[last] += shares[i];
-      else {
-        child.stacks.push(stack);
-        child.shares.push(shares[i]);
-      }
+  #grow(node, least) {
+    const { frames, header } = this.profile;
+    const { frame } = this.stacks;
+    const totals = this.#totals;
+    /** @type {number[]} the first of each name */
+    const firsts = [];
+    this.#eachBelow(node, (stack, share) => {
+      const name = frames.name[frame[stack]];
+      if (share && !totals[name]) firsts.push(frame[stack]);
+      totals[name] += share;
+    });
+    /** @type {Map<number, CallNode>} */
+    const added = new Map();
+    const most = node.lighter;
+    node.lighter = 0;
+    for (const first of firsts) {
+      const name = frames.name[first];
+      const total = totals[name];
+      totals[name] = 0;
+      if (total < least) node.lighter = Math.max(node.lighter, total);
+      else if (total <= most)
+        added.set(
+          name,
+          Object.assign(emptyNode(node, header.strings[name], frames.method[first], first), { total }),
+        );
+    }
+    if (!added.size) return;
+    this.#eachBelow(node, (stack, share) => {
+      const child = added.get(frames.name[frame[stack]]);
+      if (!child || !(share || this.sides)) return;
+      if (child.stacks.at(-1) === stack) child.shares[child.shares.length - 1] += share;
+      else if (child.stacks.push(stack) && this.inverted) child.shares.push(share);
+    });
+    for (const child of [...added.values()].sort((a, b) => b.total - a.total || a.method - b.method)) {
+      const last = node.children.at(-1);
+      child.start = last ? last.start + last.total : node.start;
+      node.children.push(child);
     }
   }
 
   /**
    * Heaviest first.
    * @param {CallNode} node
+   * @param {number} least the total of the lightest that is wanted
    */
-  children(node) {
-    if (node.children) return node.children;
-    /** @type {CallNode[]} */
-    const children = [];
-    if (this.inverted) this.#addCallers(node, children);
-    else this.#addCallees(node, children);
-    children.sort((a, b) => b.total - a.total || a.method - b.method);
-    let { start } = node;
-    for (const child of children) {
-      this.#places[this.profile.frames.name[child.frame]] = 0;
-      child.start = start;
-      start += child.total;
-    }
-    return (node.children = this.sides ? children.filter((child) => child.total) : children);
+  children(node, least = 1) {
+    if (node.lighter >= least) this.#grow(node, least);
+    return node.children.filter((child) => child.total >= least);
   }
 
   /**
@@ -151,7 +185,7 @@ export class CallTree {
    * @param {CallNode} node
    */
   change(node) {
-    return this.sides?.map((totals) => node.stacks.reduce((sum, stack) => sum + totals[stack], 0)) ?? null;
+    return this.sides?.map((side) => node.stacks.reduce((sum, stack) => sum + side.total(stack), 0)) ?? null;
   }
 
   /**
@@ -161,7 +195,10 @@ export class CallTree {
   descend(names) {
     let node = this.root;
     for (const name of names) {
-      const child = this.children(node).find((candidate) => candidate.name === name);
+      /** @param {CallNode} candidate */
+      const named = (candidate) => candidate.name === name;
+      /** @type {CallNode | undefined} */
+      const child = node.children.find(named) ?? this.children(node).find(named);
       if (!child) break;
       node = child;
     }
@@ -174,10 +211,10 @@ export class CallTree {
    */
   #namesTo(stack) {
     const { parent, end, frame } = this.stacks;
-    const { self } = this.weights;
+    const { weights } = this;
     let leaf = stack;
     for (let below = stack; this.inverted && below < end[stack]; below++)
-      if (self[below] > self[leaf]) leaf = below;
+      if (weights.self(below) > weights.self(leaf)) leaf = below;
     const names = [];
     for (; leaf !== (this.inverted ? parent[stack] : 0); leaf = parent[leaf])
       names.push(this.profile.codeAt(frame[leaf]).name);
@@ -189,9 +226,14 @@ export class CallTree {
    * @param {ArrayLike<number>} wanted by frame
    */
   find(wanted) {
-    const { total } = this.weights;
-    const stacks = this.stacks.outermost(this.weights, wanted).sort((a, b) => total[b] - total[a]);
+    const found = this.weights.outermost(wanted);
+    const totals = Float64Array.from(found, (stack) => this.weights.total(stack));
+    const least = totals.toSorted().at(-MOST_MATCHES) ?? 0;
+    const stacks = [
+      ...found.filter((_, i) => totals[i] > least),
+      ...found.filter((_, i) => totals[i] === least),
+    ];
     const nodes = new Set(stacks.slice(0, MOST_MATCHES).map((stack) => this.descend(this.#namesTo(stack))));
-    return { nodes: [...nodes].sort((a, b) => b.total - a.total), more: stacks.length > MOST_MATCHES };
+    return { nodes: [...nodes].sort((a, b) => b.total - a.total), more: found.length > MOST_MATCHES };
   }
 }

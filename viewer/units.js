@@ -38,7 +38,7 @@ export function bytes(size) {
 }
 
 /** @param {number} value */
-export const count = (value) => Math.round(value).toLocaleString("en-US");
+export const count = (value) => String(Math.round(value)).replace(/\B(?=(\d{3})+$)/g, ",");
 
 /** @param {number} value */
 const mean = (value) => (value < 9.95 ? value.toFixed(1) : count(value));

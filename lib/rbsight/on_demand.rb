@@ -81,7 +81,8 @@ module Rbsight
       [status, "status #{status}#{", cut short" unless consume(headers, body)}"]
     rescue StandardError, ScriptError, SystemStackError => error
       # Not its message, which may quote the request.
-      [500, "raised #{error.class}"]
+      place = error.backtrace_locations&.first
+      [500, "raised #{error.class}#{" at #{File.basename(place.path.to_s)}:#{place.lineno}" if place}"]
     end
 
     # Whether the body came to its end.

@@ -1,10 +1,12 @@
 # frozen_string_literal: true
 
-require_relative "../test_helper"
+require_relative "../viewer/viewer_helper"
 require_relative "server"
 
 # Rails' own log is the truth for the numbers, and Redmine's source for the findings.
 class RedmineDiagnosisTest < RbsightTest
+  include Browsers
+
   ENDPOINTS = {
     issue: ["GET /issues/:id", "IssuesController#show"], api: ["GET /projects/:project_id/issues", "IssuesController#index"],
     roadmap: ["GET /projects/:project_id/roadmap", "VersionsController#index"], search: ["GET (/projects/:id)/search", "SearchController#index"]
@@ -26,6 +28,7 @@ class RedmineDiagnosisTest < RbsightTest
       logged = server.rails_log.scan(COMPLETED).group_by(&:shift).transform_values { |rows| rows.map { _1.map(&:to_f) }.transpose }
       ENDPOINTS.each { |kind, (_, action)| check_numbers(kind, *logged.fetch(action), waited.fetch(kind)) }
       check_findings
+      assert_page_agrees(*@recordings, at_least: 5000)
     end
   end
 

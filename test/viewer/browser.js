@@ -37,14 +37,15 @@ export function launch(name = "chromium") {
 }
 
 /**
+ * One tab serves many visits, since a new one costs more than most of them.
  * @param {import("playwright-core").Browser} browser
- * @param {string} url
- * @param {import("playwright-core").BrowserContextOptions} options
  */
-export async function visit(browser, url, options = {}) {
-  const page = await browser.newPage({ viewport: { width: 1280, height: 1400 }, ...options });
+export async function openTab(browser) {
+  // A zone that no page is made in, which the page's times must not depend on.
+  const page = await browser.newPage({ timezoneId: "America/New_York" });
   /** @type {string[]} */
   const troubles = [];
+  let address = "";
   page.setDefaultTimeout(Number(process.env.RBSIGHT_PAGE_PATIENCE ?? 180) * 1000);
   page.on("pageerror", (error) => troubles.push(String(error)));
   page.on("dialog", (dialog) => troubles.push(`dialog: ${dialog.message()}`));
@@ -54,12 +55,20 @@ export async function visit(browser, url, options = {}) {
       troubles.push(`console: ${message.text()}`);
   });
   page.on("request", (request) => {
-    if (![url, "data:", "blob:"].some((start) => request.url().startsWith(start)))
+    if (![address, "data:", "blob:"].some((start) => request.url().startsWith(start)))
       troubles.push(`request: ${request.url()}`);
   });
-  await page.goto(url);
-  await page.locator("#page:visible, #message:has-text('could not')").first().waitFor();
-  return { page, troubles };
+  /** @param {string} url */
+  async function visit(url, viewport = { width: 1280, height: 1400 }) {
+    // A served page goes on asking its server until it is left.
+    if (address.startsWith("http")) await page.goto("about:blank");
+    await page.setViewportSize(viewport);
+    troubles.length = 0;
+    address = url;
+    await page.goto(url);
+    await page.locator("#page:visible, #message:has-text('could not')").first().waitFor();
+  }
+  return { page, troubles, visit };
 }
 
 /**

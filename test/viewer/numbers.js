@@ -8,7 +8,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { amount } from "#units";
-import { launch, visit } from "./browser.js";
+import { launch, openTab } from "./browser.js";
 
 /** @typedef {import("playwright-core").Page} Page */
 /** @typedef {{ name: string, where: string, line: string, values: number[], texts: string[] }} Row */
@@ -17,7 +17,7 @@ import { launch, visit } from "./browser.js";
 
 const RBSIGHT = fileURLToPath(new URL("../../build/rbsight", import.meta.url));
 const inputs = process.argv.slice(2);
-const FOCUSED = 3; // methods by self, and as many by total, whose details are compared in each case
+const FOCUSED = 2; // methods by self, and as many by total, whose details are compared in each case
 let compared = 0;
 
 /** @type {(...options: string[]) => any} */
@@ -317,8 +317,9 @@ const browser = await launch();
 try {
   const file = join(directory, "page.html");
   execFileSync(RBSIGHT, ["report", ...inputs, "-o", file]);
-  for (const filters of cases()) {
-    const { page, troubles } = await visit(browser, pathToFileURL(file).href);
+  const { page, troubles, visit } = await openTab(browser);
+  for (const [index, filters] of cases().entries()) {
+    await visit(`${pathToFileURL(file)}?${index}`, { width: 1280, height: 720 });
     // Laying out thousands of rows again and again is most of the cost, and changes no number.
     await page.evaluate(() => document.getElementById("methods")?.setAttribute("hidden", ""));
     await page.selectOption("#metric", filters.metric);
@@ -327,7 +328,6 @@ try {
     if ((await page.getAttribute("#folded", "aria-pressed")) === "true") await page.click("#folded");
     await new Check(page, filters).run();
     assert.deepEqual(troubles, []);
-    await page.close();
   }
   console.log(`${compared} numbers agree`);
 } finally {

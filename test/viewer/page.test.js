@@ -213,12 +213,15 @@ pageTest(
   "it follows the system's dark mode, and fits a phone",
   () => pageOf(shop, ...BY_CPU),
   async (page) => {
+    await page.emulateMedia({ colorScheme: "dark" });
+    await page.locator("[data-theme=dark]").waitFor();
     const dark = await colorAt(track(page, "exporter"), 0.25, 9);
     await page.click("#theme");
     assert.ok(dark < "#5" && (await colorAt(track(page, "exporter"), 0.25, 9)) > "#c");
     assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+    await page.emulateMedia({ colorScheme: "light" });
   },
-  { colorScheme: "dark", viewport: { width: 360, height: 700 } },
+  { width: 360, height: 700 },
 );
 
 const HOSTILE = `</script><img src=x onerror=alert(1)><!--"';\u2028__proto__\x1b[2J`;
@@ -327,5 +330,4 @@ pageTest(
     await page.locator("#total", { hasText: "25.0 s" }).waitFor();
     assert.match(await text(page, "#flame-status"), /^Posts#index 3.00 s \(12.0%\)/);
   },
-  {},
 );

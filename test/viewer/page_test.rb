@@ -3,7 +3,7 @@
 require_relative "viewer_helper"
 
 class PageTest < ViewerTest
-  MAIN_PATHS = "come first|pickers|the timeline shows|flame graph zooms|hostile|a served page"
+  MAIN_PATHS = "come first|the timeline shows|flame graph zooms|hostile|a served page"
 
   def test_the_page_in_chromium
     needs_browser

@@ -50,6 +50,27 @@ class ServeTest < ViewerTest
     refute_equal first.path, url.path
   end
 
+  def test_a_saved_page_has_source_only_when_asked
+    write_file("a.rb", "def work\n  :code\nend\n")
+    record(directory: dir) { run :main, 1, ["Object#work a.rb:2@1"] }
+    sources = [[], ["--source"]].map do |options|
+      serve("a.rbsight", *options)
+      [get("data").body, data_in(get("html").body)].map { header_in(_1)["sources"]&.first&.fetch("lines")&.size }.tap { stop("TERM") }
+    end
+    assert_equal [[3, nil], [3, 3]], sources
+    assert_fails 2, /only the format html takes the source/, "report", "a.rbsight", "--source"
+  end
+
+  def test_windows_and_comparisons
+    start = 1_800_000_000
+    record(at: Time.at(start)) { %w[early late].each { run :main, 5, ["Object##{_1} a.rb:2"] } }
+    serve("a.rbsight")
+    assert_equal ["Object#late"], names_in(get("data/#{start + 6}/#{start + 9}").body).grep(/#/)
+    assert_equal [4, 6], header_in(get("data/#{start}/#{start + 10}/#{start + 4}").body)["diff"].values_at("before", "after")
+    assert_equal "503", get("data/#{start}/#{start + 10}/#{start + 99}").code
+    ["data/1", "data/1/", "data/1/x", "data/1/2/3/4", "html/1/2/3", "data/1/#{"9" * 30}"].each { assert_equal "404", get(_1).code, _1 }
+  end
+
   def test_only_the_two_profilers_may_read_their_files
     serve(shop)
     firefox = get("firefox")

@@ -7,13 +7,14 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { fileURLToPath, pathToFileURL } from "node:url";
-import { at, launch, visit } from "./browser.js";
+import { at, launch, openTab } from "./browser.js";
 
 /** @typedef {import("playwright-core").Page} Page */
 
 const BUILD = fileURLToPath(new URL("../../build", import.meta.url));
-const inFirefox = process.env.RBSIGHT_BROWSER === "firefox";
 const browser = await launch(process.env.RBSIGHT_BROWSER);
+const tab = await openTab(browser);
+let pages = 0;
 after(() => browser.close());
 
 /** @type {(program: string, ...words: string[]) => Buffer} */
@@ -33,7 +34,7 @@ export const scene = (name, ...words) => save(name, run("test/programs/viewer_sc
 
 /** @type {(...words: string[]) => string} */
 export const written = (...words) =>
-  pathToFileURL(save("page.html", run("rbsight", ...words, "-f", "html"))).href;
+  `${pathToFileURL(save("page.html", run("rbsight", ...words, "-f", "html")))}?${++pages}`;
 
 /** @type {(...words: string[]) => string} */
 export const pageOf = (...words) => written("report", ...words);
@@ -54,21 +55,13 @@ export async function serve(...words) {
  * @param {string} name
  * @param {() => string | Promise<string>} address
  * @param {(page: Page) => Promise<void>} steps
- * @param {import("playwright-core").BrowserContextOptions} options
+ * @param {{ width: number, height: number }} [viewport]
  */
-export function pageTest(name, address, steps, options = {}) {
+export function pageTest(name, address, steps, viewport) {
   test(name, async () => {
-    const url = await address();
-    const { page, troubles } = await visit(browser, url, {
-      ...(url.startsWith("file:") && !inFirefox ? { offline: true } : {}),
-      ...options,
-    });
-    try {
-      await steps(page);
-      assert.deepEqual(troubles, []);
-    } finally {
-      await page.close();
-    }
+    await tab.visit(await address(), viewport);
+    await steps(tab.page);
+    assert.deepEqual(tab.troubles, []);
   });
 }
 

@@ -22,7 +22,7 @@ module Browsers
   def assert_page_tests(file, only: ENV["RBSIGHT_PAGE_TESTS"], env: {})
     result = capture("node", "--test-reporter=tap", *("--test-name-pattern=#{only}" if only), File.join(__dir__, file), env:, timeout: 900)
     assert result.status.success?, result.out.gsub(/^# Subtest.*\n|^ok .*\n  ---\n.*\n  \.\.\.\n/, "") + result.err
-    assert_match(/^# pass [1-9]/, result.out)
+    assert_operator Integer(result.out[/^# pass (\d+)/, 1]), :>, only.to_s.count("|")
   end
 end
 

@@ -4,6 +4,7 @@
 #include "analysis/busy.h"
 #include "analysis/requests/percentiles.h"
 #include "analysis/requests/statements.h"
+#include "base/sort.h"
 #include "profile/latency.h"
 #include "profile/step.h"
 #include "report/html/packer.h"
@@ -105,6 +106,28 @@ static bool next_in_table(const struct sight_view *view, enum sight_metric first
                                             : sight_view_next_of(view, sight_metrics[first].kind, slice);
 }
 
+struct entry {
+    sight_id thread;
+    uint32_t event;
+};
+
+typedef SIGHT_ARRAY(struct entry) entries;
+
+static uint64_t thread_of(const void *entry)
+{
+    return ((const struct entry *)entry)->thread;
+}
+
+// With each thread's events together, the page is smaller, and paints a thread's row from one run of memory.
+static bool order_by_thread(const struct sight_view *view, enum sight_metric first, entries *order)
+{
+    for (struct sight_slice slice = { 0 }; next_in_table(view, first, &slice);) {
+        if (!SIGHT_PUSH(order, (struct entry){ slice.thread, (uint32_t)(slice.next - 1) }))
+            return false;
+    }
+    return SIGHT_SORT(order, thread_of);
+}
+
 static void pack_metrics(struct sight_packer *packer, const struct sight_column *shape,
                          enum sight_metric first)
 {
@@ -112,7 +135,11 @@ static void pack_metrics(struct sight_packer *packer, const struct sight_column 
     const char *name = first == SIGHT_METRIC_CPU ? "time" : sight_metrics[first].name;
     struct sight_view view = *packer->view;
     view.options.metric = first == SIGHT_METRIC_CPU ? SIGHT_METRIC_WALL : first;
-    for (struct sight_slice slice = { 0 }; next_in_table(&view, first, &slice);) {
+    entries order = { 0 };
+    packer->failed |= !order_by_thread(&view, first, &order);
+    SIGHT_EACH (entry, &order) {
+        struct sight_slice slice = { .next = entry->event };
+        next_in_table(&view, first, &slice);
         uint64_t values[SIGHT_METRICS] = { 0 };
         bool adds = false;
         for (enum sight_metric metric = first; metric < SIGHT_METRICS; metric++) {
@@ -129,6 +156,7 @@ static void pack_metrics(struct sight_packer *packer, const struct sight_column 
         memcpy(&row.values[METRIC], values, sizeof values);
         sight_columns_add(&table, row.values);
     }
+    SIGHT_FREE(&order);
     for (enum sight_metric metric = first; metric < SIGHT_METRICS; metric++) {
         if (share_table(first, metric))
             packer->metrics[metric].name = name;
@@ -245,12 +273,20 @@ static void pack_change(struct sight_packer *packer)
     sight_pack_table(packer, "change", &table);
 }
 
+static bool has_row(const struct sight_view *view, const struct sight_slice *slice)
+{
+    enum sight_event_kind kind = slice->event->kind;
+    bool found = kind == SIGHT_EVENT_SPELL || kind == SIGHT_EVENT_SPAN;
+    for (enum sight_metric metric = 0; !found && metric < SIGHT_METRICS; metric++)
+        found = sight_slice_value(view, slice, metric) != 0;
+    return found;
+}
+
 void sight_mark_stacks(struct sight_packer *packer)
 {
     const struct sight_view *view = packer->view;
     for (struct sight_slice slice = { 0 }; sight_view_next(view, &slice);) {
-        if (slice.event->kind != SIGHT_EVENT_HEAP ||
-            slice.event->time_ns == view->census_ns[slice.event->process])
+        if (has_row(view, &slice))
             packer->stack_numbers[slice.stack] = 1;
     }
     for (struct sight_slice slice = { 0 }; sight_view_next_value(view, SIGHT_METRIC_GVL_CAUSED, &slice);)
