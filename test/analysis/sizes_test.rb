@@ -118,7 +118,11 @@ class SizesTest < AnalysisTest
   end
 
   def test_the_garbage_of_the_main_loop_is_no_spike
-    record { [spike(chore: BUILD), reading(6)] }
+    record do
+      spike(chore: BUILD)
+      event :span, at: 4.5, seconds: 0.01, count: 1, name: "gc", attributes: {kind: "minor", phase: "mark"}
+      reading 6
+    end
     assert_empty kinds
   end
 

@@ -86,6 +86,14 @@ static struct rise largest_rise(const struct sight_sizes *sizes)
     return largest;
 }
 
+// Later calls that come as high may each add a little.
+static void drop_trickle(struct rise *rise)
+{
+    uint64_t least_bytes = rise->bytes - rise->bytes / 25;
+    for (; rise->last > rise->first && rise->bytes - rise->last->weight >= least_bytes; rise->last--)
+        rise->bytes -= rise->last->weight;
+}
+
 // Leaves out the start, up to the level that the process stays at: that may well be its boot.
 static void keep_top(struct rise *rise, uint64_t bytes)
 {
@@ -304,18 +312,27 @@ static bool report(const struct sight_view *view, struct sight_findings *finding
     return sight_findings_add(findings, view, finding, &spike, sizeof spike);
 }
 
-// The garbage of a program's main loop also piles up and goes, though never at one stroke, nor very high.
+static size_t count_gcs(const struct sight_sizes *sizes, const struct rise *rise)
+{
+    const struct sight_view *view = sizes->view;
+    size_t count = 0;
+    for (struct sight_slice span = { 0 }; sight_view_next_of(view, SIGHT_EVENT_SPAN, &span);)
+        count += span.event->process == sizes->process && span.time_ns >= rise->first->time_ns &&
+                 span.time_ns <= rise->last->time_ns && sight_is_span(view, &span, SIGHT_SPAN_GC) &&
+                 has_attribute(view, &span, "phase", "mark");
+    return count;
+}
+
+// The garbage of a program's main loop also piles up and goes, though not very high, nor without GCs on the
+// way.
 static bool is_routine_garbage(const struct sight_sizes *sizes, const struct rise *rise,
                                struct presence presence)
 {
-    for (const struct sight_slice *paging = rise->first; paging <= rise->last; paging++) {
-        if (paging->weight >= LEAST_BYTES && paging->weight > rise->bytes / 2)
-            return false;
-    }
     uint64_t life_ns = sizes->to_ns - sizes->from_ns;
     uint64_t all_ns = presence.before_ns + presence.within_ns + presence.after_ns;
     bool runs_to_the_end = all_ns > life_ns / 2 && presence.until_ns + life_ns / 10 > sizes->to_ns;
-    return rise->bytes < 2 * LEAST_UNCONFIRMED_BYTES && (presence.after_ns > life_ns / 2 || runs_to_the_end);
+    return rise->bytes < 2 * LEAST_UNCONFIRMED_BYTES &&
+           (presence.after_ns > life_ns / 2 || runs_to_the_end) && count_gcs(sizes, rise) > 0;
 }
 
 static bool blame_rise(const struct sight_sizes *sizes, const struct rise *rise,
@@ -324,12 +341,14 @@ static bool blame_rise(const struct sight_sizes *sizes, const struct rise *rise,
     const struct sight_view *view = sizes->view;
     struct sight_table suspects = SIGHT_TABLE(struct suspect, sizeof(sight_id));
     struct presence presence = { 0 };
-    list_suspects(view, rise, &suspects);
+    struct rise body = *rise;
+    drop_trickle(&body);
+    list_suspects(view, &body, &suspects);
     bool whole = !suspects.failed;
-    const struct suspect *builder = whole ? find_builder(view, rise, &suspects, &presence) : NULL;
+    const struct suspect *builder = whole ? find_builder(view, &body, &suspects, &presence) : NULL;
     sight_id method = builder ? builder->method : 0;
     sight_table_deinit(&suspects);
-    if (!method || is_routine_garbage(sizes, rise, presence))
+    if (!method || is_routine_garbage(sizes, &body, presence))
         return whole;
     struct sight_charge endpoint = most_of(view, rise, false, &whole);
     spike.endpoint = endpoint.value > rise->bytes / 2 ? endpoint.group : 0;
