@@ -101,7 +101,8 @@ class RssTest < MemoryTest
   end
 
   def test_a_shared_buffer_stays_with_the_string_that_had_it
-    profile(<<~RUBY, "--heap", "--alloc=1")
+    truth = profile(<<~RUBY, "--heap", "--alloc=1")
+      require "objspace"
       def read = "word " * 20_000
       def split(text) = text.split(" ", 2)
       def copy(text) = text.dup
@@ -110,11 +111,12 @@ class RssTest < MemoryTest
       def snapshot(buffer) = buffer.dup
       buffer = +""
       $copies = Array.new(30) { snapshot(refill(buffer)) }
+      tell(copy: ObjectSpace.memsize_of(refill(buffer)))
       buffer.clear
       GC.start
     RUBY
     alive = %w[read split copy snapshot].map { under("Object##{_1}", "heap-bytes") / MB }
-    [5, 0, 0, 3.5].zip(alive) { |truth, found| assert_in_delta truth, found, 0.9 }
+    [5, 0, 0, 30 * truth["copy"] / MB].zip(alive) { |expected, found| assert_in_delta expected, found, 0.3 }
     assert_operator under("Object#split", "alloc-bytes"), :<, 0.1 * MB
   end
 end

@@ -94,6 +94,12 @@ static void drop_trickle(struct rise *rise)
         rise->bytes -= rise->last->weight;
 }
 
+static bool is_lifelong(const struct sight_sizes *sizes, struct rise rise)
+{
+    drop_trickle(&rise);
+    return rise.last->time_ns - rise.first->time_ns > (sizes->to_ns - sizes->from_ns) / 10 * 9;
+}
+
 // Leaves out the start, up to the level that the process stays at: that may well be its boot.
 static void keep_top(struct rise *rise, uint64_t bytes)
 {
@@ -365,7 +371,7 @@ static bool blame_rise(const struct sight_sizes *sizes, const struct rise *rise,
 static bool search(const struct sight_sizes *sizes, void *findings)
 {
     struct rise rise = largest_rise(sizes);
-    if (rise.bytes < LEAST_BYTES)
+    if (rise.bytes < LEAST_BYTES || is_lifelong(sizes, rise))
         return true;
     // A later rise may have taken the peak further.
     uint64_t top_bytes = sizes->peak_bytes;
