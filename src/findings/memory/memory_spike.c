@@ -349,6 +349,7 @@ static bool blame_rise(const struct sight_sizes *sizes, const struct rise *rise,
     struct presence presence = { 0 };
     struct rise body = *rise;
     drop_trickle(&body);
+    keep_top(&body, body.bytes - body.bytes / 25);
     list_suspects(view, &body, &suspects);
     bool whole = !suspects.failed;
     const struct suspect *builder = whole ? find_builder(view, &body, &suspects, &presence) : NULL;
