@@ -3,6 +3,7 @@
 require "json"
 require "open3"
 require "rbconfig"
+require_relative "disguise"
 
 module Diagnosis
   ROOT = File.expand_path("../..", __dir__)
@@ -29,9 +30,11 @@ module Diagnosis
     def name = File.basename(path, ".rb")
 
     # Raises with the program's output if it fails.
-    def record(recording, ruby: RbConfig.ruby)
+    def record(recording, ruby: RbConfig.ruby, disguised: false)
+      script = disguised ? File.join(File.dirname(recording), "#{Disguise.rename(File.basename(recording, ".*"))}.rb") : path
+      File.write(script, disguise.source) if disguised
       output, status = Open3.capture2e("timeout", "120", RBSIGHT, "run", "--quiet", "--out", recording, *answer["flags"],
-        "--", ruby, *answer["ruby"], path, chdir: File.dirname(path))
+        "--", ruby, *answer["ruby"], script, chdir: File.dirname(script))
       raise "#{name} failed: #{output.lines.last(3).join}" unless status.success?
     end
 
@@ -41,15 +44,19 @@ module Diagnosis
       JSON.parse(output).fetch("findings")
     end
 
-    def right?(findings)
+    def right?(findings, disguised: false)
       first = findings.first
       return first.nil? unless answer["kind"]
-      first && first["kind"] == answer["kind"] && (answer["culprit"].empty? || accepts?(first.dig("culprit", "function")))
+      function = first&.dig("culprit", "function")
+      return false unless first && first["kind"] == answer["kind"]
+      answer["culprit"].empty? || accepts?(disguised ? disguise.reveal(function) : function)
     end
 
     def healthy? = answer["kind"].nil?
 
     private
+
+    def disguise = @disguise ||= Disguise.new(File.read(path))
 
     # Blocks are folded into their method, and before Ruby 3.4 a top-level method has no class.
     def accepts?(function)

@@ -1,0 +1,48 @@
+# frozen_string_literal: true
+
+require_relative "sampler_helper"
+
+# What the sampler records for findings where no frame tells.
+class EvidenceTest < SamplerTest
+  # Runs `work` for so much CPU time.
+  SPIN = <<~RUBY
+    def cpu = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
+    stop = cpu + 0.4
+    work while cpu < stop
+  RUBY
+
+  def first_finding(code)
+    skip_if_portable("signals")
+    @result = rbsight!("run", "-o", "a.rbsight", "--", RUBY, write_file("work.rb", code + SPIN))
+    report_json("a.rbsight")["findings"].first
+  end
+
+  def test_raises_are_counted_and_reach_their_rescue_unchanged
+    finding = first_finding(<<~'RUBY')
+      $raised = 0
+      def fail_deep(depth) = depth.zero? ? raise(KeyError, "gone") : fail_deep(depth - 1)
+      def work
+        fail_deep(20)
+      rescue KeyError => error
+        abort "changed" unless error.equal?($!) && error.cause.nil?
+        $raised += 1
+      end
+      at_exit { warn "raised=#{$raised}" }
+    RUBY
+    assert_equal "exceptions", finding["kind"]
+    assert_match(/fail_deep/, finding["culprit"]["function"])
+    assert_match(/such as KeyError/, finding["evidence"].last)
+    # An estimate, in which the last raises of a second stand for a sixteenth of them each.
+    assert_includes 0.25..4, finding["count"] / Float(@result.err[/raised=(\d+)/, 1])
+  end
+
+  def test_a_match_without_a_frame
+    finding = first_finding(%(TEXT = "lorem ipsum " * 40\ndef work = TEXT =~ /(\\w+)\\s.*\\1x$/\n))
+    assert_match(/work takes .* matching regexps/, finding["message"])
+  end
+
+  def test_a_copy_without_a_frame
+    finding = first_finding(%(TEXT = "x" * 100_000\ndef work = 50.times { TEXT + "y" }\n))
+    assert_match(/work takes .* copying/, finding["message"])
+  end
+end
