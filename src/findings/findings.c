@@ -13,14 +13,14 @@
 #include "findings/deadlock.h"
 #include "findings/gvl_contention.h"
 #include "findings/heap_growth.h"
+#include "findings/lock_contention.h"
 #include "findings/memory/memory_spike.h"
 #include "findings/memory/native_growth.h"
 #include "findings/memory/thread_growth.h"
-#include "findings/slow_require.h"
-#include "findings/lock_contention.h"
 #include "findings/overlaps.h"
 #include "findings/repeated_queries.h"
 #include "findings/slow_query.h"
+#include "findings/slow_require.h"
 #include "findings/slowdown.h"
 
 #define ONLY(state) (1U << SIGHT_STATE_##state)
@@ -94,8 +94,10 @@ static int compare_findings(const void *left, const void *right)
     const struct sight_finding *b = right;
     if (tier_of(a) != tier_of(b))
         return tier_of(a) < tier_of(b) ? -1 : 1;
-    if (a->saving_ns != b->saving_ns)
-        return a->saving_ns > b->saving_ns ? -1 : 1;
+    uint64_t a_ns = SIGHT_MAX(a->saving_ns, a->standing_for_ns);
+    uint64_t b_ns = SIGHT_MAX(b->saving_ns, b->standing_for_ns);
+    if (a_ns != b_ns)
+        return a_ns > b_ns ? -1 : 1;
     if (a->kind != b->kind)
         return a->kind < b->kind ? -1 : 1;
     if (a->bytes_per_second != b->bytes_per_second)

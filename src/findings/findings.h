@@ -39,7 +39,8 @@ const char *sight_finding_kind_name(size_t kind);
 
 struct sight_finding {
     enum sight_finding_kind kind;
-    uint64_t saving_ns; // the time that fixing it would save, which ranks it; 0 for memory
+    uint64_t saving_ns;       // the time that fixing it would save, which ranks it; 0 for memory
+    uint64_t standing_for_ns; // the saving of a larger finding that it has displaced, whose rank it takes
     uint64_t count;
     uint64_t bytes, bytes_per_second; // of findings about memory, which these rank; else 0
     enum sight_metric metric;         // the one that shows it best

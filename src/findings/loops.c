@@ -20,6 +20,21 @@ static const char *leaf_name(const struct sight_view *view, sight_id stack)
     return sight_string(catalog, sight_function_at(catalog, sight_leaf_function(catalog, stack)).name);
 }
 
+bool sight_is_handed_over(const struct sight_view *view, sight_id stack)
+{
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    sight_id site = view->code.stacks[stack].site;
+    if (!view->code.functions[sight_leaf_function(catalog, site)].top_level)
+        return false;
+    for (; stack > site; stack = sight_stack_at(catalog, stack).parent) {
+        const char *file =
+            sight_string(catalog, sight_function_at(catalog, sight_leaf_function(catalog, stack)).file);
+        if (*file && *file != '<')
+            return true;
+    }
+    return false;
+}
+
 size_t sight_method_depth(const struct sight_view *view, sight_id stack)
 {
     size_t depth = 0;

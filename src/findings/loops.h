@@ -15,5 +15,8 @@ bool sight_is_driver(const struct sight_view *view, const sight_id *loops, sight
 // Whether the stack ends in a file's top level or a block of it, where a loop often just drives the program.
 // A block in the body of a class or module is none: a route, a scope or a define_method stands for a method.
 bool sight_is_script(const struct sight_view *view, sight_id stack);
+// Whether the application is only a script's top level here, which has handed over to a library. That names
+// no cause.
+bool sight_is_handed_over(const struct sight_view *view, sight_id stack);
 // The application's methods from the root of `stack` to its leaf, without blocks and scripts.
 size_t sight_method_depth(const struct sight_view *view, sight_id stack);

@@ -7,6 +7,8 @@
 
 enum {
     CALLS = KIND(REPEATED_WAITS) | KIND(SLOW_CALL),
+    // Their savings are only the part that can be told apart.
+    UNDERSTATED = KIND(CONNECTION_CHURN) | KIND(CACHE_INVALIDATION),
     GENERAL = KIND(GC_PRESSURE) | KIND(HOT_SPOT),
 };
 
@@ -69,10 +71,14 @@ void sight_findings_drop_overlaps(struct sight_findings *findings, const struct 
         size_t i = 0;
         while (i < kept && !is_explained_by(view, finding, &findings->list.items[i]))
             i++;
-        if (i == kept)
+        if (i == kept) {
             findings->list.items[kept++] = *finding;
-        else
-            free(finding->facts);
+            continue;
+        }
+        struct sight_finding *specific = &findings->list.items[i];
+        if (1U << specific->kind & UNDERSTATED)
+        specific->standing_for_ns = SIGHT_MAX(specific->standing_for_ns, finding->saving_ns);
+        free(finding->facts);
     }
     findings->list.count = kept;
 }

@@ -39,6 +39,7 @@ static const struct {
     { DOES(DEFINE), "Kernel", "extend define_singleton_method singleton_class" },
     { DOES(DEFINE), "Module",
       "initialize include prepend define_method remove_method undef_method alias_method attr_* const_set "
+      "const_added "
       "remove_const class_eval module_eval class_exec refine" },
     { DOES(DEFINE), "BasicObject", "instance_eval singleton_method_added" },
     { DOES(DEFINE), "Class", "initialize" },

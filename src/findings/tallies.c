@@ -80,6 +80,16 @@ static void add_slices(struct sight_tallies *tallies, const sight_id *endpoints)
     }
 }
 
+static void add_paging(struct sight_tallies *tallies, const sight_id *endpoints)
+{
+    for (struct sight_slice slice = { 0 }; sight_view_next_of(tallies->view, SIGHT_EVENT_PAGING, &slice);) {
+        sight_id id =
+            sight_table_find(&tallies->cpu, (sight_id[]){ endpoints[slice.event->labels], slice.stack });
+        if (id)
+            ((struct sight_cpu_tally *)sight_table_row(&tallies->cpu, id))->paged_bytes += slice.weight;
+    }
+}
+
 static void count_requests(struct sight_tallies *tallies, const sight_id *endpoints)
 {
     for (struct sight_slice slice = { 0 }; sight_view_next_of(tallies->view, SIGHT_EVENT_SPAN, &slice);) {
@@ -118,6 +128,7 @@ bool sight_tallies_init(struct sight_tallies *tallies, const struct sight_view *
     if (whole) {
         describe_stacks(tallies);
         add_slices(tallies, endpoints);
+        add_paging(tallies, endpoints);
         count_requests(tallies, endpoints);
     }
     free(endpoints);

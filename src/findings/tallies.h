@@ -17,6 +17,7 @@ struct sight_cpu_tally {
     sight_id thread;          // an example
     uint64_t ns;              // the rest are parts of this
     uint64_t gc_ns, late_ns;  // the second is in the window's second half
+    uint64_t paged_bytes;     // by which it raised the peak RSS
     uint64_t routine_ns[SIGHT_ROUTINES];
 };
 

@@ -38,7 +38,7 @@ struct details {
 bool sight_kind_adds_up(enum sight_event_kind kind)
 {
     return kind == SIGHT_EVENT_TIME || kind == SIGHT_EVENT_SPAN || kind == SIGHT_EVENT_FIBER_WAIT ||
-           kind == SIGHT_EVENT_RAISE || sight_kind_is_of_bytes(kind);
+           kind == SIGHT_EVENT_RAISE || kind == SIGHT_EVENT_CONSTANT || sight_kind_is_of_bytes(kind);
 }
 
 static struct details details_of(const struct sight_event *event)

@@ -38,6 +38,8 @@ enum sight_event_kind {
     SIGHT_EVENT_HELD,
     // An estimated `count` exceptions of class `name` were raised at `stack`.
     SIGHT_EVENT_RAISE,
+    // An estimated `count` constants were set at `stack`.
+    SIGHT_EVENT_CONSTANT,
     SIGHT_EVENT_KINDS,
 };
 

@@ -23,6 +23,15 @@ class CausesTest < AnalysisTest
     assert_empty causes_of([*ITEM, "Kernel#require", "<top (required)> big.rb:1"]).grep(/hot_spot/)
   end
 
+  def test_a_script_that_hands_over_to_a_library_is_no_culprit
+    frames = [MAIN, "Tool#run #{GEMS}/tool-1.0/lib/tool.rb:1"]
+    found = causes do
+      run :main, 6, frames
+      collect :main, 4, frames
+    end
+    assert_equal ["gc_pressure"], found
+  end
+
   def test_a_crowded_machine_hides_no_cause_and_is_none
     found = causes do
       run :main, 1, ITEM
@@ -36,6 +45,11 @@ class CausesTest < AnalysisTest
       assert_equal ["quadratic Job#item"], causes_of([*ITEM, *calls]), calls.first
     end
     assert_equal ["quadratic Job#item"], causes_of(ITEM, name: "copy")
+    appended = causes(seconds: 1) do
+      run :main, 1, ITEM, name: "copy"
+      event :paging, weight: 900_000_000, frames: ITEM
+    end
+    assert_empty appended.grep(/quadratic/)
     assert_equal ["hot_spot Job#item"], causes_of([*ITEM, "Enumerable#none?", "Range#each", "block in Job#item job.rb:12"])
     assert_equal ["hot_spot Job#score"], causes_of([*ITEM, "Array#select", "block in Job#item job.rb:12", "Job#score job.rb:22"])
     assert_equal ["hot_spot Job#run"], causes_of([*LOOP.first(2), "Array#sort"])
@@ -74,6 +88,14 @@ class CausesTest < AnalysisTest
       end
       assert_equal late ? ["cache_invalidation Job#item"] : [], found
     end
+  end
+
+  def test_a_jit_that_keeps_patching_does_so_for_whoever_sets_constants
+    found = causes do
+      2.times { run :main, 5, ITEM, name: "protect" }
+      event :constant, at: 8, count: 500, frames: [*LOOP, "Config.switch config.rb:3", "Module#const_set", "Module#const_added"]
+    end
+    assert_equal ["cache_invalidation Config.switch"], found
   end
 
   def test_a_slow_call_is_its_callers_where_others_are_quick

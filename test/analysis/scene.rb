@@ -5,7 +5,7 @@
 # "name [native]" for a native frame and "(name)" for a marker. A relative file is under the directory.
 # "file:line@first" gives the first line of the method or block, which is otherwise the line rounded down to tens.
 class Scene
-  KINDS = %i[time spell span counter fiber_wait allocation heap crash samples paging holder held raise].freeze
+  KINDS = %i[time spell span counter fiber_wait allocation heap crash samples paging holder held raise constant].freeze
   ACTIVITIES = %i[unknown holding native gc ready blocked starved].freeze
   START = 1000
 

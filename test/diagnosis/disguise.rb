@@ -26,8 +26,8 @@ module Diagnosis
       texts = @tokens.each_with_index.map do |(type, text), index|
         (definitions.include?(index) || (type == :on_const && constants.include?(text))) ? Disguise.rename(text) : text
       end
-      aliases = method_names.to_h { [Disguise.rename(_1).to_sym, _1.to_sym] }
-      ["File.delete(__FILE__)", "ALIASES = #{aliases.inspect}",
+      aliases = method_names.uniq.map { "#{Disguise.rename(_1)}: :#{_1}" }
+      ["File.delete(__FILE__)", "ALIASES = {#{aliases.join(", ")}}",
         "class Module; def method_added(name) = (alias_method(ALIASES[name], name) if ALIASES[name]); end",
         "class BasicObject; def singleton_method_added(name) = (singleton_class.alias_method(::ALIASES[name], name) if ::ALIASES[name]); end",
         texts.join].join("; ")

@@ -8,7 +8,7 @@ class EvidenceTest < SamplerTest
   SPIN = <<~RUBY
     def cpu = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
     stop = cpu + 0.4
-    work while cpu < stop
+    10.times { work } while cpu < stop
   RUBY
 
   def first_finding(code)
@@ -36,8 +36,32 @@ class EvidenceTest < SamplerTest
     assert_includes 0.25..4, finding["count"] / Float(@result.err[/raised=(\d+)/, 1])
   end
 
+  def test_whoever_sets_constants_is_seen_and_hooks_for_them_still_run
+    skip_if_portable("signals")
+    program = write_file("set.rb", <<~RUBY)
+      $added = nil
+      module Hook
+        def const_added(name) = ($added = name; super)
+      end
+      module Config
+        RATE = 0
+        def self.switch(rate) = [remove_const(:RATE), const_set(:RATE, rate)]
+      end
+      def price(cents) = cents * Config::RATE
+      def work = [Config.switch(rand(9)), price(1), price(2)]
+      #{SPIN}
+      Module.prepend(Hook)
+      LATE = 1
+      p $added
+    RUBY
+    result = rbsight!("run", "-q", "-o", "a.rbsight", "--", RUBY, "-w", *("--yjit" if ruby_at_least?("3.3")), program)
+    assert_equal [ruby_at_least?("3.2") ? ":LATE\n" : "nil\n", ""], [result.out, result.err]
+    finding = report_json("a.rbsight")["findings"].first
+    assert_equal %w[cache_invalidation Config.switch], [finding["kind"], finding["culprit"]["function"]]
+  end
+
   def test_a_match_without_a_frame
-    finding = first_finding(%(TEXT = "lorem ipsum " * 40\ndef work = TEXT =~ /(\\w+)\\s.*\\1x$/\n))
+    finding = first_finding(%(TEXT = "lorem ipsum " * 40 + "x"\ndef work = TEXT =~ /(\\w+)\\s.*\\1x$/\n))
     assert_match(/work takes .* matching regexps/, finding["message"])
   end
 

@@ -35,7 +35,7 @@ enum sight_feature_bit {
 
 enum sight_feature_row {
     SIGHT_ROW_GC,
-    SIGHT_ROW_RAISES,
+    SIGHT_ROW_OCCURRENCES,
     SIGHT_ROW_NATIVE,
     SIGHT_ROW_MEMORY,
     SIGHT_ROW_RSS,

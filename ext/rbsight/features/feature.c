@@ -3,9 +3,9 @@
 #include "features/routines.h"
 
 static const struct sight_feature *const rows[SIGHT_FEATURE_ROWS] = {
-    &sight_feature_gc,     &sight_feature_raises,  &sight_feature_native,
-    &sight_feature_memory, &sight_feature_holders, &sight_feature_rss,
-    &sight_feature_fibers, &sight_feature_spans,   &sight_feature_boot,
+    &sight_feature_gc,     &sight_feature_occurrences, &sight_feature_native,
+    &sight_feature_memory, &sight_feature_holders,     &sight_feature_rss,
+    &sight_feature_fibers, &sight_feature_spans,       &sight_feature_boot,
 };
 
 void sight_features_prepare(struct sight_names *names, const struct sight_options *options)

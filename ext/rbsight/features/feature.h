@@ -48,7 +48,7 @@ struct sight_feature {
                              const void *bytes, size_t size);
 };
 
-extern const struct sight_feature sight_feature_gc, sight_feature_raises, sight_feature_native,
+extern const struct sight_feature sight_feature_gc, sight_feature_occurrences, sight_feature_native,
     sight_feature_memory, sight_feature_fibers, sight_feature_spans;
 extern const struct sight_feature sight_feature_rss, sight_feature_holders, sight_feature_boot;
 

@@ -26,6 +26,7 @@ static struct routine {
 #ifdef __GLIBC__
     // dlsym gives the variant for this processor, whose loops for large sizes follow its entry.
     { SIGHT_ROUTINE_COPY, "memmove", NULL, NULL, 2048, 0 },
+    { SIGHT_ROUTINE_COPY, "memset", NULL, NULL, 512, 0 }, // Ruby 4.0 clears a String before it fills it
 #endif
     { SIGHT_ROUTINE_PROTECT, "mprotect", NULL, NULL, 32, 0 },
 };

@@ -26,6 +26,7 @@ struct calls {
     uint64_t inside_ns, inside_count; // within the method that connects
     uint64_t first_ns, first_count;   // at the first of its lines that waits
     uint32_t first_line, last_line;
+    uint64_t asleep_ns;
     uint64_t outside_count; // the most at one stack
 };
 
@@ -39,7 +40,9 @@ static void gather(const struct sight_tallies *tallies, struct sight_table *susp
 {
     SIGHT_EACH_ROW (const struct sight_wait_tally, row, &tallies->waits) {
         struct suspect *suspect =
-            connects(tallies, row) ? sight_table_upsert(suspects, &tallies->view->code.stacks[row->stack].site_method) : NULL;
+            connects(tallies, row)
+                ? sight_table_upsert(suspects, &tallies->view->code.stacks[row->stack].site_method)
+                : NULL;
         if (!suspect)
             continue;
         if (!suspect->largest || row->ns + row->cpu_ns > suspect->largest->ns + suspect->largest->cpu_ns)
@@ -61,11 +64,16 @@ static uint32_t line_in(const struct sight_view *view, sight_id stack, sight_id 
     return site ? sight_frame_at(&view->profile->catalog, view->code.stacks[site].site_frame).line : 0;
 }
 
-static struct calls calls_of(const struct sight_tallies *tallies, const struct suspect *suspect, const bool *threads)
+static struct calls calls_of(const struct sight_tallies *tallies, const struct suspect *suspect,
+                             const bool *threads)
 {
     const struct sight_view *view = tallies->view;
     struct calls calls = { .first_line = UINT32_MAX };
     SIGHT_EACH_ROW (const struct sight_wait_tally, row, &tallies->waits) {
+        calls.asleep_ns += threads[row->thread] && !row->endpoint &&
+                                   view->code.stacks[row->stack].reason == SIGHT_REASON_SLEEP
+                               ? row->ns
+                               : 0;
         if (!threads[row->thread] || !row->count || view->code.stacks[row->stack].state != SIGHT_STATE_IO ||
             tallies->stacks[row->stack].called & (SIGHT_DOES_CONNECT | SIGHT_DOES_WRITE))
             continue;
@@ -97,7 +105,8 @@ static void find_threads(const struct sight_tallies *tallies, sight_id method, b
         threads[row->thread] = true;
         const struct sight_times *times = &view->threads[row->thread].times;
         sight_crowd_add(&facts->crowd, view, row->thread);
-        facts->whole_ns += sight_times_busy_ns(times) - times->states_ns[SIGHT_STATE_STARVED] - times->states_ns[SIGHT_STATE_GVL];
+        facts->whole_ns += sight_times_busy_ns(times) - times->states_ns[SIGHT_STATE_STARVED] -
+                           times->states_ns[SIGHT_STATE_GVL];
     }
 }
 
@@ -109,16 +118,20 @@ static bool examine(const struct suspect *suspect, struct sight_findings *findin
     bool *threads = calloc((size_t)view->profile->threads.last + 1, sizeof *threads);
     if (!threads)
         return false;
-    struct sight_connection_churn facts = { .operation = sight_outermost_call(tallies, suspect->largest->stack, SIGHT_DOES_CONNECT) };
+    struct sight_connection_churn facts = { .operation = sight_outermost_call(
+                                                tallies, suspect->largest->stack, SIGHT_DOES_CONNECT) };
     find_threads(tallies, suspect->method, threads, &facts);
     struct calls calls = calls_of(tallies, suspect, threads);
     free(threads);
     facts.greeting_ns = calls.outside_count * facts.crowd.count >= calls.first_count / 3 ? calls.inside_ns
-                        : calls.first_line < calls.last_line    ? calls.first_ns
-                                                                : 0;
+                        : calls.first_line < calls.last_line                             ? calls.first_ns
+                                                                                         : 0;
     uint64_t ns = suspect->ns + facts.greeting_ns;
     uint64_t all_ns = suspect->ns + calls.inside_ns;
+    // A thread that keeps its pace by sleeping would only sleep longer.
+    facts.whole_ns += calls.asleep_ns;
     bool dear = (double)ns >= LEAST_SHARE * (double)facts.whole_ns;
+    facts.calls_ns = dear ? 0 : all_ns;
     // A peer may make a new connection wait for its first reply.
     bool short_calls = calls.inside_ns <= LONGEST_CALL_NS * calls.inside_count &&
                        (double)all_ns >= LEAST_SHARE_OF_CALLS * (double)facts.whole_ns;
@@ -145,7 +158,8 @@ bool sight_find_connection_churn(const struct sight_view *view, struct sight_fin
         // A pool that is filled at the start connects many times too.
         SIGHT_EACH_ROW (struct suspect, suspect, &suspects) {
             if (!suspect->examined && suspect->sightings >= LEAST_SIGHTINGS &&
-                suspect->last_ns - suspect->first_ns >= (view->to_ns - view->from_ns) / 3 && (!worst || suspect->ns > worst->ns))
+                suspect->last_ns - suspect->first_ns >= (view->to_ns - view->from_ns) / 3 &&
+                (!worst || suspect->ns > worst->ns))
                 worst = suspect;
         }
         if (!worst)

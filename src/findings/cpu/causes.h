@@ -12,6 +12,7 @@ struct sight_cpu_cause {
     sight_id operation;         // a stack that ends in the method of Ruby's that takes the time; may be 0
     sight_id loop;              // a stack; may be 0
     sight_id class_name;        // a string; may be 0
+    uint64_t recompiling_ns;    // the part of the saving in which a JIT patched code elsewhere
     bool builds;                // regexps, more than it matches them; copies, and no searches
 };
 
@@ -22,8 +23,8 @@ struct sight_claim {
 
 struct sight_cpu_rule {
     enum sight_finding_kind kind;
-    double least_share;      // of the CPU time, or of an endpoint's time
-    double least_run_share;  // of the window, for the first of those
+    double least_share;     // of the CPU time, or of an endpoint's time
+    double least_run_share; // of the window, for the first of those
     struct sight_claim (*claim)(const struct sight_tallies *tallies, const struct sight_cpu_tally *tally,
                                 const void *context);
     // Completes a finding, or refuses it. May be NULL.

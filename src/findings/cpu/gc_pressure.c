@@ -5,6 +5,7 @@
 #include "analysis/gc.h"
 #include "base/clock.h"
 #include "findings/blame.h"
+#include "findings/loops.h"
 
 // The first is on an idle machine, and the second however crowded it is.
 static const uint64_t LEAST_GC_NS = 100 * SIGHT_MS, LEAST_STARVED_GC_NS = 30 * SIGHT_MS;
@@ -173,6 +174,8 @@ static bool report(const struct sight_view *view, const struct sight_gc *gc, str
     facts.asked_for = strcmp(sight_string(&view->profile->catalog, facts.cause), "method") == 0;
     if (!name_culprit(&findings->tallies, &finding, &facts))
         return false;
+    if (sight_is_handed_over(view, facts.top_stack))
+        facts = (struct sight_gc_pressure){ .cause = facts.cause, .asked_for = facts.asked_for };
     bool concentrated = facts.top_share >= CONCENTRATED_SHARE &&
                         view->code.stacks[facts.top_stack].in_application &&
                         !findings->tallies.stacks[facts.top_stack].loading;

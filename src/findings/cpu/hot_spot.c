@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "findings/blame.h"
 #include "findings/cpu/causes.h"
+#include "findings/loops.h"
 
 static const double LEAST_SHARE = 0.5, LEAST_RUN_SHARE = 0.35;
 // A quick endpoint has one too, and is none the worse for it.
@@ -20,9 +21,7 @@ static struct sight_claim claim(const struct sight_tallies *tallies, const struc
         while (sight_site_method(view, site) != hottest)
             site = sight_caller_site(&view->code, site);
     }
-    // All that a script's top level calls is no one place.
-    bool top_level = view->code.functions[sight_leaf_function(&view->profile->catalog, site)].top_level;
-    return (struct sight_claim){ top_level && site != tally->stack ? 0 : tally->ns, site };
+    return (struct sight_claim){ sight_is_handed_over(view, tally->stack) ? 0 : tally->ns, site };
 }
 
 static bool confirm(const struct sight_tallies *tallies, struct sight_finding *finding,

@@ -3,7 +3,8 @@
 #include "findings/cpu/causes.h"
 
 enum {
-    MOST_FRAMES = 8, // from the operation to the leaf
+    NS_PER_NEW_BYTE = 3, // the most that taking pages from the kernel costs
+    MOST_FRAMES = 8,     // from the operation to the leaf
     LINEAR = SIGHT_DOES_SEARCH | SIGHT_DOES_SCAN | SIGHT_DOES_COPY,
 };
 
@@ -32,13 +33,16 @@ static sight_id operation_of(const struct sight_tallies *tallies, sight_id stack
     return 0;
 }
 
+// `<<` copies too, but each byte once, into new pages.
 static bool copies_without_frame(const struct sight_tallies *tallies, const struct sight_cpu_tally *tally)
 {
-    return tallies->view->code.stacks[tally->stack].site == tally->stack && tally->routine_ns[SIGHT_IN_COPY] &&
+    return tallies->view->code.stacks[tally->stack].site == tally->stack &&
+           tally->routine_ns[SIGHT_IN_COPY] > NS_PER_NEW_BYTE * tally->paged_bytes &&
            (double)tally->routine_ns[SIGHT_IN_COPY] >= LEAST_COPY_SHARE * (double)(tally->ns - tally->gc_ns);
 }
 
-// `while` leaves no frame. A search or a copy that takes this long is in some loop, but one sort may be a job.
+// `while` leaves no frame. A search or a copy that takes this long is in some loop, but one sort may be a
+// job.
 static struct sight_claim claim(const struct sight_tallies *tallies, const struct sight_cpu_tally *tally,
                                 const void *context)
 {
@@ -61,7 +65,8 @@ static bool confirm(const struct sight_tallies *tallies, struct sight_finding *f
     uint64_t own_ns = 0;
     SIGHT_EACH_ROW (const struct sight_cpu_tally, tally, &tallies->cpu) {
         sight_id site = view->code.stacks[tally->stack].site;
-        bool bare = site == tally->stack || sight_leaf_roles(tallies, tally->stack) & (LINEAR | SIGHT_DOES_COMPARE | SIGHT_DOES_ITERATE);
+        bool bare = site == tally->stack || sight_leaf_roles(tallies, tally->stack) &
+                                                (LINEAR | SIGHT_DOES_COMPARE | SIGHT_DOES_ITERATE);
         if (sight_site_method(view, tally->stack) == method && bare)
             own_ns += claim(tallies, tally, NULL).ns;
     }
@@ -74,7 +79,7 @@ static bool confirm(const struct sight_tallies *tallies, struct sight_finding *f
 bool sight_find_quadratic(const struct sight_view *view, struct sight_findings *findings)
 {
     (void)view;
-    return sight_find_cpu_causes(
-        &(struct sight_cpu_rule){ SIGHT_FINDING_QUADRATIC, LEAST_SHARE, LEAST_RUN_SHARE, claim, confirm, NULL },
-        findings);
+    return sight_find_cpu_causes(&(struct sight_cpu_rule){ SIGHT_FINDING_QUADRATIC, LEAST_SHARE,
+                                                           LEAST_RUN_SHARE, claim, confirm, NULL },
+                                 findings);
 }

@@ -46,8 +46,8 @@ static void write_hot_spot(const struct sight_overview *overview, struct sight_b
         sight_buffer_byte(out, '\n');
     } else if (view->options.metric == SIGHT_METRIC_CPU && overview->application_method_count &&
                running_ns(&overview->times) > span_ns / 4 &&
-               method->own >
-                   overview->outline.sum / (view->code.functions[method->function].script ? 2 : 3)) {
+               (view->code.functions[method->function].script ? method->self : method->own) >
+                   overview->outline.sum / 3) {
         sight_buffer_printf(
             out, "%s of the CPU time goes to ",
             sight_amount_percent((double)method->own, (double)overview->outline.sum, false).text);

@@ -70,9 +70,10 @@ void sight_word_connection_churn(const struct sight_view *view, const struct sig
     const struct sight_connection_churn *facts = finding->facts;
     const char *operation = sight_leaf_name(view, facts->operation);
     bool lookup = strstr(operation, "getaddr") != NULL;
-    sight_buffer_printf(&words->message, "%s %s for each call: %s of the busy time of %s",
+    sight_buffer_printf(&words->message, "%s %s for each call%s %s of the time of %s",
                         finding->culprit.function, lookup ? "looks up a name" : "connects anew",
-                        sight_share(finding->saving_ns, facts->whole_ns).text,
+                        facts->calls_ns ? ", and the calls take" : ":",
+                        sight_share(SIGHT_MAX(finding->saving_ns, facts->calls_ns), facts->whole_ns).text,
                         sight_phrase_crowd(view, &facts->crowd).text);
     sight_add_evidence(words, "%s in %s, for about %s, at %s",
                        sight_amount_ns((double)(finding->saving_ns - facts->greeting_ns)).text, operation,

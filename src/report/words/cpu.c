@@ -101,12 +101,20 @@ void sight_word_cache_invalidation(const struct sight_view *view, const struct s
     const struct sight_cpu_cause *cause = finding->facts;
     const char *operation = sight_leaf_name(view, cause->operation);
     bool constants = strstr(operation, "const") != NULL;
-    word_cause(view, finding,
-               constants ? ", changing constants after warm-up"
-                         : ", making or changing classes after warm-up",
-               words);
-    sight_add_evidence(words, "Each change also makes %s miss their caches, and a JIT compile again",
-                       constants ? "lookups" : "calls");
+    sight_name_endpoint(view, cause->endpoint, words);
+    sight_buffer_printf(
+        &words->message, "%s keeps %s after warm-up, for at least %s of %s", finding->culprit.function,
+        constants ? "changing constants" : "making or changing classes",
+        sight_share(cause->part_ns, cause->whole_ns).text, cause->endpoint ? "its time" : "the CPU time");
+    sight_add_evidence(words, "%s in %s and its like, at %s",
+                       sight_amount_ns((double)(finding->saving_ns - cause->recompiling_ns)).text, operation,
+                       sight_phrase_site(view, finding->culprit).text);
+    if (cause->recompiling_ns)
+        sight_add_evidence(words, "And %s in which the JIT wrote code again",
+                           sight_amount_ns((double)cause->recompiling_ns).text);
+    else
+        sight_add_evidence(words, "Each change also makes %s miss their caches",
+                           constants ? "lookups" : "calls");
     sight_buffer_text(
         &words->suggestion,
         constants ? "keep what changes in a variable, or in a Hash that the constant holds"
