@@ -129,7 +129,7 @@ static void add_holders(struct search *search)
     SIGHT_EACH (holder, &search->holders.each) {
         search->listed[holder->node] = holder;
         double rate = walks_can_judge(search->view) ? sight_held_rate(&search->held, holder->node) : 0;
-        if (rate <= 0 || (holder->ended && was_handed_on(search, holder)))
+        if (rate <= 0 || holder->is_rest || (holder->ended && was_handed_on(search, holder)))
             continue;
         sight_table_intern(&search->judged, &holder->node);
         add_holder(search, holder, rate);

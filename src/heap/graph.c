@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "profile/holder_steps.h"
+
 bool sight_graph_init(struct sight_graph *graph, struct sight_catalog *catalog)
 {
     *graph = (struct sight_graph){ .catalog = catalog,
@@ -66,7 +68,7 @@ sight_id sight_graph_add_category(struct sight_graph *graph, const char *categor
         { "objspace", "finalizers", SIGHT_OBJECT_THREAD },
         { "global_list", "a C global", SIGHT_OBJECT_NAMELESS },
         { "machine_context", "the machine stack", SIGHT_OBJECT_NAMELESS },
-        { NULL, "the VM", SIGHT_OBJECT_NAMELESS },
+        { NULL, SIGHT_HOLDER_VM, SIGHT_OBJECT_NAMELESS },
     };
     size_t i = 0;
     while (known[i].category && strcmp(known[i].category, category) != 0)

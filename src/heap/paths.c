@@ -110,6 +110,8 @@ static struct way way_to(struct sight_paths *paths, const struct sight_namer *na
         return (struct way){ { name->steps[0], name->steps[1], says_more ? describe(paths, namer, id) : 0 },
                              name->is_root };
     }
+    if (role == SIGHT_OBJECT_NAMELESS && sight_object_is_real(sight_graph_at(paths->graph, id)))
+        return (struct way){ { sight_intern_string(paths->graph->catalog, SIGHT_HOLDER_VM) }, true };
     bool is_data = role == SIGHT_OBJECT_STRING || role == SIGHT_OBJECT_COLLECTION;
     if (is_part(role) || (parent == SIGHT_OBJECT_STRING && role == SIGHT_OBJECT_STRING) ||
         (is_code(parent) && (is_code(role) || role == SIGHT_OBJECT_STRING)))

@@ -13,6 +13,7 @@
 #define SIGHT_HOLDER_CODE "(code)"     // methods, their instructions and their caches
 #define SIGHT_HOLDER_OTHERS "(others)" // roots that hold too little for a path of their own
 #define SIGHT_HOLDER_TOP_LEVEL "the top level"
+#define SIGHT_HOLDER_VM "the VM"
 
 // The steps that last only while a thread runs begin with these.
 #define SIGHT_HOLDER_FRAME "a frame of "

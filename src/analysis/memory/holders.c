@@ -211,6 +211,7 @@ static struct sight_holder holder_at(const struct sight_holders *holders, sight_
         .path = sight_path_node_at(holders, sight_holder_path_end(holders, id, NULL))->stack,
         .class_name = node->class_name,
         .processes = 1,
+        .is_rest = strcmp(step_at(holders, node), SIGHT_HOLDER_OTHERS) == 0,
         .bytes = node->gathers ? node->bytes : node->own_bytes,
         .objects = node->gathers ? node->objects : node->own_objects,
         .entries = fan_of(holders, node) > 0 ? node->entries : 0,
@@ -232,7 +233,8 @@ static bool may_have_ended(const struct sight_holders *holders, const struct sig
         sight_heap_walk_at(holders, sight_path_node_at(holders, holder->node)->walk);
     uint64_t from_ns =
         SIGHT_MAX(sight_process_at(view->profile, (sight_id)walk->process)->started_ns, view->from_ns);
-    return holder->bytes >= LEAST_ENDED_BYTES &&
+    bool is_stack = !sight_stack_at(&view->profile->catalog, holder->path).parent && strcmp(step_of(&view->profile->catalog, holder->path), SIGHT_HOLDER_THREAD) == 0;
+    return holder->bytes >= LEAST_ENDED_BYTES && !is_stack &&
            sight_path_is_transient(&view->profile->catalog, holder->path) &&
            walk->time_ns >= from_ns + SIGHT_EXCESS(view->walk_ns[walk->process], from_ns) / 3;
 }
@@ -308,6 +310,8 @@ static int by_falling_bytes(const void *left, const void *right)
 {
     const struct sight_holder *a = left;
     const struct sight_holder *b = right;
+    if (a->is_rest != b->is_rest)
+        return a->is_rest - b->is_rest;
     if (a->bytes != b->bytes)
         return a->bytes > b->bytes ? -1 : 1;
     return (a->node > b->node) - (a->node < b->node);

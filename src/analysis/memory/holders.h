@@ -32,6 +32,7 @@ struct sight_holder {
     uint64_t bytes, objects, entries;
     uint64_t retained_bytes; // the part that nothing else holds
     bool ended;              // it was a frame's or a thread's, which the last walk did not find
+    bool is_rest; // it stands for all roots that hold too little for a path, and comes last
 };
 
 struct sight_holders {
