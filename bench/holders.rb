@@ -85,7 +85,7 @@ class HoldersBenchmark
   def write_dump(file)
     require "objspace"
     fill_heap(@megabytes * 1_000_000 / DUMP_BYTES_PER_OBJECT)
-    File.open(file, "w") { ObjectSpace.dump_all(output: _1) }
+    File.open(file, "w") { ObjectSpace.dump_all(output: _1).size }
   end
 
   # Each gives its totals by type or class. Neither works out retained sizes.

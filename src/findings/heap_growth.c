@@ -100,6 +100,10 @@ static struct growth *add_holder(struct search *search, const struct sight_holde
         growth->facts.walked_ns = sight_heap_walk_at(&search->holders, node->walk)->time_ns;
         growth->facts.is_outdated = !is_at_the_end(search, node->walk);
         name_sites(search, whole, growth);
+        if (!growth->finding.stack) {
+            growth->finding.stack = holder->site;
+            growth->facts.class_name = holder->class_name;
+        }
     }
     growth->finding.bytes += holder->bytes;
     growth->finding.count += holder->objects;
@@ -129,6 +133,8 @@ static void add_holders(struct search *search)
     SIGHT_EACH (holder, &search->holders.each) {
         search->listed[holder->node] = holder;
         double rate = walks_can_judge(search->view) ? sight_held_rate(&search->held, holder->node) : 0;
+        if (rate <= 0 && walks_can_judge(search->view))
+            rate = sight_walked_rate(&search->held, holder->node);
         if (rate <= 0 || holder->is_rest || (holder->ended && was_handed_on(search, holder)))
             continue;
         sight_table_intern(&search->judged, &holder->node);

@@ -29,7 +29,10 @@ struct sight_object {
     uint64_t role : 8; // enum sight_role
     uint32_t first_reference, reference_count;
     sight_id name; // a string: its class, a module's own name, or the step of one that stands for a root
-    sight_id site; // a stack: where it was allocated, if that is known
+    union {
+        sight_id site;        // in a dump: the stack where it was allocated, if that is known
+        uint32_t spare_bytes; // in a walk: room for more entries or text, if it is large
+    };
 };
 
 enum {
@@ -44,6 +47,7 @@ struct sight_graph {
     SIGHT_ARRAY(sight_id) references;
     SIGHT_ARRAY(sight_id) roots;
     uint64_t stand_ins;
+    bool knows_spare_bytes;
     bool failed;    // memory ran out
     bool too_large; // it has failed at one of its limits
 };

@@ -20,7 +20,7 @@ struct path {
     sight_id stack;
     uint32_t depth, entries;
     uint32_t objects;
-    uint64_t bytes, total_bytes, retained_bytes;
+    uint64_t bytes, total_bytes, retained_bytes, spare_bytes;
 };
 
 struct phrase {
@@ -174,8 +174,10 @@ static void place_objects(struct sight_paths *paths, const struct sight_namer *n
             place = extend(paths, 0, sight_intern_string(paths->graph->catalog, SIGHT_HOLDER_OTHERS), id, 0);
         paths->places[id] = place;
         if (place) {
-            path_at(paths, place)->bytes += sight_graph_at(paths->graph, id)->bytes;
-            path_at(paths, place)->objects += sight_object_is_real(sight_graph_at(paths->graph, id));
+            const struct sight_object *object = sight_graph_at(paths->graph, id);
+            path_at(paths, place)->bytes += object->bytes;
+            path_at(paths, place)->objects += sight_object_is_real(object);
+            path_at(paths, place)->spare_bytes += paths->graph->knows_spare_bytes ? object->spare_bytes : 0;
         }
     }
 }
@@ -263,13 +265,15 @@ bool sight_paths_next_event(const struct sight_paths *paths, size_t *next, struc
         const struct path *path = path_at(paths, (sight_id)*next);
         if (!path->depth)
             continue;
-        *event = (struct sight_event){ .kind = SIGHT_EVENT_HOLDER,
-                                       .stack = path->stack,
-                                       .name = path->class_name,
-                                       .weight = path->bytes,
-                                       .count = path->objects,
-                                       .entries = path->entries,
-                                       .retained_bytes = path->retained_bytes };
+        *event =
+            (struct sight_event){ .kind = SIGHT_EVENT_HOLDER,
+                                  .stack = path->stack,
+                                  .name = path->class_name,
+                                  .weight = path->bytes,
+                                  .count = path->objects,
+                                  .entries = path->entries,
+                                  .spare_bytes = (uint32_t)SIGHT_MIN(path->spare_bytes, (uint64_t)UINT32_MAX),
+                                  .retained_bytes = path->retained_bytes };
         return true;
     }
     return false;

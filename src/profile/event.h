@@ -108,7 +108,10 @@ struct sight_event {
         uint32_t repeats;
         uint32_t entries; // of a HOLDER: how many references its last step stands for
     };
-    uint32_t requests;
+    union {
+        uint32_t requests;
+        uint32_t spare_bytes; // of a HOLDER: room in large Strings, Arrays and Hashes that is not used yet
+    };
     uint32_t count;
     uint32_t samples; // how many observations it rests on; 0 for time that was measured, not sampled
     sight_id process; // filled in by the reader

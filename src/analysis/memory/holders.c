@@ -94,14 +94,16 @@ static void add_node(struct sight_holders *holders, const struct sight_event *ev
     sight_id id = walk ? sight_table_intern(&holders->nodes, (sight_id[]){ walk, event->stack }) : 0;
     if (id <= known)
         return;
-    *sight_path_node_at(holders, id) = (struct sight_path_node){ .walk = walk,
-                                                                 .stack = event->stack,
-                                                                 .parent = parent,
-                                                                 .class_name = event->name,
-                                                                 .entries = event->entries,
-                                                                 .own_bytes = event->weight,
-                                                                 .own_objects = event->count,
-                                                                 .retained_bytes = event->retained_bytes };
+    *sight_path_node_at(holders, id) =
+        (struct sight_path_node){ .walk = walk,
+                                  .stack = event->stack,
+                                  .parent = parent,
+                                  .class_name = event->name,
+                                  .entries = event->entries,
+                                  .own_bytes = event->weight,
+                                  .own_objects = event->count,
+                                  .own_used_bytes = SIGHT_EXCESS(event->weight, event->spare_bytes),
+                                  .retained_bytes = event->retained_bytes };
     struct sight_heap_walk *whole = sight_table_row(&holders->walks, walk);
     whole->bytes += event->weight;
     whole->objects += event->count;
@@ -129,10 +131,12 @@ static void find_holders(struct sight_holders *holders)
         struct sight_path_node *parent = sight_path_node_at(holders, node->parent);
         node->bytes += node->own_bytes;
         node->objects += node->own_objects;
+        node->used_bytes += node->own_used_bytes;
         if (!node->parent)
             continue;
         parent->bytes += node->bytes;
         parent->objects += node->objects;
+        parent->used_bytes += node->used_bytes;
         node->sibling = parent->first_child;
         parent->first_child = id;
         if (fan_of(holders, node) > 0)
@@ -233,7 +237,8 @@ static bool may_have_ended(const struct sight_holders *holders, const struct sig
         sight_heap_walk_at(holders, sight_path_node_at(holders, holder->node)->walk);
     uint64_t from_ns =
         SIGHT_MAX(sight_process_at(view->profile, (sight_id)walk->process)->started_ns, view->from_ns);
-    bool is_stack = !sight_stack_at(&view->profile->catalog, holder->path).parent && strcmp(step_of(&view->profile->catalog, holder->path), SIGHT_HOLDER_THREAD) == 0;
+    bool is_stack = !sight_stack_at(&view->profile->catalog, holder->path).parent &&
+                    strcmp(step_of(&view->profile->catalog, holder->path), SIGHT_HOLDER_THREAD) == 0;
     return holder->bytes >= LEAST_ENDED_BYTES && !is_stack &&
            sight_path_is_transient(&view->profile->catalog, holder->path) &&
            walk->time_ns >= from_ns + SIGHT_EXCESS(view->walk_ns[walk->process], from_ns) / 3;

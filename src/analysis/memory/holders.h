@@ -12,8 +12,8 @@ struct sight_path_node {
     sight_id first_child, sibling;
     sight_id class_name;
     uint32_t entries;
-    uint64_t own_bytes, own_objects;
-    uint64_t bytes, objects; // with all below it
+    uint64_t own_bytes, own_objects, own_used_bytes;
+    uint64_t bytes, objects, used_bytes; // with all below it; the last without room that is spare
     uint64_t retained_bytes;
     bool gathers; // all below it is its holder's
 };
@@ -32,7 +32,7 @@ struct sight_holder {
     uint64_t bytes, objects, entries;
     uint64_t retained_bytes; // the part that nothing else holds
     bool ended;              // it was a frame's or a thread's, which the last walk did not find
-    bool is_rest; // it stands for all roots that hold too little for a path, and comes last
+    bool is_rest;            // it stands for all roots that hold too little for a path, and comes last
 };
 
 struct sight_holders {

@@ -8,8 +8,10 @@ enum {
     LAST = SIGHT_RISE_POINTS - 1,
     QUARTER = LAST / 4,
     LEAST_REQUESTS = 20,
+    ENOUGH_SAMPLES = 40,
 };
 
+static const double LEAST_PACE = 0.8, MOST_PACE = 3;
 static const double CHURN_SLACK = 1.5; // its estimate is the least of two, and rests on few samples
 
 const struct sight_held_share *sight_held_share_of(const struct sight_held_growth *growth, sight_id walk,
@@ -256,4 +258,52 @@ double sight_held_rate(const struct sight_held_growth *growth, sight_id holder)
     }
     double rate = sight_steady_rate((struct sight_rise){ points, most, SIGHT_RISE_POINTS }, times.count);
     return rate > 0 && goes_on(growth, whole, times, rate) ? rate : 0;
+}
+
+static double used_bytes_of(const struct sight_path_node *node, bool with_all_below)
+{
+    return (double)(with_all_below ? node->used_bytes : node->own_used_bytes);
+}
+
+// The same path in the latest walk that leaves a fifth of the time after it; NULL for none.
+static const struct sight_path_node *earlier_node(const struct sight_held_growth *growth,
+                                                  const struct sight_path_node *node)
+{
+    const struct sight_holders *holders = growth->holders;
+    struct sight_growth_span span = growth->spans[node->walk];
+    uint64_t fifth_ns = SIGHT_EXCESS(span.to_ns, span.from_ns) / 5;
+    for (sight_id id = node->walk - 1; id; id--) {
+        const struct sight_heap_walk *walk = sight_heap_walk_at(holders, id);
+        if (walk->process != sight_heap_walk_at(holders, node->walk)->process ||
+            walk->time_ns + fifth_ns > span.to_ns)
+            continue;
+        sight_id earlier = sight_table_find(&holders->nodes, (sight_id[]){ id, node->stack });
+        return earlier && walk->time_ns >= span.from_ns + fifth_ns / 4 ? sight_path_node_at(holders, earlier)
+                                                                       : NULL;
+    }
+    return NULL;
+}
+
+// What has filled up and stopped is slower after the earlier walk than before it, and what came at once
+// faster.
+double sight_walked_rate(const struct sight_held_growth *growth, sight_id holder)
+{
+    const struct sight_path_node *node = sight_path_node_at(growth->holders, holder);
+    struct sight_growth_span span = growth->spans[node->walk];
+    if (used_bytes_of(node, node->gathers) < SIGHT_LEAST_GROWTH_BYTES ||
+        span.to_ns < span.from_ns + SIGHT_LEAST_GROWTH_NS)
+        return 0;
+    const struct sight_path_node *earlier = earlier_node(growth, node);
+    bool has_samples = sight_held_share_of(growth, node->walk, 0, holder)->samples >= ENOUGH_SAMPLES;
+    if (!earlier || (has_samples && node->objects > earlier->objects + earlier->objects / 4))
+        return 0;
+    uint64_t middle_ns = sight_heap_walk_at(growth->holders, earlier->walk)->time_ns;
+    double before = used_bytes_of(earlier, node->gathers);
+    double gain = used_bytes_of(node, node->gathers) - before;
+    double rate = gain * (double)SIGHT_SECOND / (double)(span.to_ns - middle_ns);
+    double first_rate = before * (double)SIGHT_SECOND / (double)(middle_ns - span.from_ns);
+    return gain >= SIGHT_LEAST_GROWTH_BYTES && rate >= first_rate * LEAST_PACE &&
+                   rate <= first_rate * MOST_PACE
+               ? rate
+               : 0;
 }

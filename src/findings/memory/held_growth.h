@@ -47,3 +47,6 @@ const struct sight_held_share *sight_held_share_next(const struct sight_held_gro
                                                      const struct sight_held_share *share);
 // In bytes a second; 0 unless the holder keeps growing.
 double sight_held_rate(const struct sight_held_growth *growth, sight_id holder);
+// The same by the sizes that two walks found, for a holder that samples say little of: one String that is
+// appended to, or a list of Integers.
+double sight_walked_rate(const struct sight_held_growth *growth, sight_id holder);

@@ -41,7 +41,7 @@ static void word_sites(const struct sight_view *view, const struct sight_finding
                            sight_phrase_site(view, sight_site_of(&view->code, site->stack)).text);
     }
     if (!has_culprit && finding->stack)
-        sight_add_evidence(words, "Its entries are made in %s",
+        sight_add_evidence(words, "%s in %s", growth->sites->stack ? "Its entries are made" : "It was made",
                            sight_phrase_site(view, finding->culprit).text);
 }
 

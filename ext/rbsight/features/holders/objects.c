@@ -80,6 +80,21 @@ static enum sight_role role_of(VALUE object)
     }
 }
 
+// A buffer doubles at ever longer intervals. Only the part that is used shows whether it still grows.
+static uint32_t spare_bytes_of(VALUE object, uint64_t bytes)
+{
+    enum {
+        LARGE_BYTES = 64 << 10,
+        HASH_ENTRY_BYTES = 3 * sizeof(VALUE),
+    };
+    uint64_t used = bytes < LARGE_BYTES           ? bytes
+                    : RB_TYPE_P(object, T_STRING) ? (uint64_t)RSTRING_LEN(object)
+                    : RB_TYPE_P(object, T_ARRAY)  ? (uint64_t)RARRAY_LEN(object) * sizeof(VALUE)
+                    : RB_TYPE_P(object, T_HASH)   ? (uint64_t)RHASH_SIZE(object) * HASH_ENTRY_BYTES
+                                                  : bytes;
+    return (uint32_t)SIGHT_MIN(SIGHT_EXCESS(bytes, used), (uint64_t)UINT32_MAX);
+}
+
 static void classify(void *data)
 {
     struct sight_live_heap *heap = data;
@@ -93,6 +108,7 @@ static void classify(void *data)
     if (!row->name && type != RUBY_T_IMEMO && type != RUBY_T_NODE && type != RUBY_T_ICLASS)
         row->name = name_of_class(heap, RBASIC_CLASS(object));
     row->bytes = rb_obj_memsize_of(object);
+    row->spare_bytes = spare_bytes_of(object, row->bytes);
 }
 
 bool sight_thread_is_alive(VALUE thread)
@@ -190,6 +206,7 @@ bool sight_live_heap_init(struct sight_live_heap *heap, struct sight_names *name
     struct sight_graph *graph = &heap->graph;
     if (!sight_graph_init(graph, &names->catalog))
         return false;
+    graph->knows_spare_bytes = true;
     heap->searched = heap->top_level =
         sight_graph_stand_in(graph, SIGHT_OBJECT_THREAD, SIGHT_HOLDER_TOP_LEVEL);
     sight_graph_add_root(graph, heap->top_level);
