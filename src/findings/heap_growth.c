@@ -66,7 +66,8 @@ static void name_sites(const struct search *search, const struct sight_held_shar
             insert_site(growth->facts.sites,
                         (struct sight_growth_site){ share->all.stack,
                                                     (double)share->all.bytes / (double)whole->all.bytes });
-        if (share->entries.bytes > SIGHT_MAX(entries.bytes, whole->entries.bytes / 4) &&
+        if (share->entries.samples >= SIGHT_LEAST_GROWTH_SAMPLES &&
+            share->entries.bytes > SIGHT_MAX(entries.bytes, whole->entries.bytes / 4) &&
             search->view->code.stacks[share->entries.stack].in_application)
             entries = share->entries;
     }
@@ -133,8 +134,6 @@ static void add_holders(struct search *search)
     SIGHT_EACH (holder, &search->holders.each) {
         search->listed[holder->node] = holder;
         double rate = walks_can_judge(search->view) ? sight_held_rate(&search->held, holder->node) : 0;
-        if (rate <= 0 && walks_can_judge(search->view))
-            rate = sight_walked_rate(&search->held, holder->node);
         if (rate <= 0 || holder->is_rest || (holder->ended && was_handed_on(search, holder)))
             continue;
         sight_table_intern(&search->judged, &holder->node);

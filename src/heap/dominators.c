@@ -47,7 +47,7 @@ static void number_vertices(struct search *search)
 // The first pass counts them, and the second fills them in. A vertex's parent is left out.
 static void list_sources(struct search *search, bool filling)
 {
-    for (sight_id id = 1; id <= search->graph->objects.last; id++) {
+    for (sight_id id = 1; id <= search->graph->last; id++) {
         const struct sight_object *object = sight_graph_at(search->graph, id);
         uint32_t from = search->numbers[id];
         for (uint32_t i = 0; from && i < object->reference_count; i++) {
@@ -126,11 +126,11 @@ static bool find_dominators(struct search *search)
 static uint64_t *add_up(const struct search *search)
 {
     const struct sight_graph *graph = search->graph;
-    uint64_t *retained = calloc((size_t)graph->objects.last + 1, sizeof *retained);
+    uint64_t *retained = calloc((size_t)graph->last + 1, sizeof *retained);
     uint32_t *objects = search->path.items; // by vertex
     if (!retained)
         return NULL;
-    for (sight_id id = 1; id <= graph->objects.last; id++) {
+    for (sight_id id = 1; id <= graph->last; id++) {
         objects[search->numbers[id]] = id;
         retained[id] = search->numbers[id] ? sight_graph_at(graph, id)->bytes : 0;
     }
@@ -141,7 +141,7 @@ static uint64_t *add_up(const struct search *search)
 
 uint64_t *sight_retained_bytes(const struct sight_graph *graph)
 {
-    size_t count = (size_t)graph->objects.last + 1;
+    size_t count = (size_t)graph->last + 1;
     struct search search = { .graph = graph,
                              .numbers = calloc(count, sizeof *search.numbers),
                              .vertices = calloc(count, sizeof *search.vertices),

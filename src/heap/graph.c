@@ -4,31 +4,81 @@
 
 #include "profile/holder_steps.h"
 
+// Objects that refer to each other mostly lie near each other. A hash of each address would scatter them, and
+// miss the cache every time. Ruby's objects take 40 bytes or more, so each has a place in its block.
+enum {
+    PLACE_BITS = 5,
+    BLOCK_BITS = 11,
+    PLACES = 1 << (BLOCK_BITS - PLACE_BITS),
+    STAND_IN_ADDRESS = 1,
+};
+
+struct block {
+    uint64_t number;
+    sight_id objects[PLACES];
+};
+
+// An object whose place is taken.
+struct crowded {
+    uint64_t address;
+    sight_id object;
+};
+
+static sight_id add_object(struct sight_graph *graph, uint64_t address)
+{
+    graph->too_large |= graph->last >= SIGHT_GRAPH_OBJECTS_MAX;
+    graph->failed = graph->failed || graph->too_large ||
+                    !SIGHT_PUSH(&graph->objects, (struct sight_object){ .address = address });
+    return graph->failed ? 0 : (graph->last = (sight_id)graph->objects.count - 1);
+}
+
 bool sight_graph_init(struct sight_graph *graph, struct sight_catalog *catalog)
 {
     *graph = (struct sight_graph){ .catalog = catalog,
-                                   .objects = SIGHT_TABLE(struct sight_object, sizeof(uint64_t)) };
+                                   .blocks = SIGHT_TABLE(struct block, sizeof(uint64_t)),
+                                   .crowded = SIGHT_TABLE(struct crowded, sizeof(uint64_t)) };
+    add_object(graph, 0);
     return sight_graph_stand_in(graph, SIGHT_OBJECT_PLAIN, NULL) == SIGHT_GRAPH_ROOT;
 }
 
 void sight_graph_deinit(struct sight_graph *graph)
 {
-    sight_table_deinit(&graph->objects);
+    sight_table_deinit(&graph->blocks);
+    sight_table_deinit(&graph->crowded);
+    SIGHT_FREE(&graph->objects);
     SIGHT_FREE(&graph->references);
     SIGHT_FREE(&graph->roots);
 }
 
 sight_id sight_graph_intern(struct sight_graph *graph, uint64_t address)
 {
-    graph->too_large |= graph->objects.last >= SIGHT_GRAPH_OBJECTS_MAX;
-    sight_id id = graph->failed || graph->too_large ? 0 : sight_table_intern(&graph->objects, &address);
-    graph->failed = !id;
-    return id;
+    struct block *block = sight_table_upsert(&graph->blocks, &(uint64_t){ address >> BLOCK_BITS });
+    sight_id *id = block ? &block->objects[(address >> PLACE_BITS) % PLACES] : NULL;
+    if (id && *id && sight_graph_at(graph, *id)->address != address) {
+        struct crowded *crowded = sight_table_upsert(&graph->crowded, &address);
+        id = crowded ? &crowded->object : NULL;
+    }
+    graph->failed |= !id;
+    if (graph->failed || !id)
+        return 0;
+    return *id ? *id : (*id = add_object(graph, address));
+}
+
+sight_id sight_graph_find(const struct sight_graph *graph, uint64_t address)
+{
+    sight_id row = sight_table_find(&graph->blocks, &(uint64_t){ address >> BLOCK_BITS });
+    sight_id id = row ? ((const struct block *)sight_table_row(&graph->blocks, row))
+                            ->objects[(address >> PLACE_BITS) % PLACES]
+                      : 0;
+    if (!id || sight_graph_at(graph, id)->address == address)
+        return id;
+    row = sight_table_find(&graph->crowded, &address);
+    return row ? ((const struct crowded *)sight_table_row(&graph->crowded, row))->object : 0;
 }
 
 sight_id sight_graph_stand_in(struct sight_graph *graph, enum sight_role role, const char *step)
 {
-    sight_id id = sight_graph_intern(graph, 2 * graph->stand_ins++ + 1);
+    sight_id id = add_object(graph, STAND_IN_ADDRESS);
     if (id) {
         sight_graph_at(graph, id)->role = role;
         sight_graph_at(graph, id)->name = sight_intern_string(graph->catalog, step);
@@ -80,7 +130,7 @@ sight_id sight_graph_add_category(struct sight_graph *graph, const char *categor
 
 bool sight_graph_finish(struct sight_graph *graph)
 {
-    for (sight_id id = 1; id <= graph->objects.last; id++) {
+    for (sight_id id = 1; id <= graph->last; id++) {
         if (sight_graph_at(graph, id)->role == SIGHT_OBJECT_MODULE)
             sight_graph_refer(graph, SIGHT_GRAPH_ROOT, id);
     }

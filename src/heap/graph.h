@@ -43,10 +43,11 @@ enum {
 
 struct sight_graph {
     struct sight_catalog *catalog;
-    struct sight_table objects;
+    SIGHT_ARRAY(struct sight_object) objects; // by id
+    sight_id last;
+    struct sight_table blocks, crowded; // from addresses to ids
     SIGHT_ARRAY(sight_id) references;
     SIGHT_ARRAY(sight_id) roots;
-    uint64_t stand_ins;
     bool knows_spare_bytes;
     bool failed;    // memory ran out
     bool too_large; // it has failed at one of its limits
@@ -56,8 +57,10 @@ struct sight_graph {
 bool sight_graph_init(struct sight_graph *graph, struct sight_catalog *catalog);
 void sight_graph_deinit(struct sight_graph *graph);
 
-// These two give 0 once the graph has failed. The first finds or adds an object.
+// Finds or adds an object. 0 once the graph has failed, as with a stand-in.
 sight_id sight_graph_intern(struct sight_graph *graph, uint64_t address);
+// 0 when it has none.
+sight_id sight_graph_find(const struct sight_graph *graph, uint64_t address);
 // Adds what stands for some roots, or for a part of an object. `step` may be NULL.
 sight_id sight_graph_stand_in(struct sight_graph *graph, enum sight_role role, const char *step);
 // An object's references must be added in one run.
@@ -76,12 +79,7 @@ enum sight_role sight_role_of_data(const char *struct_name, bool has_class);
 // Valid until the next object is added.
 static inline struct sight_object *sight_graph_at(const struct sight_graph *graph, sight_id id)
 {
-    return sight_table_row(&graph->objects, id);
-}
-
-static inline sight_id sight_graph_find(const struct sight_graph *graph, uint64_t address)
-{
-    return sight_table_find(&graph->objects, &address);
+    return &graph->objects.items[id];
 }
 
 static inline bool sight_object_is_real(const struct sight_object *object)

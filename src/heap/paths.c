@@ -227,7 +227,7 @@ struct sight_paths *sight_paths_create(const struct sight_graph *graph, const st
     }
     *paths = (struct sight_paths){
         .graph = graph,
-        .places = calloc((size_t)graph->objects.last + 1, sizeof *paths->places),
+        .places = calloc((size_t)graph->last + 1, sizeof *paths->places),
         .paths = SIGHT_TABLE(struct path, offsetof(struct path, class_name)),
         .names = SIGHT_SET(struct sight_reference_name),
         .phrases = SIGHT_TABLE(struct phrase, sizeof(sight_id)),

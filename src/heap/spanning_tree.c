@@ -56,8 +56,8 @@ static bool search_best_queue(struct sight_spanning_tree *tree, const struct sig
 bool sight_spanning_tree_init(struct sight_spanning_tree *tree, const struct sight_graph *graph)
 {
     *tree = (struct sight_spanning_tree){
-        .parents = calloc((size_t)graph->objects.last + 1, sizeof *tree->parents),
-        .order = calloc((size_t)graph->objects.last + 1, sizeof *tree->order),
+        .parents = calloc((size_t)graph->last + 1, sizeof *tree->parents),
+        .order = calloc((size_t)graph->last + 1, sizeof *tree->order),
     };
     if (!tree->parents || !tree->order)
         return false;

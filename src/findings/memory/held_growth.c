@@ -7,8 +7,7 @@
 enum {
     LAST = SIGHT_RISE_POINTS - 1,
     QUARTER = LAST / 4,
-    LEAST_REQUESTS = 20,
-    ENOUGH_SAMPLES = 40,
+    ENOUGH_SAMPLES = 200,
 };
 
 static const double LEAST_PACE = 0.8, MOST_PACE = 3;
@@ -28,41 +27,16 @@ const struct sight_held_share *sight_held_share_next(const struct sight_held_gro
     return share->next ? sight_table_row(&growth->shares, share->next) : NULL;
 }
 
-// A server's boot and its idle end say nothing of what a request leaves behind.
 static bool find_spans(struct sight_held_growth *growth)
 {
-    const struct sight_view *view = growth->holders->view;
-    struct service {
-        struct sight_growth_span span;
-        uint64_t requests;
-    } *services = calloc((size_t)view->profile->processes.last + 1, sizeof *services);
-    if (!services)
-        return false;
-    for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_SPAN, &slice);) {
-        struct service *service = &services[slice.event->process];
-        if (!sight_is_span(view, &slice, SIGHT_SPAN_REQUEST))
-            continue;
-        service->span.from_ns =
-            service->requests ? SIGHT_MIN(service->span.from_ns, slice.time_ns) : slice.time_ns;
-        service->span.to_ns = slice.event->step
-                                  ? UINT64_MAX
-                                  : SIGHT_MAX(service->span.to_ns, slice.time_ns + slice.duration_ns);
-        service->requests += slice.count;
-    }
-    for (sight_id id = 1; id <= growth->holders->walks.last; id++) {
+    growth->working = sight_working_times(growth->holders->view);
+    for (sight_id id = 1; growth->working && id <= growth->holders->walks.last; id++) {
         const struct sight_heap_walk *walk = sight_heap_walk_at(growth->holders, id);
-        struct sight_levels times = sight_levels_of(growth->censuses, (sight_id)walk->process, 0);
-        struct sight_growth_span served = services[walk->process].span;
-        served.to_ns = SIGHT_MIN(served.to_ns, walk->time_ns);
-        bool serves = services[walk->process].requests >= LEAST_REQUESTS &&
-                      served.to_ns >= served.from_ns + SIGHT_LEAST_GROWTH_NS;
+        const struct sight_working_time *time = &growth->working[walk->process];
         growth->spans[id] =
-            serves ? served
-                   : (struct sight_growth_span){ times.count ? times.items->time_ns : walk->time_ns,
-                                                 walk->time_ns };
+            (struct sight_growth_span){ time->from_ns, SIGHT_MIN(time->to_ns, walk->time_ns) };
     }
-    free(services);
-    return true;
+    return growth->working;
 }
 
 static uint64_t time_at(struct sight_growth_span span, size_t point)
@@ -80,8 +54,10 @@ static size_t point_after_birth(struct sight_growth_span span, const struct sigh
 static void add_to_site(struct sight_held_site *site, const struct sight_event *event)
 {
     site->bytes += event->weight;
+    site->samples += event->samples;
     if (event->weight >= site->largest)
-        *site = (struct sight_held_site){ site->bytes, event->weight, event->stack, event->name };
+        *site =
+            (struct sight_held_site){ site->bytes, site->samples, event->weight, event->stack, event->name };
 }
 
 static void add_to_share(struct sight_held_growth *growth, const sight_id key[3],
@@ -165,6 +141,7 @@ void sight_held_growth_deinit(struct sight_held_growth *growth)
 {
     sight_table_deinit(&growth->shares);
     free(growth->spans);
+    free(growth->working);
     free(growth->recent);
     free(growth->floors);
 }
@@ -225,7 +202,7 @@ static bool goes_on(const struct sight_held_growth *growth, const struct sight_h
     return !later_ns || alive >= holder->bytes + rate / 2.5 * (double)later_ns / (double)SIGHT_SECOND;
 }
 
-double sight_held_rate(const struct sight_held_growth *growth, sight_id holder)
+static double sampled_rate(const struct sight_held_growth *growth, sight_id holder)
 {
     sight_id walk = sight_path_node_at(growth->holders, holder)->walk;
     const struct sight_held_share *whole = sight_held_share_of(growth, walk, 0, holder);
@@ -265,45 +242,73 @@ static double used_bytes_of(const struct sight_path_node *node, bool with_all_be
     return (double)(with_all_below ? node->used_bytes : node->own_used_bytes);
 }
 
-// The same path in the latest walk that leaves a fifth of the time after it; NULL for none.
-static const struct sight_path_node *earlier_node(const struct sight_held_growth *growth,
-                                                  const struct sight_path_node *node)
+// What a holder had at a walk, and how far its process had come.
+struct measure {
+    const struct sight_path_node *node; // NULL at the start, when it is taken to be empty
+    uint64_t time_ns;
+    double bytes, work;
+};
+
+static struct measure measure_at(const struct sight_held_growth *growth, const struct sight_path_node *holder,
+                                 const struct sight_path_node *node, uint64_t time_ns)
 {
-    const struct sight_holders *holders = growth->holders;
-    struct sight_growth_span span = growth->spans[node->walk];
-    uint64_t fifth_ns = SIGHT_EXCESS(span.to_ns, span.from_ns) / 5;
-    for (sight_id id = node->walk - 1; id; id--) {
-        const struct sight_heap_walk *walk = sight_heap_walk_at(holders, id);
-        if (walk->process != sight_heap_walk_at(holders, node->walk)->process ||
-            walk->time_ns + fifth_ns > span.to_ns)
-            continue;
-        sight_id earlier = sight_table_find(&holders->nodes, (sight_id[]){ id, node->stack });
-        return earlier && walk->time_ns >= span.from_ns + fifth_ns / 4 ? sight_path_node_at(holders, earlier)
-                                                                       : NULL;
-    }
-    return NULL;
+    const struct sight_working_time *time =
+        &growth->working[sight_heap_walk_at(growth->holders, holder->walk)->process];
+    return (struct measure){ node, time_ns, node ? used_bytes_of(node, holder->gathers) : 0,
+                             sight_work_done(time, time_ns) };
 }
 
-// What has filled up and stopped is slower after the earlier walk than before it, and what came at once
+// At the latest walk that is a fifth of the time before `later`, and not at the very start.
+static struct measure measure_before(const struct sight_held_growth *growth,
+                                     const struct sight_path_node *holder, struct measure later)
+{
+    const struct sight_holders *holders = growth->holders;
+    uint64_t from_ns = growth->spans[holder->walk].from_ns;
+    uint64_t fifth_ns = SIGHT_EXCESS(later.time_ns, from_ns) / 5;
+    for (sight_id id = later.node->walk - 1; id; id--) {
+        const struct sight_heap_walk *walk = sight_heap_walk_at(holders, id);
+        if (walk->process != sight_heap_walk_at(holders, holder->walk)->process ||
+            walk->time_ns + fifth_ns >= later.time_ns)
+            continue;
+        sight_id node = sight_table_find(&holders->nodes, (sight_id[]){ id, holder->stack });
+        if (node && walk->time_ns >= from_ns + fifth_ns / 4)
+            return measure_at(growth, holder, sight_path_node_at(holders, node), walk->time_ns);
+        break;
+    }
+    return measure_at(growth, holder, NULL, from_ns);
+}
+
+static double pace_between(struct measure from, struct measure to)
+{
+    return to.work > from.work ? (to.bytes - from.bytes) / (to.work - from.work) : 0;
+}
+
+// Samples say little of a holder that has few, or that gains no objects, as when one String is appended to.
+// The sizes at two walks then decide: what has filled up is slower after the first, and what came at once
 // faster.
-double sight_walked_rate(const struct sight_held_growth *growth, sight_id holder)
+double sight_held_rate(const struct sight_held_growth *growth, sight_id holder)
 {
     const struct sight_path_node *node = sight_path_node_at(growth->holders, holder);
+    const struct sight_held_share *whole = sight_held_share_of(growth, node->walk, 0, holder);
     struct sight_growth_span span = growth->spans[node->walk];
-    if (used_bytes_of(node, node->gathers) < SIGHT_LEAST_GROWTH_BYTES ||
-        span.to_ns < span.from_ns + SIGHT_LEAST_GROWTH_NS)
+    double bytes = (double)(node->gathers ? node->bytes : node->own_bytes);
+    if (bytes < SIGHT_LEAST_GROWTH_BYTES)
         return 0;
-    const struct sight_path_node *earlier = earlier_node(growth, node);
-    bool has_samples = sight_held_share_of(growth, node->walk, 0, holder)->samples >= ENOUGH_SAMPLES;
-    if (!earlier || (has_samples && node->objects > earlier->objects + earlier->objects / 4))
+    double sampled = sampled_rate(growth, holder) * SIGHT_MIN(bytes / (whole->bytes + 1), 1.0);
+    struct measure last = measure_at(growth, node, node, span.to_ns);
+    struct measure middle = measure_before(growth, node, last);
+    if (!middle.node || span.to_ns < span.from_ns + SIGHT_LEAST_GROWTH_NS)
+        return sampled;
+    double gain = last.bytes - middle.bytes;
+    double rate = gain * (double)SIGHT_SECOND / (double)(last.time_ns - middle.time_ns);
+    if (sampled > 0)
+        return rate > sampled / 3 ? rate : 0;
+    if (whole->samples >= ENOUGH_SAMPLES && node->objects > middle.node->objects + middle.node->objects / 4)
         return 0;
-    uint64_t middle_ns = sight_heap_walk_at(growth->holders, earlier->walk)->time_ns;
-    double before = used_bytes_of(earlier, node->gathers);
-    double gain = used_bytes_of(node, node->gathers) - before;
-    double rate = gain * (double)SIGHT_SECOND / (double)(span.to_ns - middle_ns);
-    double first_rate = before * (double)SIGHT_SECOND / (double)(middle_ns - span.from_ns);
-    return gain >= SIGHT_LEAST_GROWTH_BYTES && rate >= first_rate * LEAST_PACE &&
-                   rate <= first_rate * MOST_PACE
+    double pace = pace_between(middle, last);
+    double first_pace = pace_between(measure_before(growth, node, middle), middle);
+    return gain >= SIGHT_LEAST_GROWTH_BYTES && pace >= first_pace * LEAST_PACE &&
+                   pace <= first_pace * MOST_PACE
                ? rate
                : 0;
 }

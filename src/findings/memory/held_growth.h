@@ -5,6 +5,7 @@
 
 #include "analysis/memory/holders.h"
 #include "findings/memory/censuses.h"
+#include "findings/memory/working_time.h"
 
 enum {
     SIGHT_RISE_POINTS = 17,
@@ -19,7 +20,7 @@ struct sight_held_share {
     uint64_t samples;
     sight_id next; // of a holder's shares by method, and for a method its largest share
     struct sight_held_site {
-        uint64_t bytes, largest;
+        uint64_t bytes, samples, largest;
         sight_id stack, class_name;
     } all, entries;
 };
@@ -28,6 +29,7 @@ struct sight_held_growth {
     const struct sight_holders *holders;
     const struct sight_censuses *censuses;
     struct sight_table shares;
+    struct sight_working_time *working; // by process
     struct sight_growth_span {
         uint64_t from_ns, to_ns;
     } * spans;      // by walk: the time that its points divide
@@ -47,6 +49,3 @@ const struct sight_held_share *sight_held_share_next(const struct sight_held_gro
                                                      const struct sight_held_share *share);
 // In bytes a second; 0 unless the holder keeps growing.
 double sight_held_rate(const struct sight_held_growth *growth, sight_id holder);
-// The same by the sizes that two walks found, for a holder that samples say little of: one String that is
-// appended to, or a list of Integers.
-double sight_walked_rate(const struct sight_held_growth *growth, sight_id holder);

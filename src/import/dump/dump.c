@@ -117,7 +117,7 @@ static uint64_t tally_objects(const struct reading *reading, const struct sight_
     sight_id internal = sight_intern_string(graph->catalog, "(internal)");
     sight_id module = sight_intern_string(graph->catalog, "Module");
     uint64_t bytes = 0;
-    for (sight_id id = 1; id <= graph->objects.last; id++) {
+    for (sight_id id = 1; id <= graph->last; id++) {
         const struct sight_object *object = sight_graph_at(graph, id);
         sight_id path = sight_paths_stack_of(paths, id);
         if (!path || !sight_object_is_real(object))

@@ -49,13 +49,8 @@ static sight_id intern(struct sight_graph *graph, uint64_t address)
 
 static void add_references(struct sight_graph *graph, sight_id from, const struct sight_dump_record *record)
 {
-    const uint64_t *addresses = record->references.items;
-    for (size_t i = 0; i < record->references.count; i++) {
-        if (i % SIGHT_TABLE_BATCH == 0 && record->references.count - i > 1)
-            sight_table_prefetch(&graph->objects, addresses + i, sizeof *addresses,
-                                 record->references.count - i);
-        sight_graph_refer(graph, from, intern(graph, addresses[i]));
-    }
+    SIGHT_EACH (address, &record->references)
+        sight_graph_refer(graph, from, intern(graph, *address));
 }
 
 static enum sight_role role_of(const struct sight_dump_record *record)
@@ -219,11 +214,11 @@ static sight_id describe(void *data, sight_id id)
 static void adopt_orphans(struct sight_graph *graph)
 {
     sight_id unknown = sight_graph_stand_in(graph, SIGHT_OBJECT_NAMELESS, "(not in the dump)");
-    bool *is_held = calloc((size_t)graph->objects.last + 1, sizeof *is_held);
+    bool *is_held = calloc((size_t)graph->last + 1, sizeof *is_held);
     graph->failed |= !is_held;
     for (size_t i = 0; is_held && i < graph->references.count; i++)
         is_held[graph->references.items[i]] = true;
-    for (sight_id id = 1; is_held && id <= graph->objects.last; id++) {
+    for (sight_id id = 1; is_held && id <= graph->last; id++) {
         if (!is_held[id] && sight_object_is_real(sight_graph_at(graph, id)))
             sight_graph_refer(graph, unknown, id);
     }
@@ -244,7 +239,7 @@ static void add_threads(struct sight_graph *graph, const struct sight_object *ra
 struct sight_paths *sight_dumped_heap_finish(struct sight_dumped_heap *heap, bool is_partial)
 {
     struct sight_graph *graph = &heap->graph;
-    for (sight_id id = 1; id <= graph->objects.last; id++) {
+    for (sight_id id = 1; id <= graph->last; id++) {
         struct sight_object *object = sight_graph_at(graph, id);
         heap->missing += object->role == SIGHT_OBJECT_UNKNOWN;
         if (object->role != SIGHT_OBJECT_MODULE && sight_object_is_real(object))

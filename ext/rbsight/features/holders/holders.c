@@ -10,6 +10,7 @@
 enum {
     WALKS_MAX = 8,
     RISES_TO_WALK = 2,
+    BOOT_FILES = 20,     // loaded between two looks
     NS_PER_OBJECT = 700, // what a walk is expected to take
 };
 
@@ -27,10 +28,12 @@ struct pace {
     double factor, transient_factor;
     uint64_t least_bytes;
     double share;
+    uint64_t
+        work_per_walk; // the program's CPU time before a walk for slow growth, as a multiple of the walk's
 };
 
-static const struct pace usual_pace = { 3, 1.4, 1 << 20, 0.01 };
-static const struct pace continuous_pace = { 1.25, 1.25, 8 << 20, 0.003 };
+static const struct pace usual_pace = { 3, 1.4, 1 << 20, 0.01, 15 };
+static const struct pace continuous_pace = { 1.25, 1.25, 8 << 20, 0.003, 300 };
 
 struct holders {
     struct sight_collector *collector;
@@ -40,10 +43,14 @@ struct holders {
     } pending[WALKS_MAX];
     size_t pending_count;
     uint64_t started_ns, looked_ns, walked_ns, exit_ns;
-    uint64_t live_bytes, walked_bytes; // by the samples, with garbage
+    uint64_t live_bytes, walked_bytes,
+        lowest_bytes; // by the samples, with garbage: now, at the last walk, and the least since
     unsigned rises;
     bool found_transients;
     uint64_t spent_ns;
+    bool has_walked, has_grown_much;
+    long loaded_files;
+    uint64_t booted_cpu_ns, walked_cpu_ns; // the process's
 };
 
 // For the job and at_exit. They change with the GVL.
@@ -79,7 +86,9 @@ static size_t start_walks(bool (*wants)(const struct sight_session *))
         sight_walk_start(&pending->walk, holders->collector, session, sight_now_ns());
     }
     holders->walked_ns = sight_now_ns();
-    holders->walked_bytes = holders->live_bytes;
+    holders->walked_cpu_ns = sight_sessions_usage(holders->collector).cpu_ns;
+    holders->has_walked = true;
+    holders->walked_bytes = holders->lowest_bytes = holders->live_bytes;
     return holders->pending_count - before;
 }
 
@@ -157,11 +166,36 @@ static const struct pace *pace_of(const struct sight_collector *collector)
     return pace;
 }
 
-static bool can_afford_walk(const struct pace *pace)
+static long count_loaded_files(void)
+{
+    VALUE features = rb_gv_get("$LOADED_FEATURES");
+    return RB_TYPE_P(features, T_ARRAY) ? RARRAY_LEN(features) : 0;
+}
+
+// What a boot adds is no growth.
+static bool is_booting(void)
+{
+    long before = holders->loaded_files;
+    holders->loaded_files = count_loaded_files();
+    if (holders->has_walked || holders->loaded_files < before + BOOT_FILES)
+        return false;
+    holders->walked_bytes = holders->lowest_bytes = holders->live_bytes;
+    holders->booted_cpu_ns = holders->walked_cpu_ns = sight_sessions_usage(holders->collector).cpu_ns;
+    return true;
+}
+
+// Where samples are few, only two walks show slow growth. So there is also one whenever the work since the
+// boot has tripled, wherever the end may come.
+static bool is_walk_due(const struct pace *pace)
 {
     uint64_t cost_ns = rb_gc_stat(ID2SYM(rb_intern("heap_live_slots"))) * NS_PER_OBJECT;
-    return (double)(holders->spent_ns + cost_ns) <=
-           (double)FIRST_ALLOWANCE_NS + pace->share * (double)(sight_now_ns() - holders->started_ns);
+    uint64_t work_ns = SIGHT_EXCESS(sight_sessions_usage(holders->collector).cpu_ns, holders->walked_cpu_ns);
+    if (work_ns >=
+        SIGHT_MAX(pace->work_per_walk * cost_ns, 2 * (holders->walked_cpu_ns - holders->booted_cpu_ns)))
+        return true;
+    return holders->has_grown_much &&
+           (double)(holders->spent_ns + cost_ns) <=
+               (double)FIRST_ALLOWANCE_NS + pace->share * (double)(sight_now_ns() - holders->started_ns);
 }
 
 // The collector may be reading debug information. It asks again.
@@ -171,7 +205,7 @@ static void walk_after_growth(void *unused)
     if (!can_walk() || pthread_mutex_trylock(&holders->collector->lock) != 0)
         return;
     const struct pace *pace = pace_of(holders->collector);
-    if (pace && !holders->pending_count && !holders->exit_ns && can_afford_walk(pace))
+    if (pace && !holders->pending_count && !holders->exit_ns && !is_booting() && is_walk_due(pace))
         start_walks(wants_walks);
     sight_collector_unlock(holders->collector);
 }
@@ -189,11 +223,13 @@ static bool has_grown(struct holders *state, const struct pace *pace, uint64_t n
     sight_heap_each_alive(add_bytes, &bytes);
     state->rises += bytes > state->live_bytes;
     state->live_bytes = bytes;
+    state->lowest_bytes = SIGHT_MIN(state->lowest_bytes, bytes);
     double factor = state->found_transients ? pace->transient_factor : pace->factor;
     if (now_ns - state->walked_ns >= STALE_NS)
         factor = 1;
-    return state->rises >= RISES_TO_WALK && bytes >= state->walked_bytes + pace->least_bytes &&
-           (double)bytes >= factor * (double)state->walked_bytes;
+    state->has_grown_much = bytes >= state->walked_bytes + pace->least_bytes &&
+                            (double)bytes >= factor * (double)state->walked_bytes;
+    return state->rises >= RISES_TO_WALK && bytes >= state->lowest_bytes + pace->least_bytes;
 }
 
 static uint64_t wake(struct sight_collector *collector, void *data, uint64_t now_ns)
@@ -244,6 +280,8 @@ static bool configure(struct sight_collector *collector, void *state, const stru
     if (!holders->collector) {
         holders->collector = collector;
         holders->started_ns = holders->walked_ns = sight_now_ns();
+        holders->booted_cpu_ns = holders->walked_cpu_ns = sight_sessions_usage(collector).cpu_ns;
+        holders->loaded_files = count_loaded_files();
     }
     return true;
 }

@@ -212,8 +212,8 @@ bool sight_live_heap_init(struct sight_live_heap *heap, struct sight_names *name
     sight_graph_add_root(graph, heap->top_level);
     heap->faults += !sight_forked_job_try(search_top_level, heap);
     rb_objspace_reachable_objects_from_root(add_root, &(struct category){ .heap = heap });
-    for (sight_id id = 1; id <= graph->objects.last && !graph->failed; id++) {
-        __builtin_prefetch((const void *)object_at(heap, SIGHT_MIN(id + LOOKAHEAD, graph->objects.last)));
+    for (sight_id id = 1; id <= graph->last && !graph->failed; id++) {
+        __builtin_prefetch((const void *)object_at(heap, SIGHT_MIN(id + LOOKAHEAD, graph->last)));
         if (object_at(heap, id) & 1)
             continue;
         heap->searched = id;
