@@ -117,7 +117,7 @@ sight_id sight_graph_add_category(struct sight_graph *graph, const char *categor
         { "finalizers", "finalizers", SIGHT_OBJECT_THREAD },
         { "objspace", "finalizers", SIGHT_OBJECT_THREAD },
         { "global_list", "a C global", SIGHT_OBJECT_NAMELESS },
-        { "machine_context", "the machine stack", SIGHT_OBJECT_NAMELESS },
+        { "machine_context", SIGHT_HOLDER_MACHINE_STACK, SIGHT_OBJECT_NAMELESS },
         { NULL, SIGHT_HOLDER_VM, SIGHT_OBJECT_NAMELESS },
     };
     size_t i = 0;

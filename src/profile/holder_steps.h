@@ -18,6 +18,7 @@
 // The steps that last only while a thread runs begin with these.
 #define SIGHT_HOLDER_FRAME "a frame of "
 #define SIGHT_HOLDER_THREAD "a Thread"
+#define SIGHT_HOLDER_MACHINE_STACK "the machine stack"
 #define SIGHT_HOLDER_FIBER_LOCAL "Thread.current"
 #define SIGHT_HOLDER_FIBER_STORAGE "Fiber["
 
@@ -30,7 +31,8 @@ static inline bool sight_holder_step_is_transient(const char *step)
 {
     return sight_holder_step_is(step, SIGHT_HOLDER_FRAME) ||
            sight_holder_step_is(step, SIGHT_HOLDER_FIBER_LOCAL) ||
-           sight_holder_step_is(step, SIGHT_HOLDER_FIBER_STORAGE) || strcmp(step, SIGHT_HOLDER_THREAD) == 0;
+           sight_holder_step_is(step, SIGHT_HOLDER_FIBER_STORAGE) || strcmp(step, SIGHT_HOLDER_THREAD) == 0 ||
+           strcmp(step, SIGHT_HOLDER_MACHINE_STACK) == 0;
 }
 
 // Whether the path's root lasts only while a thread runs.

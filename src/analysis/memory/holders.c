@@ -237,9 +237,7 @@ static bool may_have_ended(const struct sight_holders *holders, const struct sig
         sight_heap_walk_at(holders, sight_path_node_at(holders, holder->node)->walk);
     uint64_t from_ns =
         SIGHT_MAX(sight_process_at(view->profile, (sight_id)walk->process)->started_ns, view->from_ns);
-    bool is_stack = !sight_stack_at(&view->profile->catalog, holder->path).parent &&
-                    strcmp(step_of(&view->profile->catalog, holder->path), SIGHT_HOLDER_THREAD) == 0;
-    return holder->bytes >= LEAST_ENDED_BYTES && !is_stack &&
+    return holder->bytes >= LEAST_ENDED_BYTES &&
            sight_path_is_transient(&view->profile->catalog, holder->path) &&
            walk->time_ns >= from_ns + SIGHT_EXCESS(view->walk_ns[walk->process], from_ns) / 3;
 }

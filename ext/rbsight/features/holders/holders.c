@@ -74,16 +74,17 @@ static bool wants_last_walk(const struct sight_session *session)
            (asked_in == getpid() || sight_now_ns() - session->started_ns >= SHORTEST_FORK_NS);
 }
 
-static size_t start_walks(bool (*wants)(const struct sight_session *))
+static size_t start_walks(enum sight_walk_occasion occasion)
 {
     size_t before = holders->pending_count;
     SIGHT_EACH_SESSION(session, holders->collector)
     {
-        if (!wants(session) || holders->pending_count == WALKS_MAX)
+        if (!(occasion == SIGHT_WALK_AT_END ? wants_last_walk : wants_walks)(session) ||
+            holders->pending_count == WALKS_MAX)
             continue;
         struct pending_walk *pending = &holders->pending[holders->pending_count++];
         pending->session = session->asked.id;
-        sight_walk_start(&pending->walk, holders->collector, session, sight_now_ns());
+        sight_walk_start(&pending->walk, holders->collector, session, sight_now_ns(), occasion);
     }
     holders->walked_ns = sight_now_ns();
     holders->walked_cpu_ns = sight_sessions_usage(holders->collector).cpu_ns;
@@ -117,7 +118,7 @@ size_t sight_holders_walk_now(void)
         return 0;
     sight_collector_lock(holders->collector);
     // A walk takes memory, so a burst of requests gets one.
-    size_t count = holders->pending_count ? 0 : start_walks(wants_walks);
+    size_t count = holders->pending_count ? 0 : start_walks(SIGHT_WALK_MIDWAY);
     sight_collector_unlock(holders->collector);
     return count;
 }
@@ -127,7 +128,7 @@ void sight_holders_walk_at_exit(void)
     if (!can_walk() || (holders->exit_ns && sight_now_ns() - holders->exit_ns < SIGHT_SECOND))
         return;
     sight_collector_lock(holders->collector);
-    start_walks(wants_last_walk);
+    start_walks(SIGHT_WALK_AT_END);
     holders->exit_ns = sight_now_ns();
     sight_collector_unlock(holders->collector);
 }
@@ -151,7 +152,7 @@ void sight_holders_walk_at_stop(const struct sight_session *session, uint64_t no
             drop(holders, &holders->pending[i]);
     }
     if (can_walk() && wants_last_walk(session))
-        sight_walk_start(walk, holders->collector, session, now_ns);
+        sight_walk_start(walk, holders->collector, session, now_ns, SIGHT_WALK_AT_END);
 }
 
 // NULL when no session wants walks.
@@ -206,7 +207,7 @@ static void walk_after_growth(void *unused)
         return;
     const struct pace *pace = pace_of(holders->collector);
     if (pace && !holders->pending_count && !holders->exit_ns && !is_booting() && is_walk_due(pace))
-        start_walks(wants_walks);
+        start_walks(SIGHT_WALK_MIDWAY);
     sight_collector_unlock(holders->collector);
 }
 

@@ -16,6 +16,7 @@ struct class_name {
 struct category {
     struct sight_live_heap *heap;
     const char *name;
+    bool has_returned;
 };
 
 static VALUE object_at(const struct sight_live_heap *heap, sight_id id)
@@ -108,6 +109,8 @@ static void classify(void *data)
     if (!row->name && type != RUBY_T_IMEMO && type != RUBY_T_NODE && type != RUBY_T_ICLASS)
         row->name = name_of_class(heap, RBASIC_CLASS(object));
     row->bytes = rb_obj_memsize_of(object);
+    uint64_t unused = row->role == SIGHT_OBJECT_THREAD ? sight_unused_stack_bytes(object) : 0;
+    row->bytes -= unused < row->bytes ? unused : 0;
     row->spare_bytes = spare_bytes_of(object, row->bytes);
 }
 
@@ -155,6 +158,8 @@ static void search(void *data)
 static void add_root(const char *name, VALUE object, void *data)
 {
     struct category *category = data;
+    if (category->has_returned && strcmp(name, "machine_context") == 0)
+        return;
     if (!category->name || strcmp(name, category->name) != 0)
         category->heap->searched = sight_graph_add_category(&category->heap->graph, name);
     category->name = name;
@@ -196,7 +201,7 @@ static void search_top_level(void *heap)
     sight_variables_of_top_level((struct sight_variable_visitor){ refer_to_variable, heap });
 }
 
-bool sight_live_heap_init(struct sight_live_heap *heap, struct sight_names *names)
+bool sight_live_heap_init(struct sight_live_heap *heap, struct sight_names *names, bool has_returned)
 {
     enum {
         LOOKAHEAD = 8
@@ -211,7 +216,8 @@ bool sight_live_heap_init(struct sight_live_heap *heap, struct sight_names *name
         sight_graph_stand_in(graph, SIGHT_OBJECT_THREAD, SIGHT_HOLDER_TOP_LEVEL);
     sight_graph_add_root(graph, heap->top_level);
     heap->faults += !sight_forked_job_try(search_top_level, heap);
-    rb_objspace_reachable_objects_from_root(add_root, &(struct category){ .heap = heap });
+    rb_objspace_reachable_objects_from_root(add_root,
+                                            &(struct category){ .heap = heap, .has_returned = has_returned });
     for (sight_id id = 1; id <= graph->last && !graph->failed; id++) {
         __builtin_prefetch((const void *)object_at(heap, SIGHT_MIN(id + LOOKAHEAD, graph->last)));
         if (object_at(heap, id) & 1)

@@ -14,8 +14,9 @@ struct sight_live_heap {
     uint64_t faults;    // objects whose references or size could not be read
 };
 
-// Its process ends soon, so nothing frees it. False when the graph has failed.
-bool sight_live_heap_init(struct sight_live_heap *heap, struct sight_names *names);
+// Its process ends soon, so nothing frees it. False when the graph has failed. Once the program's code
+// `has_returned`, the words on this machine stack are stale, and are no roots.
+bool sight_live_heap_init(struct sight_live_heap *heap, struct sight_names *names, bool has_returned);
 // Calls `visit` for each global variable that holds an object.
 void sight_each_global(void (*visit)(void *context, const char *name, VALUE value), void *context);
 // Whether the Thread has been started and has not ended.

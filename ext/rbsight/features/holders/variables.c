@@ -185,3 +185,18 @@ void sight_variables_of_thread(VALUE thread, struct sight_variable_visitor visit
     if (running)
         visit_context(running, visitor);
 }
+
+uint64_t sight_unused_stack_bytes(VALUE thread)
+{
+    uintptr_t address = (uintptr_t)RTYPEDDATA_DATA(thread);
+    if (!address)
+        return 0;
+    uintptr_t ec = strcmp(sight_struct_name(thread), "fiber") == 0
+                       ? context_of(address)
+                       : sight_load_word(address, sight_shared.layout.thread.ec);
+    if (!ec || !sight_load_word(ec, sight_shared.layout.ec.vm_stack))
+        return 0;
+    struct sight_control_frames frames = sight_control_frames_of(ec);
+    return frames.top ? SIGHT_EXCESS(frames.top, sight_load_word(frames.top, sight_shared.layout.frame.sp))
+                      : 0;
+}

@@ -34,3 +34,5 @@ const char *sight_symbol_name_in_code(VALUE symbol);
 const char *sight_struct_name(VALUE object);
 // The type of a T_IMEMO object, such as "env".
 const char *sight_internal_name(VALUE imemo);
+// Of a Thread or a Fiber: the room on its VM stack, which is reserved and mostly never touched.
+uint64_t sight_unused_stack_bytes(VALUE thread);

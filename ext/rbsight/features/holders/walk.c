@@ -26,6 +26,7 @@ struct walker {
     struct sight_collector *collector;
     const struct sight_session *session;
     const struct sight_process_info *process;
+    enum sight_walk_occasion occasion;
     struct sight_live_heap heap;
     struct sight_paths *paths;
     struct sight_table held;
@@ -114,7 +115,7 @@ static VALUE walk_heap(VALUE data)
     sight_vm_forget(names->vm);
     sight_heap_measure_all(false);
     sight_memory_gather(walker->collector->feature_states[SIGHT_ROW_MEMORY]);
-    if (sight_live_heap_init(&walker->heap, names) &&
+    if (sight_live_heap_init(&walker->heap, names, walker->occasion == SIGHT_WALK_AT_END) &&
         (walker->paths = sight_live_heap_paths(&walker->heap)) && write_stream(walker))
         return Qtrue;
     if (walker->heap.graph.too_large)
@@ -135,7 +136,7 @@ static bool work(void *data, struct sight_buffer *result, struct sight_error *er
 }
 
 void sight_walk_start(struct sight_walk *walk, struct sight_collector *collector,
-                      const struct sight_session *session, uint64_t now_ns)
+                      const struct sight_session *session, uint64_t now_ns, enum sight_walk_occasion occasion)
 {
     *walk = (struct sight_walk){ .process = sight_shared.process };
     walk->process.started_ns = now_ns;
@@ -143,6 +144,7 @@ void sight_walk_start(struct sight_walk *walk, struct sight_collector *collector
     struct walker walker = { .collector = collector,
                              .session = session,
                              .process = &walk->process,
+                             .occasion = occasion,
                              .held = SIGHT_TABLE(struct held, offsetof(struct held, objects)) };
     sight_forked_job_start(&walk->job, work, &walker, &walk->failure);
 }

@@ -5,6 +5,11 @@
 #include "collector/sessions.h"
 #include "os/helper/forked_job.h"
 
+enum sight_walk_occasion {
+    SIGHT_WALK_MIDWAY,
+    SIGHT_WALK_AT_END,
+};
+
 // All zeros is one that was never started, and has nothing to deliver.
 struct sight_walk {
     struct sight_forked_job job;
@@ -15,7 +20,8 @@ struct sight_walk {
 
 // Context: gvl, with the collector's lock. Deinit is due.
 void sight_walk_start(struct sight_walk *walk, struct sight_collector *collector,
-                      const struct sight_session *session, uint64_t now_ns);
+                      const struct sight_session *session, uint64_t now_ns,
+                      enum sight_walk_occasion occasion);
 // The rest: any one thread at a time.
 bool sight_walk_has_ended(struct sight_walk *walk);
 void sight_walk_await(struct sight_walk *walk);
