@@ -85,7 +85,7 @@ class HelpTest < RbsightTest
     skip "this build cannot read processes" unless commands.include?("record")
     IO.popen([RUBY, "-e", "puts; $stdout.flush; $stdin.read"], "r+") do |ruby|
       ruby.gets
-      assert_includes rbsight!("doctor", "-p", ruby.pid.to_s).out.partition("rbspy").last, RUBY_VERSION
+      assert_includes rbsight!("doctor", "-p", ruby.pid.to_s).out.partition("\nProcess ").last, RUBY_VERSION
     end
     IO.popen(["cat"], "r+") { assert_equal 1, rbsight("doctor", "-p", _1.pid.to_s).status.exitstatus }
   end

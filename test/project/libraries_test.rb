@@ -27,6 +27,6 @@ class LibrariesTest < RbsightTest
     assert_match(/`--native` needs elfutils/, capture(RBSIGHT, "run", "--native", "--", "true", env: @env).err)
     assert_match(/`native` needs elfutils.*Rbsight::Error/m,
       capture(RUBY, "-I", File.join(ROOT, "lib"), "-rrbsight", "-e", "Rbsight.profile(native: true) { 1 }", env: @env).err)
-    assert_equal 5, capture!(RBSIGHT, "doctor", env: @env).out.scan(/^no /).size
+    assert_equal ["run, Ruby API"], capture!(RBSIGHT, "doctor", env: @env).out.scan(/^ok  (.*?)  /).flatten
   end
 end
