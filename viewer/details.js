@@ -113,7 +113,7 @@ class Details {
       element("header", "", element("h2", "code", code.name), titled(close, "Close")),
       titled(element("p", "faint path", profile.where(code)), code.file || code.library),
       element("p", "sum", sum),
-      !!code.file && focus.total > 0 && listing(store, focus),
+      !!code.file && focus.total > 0 && listing(store, focus, this.lists),
       neighbours("Called by", focus.callers, "(the thread's start)", true),
       neighbours("Calls", focus.callees, "(its own code)", false),
     ];
@@ -122,6 +122,7 @@ class Details {
   #byLabel() {
     const { store } = this;
     const { profile, values } = store.state;
+    if (profile.tables.labels.key.length < 2) return [];
     /** @type {Map<string, Map<string, number>>} */
     const keys = new Map();
     const sets = sumBy(values, profile.tables[store.metric.table].labels, profile.tables.labels.key.length);

@@ -149,8 +149,10 @@ export function selectMetric(filter) {
   const { profile, hiddenStates, range } = filter;
   const metric = metricOf(filter);
   const table = profile.tables[metric.table];
+  const busy = filter.busy && mayRest(metric) && profile.has(metric.table, "resting");
+  if (!busy && !isFiltered(filter)) return table[metric.name];
   const values = select(metric.census ? { ...filter, range: null } : filter, table, metric.name);
-  if (filter.busy && mayRest(metric)) keep(values, table.resting, Uint8Array.of(1, 0));
+  if (busy) keep(values, table.resting, Uint8Array.of(1, 0));
   if (!metric.states) return values;
   if (hiddenStates)
     keep(

@@ -27,7 +27,7 @@ const THINNEST = 0.5;
 // A row can cost as much as the whole profile, so rows are laid out as the reader scrolls.
 const ROWS_AHEAD = 20;
 // A match that is narrower than this many pixels gets a zoom.
-const LEGIBLE = 60;
+const LEGIBLE = 140;
 // A change of this share of the whole gets its full colour.
 const LARGE_CHANGE = 0.03;
 
@@ -183,7 +183,8 @@ export class FlameGraph {
     const { scroller } = this;
     const path = pathTo(node);
     /** @param {CallNode} frame */
-    const shows = (frame) => (node.total / frame.total) * this.canvas.clientWidth >= LEGIBLE;
+    const shows = (frame) =>
+      (node.total / frame.total) * this.canvas.clientWidth >= Math.min(LEGIBLE, this.canvas.clientWidth / 4);
     if (path[this.zoomed.depth] !== this.zoomed || !shows(this.zoomed))
       this.zoomed = path.find(shows) ?? node;
     this.cursor = node;

@@ -5,6 +5,11 @@ import { element } from "#dom";
 
 /** @typedef {import("#profile").Profile} Profile */
 
+// A method that is longer starts with only its first line, those that have this share, and their neighbours.
+const LONG_METHOD = 25;
+const NOTABLE_SHARE = 0.02;
+const NEIGHBOURS = 2;
+
 /**
  * @param {Profile} profile
  * @param {number} method
@@ -43,34 +48,53 @@ function remark(profile, method, { texts, changed }) {
 }
 
 /**
+ * What wraps stays to the right of the line's indentation.
+ * @param {number} line
+ * @param {string} text
+ */
+function codeCell(line, text) {
+  const code = element("span", "", line ? text : "(line unknown)");
+  code.style.setProperty("--indent", `${Math.max(text.search(/\S/), 0) + 2}ch`);
+  return element("td", "", element("div", "line code", element("span", "faint", String(line || "?")), code));
+}
+
+/**
  * @param {import("#store").Store} store
  * @param {ReturnType<typeof import("#sums").measureFocus>} focus
+ * @param {import("#cells").Lists} lists
  */
-export function listing(store, { lines, total }) {
+export function listing(store, { lines, total }, lists) {
   const { profile, method } = store.state;
   const source = sourceOf(profile, method);
   const { texts } = source;
-  const numbers = [...new Set([...texts.keys(), ...lines.keys()])].sort(
-    (a, b) => (a || Infinity) - (b || Infinity),
+  /** @type {(a: number, b: number) => number} */
+  const inOrder = (a, b) => (a || Infinity) - (b || Infinity);
+  const all = [...new Set([...texts.keys(), ...lines.keys()])].sort(inOrder);
+  const notable = [...lines].flatMap(([line, sums]) => (sums.total >= NOTABLE_SHARE * total ? [line] : []));
+  const first = all.filter(
+    (line, index) => !index || notable.some((hot) => Math.abs(line - hot) <= NEIGHBOURS),
+  );
+  const [shown, more] = lists.cut(
+    `lines ${method}`,
+    [...new Set([...first, ...all])],
+    all.length > LONG_METHOD && notable.length ? first.length : all.length,
   );
   const margin = [...texts.values()].reduce(
     (least, text) => (text.trim() ? Math.min(least, text.search(/\S/)) : least),
     Infinity,
   );
-  const rows = numbers.map((line, index) => {
+  const rows = shown.sort(inOrder).map((line, index) => {
     const sums = lines.get(line);
-    const skips = texts.size && index && line !== numbers[index - 1] + 1;
     const cells = sums
       ? [valueCell(store, sums.total, total), numberCell(sums.self, store.metric.unit)]
       : [element("td", ""), element("td", "")];
-    const text = line ? (texts.get(line)?.slice(margin) ?? "") : "(line unknown)";
-    const code = element(
-      "div",
-      "line code",
-      element("span", "faint", String(line || "?")),
-      element("span", "", text),
+    const skips = texts.size && index && line !== shown[index - 1] + 1;
+    const row = element(
+      "tr",
+      skips ? "skips" : "",
+      ...cells,
+      codeCell(line, texts.get(line)?.slice(margin) ?? ""),
     );
-    const row = element("tr", skips ? "skips" : "", ...cells, element("td", "", code));
     row.style.setProperty("--heat", `${(40 * (sums?.total ?? 0)) / total}%`);
     return row;
   });
@@ -79,6 +103,7 @@ export function listing(store, { lines, total }) {
     "section",
     "listing",
     table(["Total", "Own"], "Line", rows),
+    more,
     note.length > 0 && element("p", "faint remark", ...note),
   );
 }

@@ -34,7 +34,7 @@ export class Profile {
     /** Above every thread's id. */
     this.threadIds = (header.threads.at(-1)?.id ?? 0) + 1;
     /** Whether some events are sums over steps of time. */
-    this.summed = header.tables.time.columns.step.offset !== undefined;
+    this.summed = this.has("time", "step");
     this.longestStep = this.summed ? new Float64Array(tables.time.step).reduce((a, b) => Math.max(a, b)) : 0;
 
     const { strings, owners } = header;
@@ -92,6 +92,15 @@ export class Profile {
     const leaves = this.#leaves.get(table) ?? new Leaves(this.stacks, this.tables[table].stack);
     this.#leaves.set(table, leaves);
     return new Weights(leaves, values);
+  }
+
+  /**
+   * Whether a column has anything but zeros.
+   * @param {string} table
+   * @param {string} column
+   */
+  has(table, column) {
+    return this.header.tables[table].columns[column].offset !== undefined;
   }
 
   /** @param {string} name */

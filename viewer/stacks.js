@@ -10,7 +10,7 @@
  */
 export function sumBy(values, keys, size) {
   const sums = new Float64Array(size);
-  for (let row = 0; row < values.length; row++) sums[keys[row]] += values[row];
+  for (let row = 0; row < values.length; row++) if (values[row] !== 0) sums[keys[row]] += values[row];
   return sums;
 }
 
@@ -133,19 +133,26 @@ export class Weights {
   totalsBy(groups, size) {
     const { end, frame, count } = this.leaves.tree;
     const [byFrame, byGroup] = [new Float64Array(groups.length), new Float64Array(size)];
+    const [{ before }, sums] = [this.leaves, this.#sums];
     const [frameUntil, groupUntil] = [new Uint32Array(groups.length), new Uint32Array(size)];
     for (let stack = 1; stack < count;) {
-      const total = this.total(stack);
+      const last = end[stack];
+      const total = sums[before[last]] - sums[before[stack]];
+      if (total === 0) {
+        stack = last;
+        continue;
+      }
       const own = frame[stack];
-      if (total && stack >= frameUntil[own]) {
+      if (stack >= frameUntil[own]) {
+        const group = groups[own];
         byFrame[own] += total;
-        frameUntil[own] = end[stack];
+        frameUntil[own] = last;
+        if (stack >= groupUntil[group]) {
+          byGroup[group] += total;
+          groupUntil[group] = last;
+        }
       }
-      if (total && stack >= groupUntil[groups[own]]) {
-        byGroup[groups[own]] += total;
-        groupUntil[groups[own]] = end[stack];
-      }
-      stack = total ? stack + 1 : end[stack];
+      stack++;
     }
     return { byFrame, byGroup };
   }

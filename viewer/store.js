@@ -8,7 +8,7 @@ import { amount, percent } from "#units";
 
 /**
  * @typedef {object} Display
- * @property {Float64Array} values by row of the metric's table
+ * @property {import("#payload").Column} values by row of the metric's table
  * @property {import("#stacks").Weights} weights
  * @property {string} search
  * @property {{ methods: Uint8Array, frames: Uint8Array } | null} matches null without a search

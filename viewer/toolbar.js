@@ -133,17 +133,13 @@ function mountPickers(store) {
   });
 }
 
-/** @param {import("#profile").Profile} profile */
-const rests = ({ header }) =>
-  header.metrics.some(({ table }) => header.tables[table].columns.resting.offset !== undefined);
-
 /** @param {Store} store */
 function mountBusy(store) {
   const box = typed("busy", HTMLInputElement);
   box.addEventListener("change", () => store.set({ busy: box.checked }));
   store.on(["weights"], () => {
     const { profile, busy } = store.state;
-    const resting = mayRest(store.metric) && rests(profile);
+    const resting = mayRest(store.metric) && profile.has(store.metric.table, "resting");
     box.checked = busy;
     byId("busy-label").hidden = !resting;
     const canWait = store.metric.name !== "wall" && profile.hasMetric("wall") && isFiltered(store.state);

@@ -189,7 +189,6 @@ pageTest(
   async (page) => {
     const flame = page.locator("#flame-canvas");
     await clickFlame(page, 0.95, 1);
-    await page.fill("#search", "rb");
     await page.fill("#search", "Posts#");
     assert.equal(await colorAt(flame, 0.7, 80), await color(page, "match"));
     await page.fill("#search", "er#");

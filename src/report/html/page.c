@@ -1,7 +1,5 @@
 #include "report/html/page.h"
 
-#include <string.h>
-
 #include "report/formats.h"
 
 // The Makefile turns the files of viewer/ into these lists.
@@ -53,7 +51,12 @@ static void append_modules(struct sight_buffer *out)
     for (size_t i = 0; i < SIGHT_COUNT(modules); i++) {
         sight_buffer_printf(out, "%s\n\"#%s\": \"data:text/javascript;base64,", i ? "," : "",
                             modules[i].name);
-        append_base64(out, modules[i].text, strlen((const char *)modules[i].text));
+        // Without a name, a stack trace would quote the whole address.
+        struct sight_buffer text = { 0 };
+        sight_buffer_printf(&text, "%s//# sourceURL=%s.js", (const char *)modules[i].text, modules[i].name);
+        append_base64(out, text.bytes, text.size);
+        out->failed |= text.failed;
+        sight_buffer_deinit(&text);
         sight_buffer_byte(out, '"');
     }
     sight_buffer_text(out, "}}</script>\n<script type=\"module\">import \"#main\";</script>\n");
