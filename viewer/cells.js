@@ -37,6 +37,12 @@ export function numberCell(value, unit, whole) {
 export const valueCell = (store, value, whole = store.total) => numberCell(value, store.metric.unit, whole);
 
 /**
+ * A name or a path, which may wrap between its parts.
+ * @param {string} text
+ */
+const breakable = (text) => text.split(/(?=#)|(?<=::|\/)/).flatMap((part) => [part, element("wbr", "")]);
+
+/**
  * A name, with where it is below it.
  * @param {string} name
  * @param {string} where
@@ -45,7 +51,12 @@ export const valueCell = (store, value, whole = store.total) => numberCell(value
  */
 export const naming = (name, where, color) => [
   color && swatch(color),
-  element("span", "", element("span", "code", name), where && element("span", "where faint", where)),
+  element(
+    "span",
+    "",
+    element("span", "code", ...breakable(name)),
+    where && element("span", "where faint", ...breakable(where)),
+  ),
 ];
 
 /**

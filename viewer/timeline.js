@@ -140,7 +140,11 @@ export class Timeline {
       });
     fill(this.ruler, ...ticks);
     const zones = clock.ofDay ? new Set([scale.from, scale.to].map((ns) => clock.zone(ns).name)) : null;
-    fill(byId("zone"), zones && `${clock.date(scale.from)} ${[...zones].join(", ")}`);
+    fill(
+      byId("zone"),
+      zones && element("span", "", `${clock.date(scale.from)} `),
+      zones && [...zones].join(", "),
+    );
     this.#markRange(this.store.state.range);
   }
 
