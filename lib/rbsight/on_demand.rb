@@ -25,7 +25,7 @@ module Rbsight
 
       def <<(chunk) = tap { write(chunk) }
 
-      def read(*) = nil
+      def read(_length = nil, _buffer = nil) = nil
 
       def flush = self
 
