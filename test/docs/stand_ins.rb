@@ -69,7 +69,7 @@ module StandIns
     crash_as(line[/\S*crash-\d+-\d+\.rbsight/]) if line.match?(/crash-\d+-\d+/)
     watched = line[/--watch (\S+)/, 1]
     capture!(RbsightTest::RUBY, "-rrbsight/auto", "app.rb", env: environment.merge("RBSIGHT_DIR" => watched)) if watched
-    write_history if line.match?(%r{rbsight (report|diff|roll-up|serve) var/tmp/rbsight( |\z)}) && !File.exist?(path("var/tmp/rbsight"))
+    write_history if line.match?(%r{rbsight (report|diff|roll-up|serve --port 0) var/tmp/rbsight( |\z)}) && !File.exist?(path("var/tmp/rbsight"))
     check_out if line.match?(%r{\Abin/|\Agem build})
   end
 
