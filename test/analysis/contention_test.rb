@@ -158,8 +158,8 @@ class ContentionTest < AnalysisTest
 
   def test_ordinary_gc_is_no_pressure
     record do
-      run :main, 9, HOG
-      collect :main, 1, HOG
+      run :main, 9.5, HOG
+      collect :main, 0.5, HOG
     end
     assert_empty findings
   end
@@ -167,7 +167,7 @@ class ContentionTest < AnalysisTest
   def test_a_pause_in_which_the_os_ran_something_else_is_no_pressure
     record do
       run :main, 3, HOG
-      event :time, at: 3, seconds: 7, activity: :gc, weight: 200_000_000, frames: HOG
+      event :time, at: 3, seconds: 7, activity: :gc, weight: 150_000_000, frames: HOG
     end
     assert_empty findings
   end

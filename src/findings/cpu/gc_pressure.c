@@ -12,6 +12,8 @@ static const uint64_t LEAST_GC_NS = 100 * SIGHT_MS, LEAST_STARVED_GC_NS = 30 * S
 static const double LEAST_SHARE_OF_RUNNING = 0.2, LEAST_SHARE_OF_WINDOW = 0.15;
 // One method that starts most collections has an easy fix, so a smaller share is worth a finding.
 static const double CONCENTRATED_SHARE = 0.6, STRICTNESS_WHEN_CONCENTRATED = 0.6;
+// If it is a hot spot as well, even a little GC shows that allocating is what makes it hot.
+static const double HOT_SHARE = 0.5, STRICTNESS_WHEN_HOT = 0.28;
 static const double LEAST_CULPRIT_SHARE = 0.25;
 // A setting aims at this share of GC, within so much more memory.
 static const double WANTED_SHARE = 0.05;
@@ -130,6 +132,18 @@ static bool stands_out(const struct sight_tallies *tallies, const struct sight_g
                LEAST_SHARE_OF_WINDOW * strict * (double)tallies->lasting_ns;
 }
 
+static double cpu_share_of(const struct sight_tallies *tallies, sight_id stack)
+{
+    uint64_t ns = 0;
+    SIGHT_EACH_ROW (const struct sight_cpu_tally, row, &tallies->cpu)
+        ns += sight_site_method(tallies->view, row->stack) == sight_site_method(tallies->view, stack)
+                  ? row->ns
+                  : 0;
+    return sight_is_script(tallies->view, tallies->view->code.stacks[stack].site)
+               ? 0
+               : (double)ns / (double)SIGHT_MAX(tallies->cpu_ns, 1);
+}
+
 static uint64_t largest_heap_bytes(const struct sight_view *view)
 {
     uint64_t bytes = 0;
@@ -162,6 +176,9 @@ static void work_out_setting(const struct sight_view *view, const struct sight_g
            (2 * facts->rarer - 1) * bytes <= MOST_EXTRA_BYTES)
         facts->rarer *= 2;
     facts->setting = by_slots ? SIGHT_GC_MORE_SLOTS : SIGHT_GC_MORE_MALLOC;
+    SIGHT_EACH_ROW (const struct sight_gc_cause, other, &gc->causes)
+        facts->malloc_next |= by_slots && other->ns >= gc->ns / 8 &&
+                              strcmp(sight_string(&view->profile->catalog, other->name), "malloc") == 0;
     facts->extra_bytes = (facts->rarer - 1) * bytes;
     facts->value = facts->rarer * bytes / (by_slots ? SLOT_BYTES : 1);
     facts->sized_heaps = strcmp(sight_process_property(view->profile, 1, SIGHT_PROPERTY_RUBY), "3.3") >= 0;
@@ -179,7 +196,13 @@ static bool report(const struct sight_view *view, const struct sight_gc *gc, str
     bool concentrated = facts.top_share >= CONCENTRATED_SHARE &&
                         view->code.stacks[facts.top_stack].in_application &&
                         !findings->tallies.stacks[facts.top_stack].loading;
+    facts.hot_share = concentrated ? cpu_share_of(&findings->tallies, facts.top_stack) : 0;
     double strict = SIGHT_MIN(strictness(view, gc), concentrated ? STRICTNESS_WHEN_CONCENTRATED : 1);
+    // A program that is mostly idle has no hot spot.
+    if (facts.hot_share >= HOT_SHARE && findings->tallies.cpu_ns >= findings->tallies.lasting_ns / 2)
+        strict = STRICTNESS_WHEN_HOT;
+    else
+        facts.hot_share = 0;
     struct sight_gc_load load = pressed_load(view, gc, strict);
     if (!stands_out(&findings->tallies, &load, strict))
         return true;

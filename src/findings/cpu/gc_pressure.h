@@ -13,6 +13,7 @@ struct sight_gc_pressure {
     // culprit if it stands out.
     sight_id top_stack;
     double top_share;
+    double hot_share; // of all CPU time, if that method has most of it; else 0
     uint64_t allocated_bytes;
     sight_id class_name;
     sight_id objects_stack; // another method, which has most of the objects; or 0
@@ -26,6 +27,7 @@ struct sight_gc_pressure {
     } setting;
     uint64_t value, extra_bytes;
     unsigned rarer;   // by what factor
+    bool malloc_next; // with more slots, malloc would trigger them instead
     bool sized_heaps; // Ruby has a setting for each size of slot
 };
 

@@ -25,6 +25,9 @@ static void word_source(const struct sight_view *view, const struct sight_findin
     else if (finding->stack)
         sight_add_evidence(words, "%s of it ran in %s", share.text,
                            sight_phrase_site(view, finding->culprit).text);
+    if (facts->hot_share > 0)
+        sight_add_evidence(words, "That method takes %s of the CPU time, with its allocating",
+                           sight_amount_percent(facts->hot_share, 1, false).text);
     if (facts->objects_stack)
         sight_add_evidence(words, "%s of the objects come from %s",
                            sight_amount_percent(facts->objects_share, 1, false).text,
@@ -43,7 +46,10 @@ static void word_setting(const struct sight_gc_pressure *facts, struct sight_buf
                             facts->value / 2, facts->value / 8, facts->value / 16);
     else
         sight_buffer_printf(out, "RUBY_GC_HEAP_INIT_SLOTS=%" PRIu64, facts->value);
-    sight_buffer_printf(out, " makes collections rarer, for about %s more memory",
+    // Ruby's own ceilings for the two.
+    if (facts->malloc_next)
+        sight_buffer_text(out, " RUBY_GC_MALLOC_LIMIT=33554432 RUBY_GC_OLDMALLOC_LIMIT=134217728");
+    sight_buffer_printf(out, " makes collections rarer, for up to %s more memory",
                         sight_amount_bytes((double)facts->extra_bytes).text);
 }
 
