@@ -129,7 +129,7 @@ class ContentionTest < AnalysisTest
       event :allocation, name: "Array", weight: 10_000_000, count: 9000, frames: tags
     end
     assert_equal "Feed#append", only_finding("gc_pressure")["culprit"]["function"]
-    assert_match(/99% of the 1\.00 GB allocated, mostly String, come from Feed#append.*\n.*90% of the objects come from Feed#tags/, summary)
+    assert_match(/99% of the 1\.00 GB allocated, mostly String, come from Feed#append.*\n.*60% of the CPU time.*\n.*90% of the objects come from Feed#tags/, summary)
   end
 
   def test_gc_pressure_counts_only_the_runs_whose_time_it_counts
@@ -176,10 +176,10 @@ class ContentionTest < AnalysisTest
     record(seconds: 4) do
       run :main, 2, HOG
       collect :main, 2, HOG
-      event :span, name: "gc", seconds: 0.4, count: 9
+      event :span, name: "gc", seconds: 0.2, count: 9
     end
     assert_empty findings
-    assert_includes summary, "CPU 100%, GC 10%"
+    assert_includes summary, "CPU 100%, GC 5%"
   end
 
   def test_gc_in_another_ractor_counts_without_its_pauses
