@@ -52,6 +52,8 @@ void sight_graph_deinit(struct sight_graph *graph)
 
 sight_id sight_graph_intern(struct sight_graph *graph, uint64_t address)
 {
+    if (graph->failed)
+        return 0;
     struct block *block = sight_table_upsert(&graph->blocks, &(uint64_t){ address >> BLOCK_BITS });
     sight_id *id = block ? &block->objects[(address >> PLACE_BITS) % PLACES] : NULL;
     if (id && *id && sight_graph_at(graph, *id)->address != address) {
@@ -59,7 +61,7 @@ sight_id sight_graph_intern(struct sight_graph *graph, uint64_t address)
         id = crowded ? &crowded->object : NULL;
     }
     graph->failed |= !id;
-    if (graph->failed || !id)
+    if (!id)
         return 0;
     return *id ? *id : (*id = add_object(graph, address));
 }
@@ -88,7 +90,7 @@ sight_id sight_graph_stand_in(struct sight_graph *graph, enum sight_role role, c
 
 void sight_graph_refer(struct sight_graph *graph, sight_id from, sight_id to)
 {
-    if (!from || !to)
+    if (!from || !to || graph->failed)
         return;
     struct sight_object *object = sight_graph_at(graph, from);
     if (!object->reference_count)

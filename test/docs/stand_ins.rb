@@ -63,6 +63,7 @@ module StandIns
   def provide_files(line)
     line.scan(RECORDING) { write_file(_1, recording) }
     write_file("rbspy.raw.gz", rbspy_file) if line.include?("rbspy.raw.gz")
+    dump_heaps if line.match?(/(before|after)\.json/) && !File.exist?(path("after.json"))
     dump_with_stackprof if line.include?("stackprof.dump")
     core = line[/--core (\S+)/, 1]
     capture!(installed!("gcore"), deadlocked_pid.to_s) if core && !File.exist?(path(core))
@@ -109,6 +110,13 @@ module StandIns
   def rbspy_file
     sample = {trace: [{name: "work", relative_path: "app.rb", lineno: 3}], pid: 7, thread_id: 1}
     Zlib.gzip("rbspy02\n#{{sample_rate: 100}.to_json}\n#{sample.to_json}\n")
+  end
+
+  def dump_heaps
+    capture!(RbsightTest::RUBY, "--disable-gems", "-robjspace", "-e", <<~RUBY)
+      KEPT = []
+      %w[before after].each { |name| (KEPT << "a" * 100_000) && File.open("\#{name}.json", "w") { ObjectSpace.dump_all(output: _1) } }
+    RUBY
   end
 
   def dump_with_stackprof

@@ -63,8 +63,8 @@ class HoldersTest < MemoryTest
   def test_a_walk_that_is_short_of_memory_fails_alone
     skip "ASan needs its address space" if ENV["LD_PRELOAD"]&.include?("libasan")
     profile(<<~RUBY, "--heap")
-      KEPT = Array.new(1_500_000) { Object.new }
-      Process.setrlimit(:AS, (File.read("/proc/self/statm").to_i << 12) + (40 << 20))
+      KEPT = Array.new(600_000) { [] }
+      Process.setrlimit(:AS, (File.read("/proc/self/statm").to_i << 12) + (30 << 20))
     RUBY
     assert_includes report["notes"], "The heap could not be walked for its holders: too little memory is left."
     assert_equal [true], report["processes"].map { _1["finished"] }

@@ -4,7 +4,7 @@
 
 enum {
     LEAST_RISES = 3,
-    CENSUSES_FOR_A_LATE_START = 12,
+    READINGS_FOR_A_LATE_START = 12,
 };
 
 static int compare_levels(const void *left, const void *right)
@@ -107,7 +107,7 @@ double sight_rise_slope(struct sight_rise rise, size_t from, size_t to)
                      : 0;
 }
 
-double sight_steady_rate(struct sight_rise rise, size_t censuses)
+double sight_steady_rate(struct sight_rise rise, size_t readings)
 {
     size_t last = rise.count - 1;
     size_t quarter = last / 4;
@@ -120,7 +120,7 @@ double sight_steady_rate(struct sight_rise rise, size_t censuses)
         rises += rise.bytes[i + 1] > rise.bytes[i];
     double rate = sight_rise_slope(rise, from, last);
     double growth = rise.bytes[last] - rise.bytes[from];
-    bool steady = (!late || censuses >= CENSUSES_FOR_A_LATE_START) && rises >= LEAST_RISES &&
+    bool steady = (!late || readings >= READINGS_FOR_A_LATE_START) && rises >= LEAST_RISES &&
                   sight_rise_slope(rise, half, three_quarters) > rate / 10 &&
                   sight_rise_slope(rise, three_quarters, last) > rate / 2.5;
     return steady && growth >= SIGHT_LEAST_GROWTH_BYTES && growth >= rise.bytes[last] / 20 ? rate : 0;

@@ -50,5 +50,5 @@ struct sight_rise {
 // In bytes a second, between two of its points.
 double sight_rise_slope(struct sight_rise rise, size_t from, size_t to);
 // In bytes a second; 0 unless it rises in each of the last three quarters, and has not slowed much at the
-// end. The first quarter may be the program's boot, and with enough `censuses` the second too.
-double sight_steady_rate(struct sight_rise rise, size_t censuses);
+// end. The first quarter may be the program's boot, and with enough `readings` the second too.
+double sight_steady_rate(struct sight_rise rise, size_t readings);

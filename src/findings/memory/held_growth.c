@@ -210,8 +210,8 @@ static double sampled_rate(const struct sight_held_growth *growth, sight_id hold
     struct sight_levels times =
         sight_levels_of(growth->censuses, (sight_id)sight_heap_walk_at(growth->holders, walk)->process, 0);
     if (whole->bytes < SIGHT_LEAST_GROWTH_BYTES || whole->samples < SIGHT_LEAST_GROWTH_SAMPLES ||
-        times.count < SIGHT_LEAST_CENSUSES || span.to_ns < span.from_ns + SIGHT_LEAST_GROWTH_NS / 2 ||
-        times.items[times.count - 1].time_ns - times.items->time_ns < SIGHT_LEAST_GROWTH_NS)
+        !times.count || span.to_ns < span.from_ns + SIGHT_LEAST_GROWTH_NS / 2 ||
+        times.items[times.count - 1].time_ns < span.from_ns + SIGHT_LEAST_GROWTH_NS)
         return 0;
     struct sight_levels earlier = times;
     while (earlier.count > 1 &&
@@ -233,7 +233,8 @@ static double sampled_rate(const struct sight_held_growth *growth, sight_id hold
             SIGHT_MIN(held[point] + SIGHT_MAX(dropped[point] - churn * held[point], 0.0), held[LAST]);
         points[point].time_ns = time_at(span, point);
     }
-    double rate = sight_steady_rate((struct sight_rise){ points, most, SIGHT_RISE_POINTS }, times.count);
+    double rate = sight_steady_rate((struct sight_rise){ points, most, SIGHT_RISE_POINTS },
+                                    (span.to_ns - span.from_ns) / SIGHT_SECOND);
     return rate > 0 && goes_on(growth, whole, times, rate) ? rate : 0;
 }
 

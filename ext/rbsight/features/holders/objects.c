@@ -7,6 +7,11 @@
 #include "os/helper/forked_job.h"
 #include "profile/holder_steps.h"
 
+enum {
+    LOOKAHEAD = 8,
+    HIDES_FINALIZERS = RUBY_API_VERSION_CODE >= 30400,
+};
+
 struct class_name {
     VALUE klass;
     sight_id name;
@@ -201,11 +206,41 @@ static void search_top_level(void *heap)
     sight_variables_of_top_level((struct sight_variable_visitor){ refer_to_variable, heap });
 }
 
+static void search_from(struct sight_live_heap *heap, sight_id first)
+{
+    const struct sight_graph *graph = &heap->graph;
+    for (sight_id id = first; id <= graph->last && !graph->failed; id++) {
+        __builtin_prefetch((const void *)object_at(heap, SIGHT_MIN(id + LOOKAHEAD, graph->last)));
+        if (object_at(heap, id) & 1)
+            continue;
+        heap->searched = id;
+        bool measured = sight_forked_job_try(classify, heap);
+        heap->faults += !sight_forked_job_try(search, heap) || !measured;
+    }
+}
+
+// From Ruby 3.4 on, the GC marks its table of finalizers without telling anyone. gc/default/default.c keeps
+// an object's in a hidden Array, after its id.
+static int find_finalizers(void *start, void *end, size_t stride, void *data)
+{
+    struct sight_live_heap *heap = data;
+    for (VALUE list = (VALUE)start; list < (VALUE)end; list += stride) {
+        if (RB_BUILTIN_TYPE(list) != RUBY_T_ARRAY || RBASIC_CLASS(list) ||
+            RB_FL_TEST_RAW(list, RUBY_ELTS_SHARED) || !RARRAY_LEN(list) ||
+            sight_graph_find(&heap->graph, list))
+            continue;
+        long first = RB_FIXNUM_P(RARRAY_AREF(list, 0));
+        for (long i = first;
+             i < RARRAY_LEN(list) &&
+             sight_role_of_data(sight_struct_name(RARRAY_AREF(list, i)), true) == SIGHT_OBJECT_CLOSURE;
+             i++)
+            refer(RARRAY_AREF(list, i), heap);
+    }
+    return 0;
+}
+
 bool sight_live_heap_init(struct sight_live_heap *heap, struct sight_names *names, bool has_returned)
 {
-    enum {
-        LOOKAHEAD = 8
-    };
     *heap = (struct sight_live_heap){ .names = names,
                                       .class_names = SIGHT_TABLE(struct class_name, sizeof(VALUE)) };
     struct sight_graph *graph = &heap->graph;
@@ -218,13 +253,11 @@ bool sight_live_heap_init(struct sight_live_heap *heap, struct sight_names *name
     heap->faults += !sight_forked_job_try(search_top_level, heap);
     rb_objspace_reachable_objects_from_root(add_root,
                                             &(struct category){ .heap = heap, .has_returned = has_returned });
-    for (sight_id id = 1; id <= graph->last && !graph->failed; id++) {
-        __builtin_prefetch((const void *)object_at(heap, SIGHT_MIN(id + LOOKAHEAD, graph->last)));
-        if (object_at(heap, id) & 1)
-            continue;
-        heap->searched = id;
-        bool measured = sight_forked_job_try(classify, heap);
-        heap->faults += !sight_forked_job_try(search, heap) || !measured;
+    search_from(heap, 1);
+    if (HIDES_FINALIZERS && !graph->failed) {
+        sight_id first = heap->searched = sight_graph_add_category(graph, "finalizers");
+        rb_objspace_each_objects(find_finalizers, heap);
+        search_from(heap, first);
     }
     sight_each_global(add_global, heap);
     return sight_graph_finish(graph) && !heap->class_names.failed;

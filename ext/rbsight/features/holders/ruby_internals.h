@@ -6,6 +6,7 @@
 void rb_objspace_reachable_objects_from(VALUE object, void (*visit)(VALUE, void *), void *context);
 void rb_objspace_reachable_objects_from_root(void (*visit)(const char *category, VALUE, void *),
                                              void *context);
+void rb_objspace_each_objects(int (*visit)(void *start, void *end, size_t stride, void *), void *context);
 const char *rb_objspace_data_type_name(VALUE object);
 size_t rb_obj_memsize_of(VALUE object);
 const char *rb_imemo_name(int type);
