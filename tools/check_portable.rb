@@ -11,7 +11,7 @@ HEADERS = %w[
   arpa/inet assert ctype dirent dlfcn errno fcntl float fnmatch grp inttypes libgen limits math netinet/in poll pthread pwd
   sched setjmp signal spawn stdalign stdarg stdatomic stdbool stddef stdint stdio stdlib string strings sys/file sys/ioctl
   sys/mman sys/random sys/resource sys/socket sys/stat sys/time sys/types sys/uio sys/utsname sys/wait termios time unistd
-  jansson ruby
+  jansson ruby yajl/yajl_parse
 ].map { "#{_1}.h" }.freeze
 LINUX_WORDS = %r{
   \b(O_(PATH|TMPFILE|DIRECT|NOATIME)|AT_EMPTY_PATH|SOCK_(CLOEXEC|NONBLOCK)|MAP_(NORESERVE|POPULATE)|MADV_\w*HUGEPAGE|
@@ -34,7 +34,7 @@ abort "usage: #{$PROGRAM_NAME} OBJECT..." if objects.empty?
 
 known = symbols(objects, "--defined-only").map(&:last) + SYMBOLS
 faults = symbols(objects, "--undefined-only").filter_map do |object, name|
-  "#{object} uses #{name}" unless known.include?(name) || name.match?(/\A(rb|ruby|rbimpl|json)_|\A__aarch64_/)
+  "#{object} uses #{name}" unless known.include?(name) || name.match?(/\A(rb|ruby|rbimpl|json|yajl)_|\A__aarch64_/)
 end
 objects.flat_map { source_of(_1) }.uniq.each do |source|
   code = File.read(File.join(ROOT, source)).gsub(%r{(^| )// .*}, "")
