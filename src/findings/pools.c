@@ -83,6 +83,14 @@ static bool waits_for_a_turn(const struct sight_tallies *tallies, const struct s
     return !has_producer(view, waiters, insiders, rank);
 }
 
+// By the stack and not the state, since a thread that was woken there may then wait for a CPU.
+static bool awaits_threads(const struct sight_view *view, sight_id stack)
+{
+    enum sight_reason reason = view->code.stacks[stack].reason;
+    return reason == SIGHT_REASON_QUEUE || reason == SIGHT_REASON_CONDVAR || reason == SIGHT_REASON_MUTEX ||
+           reason == SIGHT_REASON_JOIN;
+}
+
 // Groups the time that is not spent waiting by the innermost of the approach's methods that it is under.
 // A thread's block is named after the method that started it, which other threads may be in for other work.
 // So but for a known pool, they must have come in as the waiter did.
@@ -103,8 +111,7 @@ static bool blame_insiders(const struct sight_view *view, const struct approach 
     }
     for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_TIME, &slice);) {
         if (ranks[slice.stack] && slice.thread != sole_waiter && slice.state != SIGHT_STATE_LOCK &&
-            slice.state != SIGHT_STATE_GVL && slice.reason != SIGHT_REASON_QUEUE &&
-            slice.reason != SIGHT_REASON_JOIN)
+            slice.state != SIGHT_STATE_GVL && !awaits_threads(view, slice.stack))
             sight_blame_add(
                 blame,
                 (struct sight_charge){

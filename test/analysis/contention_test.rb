@@ -91,6 +91,7 @@ class ContentionTest < AnalysisTest
     record do
       block "job-0", 10, ["Gate#enter gate.rb:5", "Job#upload job.rb:2", "IO#write"]
       block "job-1", 9, ["Gate#enter gate.rb:3", *CONDVAR], count: 30
+      run "job-2", 6, ["Gate#enter gate.rb:3", "Gate#wait gate.rb:13", *CONDVAR], activity: :starved, weight: 0, samples: 0
     end
     assert_equal "Job#upload", only_finding("lock_contention")["culprit"]["function"]
   end
