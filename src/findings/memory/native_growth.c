@@ -165,7 +165,7 @@ static bool is_spread_out(const struct sight_sizes *sizes, struct span span, dou
         rises += paging->weight != 0;
     }
     // An earlier spike may hide the growth from the peak.
-    if ((double)total < bytes / 2 || span_ns > LONG_SPAN_NS)
+    if (!rises || (double)total < bytes / 2 || span_ns > LONG_SPAN_NS)
         return true;
     uint64_t risen_ns = time_of_rise(sizes, span.first->time_ns, total / 20 * 19);
     uint64_t usual_gap_ns = (risen_ns - span.first->time_ns) / rises;

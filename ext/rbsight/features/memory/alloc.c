@@ -141,7 +141,8 @@ static void record(struct sight_ruby_thread *thread, struct sight_sampled_object
 static void consider(VALUE object)
 {
     uint64_t stride = sight_windows.current.stride;
-    if (!is_recording() || (!adapts && sight_random_below(&random_state, stride)))
+    uint64_t thinning = sight_windows.current.thinning;
+    if (!is_recording() || sight_random_below(&random_state, adapts ? thinning : stride))
         return;
     struct sight_ruby_thread *thread = sight_thread_current();
     if (!thread)
@@ -156,8 +157,9 @@ static void consider(VALUE object)
         if (sight_random_below(&random_state, stride))
             return;
     }
-    record(thread, (struct sight_sampled_object){
-                       .object = object, .weight = stride * sight_windows.current.weight, .site = site });
+    record(thread, (struct sight_sampled_object){ .object = object,
+                                                  .weight = stride * thinning * sight_windows.current.weight,
+                                                  .site = site });
 }
 
 static void count(rb_trace_arg_t *event)

@@ -82,16 +82,16 @@ static struct sight_window draw_window(uint64_t now_ns)
                                                      SIGHT_MIN(plan.variety * 16, 1.0) * effort;
     uint64_t stretch = rate / (uint64_t)windows;
     uint64_t parts = SIGHT_MIN(rate / WATCHED_PER_SECOND, (uint64_t)(PARTS_MAX / effort));
-    // Thrift goes by the program's CPU time, which may be a small part of the time that the rate is of.
-    parts = SIGHT_MAX(parts, (uint64_t)(1 / density));
     if (stretch < STRETCH_MIN || plan.end < plan.opening_end)
         parts = 1;
     uint64_t length = SIGHT_MAX(stretch / parts, (uint64_t)WINDOW_MIN);
     uint64_t start = plan.end + sight_random_below(&random_state, parts) * length;
     plan.end += parts * length;
     plan.made_ns = now_ns;
-    uint64_t stride = (uint64_t)((double)rate / density) / SAMPLES_PER_SECOND / parts + 1;
-    return (struct sight_window){ start, start + length, parts, stride, density < 1, 0 };
+    // A server that is often idle has too low a rate for windows, and its hook stays set.
+    uint64_t thinning = SIGHT_MAX((uint64_t)(1 / density) / parts, (uint64_t)1);
+    uint64_t stride = (uint64_t)((double)rate / density) / SAMPLES_PER_SECOND / parts / thinning + 1;
+    return (struct sight_window){ start, start + length, parts, stride, thinning, density < 1, 0 };
 }
 
 // What the planned windows were to repay is owed again.
@@ -286,7 +286,8 @@ bool sight_windows_start(struct sight_hook *new_hook, uint64_t every, void (*mis
     plan = (__typeof__(plan)){ .opening_end = sight_windows.allocations + (effort == 1 ? OPENING : 0) };
     plan_afresh(now_ns);
     if (every)
-        sight_windows.current = (struct sight_window){ .end = UINT64_MAX, .weight = 1, .stride = every };
+        sight_windows.current =
+            (struct sight_window){ .end = UINT64_MAX, .weight = 1, .stride = every, .thinning = 1 };
     return true;
 }
 

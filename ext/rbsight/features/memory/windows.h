@@ -10,6 +10,7 @@ struct sight_window {
     uint64_t start, end; // in Ruby's count of allocations
     uint64_t weight;     // how many allocations each one in it stands for
     uint64_t stride;     // one in so many of them is worth a sample
+    uint64_t thinning;   // but only one in so many is looked at, which multiplies the stride
     bool is_sparse;      // so sites whose objects survive deserve more
     uint64_t repays;     // how much of the weight is for windows that were missed
 };
