@@ -94,7 +94,8 @@ class RssTest < MemoryTest
   end
 
   def test_a_spike_is_given_to_the_method_and_the_endpoint_that_built_it
-    rbsight!("run", "-q", "-o", RECORDING, "--", RUBY, workload("sizes.rb"), "in_an_endpoint")
+    rbsight!("run", "-q", "-o", RECORDING, "--heap", "--", RUBY, workload("sizes.rb"), "in_an_endpoint")
+    assert_empty findings("heap_growth")
     spike, = findings("memory_spike")
     assert_equal ["Sizes.append_lines", "Exports#create"], [spike.dig("culprit", "function"), spike["endpoint"]]
     assert_in_delta 150 * MB, spike["bytes"], 30 * MB

@@ -14,7 +14,7 @@ enum {
     LEAST_UNCONFIRMED_BYTES = 150000000,
 };
 
-static const uint64_t LONGEST_LULL_NS = SIGHT_SECOND;
+static const uint64_t LONGEST_LULL_NS = SIGHT_SECOND, LONGEST_EXIT_NS = 400 * SIGHT_MS;
 static const double LEAST_CULPRIT_SHARE = 0.7, MOST_STRAY_SHARE = 0.02;
 
 // Samples that raised the peak one after another.
@@ -70,6 +70,16 @@ static uint64_t held_ns(const struct sight_sizes *sizes, uint64_t time_ns, uint6
     return until_ns - time_ns;
 }
 
+// On a crowded machine, a thread may wait for long between two samples of one call.
+static uint64_t grace_ns(const struct sight_slice *earlier, const struct sight_slice *later,
+                         const struct sight_view *view)
+{
+    bool is_same = earlier->thread == later->thread && earlier->event->labels == later->event->labels &&
+                   view->threads[later->thread].times.states_ns[SIGHT_STATE_STARVED] >
+                       view->threads[later->thread].times.cpu_ns;
+    return is_same ? 3 * LONGEST_LULL_NS : 0;
+}
+
 static struct rise largest_rise(const struct sight_sizes *sizes)
 {
     struct rise largest = { 0 };
@@ -77,7 +87,8 @@ static struct rise largest_rise(const struct sight_sizes *sizes)
     SIGHT_EACH (paging, &sizes->pagings) {
         if (!paging->weight)
             continue;
-        if (!rise.first || paging->time_ns > rise.last->time_ns + LONGEST_LULL_NS)
+        if (!rise.first ||
+            paging->time_ns > rise.last->time_ns + LONGEST_LULL_NS + grace_ns(rise.last, paging, sizes->view))
             rise = (struct rise){ .first = paging };
         rise.last = paging;
         rise.bytes += paging->weight;
@@ -92,12 +103,6 @@ static void drop_trickle(struct rise *rise)
     uint64_t least_bytes = rise->bytes - rise->bytes / 25;
     for (; rise->last > rise->first && rise->bytes - rise->last->weight >= least_bytes; rise->last--)
         rise->bytes -= rise->last->weight;
-}
-
-static bool is_lifelong(const struct sight_sizes *sizes, struct rise rise)
-{
-    drop_trickle(&rise);
-    return rise.last->time_ns - rise.first->time_ns > (sizes->to_ns - sizes->from_ns) / 10 * 9;
 }
 
 // Leaves out the start, up to the level that the process stays at: that may well be its boot.
@@ -298,6 +303,21 @@ static bool awaits_major_gc(const struct sight_sizes *sizes, struct rise *rise)
     return true;
 }
 
+// While it was built, the spike was a growing heap. What is more than the process needed later has gone.
+static void drop_its_growth(const struct sight_view *view, sight_id method, uint64_t later_bytes,
+                            struct sight_findings *findings)
+{
+    size_t kept = 0;
+    SIGHT_EACH (other, &findings->list) {
+        if (other->kind == SIGHT_FINDING_HEAP_GROWTH && other->bytes > later_bytes &&
+            site_in(view, other->stack, method))
+            free(other->facts);
+        else
+            findings->list.items[kept++] = *other;
+    }
+    findings->list.count = kept;
+}
+
 // Of processes with one culprit, the largest spike stands for all.
 static bool report(const struct sight_view *view, struct sight_findings *findings,
                    struct sight_finding finding, struct sight_memory_spike spike)
@@ -336,7 +356,10 @@ static bool is_routine_garbage(const struct sight_sizes *sizes, const struct ris
 {
     uint64_t life_ns = sizes->to_ns - sizes->from_ns;
     uint64_t all_ns = presence.before_ns + presence.within_ns + presence.after_ns;
-    bool runs_to_the_end = all_ns > life_ns / 2 && presence.until_ns + life_ns / 10 > sizes->to_ns;
+    bool runs_to_the_end =
+        all_ns > life_ns / 2 && presence.until_ns + SIGHT_MIN(life_ns / 10, LONGEST_EXIT_NS) > sizes->to_ns;
+    if (runs_to_the_end && presence.within_ns > life_ns / 4 * 3)
+        return true;
     return rise->bytes < 2 * LEAST_UNCONFIRMED_BYTES &&
            (presence.after_ns > life_ns / 2 || runs_to_the_end) && count_gcs(sizes, rise) > 0;
 }
@@ -357,6 +380,9 @@ static bool blame_rise(const struct sight_sizes *sizes, const struct rise *rise,
     sight_table_deinit(&suspects);
     if (!method || is_routine_garbage(sizes, &body, presence))
         return whole;
+    if (spike.later_bytes)
+        drop_its_growth(view, method, spike.later_bytes, findings);
+    spike.time_ns = body.first->time_ns;
     struct sight_charge endpoint = most_of(view, rise, false, &whole);
     spike.endpoint = endpoint.value > rise->bytes / 2 ? endpoint.group : 0;
     spike.busiest = busiest_stack(view, rise, method, true, &whole);
@@ -372,7 +398,7 @@ static bool blame_rise(const struct sight_sizes *sizes, const struct rise *rise,
 static bool search(const struct sight_sizes *sizes, void *findings)
 {
     struct rise rise = largest_rise(sizes);
-    if (rise.bytes < LEAST_BYTES || is_lifelong(sizes, rise))
+    if (rise.bytes < LEAST_BYTES)
         return true;
     // A later rise may have taken the peak further.
     uint64_t top_bytes = sizes->peak_bytes;
@@ -396,8 +422,6 @@ static bool search(const struct sight_sizes *sizes, void *findings)
     struct sight_memory_spike spike = { .peak_bytes = top_bytes,
                                         .later_bytes = is_freed ? later_bytes : 0,
                                         .kept_bytes = sizes->levels.items[sizes->levels.count - 1].bytes,
-                                        .time_ns = rise.first->time_ns,
-                                        .rise_ns = rise.last->time_ns - rise.first->time_ns,
                                         .processes = 1 };
     return blame_rise(sizes, &rise, spike, findings);
 }

@@ -8,7 +8,7 @@
 #include "findings/memory/sizes.h"
 
 enum {
-    LEAST_BYTES = 12000000,
+    LEAST_BYTES = 8000000,
     // A JIT also takes memory from malloc for what it knows of its code.
     BYTES_PER_BYTE_OF_CODE = 4,
     // Objects have small tables and structs from malloc that no reading counts.
