@@ -14,7 +14,8 @@ binaries = extensions.flat_map { |abi, file| [file, "#{build}/rbsight"].map { ["
 major, minor = extensions.keys.map { Gem::Version.new(_1) }.max.segments
 
 spec = Gem::Specification.load("#{root}/rbsight.gemspec")
-spec.platform = platform
+# From a string, RubyGems before 3.3.22 drops the C library, and the gem would then match musl too.
+spec.platform = Gem::Platform.new(platform.split("-"))
 spec.extensions = []
 spec.required_ruby_version = [spec.required_ruby_version.to_s, "< #{major}.#{minor + 1}.a"]
 sources = spec.files.grep_v(%r{\A(Makefile|ext/|viewer/|src/(?!base/version\.h))}).to_h { [_1, "#{root}/#{_1}"] }
