@@ -103,6 +103,20 @@ static void apply_filters(struct sight_view *view)
     }
 }
 
+// What an import has stands in for the time that was asked for.
+static enum sight_metric metric_without_time(const struct sight_view *view)
+{
+    if (view->kind_counts[SIGHT_EVENT_SAMPLES])
+        return SIGHT_METRIC_SAMPLES;
+    if (sight_view_is_of_dumps(view))
+        return SIGHT_METRIC_RETAINED_BYTES;
+    bool imported = view->profile->processes.last && sight_process_is_imported(view->profile, 1);
+    if (imported && view->kind_counts[SIGHT_EVENT_HEAP])
+        return SIGHT_METRIC_HEAP_BYTES;
+    return imported && view->kind_counts[SIGHT_EVENT_ALLOCATION] ? SIGHT_METRIC_ALLOC_BYTES
+                                                                 : view->options.metric;
+}
+
 bool sight_view_init(struct sight_view *view, struct sight_profile *profile,
                      const struct sight_view_options *options, struct sight_error *err)
 {
@@ -129,12 +143,8 @@ bool sight_view_init(struct sight_view *view, struct sight_profile *profile,
     if (!fit_threads(view))
         return sight_fail_memory(err);
     survey_events(view);
-    // Where there are only imported counts, they stand in for the time that was asked for.
-    if (options->metric <= SIGHT_METRIC_WALL && view->kind_counts[SIGHT_EVENT_SAMPLES] &&
-        !view->kind_counts[SIGHT_EVENT_TIME])
-        view->options.metric = SIGHT_METRIC_SAMPLES;
-    else if (options->metric <= SIGHT_METRIC_WALL && sight_view_is_of_dumps(view))
-        view->options.metric = SIGHT_METRIC_RETAINED_BYTES;
+    if (options->metric <= SIGHT_METRIC_WALL && !view->kind_counts[SIGHT_EVENT_TIME])
+        view->options.metric = metric_without_time(view);
     apply_filters(view);
     return true;
 }

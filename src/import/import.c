@@ -68,6 +68,17 @@ uint64_t sight_import_unit_ns(const char *unit)
     return 0;
 }
 
+bool sight_import_rperf_state(const char *key, const char *value, enum sight_activity *activity)
+{
+    if (strcmp(key, "%GC") == 0)
+        *activity = SIGHT_ACTIVITY_GC;
+    else if (strcmp(key, "%GVL") == 0)
+        *activity = strcmp(value, "wait") == 0 ? SIGHT_ACTIVITY_READY : SIGHT_ACTIVITY_BLOCKED;
+    else
+        return false;
+    return true;
+}
+
 bool sight_import_strip_c_suffix(struct sight_cursor *name)
 {
     static const char suffix[] = " [c function]";

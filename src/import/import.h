@@ -30,6 +30,8 @@ bool sight_import_event(const struct sight_import *import, struct sight_event ev
 sight_id sight_import_frame(const struct sight_import *import, struct sight_function function, uint64_t line);
 // The nanoseconds in a unit such as "ms" or "seconds"; 0 for one that is not of time.
 uint64_t sight_import_unit_ns(const char *unit);
+// rperf writes a thread's state as a label. False for any other label.
+bool sight_import_rperf_state(const char *key, const char *value, enum sight_activity *activity);
 // rbspy marks C methods with a suffix, which this takes off.
 bool sight_import_strip_c_suffix(struct sight_cursor *name);
 

@@ -61,7 +61,8 @@ static sight_id read_line(struct reader *reader, struct sight_cursor message, si
         reader, fields[fields[PPROF_FUNCTION_NAME] ? PPROF_FUNCTION_NAME : PPROF_FUNCTION_SYSTEM_NAME]);
     struct sight_cursor name = sight_cursor_over(text, strlen(text));
     struct sight_function function = {
-        .file = sight_import_strip_c_suffix(&name)
+        .file = sight_import_strip_c_suffix(&name) ||
+                        strcmp(sight_pprof_string_at(reader, fields[PPROF_FUNCTION_FILE]), "<C method>") == 0
                     ? 0
                     : sight_pprof_string_id(reader, fields[PPROF_FUNCTION_FILE]),
         .first_line = fields[PPROF_FUNCTION_FIRST_LINE] <= INT32_MAX ? fields[PPROF_FUNCTION_FIRST_LINE] : 0,
@@ -166,15 +167,19 @@ static void read_label(struct reader *reader, struct sight_cursor message, struc
     sight_pprof_read_numbers(reader, message, fields);
     const char *key = sight_pprof_string_at(reader, fields[PPROF_LABEL_KEY]);
     sight_id text = sight_pprof_string_id(reader, fields[PPROF_LABEL_TEXT]);
+    // rperf, whose label this is, gives a state to all samples but those that ran Ruby.
+    if (!origin->activity && strcmp(key, "thread_seq") == 0)
+        origin->activity = SIGHT_ACTIVITY_HOLDING;
     if (!text && strcmp(key, "pid") == 0)
         origin->pid = fields[PPROF_LABEL_NUMBER];
-    else if (!text && strcmp(key, "thread_id") == 0)
+    else if (!text && (strcmp(key, "thread_id") == 0 || strcmp(key, "thread_seq") == 0))
         origin->thread_number = fields[PPROF_LABEL_NUMBER];
     else if (strcmp(key, "thread") == 0 || strcmp(key, "thread name") == 0 || strcmp(key, "thread_name") == 0)
         origin->thread_name = text;
     else if (strcmp(key, "class") == 0 || strcmp(key, "allocation class") == 0)
         origin->class_name = text;
     else if (text && *key &&
+             !sight_import_rperf_state(key, sight_string(reader->catalog, text), &origin->activity) &&
              (strcmp(key, "state") != 0 ||
               !activity_of(sight_string(reader->catalog, text), &origin->activity)))
         origin->labels = sight_intern_label(reader->catalog, origin->labels,
@@ -224,7 +229,9 @@ static void add_events(struct reader *reader, const struct origin *origin, sight
     event.kind = SIGHT_EVENT_TIME;
     event.time_ns += clock->elapsed_ns;
     event.activity = values[ROLE_WAITS] && !origin->activity ? SIGHT_ACTIVITY_BLOCKED : origin->activity;
-    event.weight = values[ROLE_CPU];
+    // Wall time stands in for a missing CPU time, but not where the file says that the thread waited.
+    bool waited = origin->activity == SIGHT_ACTIVITY_BLOCKED || origin->activity == SIGHT_ACTIVITY_READY;
+    event.weight = waited && reader->cpu_is_wall ? 0 : values[ROLE_CPU];
     event.duration_ns = values[ROLE_WALL];
     event.samples = (uint32_t)SIGHT_MIN(values[ROLE_SAMPLES], UINT32_MAX);
     clock->elapsed_ns += event.duration_ns;

@@ -92,6 +92,7 @@ void sight_pprof_choose_columns(struct reader *reader)
     } else if (!columns[ROLE_CPU].scale != !columns[ROLE_WALL].scale) {
         enum role present = columns[ROLE_CPU].scale ? ROLE_CPU : ROLE_WALL;
         columns[ROLE_CPU] = columns[ROLE_WALL] = columns[present];
+        reader->cpu_is_wall = present == ROLE_WALL;
         note(reader, "The pprof file has only ", present == ROLE_CPU ? "CPU" : "wall",
              " time, which is shown as CPU and as wall time.");
     }

@@ -59,6 +59,7 @@ struct reader {
     SIGHT_ARRAY(uint64_t) locations;
     SIGHT_ARRAY(uint64_t) values;
     struct column columns[ROLES];
+    bool cpu_is_wall; // the file has only wall time
     uint64_t totals[ROLES];
     bool malformed, out_of_memory;
 };

@@ -46,8 +46,9 @@ class PeersTest < FormatsTest
       assert_operator theirs.slice(*names).size, :>=, 2
       assert_equal theirs.slice(*names), own_and_total(stacks).slice(*names), name
       assert_equal stacks, collapsed("#{name}.json")
+      assert_empty stacks.keys.select { _1.drop(1).include?("(garbage collection)") }
     end
-    assert_equal 0, report_json("raw.dump")["cpu_seconds"]
+    assert_equal [0, dumps["raw"]["missed_samples"]], report_json("raw.dump").values_at("cpu_seconds", "lost_samples")
     assert collapsed("raw.dump", "--lines").keys.any? { _1.last.match?(/\AObject#leaf \(.*program.rb:1\)/) }
     assert_match(/callers are estimated/, rbsight!("report", "plain.dump").out)
   end
@@ -65,7 +66,14 @@ class PeersTest < FormatsTest
     %w[Object#leaf Kernel#sleep].each { |name| assert_equal theirs["samples"].sum { (_1 == name) ? _2 : 0 }, own.fetch(name) }
     assert_includes 0.05..theirs["seconds"] * 1.5, report_json("wall.json.gz")["seconds"]
     assert_operator total_under(collapsed("wall.json.gz", "--metric", "wall", "--state", "idle"), "Kernel#sleep"), :>, 0
-    assert_equal theirs["bytes"], collapsed("kept.json", "--metric", "heap-bytes").values.sum
+    assert_equal theirs["bytes"], collapsed("kept.json").values.sum
+  end
+
+  def test_verniers_last_sample_ends_with_its_threads_last_marker
+    thread = {registerTime: 10, stringArray: ["a"], funcTable: {name: [0]}, frameTable: {func: [0]}, stackTable: {frame: [0], prefix: [nil]},
+              samples: {stack: [0, 0], time: [10, 60], weight: [10, 100]}, markers: {endTime: [160, nil]}}
+    file = write_file("late.json", {meta: {product: "Ruby/Vernier"}, threads: [thread]}.to_json)
+    assert_equal({%w[a] => 150_000}, collapsed(file, "--metric", "wall"))
   end
 
   def test_rperf
@@ -81,9 +89,9 @@ class PeersTest < FormatsTest
       stacks = collapsed(file, "--metric", "wall")
       assert_in_delta microseconds.call { true }, stacks.values.sum, stacks.size
       assert_in_delta microseconds.call { |name, _| name == "Object#leaf" }, own_and_total(stacks)["Object#leaf"].first, stacks.size
+      working = collapsed(file, "--label", "job=a")
+      assert_in_delta microseconds.call { |_, labels| labels["job"] && !labels["%GVL"] }, working.values.sum, working.size
     end
-    working = collapsed("a.json.gz", "--label", "job=a")
-    assert_in_delta microseconds.call { |_, labels| labels["job"] && !labels["%GVL"] }, working.values.sum, working.size
   end
 
   def test_speedscope_sampled_and_evented

@@ -20,22 +20,18 @@ struct clock {
     uint64_t thread, elapsed_ns;
 };
 
-// rperf writes a thread's state as labels.
 static struct label_set read_label_set(struct sight_catalog *catalog, const struct sight_node *set)
 {
-    struct label_set read = { .activity = SIGHT_ACTIVITY_HOLDING };
+    sight_id labels = 0;
+    enum sight_activity activity = SIGHT_ACTIVITY_HOLDING;
     for (size_t i = 0; i < sight_node_pairs(set); i++) {
-        const struct sight_node *key = &set->children[2 * i];
-        const struct sight_node *value = key + 1;
-        sight_id text = sight_node_intern(value, catalog);
-        if (sight_node_is(key, "%GC"))
-            read.activity = SIGHT_ACTIVITY_GC;
-        else if (sight_node_is(key, "%GVL"))
-            read.activity = sight_node_is(value, "wait") ? SIGHT_ACTIVITY_READY : SIGHT_ACTIVITY_BLOCKED;
-        else if (key->size && text)
-            read.labels = sight_intern_label(catalog, read.labels, sight_node_intern(key, catalog), text);
+        sight_id key = sight_node_intern(&set->children[2 * i], catalog);
+        sight_id value = sight_node_intern(&set->children[2 * i + 1], catalog);
+        if (key && value &&
+            !sight_import_rperf_state(sight_string(catalog, key), sight_string(catalog, value), &activity))
+            labels = sight_intern_label(catalog, labels, key, value);
     }
-    return read;
+    return (struct label_set){ labels, (uint8_t)activity };
 }
 
 static bool read_stack(const struct sight_import *import, const struct sight_node *frames, sight_id *stack,

@@ -43,13 +43,14 @@ static bool read_stacks(struct sight_stackprof *dump, const struct sight_node *r
 static void describe(struct sight_profile *profile, const struct sight_node *root)
 {
     char note[200];
+    sight_id mode = sight_node_intern(sight_node_get(root, "mode"), &profile->catalog);
     snprintf(
         note, sizeof note,
-        "stackprof counts samples, which are not shown as time. Its mode was %.10s, its interval %.0f, "
-        "and it missed %.0f.",
-        sight_string(&profile->catalog, sight_node_intern(sight_node_get(root, "mode"), &profile->catalog)),
-        sight_node_number(sight_node_get(root, "interval")),
-        sight_node_number(sight_node_get(root, "missed_samples")));
+        "stackprof counts samples, which are not shown as time. Its mode was %.10s, and its interval %.0f.",
+        sight_string(&profile->catalog, mode), sight_node_number(sight_node_get(root, "interval")));
+    uint64_t missed = sight_node_index(sight_node_get(root, "missed_samples"));
+    if (missed && missed <= UINT32_MAX)
+        sight_profile_add_loss(profile, "missed by stackprof", missed);
     sight_profile_add_note(profile, note);
 }
 

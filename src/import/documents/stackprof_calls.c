@@ -17,6 +17,7 @@ struct method {
     uint64_t total, left; // `left` of its samples in other methods are in no stack yet
     uint32_t id, first_call;
     uint32_t last_step, last_path; // that it is in
+    bool is_gc;
 };
 
 // A frame on top of which the step `callee` stands.
@@ -29,6 +30,7 @@ struct step {
 struct path {
     uint64_t samples;
     uint32_t root, origin;
+    bool is_gc;   // stackprof gives such samples no caller
     uint32_t has; // the method that was last found in it
 };
 
@@ -65,7 +67,8 @@ static bool read_calls(struct estimate *estimate)
     for (sight_id id = 1; done && id <= methods->last; id++) {
         uint64_t total = count_of(fact(estimate, id, "total_samples"));
         uint64_t left = SIGHT_EXCESS(total, count_of(fact(estimate, id, "samples")));
-        done = SIGHT_PUSH(&estimate->methods, (struct method){ total, left, .id = id });
+        bool is_gc = sight_node_is(fact(estimate, id, "name"), "(garbage collection)");
+        done = SIGHT_PUSH(&estimate->methods, (struct method){ total, left, .id = id, .is_gc = is_gc });
     }
     for (sight_id caller = 1; done && caller <= methods->last; caller++) {
         const struct sight_node *edges = fact(estimate, caller, "edges");
@@ -93,6 +96,7 @@ static bool add_step(struct estimate *estimate, uint32_t path_id, sight_id metho
     struct method *method = &estimate->methods.items[method_id];
     struct step step = { path->root, sight_stackprof_frame(estimate->dump, method_id, line), path_id,
                          method->last_step };
+    path->is_gc |= method->is_gc;
     path->root = method->last_step = (uint32_t)estimate->steps.count;
     method->last_path = path_id;
     return !is_exhausted(estimate) && SIGHT_PUSH(&estimate->steps, step);
@@ -172,7 +176,7 @@ static bool use_up(struct estimate *estimate, sight_id id)
     for (uint32_t i = 1; method->left && i < count; i++) {
         struct path rest = estimate->paths.items[i];
         estimate->calls_seen++;
-        if (estimate->paths.items[rest.origin].has == id)
+        if (estimate->paths.items[rest.origin].has == id || rest.is_gc)
             continue;
         uint64_t share = estimate->paths.items[i].samples = SIGHT_MIN(rest.samples, method->left);
         method->left -= share;

@@ -20,5 +20,8 @@ bool sight_document_read(const struct sight_import *import, struct sight_documen
         return sight_rperf_read(import, root, err);
     if (sight_node_get(root, "shared")->type && sight_node_get(root, "profiles")->type)
         return sight_speedscope_read(import, root, err);
+    if (sight_node_get(root, "timeDeltas")->type)
+        return sight_fail(err, SIGHT_UNSUPPORTED, "it is a Chrome CPU profile, which is not read") ||
+               sight_advise(err, "Have vernier write its default format.");
     return sight_import_fail_foreign(": it is JSON of another kind", err);
 }

@@ -3,6 +3,7 @@
 #include "import/documents/document.h"
 
 #include <float.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/buffer.h"
@@ -103,9 +104,14 @@ static bool read_stacks(struct reader *reader, const struct sight_node *thread, 
     return true;
 }
 
-// The last sample of a thread lasts as long as its others did, for each that it stands for.
+// The last sample of a thread lasts as long as its others did, for each that it stands for, but not beyond
+// the thread's last marker.
 static double last_sample_ms(const struct sight_node *thread)
 {
+    const struct sight_node *ends = column(thread, "markers", "endTime");
+    double end_ms = sight_node_number(sight_node_get(thread, "unregisterTime"));
+    for (size_t i = 0; i < sight_node_length(ends); i++)
+        end_ms = fmax(end_ms, sight_node_number(sight_node_at(ends, i)));
     const struct sight_node *times = column(thread, "samples", "time");
     const struct sight_node *weights = column(thread, "samples", "weight");
     size_t last = sight_node_length(times) - 1;
@@ -113,11 +119,12 @@ static double last_sample_ms(const struct sight_node *thread)
     double others = 0;
     for (size_t i = 0; i < last && i < sight_node_length(weights); i++)
         others += sight_node_number(sight_node_at(weights, i));
-    double until_end = sight_node_number(sight_node_get(thread, "unregisterTime")) - last_ms;
+    double until_end = end_ms - last_ms;
     if (others <= 0)
-        return SIGHT_MAX(until_end, 0);
-    return (last_ms - sight_node_number(sight_node_at(times, 0))) / others *
-           sight_node_number(sight_node_at(weights, last));
+        return fmax(until_end, 0);
+    double usual_ms = (last_ms - sight_node_number(sight_node_at(times, 0))) / others *
+                      sight_node_number(sight_node_at(weights, last));
+    return until_end > 0 ? fmin(usual_ms, until_end) : usual_ms;
 }
 
 static bool add_time(struct reader *reader, struct sight_event event, double from_ms, double length_ms,
