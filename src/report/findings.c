@@ -28,8 +28,9 @@ void sight_findings_write_text(const struct sight_view *view, const struct sight
     }
     if (findings->list.count > limit)
         sight_buffer_printf(
-            out, "And %s, in `rbsight report -f json`.\n\n",
-            sight_phrase_count(findings->list.count - limit, "smaller finding", "smaller findings").text);
+            out, "And %s, in `rbsight report --top %zu`.\n\n",
+            sight_phrase_count(findings->list.count - limit, "more finding", "more findings").text,
+            findings->list.count);
 }
 
 void sight_lines_write_json(const char *key, const struct sight_buffer *lines, struct sight_json *json)

@@ -127,6 +127,24 @@ class CausesTest < AnalysisTest
     assert_match(/between retries.* sleep  Job#item/m, summary)
   end
 
+  def test_a_hook_around_tests_has_only_its_own_sleeps_and_other_blocks_raises_are_no_retries
+    hook = "block in <top (required)> a_spec.rb:5@4"
+    record do
+      request(:main, "slow") do |labels|
+        block :main, 0.1, [hook, "Kernel#sleep"], labels: labels
+        block :main, 2, [hook, "Example#run #{GEMS}/rspec-3.0/lib/example.rb:1", "block in <top (required)> a_spec.rb:12", "Kernel#sleep"], count: 2, labels: labels
+      end
+      event :raise, count: 2, name: "Unmet", frames: ["block in <top (required)> a_spec.rb:22"]
+    end
+    assert_equal [[2, 12]], all_findings.map { [_1["seconds"], _1["culprit"]["line"]] }
+    refute_includes summary, "retries"
+  end
+
+  def test_a_required_files_sleep_is_not_called_nothing
+    record { block :main, 9, [MAIN, "Kernel#require", "<top (required)> db.rb:3", "Kernel#sleep"] }
+    assert_match(/9\.00 s goes to a wait for sleep in .*db\.rb:3/, summary)
+  end
+
   def test_a_pace_is_no_finding_but_is_not_called_nothing
     assert_empty(causes { block :main, 9, [*LOOP, "Kernel#sleep"], count: 90 })
     assert_includes summary, "9.00 s goes to waits for sleep in Job#run"

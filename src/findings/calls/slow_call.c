@@ -115,7 +115,9 @@ static bool add_up(struct inquiry *inquiry)
     struct sight_slow_call *facts = &inquiry->facts;
     struct sight_table threads = SIGHT_SET(sight_id);
     SIGHT_EACH_ROW (const struct sight_wait_tally, row, &tallies->waits) {
-        if (!row->ns || kind_of(tallies, row->stack) != facts->kind ||
+        if (!row->ns ||
+            view->code.stacks[row->stack].site_frame != view->code.stacks[facts->stack].site_frame ||
+            kind_of(tallies, row->stack) != facts->kind ||
             !is_under_frame(view, row->stack, frame_of(view, inquiry->finding.stack)))
             continue;
         inquiry->outweighed |= row->endpoint == facts->endpoint && row->ns > inquiry->suspect->ns;
@@ -148,23 +150,35 @@ static bool is_under_method(const struct sight_view *view, sight_id stack, sight
     return site != 0;
 }
 
+static bool is_within(const struct sight_view *view, sight_id stack, sight_id site)
+{
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    if (!sight_is_script(view, site))
+        return is_under_method(view, stack, sight_site_method(view, site));
+    while (stack && sight_leaf_function(catalog, stack) != sight_leaf_function(catalog, site))
+        stack = sight_stack_at(catalog, stack).parent;
+    return stack != 0;
+}
+
 // Sleeps that follow exceptions, which were raised within the sleeping method or its caller, are a retry's.
+// All blocks of a script go by one name, so there they must be within the very block.
 static bool follows_exceptions(struct inquiry *inquiry)
 {
     const struct sight_view *view = inquiry->tallies->view;
     sight_id site = view->code.stacks[inquiry->suspect->stack].site;
-    sight_id caller = view->code.stacks[site].caller_method;
+    sight_id outer = sight_caller_site(&view->code, site);
+    sight_id caller = outer && !sight_is_script(view, outer) ? view->code.stacks[site].caller_method : 0;
     uint64_t raises = 0;
     sight_id class_name = 0;
     for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_RAISE, &slice);) {
         if (view->threads[slice.thread].family == view->threads[inquiry->suspect->thread].family &&
-            (is_under_method(view, slice.stack, sight_site_method(view, site)) ||
-             (caller && is_under_method(view, slice.stack, caller)))) {
+            (is_within(view, slice.stack, site) || (caller && is_under_method(view, slice.stack, caller)))) {
             raises += slice.count;
             class_name = slice.event->name;
         }
     }
-    bool follows = raises > 1 && raises >= inquiry->finding.count / 2 && raises <= 4 * inquiry->finding.count;
+    bool follows = raises > 1 && inquiry->count > 1 && raises >= inquiry->finding.count / 2 &&
+                   raises <= 4 * inquiry->finding.count;
     inquiry->facts.retried = follows ? class_name : 0;
     return follows;
 }

@@ -19,6 +19,14 @@ static const struct sight_finding *finding_at(const struct sight_overview *overv
     return NULL;
 }
 
+static bool is_required(const struct sight_view *view, sight_id site)
+{
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    while (site && !view->code.functions[sight_leaf_function(catalog, site)].top_level)
+        site = sight_stack_at(catalog, site).parent;
+    return sight_stack_at(catalog, site).parent != 0;
+}
+
 // The application's own sleeps and waits for a subprocess or a pool are idle, and yet they hold its work up.
 // A thread that only ticks in the background, or waits for work or for other threads, loses nothing.
 bool sight_is_held_up(const struct sight_overview *overview, const struct sight_slice *slice)
@@ -29,7 +37,8 @@ bool sight_is_held_up(const struct sight_overview *overview, const struct sight_
         return false;
     if (slice->event->labels || finding_at(overview, slice->stack))
         return true;
-    bool works = sight_method_depth(view, slice->stack) &&
+    // A required file's own sleep holds the boot up. That of the main script paces the program.
+    bool works = (sight_method_depth(view, slice->stack) || is_required(view, facts->site)) &&
                  (!sight_times_are_idle(&view->threads[slice->thread].times) ||
                   sight_thread_at(view->profile, slice->thread)->main);
     return works && (slice->reason == SIGHT_REASON_SLEEP ||

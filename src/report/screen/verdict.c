@@ -129,6 +129,7 @@ void sight_summary_verdict(const struct sight_overview *overview, struct sight_b
     const struct sight_times *times = &overview->times;
     if (times->states_ns[SIGHT_STATE_UNKNOWN] >= sight_times_wall_ns(times) / 2)
         return;
+    size_t start = out->size;
     sight_summary_crowding(overview, out);
     size_t size = out->size;
     write_hot_spot(overview, out);
@@ -144,7 +145,7 @@ void sight_summary_verdict(const struct sight_overview *overview, struct sight_b
         sight_put_line(overview->view, SIGHT_STYLE_GOOD, out,
                        "No finding: that may be just what the program is for.");
     else
-        sight_put_line(overview->view, SIGHT_STYLE_GOOD, out, "Nothing stands out.%s",
-                       idle ? " Threads are mostly idle." : "");
+        sight_put_line(overview->view, SIGHT_STYLE_GOOD, out, "Nothing stands out%s.%s",
+                       size > start ? " in the program itself" : "", idle ? " Threads are mostly idle." : "");
     sight_buffer_byte(out, '\n');
 }
