@@ -28,7 +28,7 @@ enum sight_rss_figure {
 
 // Attributes of the counter of `other`.
 #define SIGHT_RSS_ALLOCATOR "allocator" // glibc or jemalloc; absent for any other
-#define SIGHT_RSS_ARENAS "arenas"       // how many of glibc's are in use
+#define SIGHT_RSS_ARENAS "arenas"       // how many of glibc's hold megabytes
 
 struct sight_rss_figures {
     uint64_t bytes[SIGHT_RSS_FIGURES];

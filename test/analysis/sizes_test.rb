@@ -117,6 +117,12 @@ class SizesTest < AnalysisTest
     assert_empty kinds
   end
 
+  def test_without_a_finding_the_summary_points_to_a_large_rise
+    record { [block(:main, 10, ASLEEP), reading(1), paging(4, 200, BUILD), reading(6, malloc_used: 220)] }
+    assert_match(/^Job#rows .* raised the peak RSS by 200 MB: see `--show memory`/, summary)
+    refute_match(/Nothing stands out/, summary)
+  end
+
   def test_the_garbage_of_the_main_loop_is_no_spike
     record do
       spike(chore: BUILD)
@@ -148,6 +154,11 @@ class SizesTest < AnalysisTest
       assert_equal part == :malloc_used, growth["evidence"].first.include?("from malloc")
       forget
     end
+  end
+
+  def test_a_leak_that_fills_free_memory
+    record { growth { {malloc_used: 20 + _1, malloc_free: 42 - [_1 - 60, 0].max} } }
+    assert_equal ["native_growth"], kinds
   end
 
   def test_growth_that_is_not_native_or_has_ended

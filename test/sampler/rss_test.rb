@@ -39,7 +39,7 @@ class RssTest < MemoryTest
     assert_in_delta truth["rss"], process["rss_bytes"], 2 * MB
     assert_in_delta truth["rss"] - truth["anonymous"], memory["files"], MB
     assert_in_delta truth["heap"], memory["ruby_heap"], 0.2 * MB
-    assert_match(/^Fragmentation: \d\d\.\d MB of the 1\d\d MB of RSS is free, and kept by malloc\.\n  Try: MALLOC_ARENA_MAX=2/, summary)
+    assert_match(/^Fragmentation: \d\d\.\d MB of the 1\d\d MB of RSS is free, and kept by malloc\.\n  Try: jemalloc/, summary)
     assert_match(/RAISED THE PEAK RSS.*\n.* MB .*%  Object#fragments  app\.rb:3/, summary("--show", "memory"))
   end
 
@@ -71,7 +71,7 @@ class RssTest < MemoryTest
     assert_adds_up process(1)
     assert_equal process(1)["rss_bytes"], process(1).values_at("shared_bytes", "private_bytes").sum
     assert_in_delta truth["shared"], process(1)["shared_bytes"], 8 * MB
-    assert_match(/^Lost sharing: 1 fork has copied [67]\d\.\d MB of the \S+ MB inherited\.\n  Try: .*before it forks/, summary)
+    assert_match(/^Lost sharing: 1 fork has copied [67]\d\.\d MB of the \S+ MB inherited: pid \d+\.\n  Try: .*before it forks/, summary)
   end
 
   def test_jemalloc_tells_its_own

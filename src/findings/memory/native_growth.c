@@ -86,31 +86,60 @@ static double unexplained_bytes(const struct sight_rss_reading *first, const str
            BYTES_PER_BYTE_OF_SLOTS * SIGHT_MAX(slots, 0.0) - SIGHT_MAX(buffers, 0.0) / 4;
 }
 
-// The least RSS from `time_ns` on, which leaves out garbage. Between two counts it is taken to move evenly.
-static double floor_at(const struct sight_sizes *sizes, uint64_t time_ns)
+struct levels {
+    const struct sight_rss_level *items;
+    size_t count;
+};
+
+// The least level from `time_ns` on, which leaves out garbage. Between two counts it is taken to move evenly.
+static double floor_at(struct levels levels, uint64_t time_ns)
 {
-    const struct sight_rss_level *level = &sizes->levels.items[sizes->levels.count - 1];
+    const struct sight_rss_level *level = &levels.items[levels.count - 1];
     double least = (double)level->bytes;
-    for (; level > sizes->levels.items && level[-1].time_ns >= time_ns; level--)
+    for (; level > levels.items && level[-1].time_ns >= time_ns; level--)
         least = SIGHT_MIN(least, (double)level[-1].bytes);
-    if (level == sizes->levels.items || level->time_ns <= time_ns)
+    if (level == levels.items || level->time_ns <= time_ns)
         return least;
     double earlier = SIGHT_MIN(least, (double)level[-1].bytes);
     return earlier + (least - earlier) * (double)(time_ns - level[-1].time_ns) /
                          (double)(level->time_ns - level[-1].time_ns);
 }
 
-// Whether the RSS rises in each of the last three quarters of the process's life. The first may be its boot.
-static bool keeps_rising(const struct sight_sizes *sizes, double bytes_per_ns)
+// Whether they rise in each of the last three quarters of the process's life. The first may be its boot.
+static bool keeps_rising(const struct sight_sizes *sizes, struct levels levels, double bytes_per_ns)
 {
     uint64_t quarter_ns = (sizes->to_ns - sizes->from_ns) / 4;
     for (uint64_t quarter = 1; quarter < 4; quarter++) {
         uint64_t from_ns = sizes->from_ns + quarter * quarter_ns;
-        double rise = floor_at(sizes, from_ns + quarter_ns) - floor_at(sizes, from_ns);
+        double rise = floor_at(levels, from_ns + quarter_ns) - floor_at(levels, from_ns);
         if (rise < bytes_per_ns * (double)quarter_ns / 4)
             return false;
     }
     return true;
+}
+
+// The RSS stands still while a leak fills what a GC has freed, but the readings go on rising.
+static bool readings_keep_rising(const struct sight_sizes *sizes, double bytes_per_ns)
+{
+    enum {
+        MOST_READINGS = 64
+    };
+    struct sight_rss_level levels[MOST_READINGS];
+    size_t count = 0;
+    size_t stride = sizes->readings.count / MOST_READINGS + 1;
+    for (size_t i = (sizes->readings.count - 1) % stride; i < sizes->readings.count; i += stride) {
+        const struct sight_rss_reading *reading = &sizes->readings.items[i];
+        if (is_thorough(reading))
+            levels[count++] = (struct sight_rss_level){
+                reading->time_ns, (uint64_t)SIGHT_MIN(SIGHT_MAX(native_bytes(reading), 0.0), 0x1p62)
+            };
+    }
+    // Between two readings nothing is known, so the last quarter needs two.
+    uint64_t quarter_ns = (sizes->to_ns - sizes->from_ns) / 4;
+    return count > 4 && levels[count - 2].time_ns + quarter_ns >= sizes->to_ns &&
+           keeps_rising(sizes, (struct levels){ levels, count }, bytes_per_ns) &&
+           (double)levels[count - 1].bytes - (double)levels[count - 2].bytes >=
+               bytes_per_ns * (double)(levels[count - 1].time_ns - levels[count - 2].time_ns) / 2;
 }
 
 struct span {
@@ -248,8 +277,12 @@ static bool search(const struct sight_sizes *sizes, void *findings)
     uint64_t rss_bytes = sizes->levels.items[sizes->levels.count - 1].bytes;
     double bytes = native_bytes(span.last) - native_bytes(span.first);
     double unexplained = unexplained_bytes(span.first, span.last);
-    if (unexplained < LEAST_BYTES || unexplained < bytes / 3 || unexplained < (double)rss_bytes / 20 ||
-        !keeps_rising(sizes, bytes / (double)span_ns) || !is_spread_out(sizes, span, bytes))
+    if (unexplained < LEAST_BYTES || unexplained < bytes / 3 || unexplained < (double)rss_bytes / 20)
+        return true;
+    double bytes_per_ns = bytes / (double)span_ns;
+    struct levels rss = { sizes->levels.items, sizes->levels.count };
+    if (!(keeps_rising(sizes, rss, bytes_per_ns) && is_spread_out(sizes, span, bytes)) &&
+        !readings_keep_rising(sizes, bytes_per_ns))
         return true;
     struct sight_finding finding = { .kind = SIGHT_FINDING_NATIVE_GROWTH,
                                      .bytes = (uint64_t)SIGHT_MIN(bytes, 0x1p62),

@@ -10,6 +10,7 @@
 enum {
     MOST_PROCESSES = 3,
     MOST_SITES = 10,
+    NOTABLE_RISE_BYTES = 120000000, // more than garbage usually comes to
     FEW_ARENAS = 2,
     READING_SLACK = 50, // one part in so many
 };
@@ -124,9 +125,11 @@ static void write_waste(const struct sight_view *view, enum sight_waste_kind kin
     struct sight_amount bytes = sight_amount_bytes((double)waste.bytes);
     struct sight_amount whole = sight_amount_bytes((double)waste.of_bytes);
     if (kind == SIGHT_WASTE_SHARING)
-        sight_put_line(view, SIGHT_STYLE_ALERT, out, "Lost sharing: %s copied %s of the %s inherited.",
+        sight_put_line(view, SIGHT_STYLE_ALERT, out,
+                       "Lost sharing: %s copied %s of the %s inherited%s%" PRIu64 ".",
                        sight_phrase_count(waste.processes, "fork has", "forks have").text, bytes.text,
-                       whole.text);
+                       whole.text, waste.processes > 1 ? ", most of all pid " : ": pid ",
+                       sight_process_at(view->profile, (sight_id)waste.worst->process)->pid);
     else
         sight_put_line(
             view, SIGHT_STYLE_ALERT, out, "Fragmentation: %s of the %s of RSS%s%s is free, and kept by %s.",
@@ -150,7 +153,7 @@ static void write_rise(const struct sight_blame *rises, const struct sight_charg
     sight_buffer_byte(out, '\n');
 }
 
-static void write_rises(const struct sight_view *view, struct sight_buffer *out)
+static struct sight_blame rank_rises(const struct sight_view *view, struct sight_buffer *out)
 {
     struct sight_blame rises = sight_blame_start(view);
     for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_PAGING, &slice);) {
@@ -161,6 +164,12 @@ static void write_rises(const struct sight_view *view, struct sight_buffer *out)
                                                            .value = slice.weight });
     }
     out->failed |= !sight_blame_rank(&rises);
+    return rises;
+}
+
+static void write_rises(const struct sight_view *view, struct sight_buffer *out)
+{
+    struct sight_blame rises = rank_rises(view, out);
     if (rises.methods.count) {
         sight_put_line(view, SIGHT_STYLE_STRONG, out, "%8s %6s  RAISED THE PEAK RSS: by %s", "BYTES", "SHARE",
                        sight_amount_bytes((double)rises.value).text);
@@ -190,4 +199,23 @@ void sight_rss_text(const struct sight_overview *overview, struct sight_buffer *
     }
     if (view->options.show)
         write_rises(view, out);
+}
+
+void sight_rss_verdict(const struct sight_overview *overview, struct sight_buffer *out)
+{
+    const struct sight_view *view = overview->view;
+    size_t size = out->size;
+    struct sight_blame rises = rank_rises(view, out);
+    const struct sight_charge *rise = rises.methods.items;
+    if (rises.methods.count && rise->value >= NOTABLE_RISE_BYTES && rise->value > rises.value / 3 * 2 &&
+        view->code.stacks[rise->stack].in_method) {
+        sight_put_site(view, sight_site_of(&view->code, rise->stack), out);
+        sight_buffer_printf(out, "  raised the peak RSS by %s: see `--show memory`.\n",
+                            sight_amount_bytes((double)rise->value).text);
+    }
+    sight_blame_deinit(&rises);
+    for (enum sight_waste_kind kind = 0; kind < SIGHT_WASTE_KINDS && out->size == size; kind++) {
+        if (sight_waste_of(&overview->rss, kind).processes)
+            sight_buffer_text(out, "Much of the RSS could be saved: `--show memory` says how.\n");
+    }
 }

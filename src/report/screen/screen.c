@@ -33,7 +33,7 @@ static const char *const explanations[SIGHT_FINDING_KINDS] = {
 // What a flag of `run` asked for goes first. There is a table of requires only where booting took much of the
 // time.
 static const char usual_order[] =
-    "Memory Holders Fibers Requires Requests Methods Threads Statements Processes Waits RSS";
+    "Memory Holders RSS Fibers Requires Requests Methods Threads Statements Processes Waits";
 
 struct table {
     const struct sight_section *section;

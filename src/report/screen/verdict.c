@@ -1,6 +1,7 @@
 // What the summary says when there is no finding.
 #include "analysis/notes.h"
 #include "analysis/phrases.h"
+#include "report/memory/rss.h"
 #include "report/screen/holdups.h"
 #include "report/summary.h"
 #include "report/terminal.h"
@@ -138,6 +139,7 @@ void sight_summary_verdict(const struct sight_overview *overview, struct sight_b
     write_idle_requests(overview, out);
     if (out->size == size)
         write_long_wait(overview, out);
+    sight_rss_verdict(overview, out);
     bool idle = !sight_hides_fibers(overview->view) &&
                 times->states_ns[SIGHT_STATE_IDLE] > 3 * sight_times_busy_ns(times) &&
                 running_ns(times) <= (overview->view->to_ns - overview->view->from_ns) / 4;

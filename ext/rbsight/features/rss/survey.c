@@ -9,6 +9,7 @@ enum {
     LONGEST_MOVE = 4 << 20,
     LONGEST_DEEP_MOVE = 256 << 10,
     PAGES_LOOKED_AT_SINGLY = 4,
+    LEAST_ARENA_BYTES = 4 << 20, // to be counted: the profiler's own threads have small ones
     LONGEST_SKIP = 256 << 10,
 };
 
@@ -62,7 +63,7 @@ static void move_through_stretch(struct sight_survey *survey)
 
 static struct sight_stretch enter_arena(struct sight_survey *survey, bool is_new)
 {
-    survey->arenas += is_new;
+    survey->arenas += is_new && survey->walk.end - survey->at >= LEAST_ARENA_BYTES;
     return (struct sight_stretch){ SIGHT_RSS_MALLOC_USED, survey->walk.end, true };
 }
 
