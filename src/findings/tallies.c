@@ -18,6 +18,9 @@ static void describe_stacks(struct sight_tallies *tallies)
         roles.called = own ? 0 : roles.called | tallies->roles[function];
         roles.loading = own ? roles.loading && facts->script
                             : roles.loading || tallies->roles[function] & SIGHT_DOES_REQUIRE;
+        roles.linear_distance = tallies->roles[function] & SIGHT_DOES_LINEAR_WORK
+                                    ? 1
+                                    : (uint8_t)(roles.linear_distance + (roles.linear_distance != 0));
         tallies->stacks[id] = roles;
     }
 }

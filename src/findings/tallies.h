@@ -3,6 +3,10 @@
 
 #include "findings/roles.h"
 
+enum {
+    SIGHT_DOES_LINEAR_WORK = SIGHT_DOES_SEARCH | SIGHT_DOES_SCAN | SIGHT_DOES_COPY
+};
+
 enum sight_routine {
     SIGHT_IN_MATCH,
     SIGHT_IN_REGEXP,
@@ -37,8 +41,10 @@ struct sight_endpoint_tally {
 };
 
 struct sight_stack_roles {
-    uint32_t called; // enum sight_role, of the frames after its site
-    bool loading;    // under a require, with no application method since
+    uint32_t called;         // enum sight_role, of the frames after its site
+    uint8_t linear_distance; // 1 when the leaf searches, scans or copies, 2 when its caller does...; 0 for
+                             // none near
+    bool loading;            // under a require, with no application method since
 };
 
 struct sight_tallies {

@@ -45,10 +45,9 @@ static void gather(const struct sight_cpu_rule *rule, const struct sight_tallies
 {
     const struct sight_view *view = tallies->view;
     SIGHT_EACH_ROW (const struct sight_cpu_tally, tally, &tallies->cpu) {
-        if (!view->code.stacks[tally->stack].in_application || tallies->stacks[tally->stack].loading)
-            continue;
         struct sight_claim claim = rule->claim(tallies, tally, rule->context);
-        if (!claim.ns)
+        if (!claim.ns || !view->code.stacks[tally->stack].in_application ||
+            tallies->stacks[tally->stack].loading)
             continue;
         claim.culprit = claim.culprit ? claim.culprit : tally->stack;
         add(places, key_of(view, 0, claim.culprit), tally, claim);

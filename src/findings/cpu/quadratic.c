@@ -5,7 +5,6 @@
 enum {
     NS_PER_NEW_BYTE = 3, // the most that taking pages from the kernel costs
     MOST_FRAMES = 8,     // from the operation to the leaf
-    LINEAR = SIGHT_DOES_SEARCH | SIGHT_DOES_SCAN | SIGHT_DOES_COPY,
 };
 
 static const double LEAST_SHARE = 0.35, LEAST_RUN_SHARE = 0.2;
@@ -18,12 +17,14 @@ static sight_id operation_of(const struct sight_tallies *tallies, sight_id stack
     const struct sight_view *view = tallies->view;
     const struct sight_catalog *catalog = &view->profile->catalog;
     size_t methods = 0;
+    if (!tallies->stacks[stack].linear_distance || tallies->stacks[stack].linear_distance > MOST_FRAMES)
+        return 0;
     for (size_t i = 0; stack && i < MOST_FRAMES; i++, stack = sight_stack_at(catalog, stack).parent) {
         const struct sight_function_facts *facts = &view->code.functions[sight_leaf_function(catalog, stack)];
         sight_id parent = sight_stack_at(catalog, stack).parent;
         uint32_t roles = sight_leaf_roles(tallies, stack);
         bool called = view->code.stacks[parent].site == parent;
-        if (roles & LINEAR && called)
+        if (roles & SIGHT_DOES_LINEAR_WORK && called)
             return stack;
         methods += facts->owner == SIGHT_OWNER_APPLICATION && !facts->block;
         if (methods > 1 || roles & SIGHT_DOES_COUNT ||
@@ -36,8 +37,8 @@ static sight_id operation_of(const struct sight_tallies *tallies, sight_id stack
 // `<<` copies too, but each byte once, into new pages.
 static bool copies_without_frame(const struct sight_tallies *tallies, const struct sight_cpu_tally *tally)
 {
-    return tallies->view->code.stacks[tally->stack].site == tally->stack &&
-           tally->routine_ns[SIGHT_IN_COPY] > NS_PER_NEW_BYTE * tally->paged_bytes &&
+    return tally->routine_ns[SIGHT_IN_COPY] > NS_PER_NEW_BYTE * tally->paged_bytes &&
+           tallies->view->code.stacks[tally->stack].site == tally->stack &&
            (double)tally->routine_ns[SIGHT_IN_COPY] >= LEAST_COPY_SHARE * (double)(tally->ns - tally->gc_ns);
 }
 
@@ -65,8 +66,9 @@ static bool confirm(const struct sight_tallies *tallies, struct sight_finding *f
     uint64_t own_ns = 0;
     SIGHT_EACH_ROW (const struct sight_cpu_tally, tally, &tallies->cpu) {
         sight_id site = view->code.stacks[tally->stack].site;
-        bool bare = site == tally->stack || sight_leaf_roles(tallies, tally->stack) &
-                                                (LINEAR | SIGHT_DOES_COMPARE | SIGHT_DOES_ITERATE);
+        bool bare =
+            site == tally->stack || sight_leaf_roles(tallies, tally->stack) &
+                                        (SIGHT_DOES_LINEAR_WORK | SIGHT_DOES_COMPARE | SIGHT_DOES_ITERATE);
         if (sight_site_method(view, tally->stack) == method && bare)
             own_ns += claim(tallies, tally, NULL).ns;
     }
