@@ -8,10 +8,15 @@ module Rbsight
   module Testing
     # Hooks of RSpec's own would run inside the suite's `around` hooks, and miss their time.
     module RSpecExample
+      @first_ids = {}
+
+      # Examples may share their words, and each needs a row of its own.
+      def self.distinct(name, id) = ((@first_ids[name] ||= id) == id) ? name : "#{name} (#{id})"
+
       def run(*)
         return Timing.test(nil, nil) { super } unless Sampler.running?
 
-        Timing.test(rbsight_name, metadata.values_at(:absolute_file_path, :line_number)) do
+        Timing.test(RSpecExample.distinct(rbsight_name, id), metadata.values_at(:absolute_file_path, :line_number)) do
           started = Sampler.now
           super
         ensure
@@ -54,6 +59,9 @@ module Rbsight
       attr_reader :description, :failure_message
 
       def initialize(description, &check)
+        # A suite may load rspec-expectations after this file, or not at all.
+        extend(RSpec::Matchers::Composable)
+
         @description = description
         @check = check
       end
@@ -62,7 +70,11 @@ module Rbsight
 
       def supports_value_expectations? = false
 
-      def matches?(block) = (@failure_message = @check.call(block)).nil?
+      def matches?(block)
+        raise ArgumentError, "a budget needs a block: write expect { ... }, not expect(...)" unless block.is_a?(Proc)
+
+        (@failure_message = @check.call(block)).nil?
+      end
 
       def failure_message_when_negated = "Expected the block not to #{description}, but it does"
     end

@@ -28,7 +28,7 @@ class RequiresReportTest < AnalysisTest
       |  4.00 s   500 ms  10.0 ms  config/environment.rb
       |  2.00 s   1.50 s        -    initializer sdk.connect  sdk/railtie.rb:7  [sdk]
       |  1.50 s   300 ms   100 ms    sdk.rb  [sdk]
-      |and 3 more, in `--show requires`
+      |and 3 more, without `--top`
     TEXT
     assert_equal [nil, 0, 0], json("--top", "3")["requires"].map { _1["parent"] }
   end
@@ -53,6 +53,12 @@ class RequiresReportTest < AnalysisTest
       end
     end
     assert_match(/LOADING  FILE\n.*More tables/m, summary)
+  end
+
+  def test_the_summary_has_an_own_file_that_is_slow_unless_it_is_the_program
+    [7, 9.9].each { |seconds| record("#{seconds}.rbsight") { boot_step("/app/config/secrets.rb", seconds, 0.001, TOP) } }
+    assert_includes rbsight!("report", "7.rbsight").out, "config/secrets.rb"
+    refute_includes rbsight!("report", "9.9.rbsight").out, "LOADING"
   end
 
   def test_processes_share_a_tree

@@ -94,6 +94,18 @@ class TestSuitesTest < ProductionTest
     end
   end
 
+  def test_a_budget_is_the_same_with_and_without_a_recording
+    write_file("a_test.rb", <<~RUBY)
+      require "minitest/autorun"
+      require "rbsight/minitest"
+      class NapTest < Minitest::Test
+        def test_nap = assert_no_finding(:slow_call) { sleep 1 }
+      end
+    RUBY
+    command = [RUBY, "a_test.rb", "--no-plugins"]
+    [capture(*command, env: BASE_ENV).out, run_suite(*command).first].each { assert_match(/Expected no slow_call, .*\n  a_test.rb:4/, _1) }
+  end
+
   def test_rspec
     needs_gems "rspec"
     write_file("a_spec.rb", <<~RUBY)
@@ -109,15 +121,18 @@ class TestSuitesTest < ProductionTest
         it("asks for no kind") { expect { 1 + 1 }.to have_no_finding(:slowness) }
         it("has no database") { expect { 1 + 1 }.to run_queries_at_most(1) }
         it("loads") { expect { require "./gems/big-1.0/lib/big" }.to have_no_finding(:slow_require) }
+        2.times { it("composes") { list = []; expect { list << 1 }.to allocate_at_most(100).and change { list.size } } }
+        it("has no block") { expect(1).to allocate_at_most(1) }
       end
     RUBY
-    write_file("gems/big-1.0/lib/big.rb", "sleep 0.5")
+    write_file("gems/big-1.0/lib/big.rb", "sleep 1.3")
     output, report = run_suite(RUBY, "-e", 'load Gem.activate_bin_path("rspec-core", "rspec")', "--", "a_spec.rb")
-    assert_includes output, "7 examples, 4 failures"
-    [/there were 3:\s+3  a_spec.rb:8/, /the kinds are repeated_queries, /, /Active Record, which is not loaded/,
+    assert_includes output, "10 examples, 5 failures"
+    [/write expect \{/, /there were 3:\s+3  a_spec.rb:8/, /the kinds are repeated_queries, /, /Active Record, which is not loaded/,
       /Expected no slow_require, but: Loading big .*\n\s+a_spec.rb:12/].each { assert_match _1, output }
     refute_includes output, "lib/rbsight"
     tests = report["tests"].to_h { [_1["test"], _1] }
+    assert_equal ["Shop composes", "Shop composes (./a_spec.rb[1:9])"], tests.keys.grep(/composes/).sort
     assert_includes tests, "Shop (./a_spec.rb:7)"
     assert_operator tests["Shop (context hooks)"]["setup_seconds"], :>=, 0.04
     waits = tests["Shop waits"]

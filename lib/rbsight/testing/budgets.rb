@@ -64,7 +64,8 @@ module Rbsight
           raise Error, "findings cannot be checked: #{Extension.problem}" unless Rbsight.available?
 
           require "json"
-          recording = Rbsight.profile(threads: [Thread.current], &block)
+          # Rules judge a test's time by its label, which it has already only if the suite is being recorded.
+          recording = Rbsight.profile(threads: [Thread.current]) { Request.open? ? block.call : Rbsight.label(test: "The block", &block) }
           finding = JSON.parse(recording.render(:json))["findings"].find { |found| found["kind"] == kind } or return
           file, line = finding["culprit"]&.values_at("file", "line")
           ["Expected no #{kind}, but: #{finding["message"]}", *(place(file, line) if file), "Try: #{finding["suggestion"]}"].join("\n  ")

@@ -124,6 +124,7 @@ static void add_slice(const struct sight_view *view, const struct sight_slice *s
         row->sum.stack = slice->event->stack;
         row->sum.thread = slice->thread;
     }
+    row->sum.ended_ns = SIGHT_MAX(row->sum.ended_ns, slice->time_ns + slice->duration_ns);
     row->sum.count += slice->count;
     row->sum.ns += slice->duration_ns;
     row->sum.loading_ns += slice->weight;

@@ -27,6 +27,7 @@ struct sight_require {
     uint32_t gem;           // an index into `gems`
     sight_id stack, thread; // where it was asked for, at its longest; no stack for a quick one in a library
     uint64_t count;
+    uint64_t ended_ns;   // the last time
     uint64_t ns;         // with its descendants
     uint64_t self_ns;    // without them
     uint64_t loading_ns; // of `self_ns`: searching, parsing and compiling

@@ -48,14 +48,18 @@ static bool *choose_nodes(const struct sight_requires *requires, size_t most)
     return whole ? chosen : NULL;
 }
 
-// What the application's own files run may be the program itself.
+// What a file of the application's runs until the end of the recording is the program itself.
 static bool is_worth_a_summary(const struct sight_overview *overview)
 {
+    const struct sight_view *view = overview->view;
+    uint64_t span_ns = view->to_ns - view->from_ns;
     uint64_t ns = 0;
-    SIGHT_EACH (gem, &overview->requires.gems)
-        ns += gem->owner == SIGHT_OWNER_APPLICATION ? gem->loading_ns + gem->initializer_ns : gem->self_ns;
-    return ns >= LEAST_NS &&
-           (double)ns >= LEAST_SHARE * (double)(overview->view->to_ns - overview->view->from_ns);
+    SIGHT_EACH (node, &overview->requires.nodes) {
+        bool program = overview->requires.gems.items[node->gem].owner == SIGHT_OWNER_APPLICATION &&
+                       node->kind != SIGHT_REQUIRE_INITIALIZER && node->ended_ns > view->to_ns - span_ns / 20;
+        ns += program ? node->loading_ns : node->self_ns;
+    }
+    return ns >= LEAST_NS && (double)ns >= LEAST_SHARE * (double)span_ns;
 }
 
 static struct sight_amount or_dash(uint64_t ns)
@@ -140,8 +144,9 @@ static void write_tree(const struct sight_view *view, const struct sight_require
             write_node(view, requires, &requires->nodes.items[i], out);
     }
     if (requires->nodes.count > most)
-        sight_put_line(view, SIGHT_STYLE_FAINT, out, "and %s more, in `--show requires`",
-                       sight_amount_count((double)(requires->nodes.count - most)).text);
+        sight_put_line(view, SIGHT_STYLE_FAINT, out, "and %s more, %s",
+                       sight_amount_count((double)(requires->nodes.count - most)).text,
+                       view->options.show ? "without `--top`" : "in `--show requires`");
     sight_buffer_byte(out, '\n');
     free(chosen);
 }

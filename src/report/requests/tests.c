@@ -97,8 +97,9 @@ static void write_tests(const struct sight_view *view, const struct sight_tests 
     for (size_t i = 0; i < rows; i++)
         write_row(view, &tests->list.items[i], columns, out);
     if (tests->list.count > rows)
-        sight_put_line(view, SIGHT_STYLE_FAINT, out, "and %s more, in `--show tests`",
-                       sight_amount_count((double)(tests->list.count - rows)).text);
+        sight_put_line(view, SIGHT_STYLE_FAINT, out, "and %s more, %s",
+                       sight_amount_count((double)(tests->list.count - rows)).text,
+                       view->options.show ? "without `--top`" : "in `--show tests`");
     sight_buffer_byte(out, '\n');
 }
 
