@@ -21,17 +21,31 @@ VERSIONS = {
   "3.2" => %w[3.2.0-p0 3.2.2],
   "3.3" => %w[3.3.5-p100 3.3.6],
   "3.4" => %w[3.4.0-p0 3.4.8],
-  "4.0" => %w[4.0.6-p0 4.0.6]
+  "4.0" => %w[4.0.6-p0 4.0.6],
+  "4.1" => %w[4.1.0-preview1 4.0.6]
 }.freeze
 
 PROBE = <<~C
   #include "ruby/ruby.h"
+  // No package has 4.1's public headers. Its internal ones use these from them, outside any struct that is measured.
+  #if __has_include("thread_sched.h")
+  typedef long rb_len_t;
+  typedef unsigned long rb_ulen_t;
+  #define rb_alloc_tmp_buffer(...) 0
+  #define extended ary[0]
+  #undef HAVE_X86INTRIN_H
+  #undef ROBJECT_FIELDS
+  #define ROBJECT_FIELDS ROBJECT_FIELDS_OF_4_1
+  #endif
   #include "internal.h"
   #include "vm_core.h"
   #include "iseq.h"
   #if __has_include("ractor_core.h")
   #include "ractor_core.h"
   #include "internal/class.h"
+  #endif
+  #if __has_include("zjit.h")
+  #include "zjit.h"
   #endif
 C
 

@@ -99,7 +99,9 @@ static enum sight_activity activity_of(struct report *report, const struct sight
     struct sight_task_status status;
     bool known = sight_vm_read_gvl(report->vm, thread->ractor, &gvl);
     struct sight_thread_facts facts = { .holds_gvl = gvl.holder == thread->address,
-                                        .during_gc = sight_vm_read_gc(report->vm, &gc) && gc.during };
+                                        .during_gc =
+                                            sight_vm_read_gc(report->vm, &gc) &&
+                                            sight_vm_is_collecting(report->vm, &gc, thread->ractor) };
     facts.on_cpu =
         crashed || facts.holds_gvl ||
         (sight_task_status(report->frozen.crash.pid, (pid_t)thread->tid, &status) && status.runnable);

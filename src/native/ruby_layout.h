@@ -10,6 +10,8 @@ struct Dwarf;
 // Corrects `layout`, which starts as the newest known one. False when `dwarf`, which may be NULL, lacks the
 // VM's types.
 bool sight_ruby_layout_from_dwarf(struct Dwarf *dwarf, struct sight_layout *layout);
+// The same from the ELF file at `path`, inside the profiled program. False too where elfutils is missing.
+bool sight_ruby_layout_from_file(const char *path, struct sight_layout *layout);
 
 // How each member of a layout is found. The table's generator reads these too.
 struct sight_layout_source {

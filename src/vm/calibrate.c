@@ -44,7 +44,10 @@ const char *sight_layout_check(const struct sight_layout *l)
     if (!REQUIRED(64, l->ec.vm_stack, l->ec.vm_stack_size, l->ec.cfp) ||
         !REQUIRED(256, l->frame.size, l->ec.thread) ||
         !REQUIRED(l->frame.size, l->frame.pc, l->frame.iseq, l->frame.self, l->frame.ep, l->frame.sp) ||
-        !OPTIONAL(l->frame.size, l->frame.jit_return))
+        !OPTIONAL(l->frame.size, l->frame.jit_return) ||
+        (l->light.pc != SIGHT_ABSENT &&
+         (!REQUIRED(sizeof(struct sight_light_record), l->light.pc, l->light.iseq) ||
+          !REQUIRED(most, l->frame.jit_return, l->ec.machine_stack_start, l->ec.machine_stack_size))))
         return "control frames";
     sight_offset body_end = SIGHT_MAX(l->iseq.parent, l->iseq.local);
     if (!REQUIRED(most, l->iseq.parent, l->iseq.local, l->iseq.first_line, l->lines.count,

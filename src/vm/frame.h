@@ -73,6 +73,28 @@ SIGHT_DECODER int sight_env_enters_interpreter(const struct sight_env_bits *bits
     return flags & bits->finish && sight_env_is_ruby_code(bits, flags);
 }
 
+// From Ruby 4.1, ZJIT leaves the pc and iseq of a control frame stale. Its jit_return points into the machine
+// stack, just above a pointer to a record that has them: zjit.h, CFP_ZJIT_FRAME. YJIT's points to code.
+struct sight_stack_bounds {
+    sight_word start, size; // it grows down from `start`; the size is 0 where Ruby has no light frames
+};
+
+struct sight_light_record {
+    sight_word words[2]; // its start, which holds both
+};
+
+enum {
+    SIGHT_LIGHT_C_FRAME = 1 // the jit_return of a C method, which has neither
+};
+
+// Where the pointer to the frame's record is, or 0 when it is no light frame of Ruby code.
+SIGHT_DECODER sight_word sight_light_slot(struct sight_stack_bounds stack, sight_word jit_return)
+{
+    return stack.start - jit_return < stack.size && jit_return > SIGHT_LIGHT_C_FRAME
+               ? jit_return - sizeof jit_return
+               : 0;
+}
+
 struct sight_frame_words {
     sight_word flags, iseq, pc;
     sight_word jit_return; // 0 where Ruby has none

@@ -11,6 +11,7 @@ struct tracer {
     struct sight_loads *trace;
     uint64_t registers[SIGHT_REGISTERS + 1];
     uint64_t tested;
+    sight_addr stand_in;
     sight_addr next, returns[4];
     size_t depth;
 };
@@ -25,14 +26,17 @@ bool sight_instruction_read(struct sight_memory *memory, enum sight_vm_machine m
                                        : sight_instruction_decode_x86_64(code, address, out);
 }
 
-static bool load(struct tracer *tracer, const struct sight_instruction *step, sight_addr address)
+static bool load(struct tracer *tracer, const struct sight_instruction *step, sight_addr address,
+                 uint64_t *into)
 {
     struct sight_loads *trace = tracer->trace;
     uint64_t value = 0;
     if (step->thread_relative || trace->count == SIGHT_COUNT(trace->loads) ||
         !sight_memory_read(tracer->memory, address, &value, step->width))
         return false;
-    tracer->registers[step->target] = value;
+    if (!value && step->width == sizeof value)
+        value = tracer->stand_in;
+    *into = value;
     trace->loads[trace->count].address = address;
     trace->loads[trace->count++].value = value;
     trace->shift = 0;
@@ -61,13 +65,13 @@ static bool perform(struct tracer *tracer, const struct sight_instruction *step)
         tracer->registers[step->target] = source + step->value;
         return true;
     case SIGHT_OP_LOAD:
-        return load(tracer, step, source + step->value);
+        return load(tracer, step, source + step->value, &tracer->registers[step->target]);
     case SIGHT_OP_SHIFT:
         tracer->trace->shift += (unsigned)step->value;
         return true;
     case SIGHT_OP_TEST:
         tracer->tested = source;
-        return true;
+        return !step->width || load(tracer, step, source + step->value, &tracer->tested);
     case SIGHT_OP_BRANCH_ZERO:
     case SIGHT_OP_BRANCH_NONZERO:
         if (!(step->source == SIGHT_NO_REGISTER ? tracer->tested : source) ==
@@ -88,8 +92,14 @@ static bool perform(struct tracer *tracer, const struct sight_instruction *step)
 bool sight_loads_trace(struct sight_memory *memory, enum sight_vm_machine machine, sight_addr function,
                        struct sight_loads *trace)
 {
+    return sight_loads_trace_with(memory, machine, function, 0, trace);
+}
+
+bool sight_loads_trace_with(struct sight_memory *memory, enum sight_vm_machine machine, sight_addr function,
+                            sight_addr stand_in, struct sight_loads *trace)
+{
     *trace = (struct sight_loads){ 0 };
-    struct tracer tracer = { .memory = memory, .trace = trace, .next = function };
+    struct tracer tracer = { .memory = memory, .trace = trace, .stand_in = stand_in, .next = function };
     struct sight_instruction step;
     for (int steps = 0;
          function && steps < STEPS_MAX && sight_instruction_read(memory, machine, tracer.next, &step);

@@ -22,7 +22,7 @@ enum sight_operation {
     SIGHT_OP_SHIFT,          // target = source >> value
     SIGHT_OP_MASK,           // target = some bits of source
     SIGHT_OP_THREAD_POINTER, // target = the thread pointer
-    SIGHT_OP_TEST,           // remembers source for a branch that names none
+    SIGHT_OP_TEST,           // remembers source or, with a `width`, what is at operand, for a branch
     SIGHT_OP_BRANCH_ZERO,    // to value
     SIGHT_OP_BRANCH_NONZERO,
     SIGHT_OP_JUMP, // to operand or, with a `width`, to the address stored there
@@ -57,3 +57,6 @@ struct sight_loads {
 // loads up to there are in `trace` even so.
 bool sight_loads_trace(struct sight_memory *memory, enum sight_vm_machine machine, sight_addr function,
                        struct sight_loads *trace);
+// The same, with each null pointer that it loads taken to be `stand_in`.
+bool sight_loads_trace_with(struct sight_memory *memory, enum sight_vm_machine machine, sight_addr function,
+                            sight_addr stand_in, struct sight_loads *trace);

@@ -101,10 +101,17 @@ static bool in_place(struct decoder *d)
     return !d->in_memory;
 }
 
+// cmp with 0, once the operand has been read.
+static bool test_memory(struct decoder *d, unsigned size, uint8_t width)
+{
+    d->out->width = width;
+    return d->reg == 7 && !d->indexed && !next_signed(d, size) && is(d, SIGHT_OP_TEST);
+}
+
 static bool arithmetic(struct decoder *d, unsigned size)
 {
     if (!in_place(d))
-        return false;
+        return test_memory(d, size, d->rex & REX_W ? 8 : 4);
     uint64_t constant = next_signed(d, size);
     d->out->value = d->reg == 5 ? -constant : constant;
     if (d->reg == 0 || d->reg == 5)
@@ -169,6 +176,8 @@ static bool decode_data(struct decoder *d, unsigned opcode)
         return is(d, SIGHT_OP_SET);
     case 0x85: // test with itself
         return in_place(d) && out->source == d->reg && is(d, SIGHT_OP_TEST);
+    case 0x80:
+        return !in_place(d) && test_memory(d, 1, 1);
     case 0x81:
     case 0x83:
         return arithmetic(d, opcode == 0x83 ? 1 : 4);

@@ -28,12 +28,17 @@ struct sight_layout {
         int32_t runnable, killed;
     } thread;
     struct {
-        sight_offset vm_stack, vm_stack_size, cfp, fiber, thread, machine_stack_start, locals, storage;
+        sight_offset vm_stack, vm_stack_size, cfp, fiber, thread, machine_stack_start, machine_stack_size,
+            locals, storage;
     } ec;
     struct {
         int32_t size;
         sight_offset pc, iseq, self, ep, jit_return, sp;
     } frame;
+    // ZJIT's record of a light frame: see frame.h.
+    struct {
+        sight_offset pc, iseq;
+    } light;
     struct sight_env_bits flag;
     struct {
         sight_offset pthread, tid;
@@ -43,7 +48,7 @@ struct sight_layout {
     } vm;
     // Before Ractors, the VM itself holds the threads and the GVL, and these are offsets into it.
     struct {
-        sight_offset id, threads, main_thread, name, node;
+        sight_offset id, threads, main_thread, name, node, objspace;
         sight_offset holder, held, ready, ready_count, yielding;
     } ractor;
     struct {

@@ -99,12 +99,18 @@ bool sight_vm_locate(struct sight_vm *vm, const struct sight_vm_image *image)
     // rb_during_gc reads the VM's pointer, the VM's pointer to the heap, and the heap's flags. It goes before
     // the symbol, which is not the one in use when an executable has its own copy.
     struct sight_loads trace;
-    if (sight_loads_trace(vm->memory, image->machine, symbol(image, "rb_during_gc"), &trace) &&
-        trace.count >= 3) {
+    bool traced = sight_loads_trace(vm->memory, image->machine, symbol(image, "rb_during_gc"), &trace);
+    // With a heap for each Ractor it still begins with the VM's pointer, but may end in thread-local storage.
+    bool per_ractor = vm->layout.ractor.objspace != SIGHT_ABSENT;
+    for (size_t i = 0; per_ractor && i < trace.count; i++) {
+        if (take_vm(vm, trace.loads[i].value))
+            return true;
+    }
+    if (traced && !per_ractor && trace.count >= 3) {
         vm->address = trace.loads[trace.count - 3].value;
         return true;
     }
-    if (trace.count && !trace.loads[trace.count - 1].value)
+    if (!per_ractor && trace.count && !trace.loads[trace.count - 1].value)
         return false;
     sight_addr pointer = symbol(image, "ruby_current_vm_ptr");
     if (!pointer)
@@ -113,17 +119,26 @@ bool sight_vm_locate(struct sight_vm *vm, const struct sight_vm_image *image)
     return vm->address != 0;
 }
 
+// With a heap for each Ractor, the way to it leads through the only Ractor, which is null once there are two.
+// So the main one stands in for it, and it is that one's heap that is found.
 void sight_vm_locate_gc(struct sight_vm *vm, const struct sight_vm_image *image)
 {
+    const struct sight_layout *layout = &vm->layout;
+    sight_addr ractor = layout->ractor.objspace == SIGHT_ABSENT
+                            ? 0
+                            : sight_vm_word(vm, sight_vm_word(vm, vm->address, layout->vm.main_thread),
+                                            layout->thread.ractor);
     struct sight_loads trace;
-    if (!sight_loads_trace(vm->memory, image->machine, symbol(image, "rb_during_gc"), &trace) ||
-        trace.count < 3 || trace.loads[trace.count - 3].value != vm->address || !trace.shift ||
-        trace.shift >= 32)
+    if (!sight_loads_trace_with(vm->memory, image->machine, symbol(image, "rb_during_gc"), ractor, &trace) ||
+        trace.count < 3 || trace.loads[trace.count - 3].value != (ractor ? ractor : vm->address) ||
+        !trace.shift || trace.shift >= 32)
         return;
     vm->gc.objspace = trace.loads[trace.count - 2].value;
+    vm->gc.of_ractor =
+        ractor ? (sight_offset)((trace.loads[trace.count - 2].address - ractor) % SIGHT_STRUCT_MAX) : 0;
     vm->gc.flags_address = trace.loads[trace.count - 1].address;
     vm->gc.during_bit = trace.shift;
-    if (sight_loads_trace(vm->memory, image->machine, symbol(image, "rb_gc_count"), &trace) &&
+    if (sight_loads_trace_with(vm->memory, image->machine, symbol(image, "rb_gc_count"), ractor, &trace) &&
         trace.count >= 2 && trace.loads[trace.count - 2].value == vm->gc.objspace)
         vm->gc.count_address = trace.loads[trace.count - 1].address;
 }

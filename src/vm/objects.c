@@ -128,11 +128,28 @@ sight_addr sight_vm_data(struct sight_vm *vm, sight_addr object)
     return embedded ? object + layout->data.pointer : sight_word_at(slot, layout->data.pointer);
 }
 
+// From Ruby 4.1 the outer Array is a C struct of a length and a pointer, and each inner one a darray.h.
+static sight_addr symbol_in_buckets(struct sight_vm *vm, sight_addr directory, uint64_t serial)
+{
+    enum {
+        DARRAY_HEADER_WORDS = 2,
+        NAME_WORD = 1,
+    };
+    if (serial / SYMBOLS_PER_ARRAY >= sight_vm_word(vm, directory, 0))
+        return 0;
+    sight_addr buckets = sight_vm_word(vm, directory, SIGHT_WORD);
+    sight_addr bucket =
+        sight_vm_data(vm, sight_vm_word(vm, buckets + serial / SYMBOLS_PER_ARRAY * SIGHT_WORD, 0));
+    uint64_t word = DARRAY_HEADER_WORDS + serial % SYMBOLS_PER_ARRAY * WORDS_PER_SYMBOL + NAME_WORD;
+    return sight_vm_word(vm, bucket, (sight_offset)(word * SIGHT_WORD));
+}
+
 static sight_addr symbol_string(struct sight_vm *vm, sight_addr table, uint64_t serial)
 {
-    sight_addr array =
-        sight_vm_array_item(vm, sight_vm_word(vm, table, SYMBOL_ARRAYS), serial / SYMBOLS_PER_ARRAY);
-    return sight_vm_array_item(vm, array, serial % SYMBOLS_PER_ARRAY * WORDS_PER_SYMBOL);
+    sight_addr outer = sight_vm_word(vm, table, SYMBOL_ARRAYS);
+    sight_addr array = sight_vm_array_item(vm, outer, serial / SYMBOLS_PER_ARRAY);
+    return array ? sight_vm_array_item(vm, array, serial % SYMBOLS_PER_ARRAY * WORDS_PER_SYMBOL)
+                 : symbol_in_buckets(vm, sight_vm_data(vm, outer), serial);
 }
 
 bool sight_vm_is_symbol_table(struct sight_vm *vm, sight_addr address)

@@ -66,6 +66,7 @@ struct sight_vm {
 
     struct {
         sight_addr objspace, flags_address, count_address; // 0 when unknown
+        sight_offset of_ractor; // where each has its own objspace, from Ruby 4.1; else 0
         unsigned during_bit;
         uint32_t flags;
         uint64_t count, majors;
@@ -95,6 +96,7 @@ struct sight_vm {
     SIGHT_ARRAY(struct sight_read) reads;
     SIGHT_ARRAY(struct sight_pending_env) envs;
     SIGHT_ARRAY(struct sight_frame_env) frame_envs;
+    SIGHT_ARRAY(struct sight_light_record) light_records;
     SIGHT_ARRAY(sight_id) ids;
 };
 
@@ -193,6 +195,11 @@ bool sight_iseq_holds(const struct sight_iseq *iseq, sight_addr pc);
 bool sight_vm_iseq_has_returned(struct sight_vm *vm, const struct sight_iseq *iseq, sight_addr pc);
 // The line that a frame with that pc is at, 0 when it has none. False when the table cannot be read.
 bool sight_vm_iseq_line(struct sight_vm *vm, const struct sight_iseq *iseq, sight_addr pc, uint32_t *line);
+
+// ---- jit/light_frames.c
+
+// Corrects `count` copied control frames of `ec`, and sets `any` if one needed it. False when out of memory.
+bool sight_vm_fill_light_frames(struct sight_vm *vm, sight_addr ec, uint8_t *frames, size_t count, bool *any);
 
 // ---- functions.c
 

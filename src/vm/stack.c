@@ -31,12 +31,14 @@ struct sight_stack_trail {
     sight_addr heap_envs[KNOWN_ENVS]; // the first that it needed: the next read takes them along
     size_t heap_env_count;
     bool moving;
+    bool light; // it has light frames, which can move on while their words stay the same
 };
 
 // One read's copies. Frames are numbered from the root, so from the end of their copies.
 struct capture {
     struct extent extent;
-    const uint8_t *frames_end, *values;
+    uint8_t *frames_end;
+    const uint8_t *values;
     size_t value_bytes, depth;
     size_t steady; // the envs of so many frames are their own
     sight_addr heap_envs[KNOWN_ENVS];
@@ -392,7 +394,9 @@ static bool read_stack(struct sight_vm *vm, sight_addr ec, struct sight_raw_stac
     if (outcome != CAPTURED || !read_envs(vm, &capture, trail) || !leave_trail(&vm->layout, &capture, trail))
         return false;
     stack->torn = capture.torn;
-    if (!copy_frames(vm, &capture, stack))
+    uint8_t *top = capture.depth ? capture.frames_end - capture.depth * vm->layout.frame.size : NULL;
+    if (!sight_vm_fill_light_frames(vm, ec, top, capture.depth, &trail->light) ||
+        !copy_frames(vm, &capture, stack))
         return false;
     trail->ec = ec;
     return true;
@@ -416,7 +420,9 @@ bool sight_stack_was_moving(const struct sight_raw_stack *stack)
 static const struct sight_stack_trail *whole_trail(const struct sight_raw_stack *stack)
 {
     const struct sight_stack_trail *trail = stack->trail;
-    return trail && trail->ec && trail->frames.count && sight_stack_stood_still(stack) ? trail : NULL;
+    return trail && trail->ec && trail->frames.count && !trail->light && sight_stack_stood_still(stack)
+               ? trail
+               : NULL;
 }
 
 static void compare_stacks(struct sight_vm *vm, struct sight_raw_stack *const *stacks, size_t count,

@@ -32,6 +32,7 @@ void sight_vm_destroy(struct sight_vm *vm)
     SIGHT_FREE(&vm->envs);
     SIGHT_FREE(&vm->frame_envs);
     sight_raw_stack_deinit(&vm->resumer);
+    SIGHT_FREE(&vm->light_records);
     SIGHT_FREE(&vm->ids);
     sight_stack_memo_deinit(&vm->memo);
     free(vm);
@@ -170,6 +171,15 @@ static sight_addr own_symbol(void *context, const char *name)
     return strcmp(name, "rb_sym_immortal_count") == 0 ? self->rb_sym_immortal_count : 0;
 }
 
+static const char *fit_self(struct sight_vm *vm, const struct sight_vm_self *self,
+                            const struct sight_vm_image *image, bool described)
+{
+    vm->address = sight_vm_word(vm, self->current_thread, vm->layout.thread.vm);
+    sight_vm_locate_gc(vm, image);
+    const char *misfit = fit(vm, image, described);
+    return misfit || vm->symbol_table ? misfit : "symbols";
+}
+
 static bool attach_self(struct sight_vm *vm, struct sight_vm_self self, struct sight_error *err)
 {
     const struct sight_vm_image image = {
@@ -184,17 +194,22 @@ static bool attach_self(struct sight_vm *vm, struct sight_vm_self self, struct s
     };
     snprintf(vm->version, sizeof vm->version, "%s", self.version);
     vm->machine = image.machine;
-    if (!sight_layout_find(self.version, image.machine, &vm->layout))
-        return sight_fail(err, SIGHT_UNSUPPORTED, "Ruby %s is unknown to this rbsight", vm->version);
-    if (!sight_vm_read(vm, self.current_thread + vm->layout.thread.vm, &vm->address, sizeof vm->address))
+    bool known = sight_layout_find(self.version, image.machine, &vm->layout);
+    if (!sight_vm_read(vm, self.current_thread, &vm->address, sizeof vm->address))
         return sight_fail(err, SIGHT_DENIED,
                           "this process may not read its own memory with process_vm_readv");
-    sight_vm_locate_gc(vm, &image);
-    const char *misfit = fit(vm, &image, false);
-    if (misfit)
-        return sight_fail(err, SIGHT_UNSUPPORTED, "the %s of this Ruby %s are not laid out as expected",
-                          misfit, vm->version);
-    return true;
+    const char *misfit = known ? fit_self(vm, &self, &image, false) : "";
+    if (!misfit)
+        return true;
+    // As for a build from between two releases.
+    sight_layout_find(self.version, image.machine, &vm->layout);
+    if (self.describe(self.path, &vm->layout) && !sight_layout_check(&vm->layout) &&
+        !fit_self(vm, &self, &image, true))
+        return true;
+    if (!known)
+        return sight_fail(err, SIGHT_UNSUPPORTED, "Ruby %s is unknown to this rbsight", vm->version);
+    return sight_fail(err, SIGHT_UNSUPPORTED, "the %s of this Ruby %s are not laid out as expected", misfit,
+                      vm->version);
 }
 
 struct sight_vm *sight_vm_open_self(struct sight_memory *memory, const struct sight_vm_self *self,
@@ -232,7 +247,10 @@ sight_addr sight_vm_objspace(const struct sight_vm *vm)
 
 struct sight_vm_anchors sight_vm_anchors(const struct sight_vm *vm)
 {
-    return (struct sight_vm_anchors){ vm->address, vm->gc.flags_address, vm->gc.during_bit };
+    if (vm->gc.of_ractor)
+        return (struct sight_vm_anchors){ vm->address, vm->gc.flags_address - vm->gc.objspace,
+                                          vm->gc.of_ractor, vm->gc.during_bit };
+    return (struct sight_vm_anchors){ vm->address, vm->gc.flags_address, SIGHT_ABSENT, vm->gc.during_bit };
 }
 
 const struct sight_layout *sight_vm_layout(const struct sight_vm *vm)

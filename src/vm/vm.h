@@ -20,6 +20,9 @@ struct sight_vm_self {
     sight_addr rb_sym_immortal_count; // 0 when this Ruby does not export it
     sight_addr rb_id2name;            // or just any address in the VM's own image
     sight_addr data_start, data_end;  // the writable segments of that image
+    // As in sight_vm_image. It is given the path of that image.
+    bool (*describe)(const char *path, struct sight_layout *layout);
+    const char *path;
 };
 
 // Picks the layout, calibrates it, and checks it. `memory` must outlive the result. NULL on failure.
@@ -71,22 +74,27 @@ void sight_vm_on_library(struct sight_vm *vm, const char *(*find)(void *context,
 // For a sampler that reads the VM by itself.
 struct sight_vm_anchors {
     sight_addr vm;
-    sight_addr gc_flags; // 0 when this build hides them
+    sight_addr gc_flags; // 0 when this build hides them; with the next, an offset into an objspace
+    sight_offset objspace_of_ractor; // where each Ractor has its own, or SIGHT_ABSENT
     unsigned during_gc_bit;
 };
 
 struct sight_vm_anchors sight_vm_anchors(const struct sight_vm *vm);
 
 struct sight_vm_gc {
-    uint64_t count; // GC.count; 0 when this build hides it
-    bool during;    // the collector is running now
+    uint64_t count;  // GC.count; 0 when this build hides it
+    bool during;     // the collector is running now
+    bool per_ractor; // there are several Ractors that each collect, and those two are of them all
 };
 
 // One system call. From outside, call it once a tick, after reading stacks and before naming them: whenever
 // objects may have died or moved since the last call, remembered names are checked again before their next
 // use. A caller that never calls it pays for no checks, and must use sight_vm_forget.
 bool sight_vm_read_gc(struct sight_vm *vm, struct sight_vm_gc *gc);
-// The same for a caller that knows by itself that objects may have died or moved, old ones too if `major`.
+// Whether the Ractor is in a collection, given what sight_vm_read_gc has just found.
+bool sight_vm_is_collecting(struct sight_vm *vm, const struct sight_vm_gc *gc, sight_addr ractor);
+// As sight_vm_read_gc, for a caller that knows by itself that objects may have died or moved, old ones too if
+// `major`.
 void sight_vm_note_gc(struct sight_vm *vm, bool major);
 
 // ---- Frames

@@ -51,9 +51,12 @@ class ZooTest < VmTest
     end
   end
 
-  {"3.1.2" => "yjit", "3.3.6" => "yjit", "3.4.8" => "yjit", "4.0.2" => "yjit", "4.0.6" => "zjit"}.each do |version, jit|
+  jits = {"3.1.2" => "yjit", "3.3.6" => "yjit", "3.4.8" => "yjit", "4.0.2" => "yjit", "4.0.6" => "zjit"}.to_a
+  # No package has a newer Ruby, so one is tested when it runs this file.
+  jits += [%w[system yjit], %w[system zjit]] if RUBY_VERSION >= "4.1"
+  jits.each do |version, jit|
     define_method(:"test_#{jit}_on_#{version}") do
-      command = [other_ruby(version), "--disable-gems", "--#{jit}", "--#{jit}-call-threshold=1", fixture("zoo.rb")]
+      command = [ruby_for(version), "--disable-gems", "--#{jit}", "--#{jit}-call-threshold=1", fixture("zoo.rb")]
       with_target(*command, env: {"RUBY_THREAD_MACHINE_STACK_SIZE" => (8 << 20).to_s}) { assert_zoo(_1, snapshot(_1)) }
     end
   end
@@ -98,7 +101,7 @@ class ZooTest < VmTest
     define_method(:"test_a_wrong_layout_never_gives_wrong_frames_on_#{version}") do
       with_fixture(version, "zoo.rb") do |target|
         right = dump(target)
-        (%w[2.5 2.6 2.7 3.0 3.1 3.2 3.3 3.4 4.0] - [version[0, 3]]).each do |forced|
+        (%w[2.5 2.6 2.7 3.0 3.1 3.2 3.3 3.4 4.0 4.1] - [version[0, 3]]).each do |forced|
           result = run_dump(target, "force=#{forced}")
           next assert_match(/are not laid out as in Ruby #{forced}/, result.err) unless result.status.success?
 

@@ -75,19 +75,19 @@ static bool is_library(const struct count *count, VALUE file)
     return false;
 }
 
-static uintptr_t top_frame(const struct count *count)
+static struct sight_control_frames frames_of(const struct count *count)
 {
     return sight_control_frames_of(
-               count->thread ? sight_load_word(count->thread, sight_shared.layout.thread.ec) : 0)
-        .top;
+        count->thread ? sight_load_word(count->thread, sight_shared.layout.thread.ec) : 0);
 }
 
 // All zeros in a C method.
 static struct instruction running_instruction(const struct count *count)
 {
-    uintptr_t frame = top_frame(count);
+    struct sight_control_frames frames = frames_of(count);
+    uintptr_t frame = frames.top;
     frame += frame && is_named(count->frames[0], "const_get") ? (uintptr_t)sight_shared.layout.frame.size : 0;
-    uintptr_t pc = frame ? sight_load_word(frame, sight_shared.layout.frame.pc) : 0;
+    uintptr_t pc = frame ? sight_control_frame_code(&frames, frame).pc : 0;
     return (struct instruction){ pc ? frame : 0, pc };
 }
 
@@ -100,9 +100,10 @@ static bool is_same(struct instruction a, struct instruction b)
 static void take_back_autoload(struct count *count)
 {
     struct instruction latest = count->latest;
+    struct sight_control_frames frames = frames_of(count);
     // Older Rubies move the top frame's pc on by a word while the hook runs: see gc.c's gc_event_hook_body.
-    if (latest.frame > top_frame(count) &&
-        latest.pc - sight_load_word(latest.frame, sight_shared.layout.frame.pc) <= sizeof(VALUE)) {
+    if (latest.frame > frames.top &&
+        latest.pc - sight_control_frame_code(&frames, latest.frame).pc <= sizeof(VALUE)) {
         ((struct site *)sight_table_row(&count->sites, count->latest_site))->objects -= count->latest_objects;
         count->autoloading = latest;
     }

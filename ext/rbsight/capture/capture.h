@@ -122,6 +122,7 @@ size_t sight_capture_inherited_labels(uintptr_t ec, sight_addr labels[SIGHT_NEST
 // root. They are none before it has started and after it has ended.
 struct sight_control_frames {
     uintptr_t values, top, end;
+    struct sight_stack_bounds machine;
 };
 
 static inline struct sight_control_frames sight_control_frames_of(uintptr_t ec)
@@ -129,12 +130,33 @@ static inline struct sight_control_frames sight_control_frames_of(uintptr_t ec)
     const struct sight_layout *layout = &sight_shared.layout;
     if (!ec)
         return (struct sight_control_frames){ 0 };
-    struct sight_control_frames frames = { sight_load_word(ec, layout->ec.vm_stack),
-                                           sight_load_word(ec, layout->ec.cfp), 0 };
+    struct sight_control_frames frames = {
+        sight_load_word(ec, layout->ec.vm_stack), sight_load_word(ec, layout->ec.cfp), 0, { 0 }
+    };
+    if (layout->light.pc != SIGHT_ABSENT)
+        frames.machine = (struct sight_stack_bounds){ sight_load_word(ec, layout->ec.machine_stack_start),
+                                                       sight_load_word(ec, layout->ec.machine_stack_size) };
     frames.end = frames.values + sight_load_word(ec, layout->ec.vm_stack_size) * sizeof(VALUE);
     return frames.values && frames.top >= frames.values && frames.top < frames.end
                ? frames
                : (struct sight_control_frames){ 0 };
+}
+
+// The iseq and pc of one of those frames, which no signal has interrupted. Both are 0 for a C method.
+static inline struct sight_raw_frame sight_control_frame_code(const struct sight_control_frames *frames,
+                                                              uintptr_t cfp)
+{
+    const struct sight_layout *layout = &sight_shared.layout;
+    uintptr_t jit_return = frames->machine.size ? sight_load_word(cfp, layout->frame.jit_return) : 0;
+    uintptr_t slot = sight_light_slot(frames->machine, jit_return);
+    uintptr_t record = slot ? sight_load_word(slot, 0) : 0;
+    if (record)
+        return (struct sight_raw_frame){ .iseq = sight_load_word(record, layout->light.iseq),
+                                         .pc = sight_load_word(record, layout->light.pc) };
+    if (jit_return == SIGHT_LIGHT_C_FRAME)
+        return (struct sight_raw_frame){ 0 };
+    return (struct sight_raw_frame){ .iseq = sight_load_word(cfp, layout->frame.iseq),
+                                     .pc = sight_load_word(cfp, layout->frame.pc) };
 }
 
 // Splits a wait into its amounts. A wait is counted with the part in which it begins.

@@ -20,7 +20,8 @@ struct walk {
     bool resumer;                   // so its calls of vm_exec are on another machine stack
     struct sight_raw_frame *frames; // holds the last stack, and is overwritten with this one
     size_t depth, kept, gap;
-    uintptr_t compiled_cfp; // the top frame, if its pc is stale
+    bool compiled; // the top frame's pc is stale
+    uintptr_t compiled_pc;
     size_t label_count;
     sight_addr *labels; // room for SIGHT_NESTED_LABELS_MAX
 };
@@ -43,20 +44,54 @@ static inline bool read_env(const struct walk *walk, uintptr_t ep, bool doubtful
     return sight_env_is_sound(env->flags);
 }
 
-// Continuation#call copies other values over the VM stack, so a signal can find any of them where an env's
-// parent should be. One that is off the stack is only believed in a region where envs have been found before.
-static inline bool read_parent(const struct walk *walk, bool doubtful, struct sight_env *env)
+// A signal can find any value where a pointer should be: Continuation#call copies other values over the VM
+// stack, and an exception leaves light frames behind for a moment. So a pointer is only believed in a region
+// where what was looked for has been found before.
+static inline _Atomic uintptr_t *region_entry(uintptr_t address, uintptr_t *region)
 {
     static _Atomic uintptr_t regions[512];
+    *region = (address >> REGION_BITS) + 1;
+    return &regions[*region % SIGHT_COUNT(regions)];
+}
+
+static inline bool read_parent(const struct walk *walk, bool doubtful, struct sight_env *env)
+{
     uintptr_t ep = sight_env_parent_ep(env);
-    uintptr_t region = (ep >> REGION_BITS) + 1;
-    _Atomic uintptr_t *known = &regions[region % SIGHT_COUNT(regions)];
+    uintptr_t region;
+    _Atomic uintptr_t *known = region_entry(ep, &region);
     bool unknown = walk->interrupted && !on_stack(walk, ep) &&
                    atomic_load_explicit(known, memory_order_relaxed) != region;
     if (!read_env(walk, ep, doubtful || unknown, env))
         return false;
     if (unknown)
         atomic_store_explicit(known, region, memory_order_relaxed);
+    return true;
+}
+
+static inline bool read_code(const struct walk *walk, uintptr_t cfp, bool doubtful,
+                             struct sight_raw_frame *code)
+{
+    const struct sight_layout *layout = &sight_shared.layout;
+    uintptr_t slot =
+        walk->interrupted && walk->stack.machine.size
+            ? sight_light_slot(walk->stack.machine, sight_load_word(cfp, layout->frame.jit_return))
+            : 0;
+    if (!slot) {
+        *code = sight_control_frame_code(&walk->stack, cfp);
+        return true;
+    }
+    uintptr_t address = doubtful ? sight_peek(slot, 0) : sight_load_word(slot, 0);
+    uintptr_t region;
+    _Atomic uintptr_t *known = region_entry(address, &region);
+    struct sight_light_record record;
+    if (!doubtful && atomic_load_explicit(known, memory_order_relaxed) == region)
+        memcpy(&record, (const void *)address, sizeof record);
+    else if (!sight_memory_read(&sight_shared.memory.memory, address, &record, sizeof record))
+        return false;
+    else if (!doubtful)
+        atomic_store_explicit(known, region, memory_order_relaxed);
+    *code = (struct sight_raw_frame){ .iseq = record.words[layout->light.iseq / sizeof slot],
+                                      .pc = record.words[layout->light.pc / sizeof slot] };
     return true;
 }
 
@@ -75,10 +110,11 @@ static inline bool copy_frame(struct walk *walk, uintptr_t cfp, bool running, bo
 {
     const struct sight_layout *layout = &sight_shared.layout;
     struct sight_env env;
-    if (!read_env(walk, sight_load_word(cfp, layout->frame.ep), doubtful, &env))
+    struct sight_raw_frame code;
+    if (!read_env(walk, sight_load_word(cfp, layout->frame.ep), doubtful, &env) ||
+        !read_code(walk, cfp, doubtful, &code))
         return false;
-    struct sight_frame_words words = { env.flags, sight_load_word(cfp, layout->frame.iseq),
-                                       sight_load_word(cfp, layout->frame.pc), .running = running };
+    struct sight_frame_words words = { env.flags, code.iseq, code.pc, .running = running };
     words.jit_return =
         running && (sight_shared.jit_leaves_no_trace || (layout->frame.jit_return != SIGHT_ABSENT &&
                                                          sight_load_word(cfp, layout->frame.jit_return)));
@@ -94,7 +130,8 @@ static inline bool copy_frame(struct walk *walk, uintptr_t cfp, bool running, bo
         }
         // Its line is looked up anew each time, for which its iseq must be pinned.
         if (role == SIGHT_ROLE_COMPILED) {
-            walk->compiled_cfp = cfp;
+            walk->compiled_pc = words.pc;
+            walk->compiled = true;
             walk->kept = SIGHT_MIN(walk->kept, walk->depth);
         }
         add_frame(walk, (struct sight_raw_frame){
@@ -207,7 +244,7 @@ static void take_stack(struct sight_capture *header, struct walk *walk,
     }
     header->has_stack = true;
     header->interrupted = request->interrupted;
-    header->has_leaf = walk->compiled_cfp && request->context;
+    header->has_leaf = walk->compiled && request->context;
     header->gap = (uint16_t)walk->gap;
     header->kept = (uint16_t)SIGHT_MIN(walk->kept, walk->depth);
     header->fresh = (uint16_t)(walk->depth - header->kept);
@@ -256,9 +293,7 @@ struct sight_capture *sight_capture_begin(struct sight_ruby_thread *thread,
     struct sight_capture *capture =
         push(&header, walk.frames, request->given ? request->given->labels : labels);
     if (capture && header.has_leaf)
-        sight_copy_machine_leaf(request->context,
-                                sight_load_word(walk.compiled_cfp, sight_shared.layout.frame.pc),
-                                sight_capture_leaf(capture));
+        sight_copy_machine_leaf(request->context, walk.compiled_pc, sight_capture_leaf(capture));
 
     // A GC that begins after this check finds the frames in the ring, and pins them.
     bool unpinned = !request->given && !request->in_gc &&

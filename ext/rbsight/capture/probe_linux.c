@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "binding/labels.h"
+#include "native/ruby_layout.h"
 #include "os/sandbox.h"
 
 enum {
@@ -31,6 +32,7 @@ static int find_data_segments(struct dl_phdr_info *image, size_t size, void *dat
             self->data_end = start + segment->p_memsz;
         }
     }
+    self->path = image->dlpi_name[0] ? image->dlpi_name : "/proc/self/exe";
     return holds_vm;
 }
 
@@ -101,6 +103,7 @@ static void open_vm(void)
         .rb_during_gc = (uintptr_t)rb_during_gc,
         .rb_sym_immortal_count = (uintptr_t)dlsym(RTLD_DEFAULT, "rb_sym_immortal_count"),
         .rb_id2name = (uintptr_t)rb_id2name,
+        .describe = sight_ruby_layout_from_file,
     };
     dl_iterate_phdr(find_data_segments, &self);
     struct sight_vm *vm = sight_vm_open_self(&sight_shared.memory.memory, &self, &failure);

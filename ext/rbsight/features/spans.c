@@ -80,7 +80,7 @@ static uint64_t hash_site(const struct site_frames *site, uint64_t hash)
     for (const struct sight_control_frames *frames = site->fibers; frames < site->fibers + site->count;
          frames++) {
         for (uintptr_t cfp = frames->top; cfp < frames->end; cfp += (uintptr_t)layout->frame.size)
-            hash = ((hash << 23 | hash >> 41) ^ sight_load_word(cfp, layout->frame.pc)) *
+            hash = ((hash << 23 | hash >> 41) ^ sight_control_frame_code(frames, cfp).pc) *
                    UINT64_C(0x9e3779b97f4a7c15);
     }
     return site->count ? (hash ^ hash >> 32) | UINT64_C(1) << 63 : 0;
@@ -95,9 +95,8 @@ static uint64_t stamp_site(const struct site_frames *site)
          frames++) {
         for (uintptr_t cfp = frames->top; all_old && cfp < frames->end;
              cfp += (uintptr_t)layout->frame.size) {
-            VALUE iseq =
-                sight_load_word(cfp, layout->frame.pc) ? sight_load_word(cfp, layout->frame.iseq) : 0;
-            all_old = !iseq || RB_OBJ_PROMOTED(iseq);
+            struct sight_raw_frame code = sight_control_frame_code(frames, cfp);
+            all_old = !code.pc || !code.iseq || RB_OBJ_PROMOTED(code.iseq);
         }
     }
     return sight_gc_stamp(all_old);

@@ -20,6 +20,7 @@ struct window {
 struct walk {
     struct sight_bpf_process process;
     __u64 stack_start, stack_end, top, finishes;
+    struct sight_stack_bounds machine;
     struct sight_env env;
     struct window frames, values;
 };
@@ -108,6 +109,12 @@ __noinline int copy_frame(struct walk *walk, struct sight_bpf_sample *sample, __
             ruby->frame.jit_return >= 0 ? window_word(&walk->frames, cfp + ruby->frame.jit_return) : 0,
         .running = cfp == walk->top,
     };
+    __u64 slot = sight_light_slot(walk->machine, words.jit_return);
+    if (slot) {
+        __u64 record = read_word(slot, 0);
+        words.iseq = read_word(record, ruby->light.iseq);
+        words.pc = read_word(record, ruby->light.pc);
+    }
     enum sight_frame_role role = sight_frame_role(&ruby->flag, words);
     if (role == SIGHT_ROLE_NONE)
         return true;
@@ -158,6 +165,10 @@ __noinline int copy_frames(struct walk *walk, struct sight_bpf_sample *sample, _
     walk->stack_start = read_word(ec, ruby->ec.vm_stack);
     walk->stack_end = walk->stack_start + read_word(ec, ruby->ec.vm_stack_size) * WORD;
     walk->top = read_word(ec, ruby->ec.cfp);
+    walk->machine.start = walk->machine.size = 0;
+    if (ruby->light.pc >= 0)
+        walk->machine = (struct sight_stack_bounds){ read_word(ec, ruby->ec.machine_stack_start),
+                                                      read_word(ec, ruby->ec.machine_stack_size) };
     walk->frames.size = walk->values.start = walk->values.size = walk->finishes = 0;
     sample->depth = sample->gap = sample->top_in_jit = sample->unreadable = 0;
     if (!walk->stack_start || walk->top < walk->stack_start || walk->top >= walk->stack_end)

@@ -191,7 +191,9 @@ __noinline int read_standing(const struct sight_bpf_process *ruby, __u64 thread)
     __u64 ractor = read_ractor(ruby, thread);
     if (read_word(ractor, ruby->ractor.holder) == thread &&
         (ruby->ractor.held < 0 || read_word(ractor, ruby->ractor.held)))
-        return read_word(ruby->gc_flags, 0) >> ruby->gc_bit & 1 ? SIGHT_BPF_COLLECTING : SIGHT_BPF_HOLDING;
+        return read_word(read_word(ractor, ruby->ractor.objspace) + ruby->gc_flags, 0) >> ruby->gc_bit & 1
+                   ? SIGHT_BPF_COLLECTING
+                   : SIGHT_BPF_HOLDING;
     // One that was made to yield still calls itself runnable. One back from a call has just joined the queue.
     if (read_status(ruby, thread) == ruby->thread.runnable ||
         (ruby->ractor.ready >= 0 &&

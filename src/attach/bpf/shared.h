@@ -39,14 +39,18 @@ struct sight_bpf_process {
         __s32 runnable, killed;
     } thread;
     struct {
-        __s32 vm_stack, vm_stack_size, cfp, thread;
+        __s32 vm_stack, vm_stack_size, cfp, thread, machine_stack_start, machine_stack_size;
     } ec;
     struct {
         __s32 size, pc, iseq, ep, jit_return;
     } frame;
+    struct {
+        __s32 pc, iseq;
+    } light;
     struct sight_env_bits flag;
     struct {
         __s32 threads, holder, held, ready;
+        __s32 objspace; // where there is one, `gc_flags` is an offset into it
     } ractor;
     struct {
         __s32 on_heap, pointer, embedded;

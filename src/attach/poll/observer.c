@@ -369,7 +369,8 @@ static bool name_stacks_and_causes(struct sight_observer *observer)
             name_stack(observer, thread);
             confirmed &= sight_identity_confirm(observer, thread);
         }
-        if (gc.during && thread->activity == SIGHT_ACTIVITY_HOLDING)
+        if (gc.during && thread->activity == SIGHT_ACTIVITY_HOLDING &&
+            sight_vm_is_collecting(observer->target->vm, &gc, thread->known.vm.ractor))
             thread->activity = find_activity(observer, thread, true);
         thread->lock = thread->activity == SIGHT_ACTIVITY_BLOCKED ? thread->known.vm.locking_mutex : 0;
         thread->cause = NULL;

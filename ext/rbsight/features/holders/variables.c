@@ -105,7 +105,7 @@ static void visit_frames(uintptr_t ec, struct sight_variable_visitor visitor)
     for (uintptr_t at = frames.end; at > frames.top;) {
         at -= (uintptr_t)layout->frame.size;
         uintptr_t ep = sight_load_word(at, layout->frame.ep);
-        uintptr_t iseq = sight_load_word(at, layout->frame.iseq);
+        uintptr_t iseq = sight_control_frame_code(&frames, at).iseq;
         if (!iseq || !sight_env_is_ruby_code(&layout->flag, env_at(ep)->flags))
             continue;
         struct sight_raw_frame frame = { .iseq = iseq, .method = method_of(ep) };

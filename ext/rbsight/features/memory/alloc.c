@@ -53,7 +53,7 @@ static uintptr_t current_pc(const struct sight_ruby_thread *thread)
     uintptr_t pc = 0;
     for (int seen = 0; !pc && seen < 4 && frames.top < frames.end;
          seen++, frames.top += (uintptr_t)layout->frame.size)
-        pc = sight_load_word(frames.top, layout->frame.pc);
+        pc = sight_control_frame_code(&frames, frames.top).pc;
     return pc;
 }
 
