@@ -64,6 +64,7 @@ const char *sight_layout_check(const struct sight_layout *l)
         !REQUIRED(32, l->imemo.shift, l->array.length_shift, l->id.scope_shift) ||
         (l->string.embedded == l->string.length && !REQUIRED(32, l->string.length_shift)) ||
         !REQUIRED(most, l->method.original_id, l->hash.entries, l->hash.bound) ||
+        !OPTIONAL(most, l->method.original_owner) ||
         !REQUIRED(l->method.original_id, l->method.body, l->method.function) ||
         l->klass.permanent_bit < SIGHT_ABSENT)
         return "objects";

@@ -125,6 +125,14 @@ static bool append_name(struct sight_vm *vm, const struct class_header *header, 
     return name;
 }
 
+sight_addr sight_vm_attached_object(struct sight_vm *vm, sight_addr klass)
+{
+    struct class_header header;
+    return read_header(vm, klass, &header) && header.singleton
+               ? read_property(vm, &header, vm->layout.klass.attached, SIGHT_IVAR_ATTACHED)
+               : 0;
+}
+
 static bool read_owner(struct sight_vm *vm, sight_addr owner, struct sight_buffer *out)
 {
     struct class_header header;

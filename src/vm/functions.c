@@ -72,7 +72,8 @@ static bool read_method(struct sight_vm *vm, sight_addr entry, struct method *me
     uint8_t definition[SIGHT_STRUCT_MAX];
     if (read_entry(vm, entry, slot) != entry ||
         !sight_vm_read(vm, sight_word_at(slot, layout->method.definition), definition,
-                       (size_t)layout->method.original_id + SIGHT_WORD))
+                       (size_t)SIGHT_MAX(layout->method.original_id, layout->method.original_owner) +
+                           SIGHT_WORD))
         return false;
     // The flags hold the object's age, which changes.
     sight_vm_witness(vm, entry + SIGHT_WORD, slot + SIGHT_WORD, sizeof slot - SIGHT_WORD);
@@ -83,6 +84,11 @@ static bool read_method(struct sight_vm *vm, sight_addr entry, struct method *me
         .function = type == layout->method.c_type ? sight_word_at(definition, layout->method.function) : 0,
         .original_id = sight_word_at(definition, layout->method.original_id),
     };
+    // vm_backtrace.c, location_original_module: from Ruby 4.1, an alias is named after where its code was
+    // defined.
+    sight_addr original = sight_word_at(definition, layout->method.original_owner);
+    if (original && original != method->owner && sight_vm_attached_object(vm, method->owner) != original)
+        method->owner = original;
     // method.h: the Proc is the first word of the definition's body, as the iseq is of another's.
     if (type == layout->method.block_type) {
         sight_addr proc = sight_vm_data(vm, sight_word_at(definition, layout->method.body));

@@ -65,7 +65,7 @@ struct sight_layout {
         sight_offset line, position;
     } lines;
     struct {
-        sight_offset definition, called_id, owner, body, function, original_id;
+        sight_offset definition, called_id, owner, body, function, original_id, original_owner;
         int32_t ruby_type, c_type, block_type;
     } method;
     struct {

@@ -179,6 +179,8 @@ struct sight_class_row {
 // Appends what stands before the names of the methods of `owner`. False, with nothing appended, when that is
 // nothing.
 bool sight_vm_append_owner(struct sight_vm *vm, sight_addr owner, struct sight_buffer *out);
+// 0 unless it is a singleton class.
+sight_addr sight_vm_attached_object(struct sight_vm *vm, sight_addr klass);
 
 // ---- iseq.c
 

@@ -12,9 +12,9 @@ class BpfJitLinesTest < BpfTest
   def setup = bpf!
 
   # A Ruby that no package has is tested when it runs this file.
-  own = (RUBY_VERSION >= "4.1" || RUBY_PLATFORM.start_with?("aarch64")) ? %i[YJIT ZJIT].select { RubyVM.const_defined?(_1) } : []
+  own = (RUBY_VERSION >= "4.1" || RUBY_PLATFORM.start_with?("aarch64")) && defined?(RubyVM::YJIT)
 
-  [*YJITS.map { [_1, "--yjit"] }, %w[4.0.6 --zjit], *own.map { ["system", "--#{_1.downcase}"] }].each do |version, jit|
+  [*[*YJITS, *("system" if own)].map { [_1, "--yjit"] }, %w[4.0.6 --zjit]].each do |version, jit|
     define_method(:"test_lines_have_the_shares_that_the_program_measures_on_#{version}_#{jit[2..]}") do
       truth = record_truth(version, jit, "-r", TIMED_LINES, "-e", "TimedLines.run(0.5, turns: 200_000)")
       counts = count_lines("TimedLines#mix")

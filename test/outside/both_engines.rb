@@ -45,6 +45,34 @@ module BothEngines
     report["threads"].each { assert_operator _1["states"].values.sum, :<=, report["seconds"] + 1e-6 }
   end
 
+  # No package has such a Ruby, so these two are run by one.
+  if RUBY_VERSION >= "4.1"
+    def test_only_the_ractor_that_collects_is_in_gc
+      recording, = record_program(<<~RUBY, "-r", "300")
+        [Ractor.new(name: "calm") { burn(0.8) },
+          Ractor.new(name: "littering") { kept = Array.new(100_000) { [] }; Array.new(1000) { [] } while cpu < 0.8; kept.size }].each(&:join)
+      RUBY
+      states = report_json(recording)["threads"].to_h { [_1["ractor"], _1["states"]] }
+
+      assert_operator states["littering"].fetch("gc", 0), :>, 0.08
+      assert_operator states["calm"].fetch("gc", 0), :<, states["littering"]["gc"] / 5
+    end
+
+    def test_zjits_light_frames_are_named
+      recording, = record_program("(first; second) while cpu < 1", env: {"RUBY_ZJIT_ENABLE" => "1"}, setup: <<~RUBY)
+        def one(n); i = 0; i += 1 while i < n; [i].each { |x| x }; end
+        def two(n); i = 0; i += 1 while i < n; [i].each { |x| x }; end
+        def first(n = 200_000) = one(n)
+        def second(n = 200_000) = two(n)
+        100.times { first(1); second(1) }
+        abort "no ZJIT" unless RubyVM::ZJIT.enabled?
+      RUBY
+      pairs = collapsed(recording).keys.map { |frames| frames.grep(/\AObject#(first|second|one|two)\z/) }.select { _1.size > 1 }
+
+      assert_equal [%w[Object#first Object#one], %w[Object#second Object#two]], pairs.uniq.sort
+    end
+  end
+
   def test_the_peak_rss_is_the_kernels
     program = "sleep 0.3; text = 'x' * (80 << 20); text.clear; burn(0.15); print File.read('/proc/self/status')[/VmHWM:\\s*(\\d+)/, 1]"
     peak = Integer(rbsight!("record", "-q", "--engine", engine, "-o", "out.rbsight", "--", RbsightTest::RUBY, "--disable-gems", script(program)).out) * 1024

@@ -33,7 +33,7 @@ class SnapshotTest < OutsideTest
     text = rbsight!("snapshot", "--pid", pid.to_s, "--nonblocking").out
 
     assert_match(/^1\. Deadlock: /, text)
-    assert_match(/^Thread "transfer": lock \(mutex\), held by "reconcile" in Bank#reconcile\n    Thread::Mutex#synchronize\n/, text)
+    assert_match(/^Thread "transfer": lock \(mutex\), held by "reconcile" in Bank#reconcile\n    Thread::Mutex#synchronize(  <internal:.*)?\n/, text)
     assert_equal "deadlock", report_json(record(pid, "-d", "0.4"))["findings"][0]["kind"]
   end
 

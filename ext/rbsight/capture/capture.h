@@ -135,7 +135,7 @@ static inline struct sight_control_frames sight_control_frames_of(uintptr_t ec)
     };
     if (layout->light.pc != SIGHT_ABSENT)
         frames.machine = (struct sight_stack_bounds){ sight_load_word(ec, layout->ec.machine_stack_start),
-                                                       sight_load_word(ec, layout->ec.machine_stack_size) };
+                                                      sight_load_word(ec, layout->ec.machine_stack_size) };
     frames.end = frames.values + sight_load_word(ec, layout->ec.vm_stack_size) * sizeof(VALUE);
     return frames.values && frames.top >= frames.values && frames.top < frames.end
                ? frames

@@ -60,7 +60,7 @@ static void on_raise(VALUE data, rb_trace_arg_t *event)
     struct occurrence raised = { .count = thin(&hook.raises, now_ns), .kind = SIGHT_EVENT_RAISE };
     if (!raised.count)
         return;
-    VALUE name = rb_class_path_cached(rb_obj_class(rb_tracearg_raised_exception(event)));
+    VALUE name = rb_mod_name(rb_obj_class(rb_tracearg_raised_exception(event)));
     if (RB_TYPE_P(name, T_STRING) && (size_t)RSTRING_LEN(name) < sizeof raised.class_name)
         memcpy(raised.class_name, RSTRING_PTR(name), (size_t)RSTRING_LEN(name));
     push(&raised, now_ns);

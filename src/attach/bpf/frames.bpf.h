@@ -168,7 +168,7 @@ __noinline int copy_frames(struct walk *walk, struct sight_bpf_sample *sample, _
     walk->machine.start = walk->machine.size = 0;
     if (ruby->light.pc >= 0)
         walk->machine = (struct sight_stack_bounds){ read_word(ec, ruby->ec.machine_stack_start),
-                                                      read_word(ec, ruby->ec.machine_stack_size) };
+                                                     read_word(ec, ruby->ec.machine_stack_size) };
     walk->frames.size = walk->values.start = walk->values.size = walk->finishes = 0;
     sample->depth = sample->gap = sample->top_in_jit = sample->unreadable = 0;
     if (!walk->stack_start || walk->top < walk->stack_start || walk->top >= walk->stack_end)

@@ -36,7 +36,7 @@ bool sight_vm_fill_light_frames(struct sight_vm *vm, sight_addr ec, uint8_t *fra
         return false;
     struct sight_light_record *records = vm->light_records.items;
     struct sight_stack_bounds stack = { sight_vm_word(vm, ec, layout->ec.machine_stack_start),
-                                         sight_vm_word(vm, ec, layout->ec.machine_stack_size) };
+                                        sight_vm_word(vm, ec, layout->ec.machine_stack_size) };
     for (size_t i = 0; i < count; i++) {
         sight_addr jit_return = sight_word_at(frames + i * layout->frame.size, layout->frame.jit_return);
         records[i] = (struct sight_light_record){ { sight_light_slot(stack, jit_return) } };
