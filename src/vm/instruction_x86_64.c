@@ -166,6 +166,10 @@ static bool decode_data(struct decoder *d, unsigned opcode)
         out->source = SIGHT_NO_REGISTER;
         out->value = next_signed(d, 4);
         return is(d, SIGHT_OP_SET);
+    case 0xb8: // mov, of a constant to the accumulator
+        out->target = 0;
+        out->value = (uint32_t)next_signed(d, 4);
+        return !d->rex && is(d, SIGHT_OP_SET);
     case 0x01: // add
     case 0x03:
         return add(d, opcode == 0x03);

@@ -374,6 +374,28 @@ static bool leave_trail(const struct sight_layout *layout, const struct capture 
     return true;
 }
 
+// Light frames are filled in a moment after the rest, so they count only below the first method that has
+// been replaced since.
+static void cut_replaced_frames(struct sight_vm *vm, struct capture *capture)
+{
+    struct sight_pending_env *envs = vm->envs.items;
+    for (size_t i = 0; i < capture->depth; i++) {
+        sight_addr ep = sight_word_at(frame_at(&vm->layout, capture->frames_end, i), vm->layout.frame.ep);
+        vm->reads.items[i] =
+            (struct sight_read){ ep - 2ULL * SIGHT_WORD, &envs[i].words, sizeof envs[i].words };
+    }
+    vm->reads.count = capture->depth;
+    sight_vm_read_batch(vm);
+    for (size_t i = 0; i < capture->depth; i++) {
+        const struct sight_frame_env *earlier = &vm->frame_envs.items[i];
+        if (sight_env_has_method(&vm->layout.flag, earlier->flags) &&
+            envs[i].words.method != earlier->method) {
+            capture->depth = i;
+            capture->torn = true;
+        }
+    }
+}
+
 static bool read_stack(struct sight_vm *vm, sight_addr ec, struct sight_raw_stack *stack, bool moving)
 {
     stack->frames.count = stack->labels.count = stack->finishes.count = stack->unsteady = 0;
@@ -393,10 +415,13 @@ static bool read_stack(struct sight_vm *vm, sight_addr ec, struct sight_raw_stac
         outcome = capture_once(vm, ec, trail, attempt < 2 ? 1 : (size_t)8 << attempt, &capture);
     if (outcome != CAPTURED || !read_envs(vm, &capture, trail) || !leave_trail(&vm->layout, &capture, trail))
         return false;
-    stack->torn = capture.torn;
     uint8_t *top = capture.depth ? capture.frames_end - capture.depth * vm->layout.frame.size : NULL;
-    if (!sight_vm_fill_light_frames(vm, ec, top, capture.depth, &trail->light) ||
-        !copy_frames(vm, &capture, stack))
+    if (!sight_vm_fill_light_frames(vm, ec, top, capture.depth, &trail->light))
+        return false;
+    if (trail->light && moving)
+        cut_replaced_frames(vm, &capture);
+    stack->torn = capture.torn;
+    if (!copy_frames(vm, &capture, stack))
         return false;
     trail->ec = ec;
     return true;
