@@ -48,13 +48,13 @@ module BothEngines
   # No package has such a Ruby, so these two are run by one.
   if RUBY_VERSION >= "4.1"
     def test_only_the_ractor_that_collects_is_in_gc
-      recording, = record_program(<<~RUBY, "-r", "300")
-        [Ractor.new(name: "calm") { burn(0.8) },
-          Ractor.new(name: "littering") { kept = Array.new(100_000) { [] }; Array.new(1000) { [] } while cpu < 0.8; kept.size }].each(&:join)
+      recording, printed = record_program(<<~RUBY, "-r", "300")
+        def litter; kept = Array.new(100_000) { [] }; GC.start(full_mark: false) while (kept.map! { [] }; GC.total_time < 3e8); GC.total_time; end
+        puts [Ractor.new(name: "calm") { burn(0.6) }, Ractor.new(name: "littering") { litter }].map(&:value).last / 1e9
       RUBY
       states = report_json(recording)["threads"].to_h { [_1["ractor"], _1["states"]] }
 
-      assert_operator states["littering"].fetch("gc", 0), :>, 0.08
+      assert_in_epsilon Float(printed), states["littering"].fetch("gc", 0), 0.5
       assert_operator states["calm"].fetch("gc", 0), :<, states["littering"]["gc"] / 5
     end
 
