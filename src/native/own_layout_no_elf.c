@@ -3,5 +3,6 @@
 
 bool sight_ruby_layout_from_file(const char *path, struct sight_layout *layout)
 {
+    (void)path, (void)layout;
     return false;
 }

@@ -102,15 +102,16 @@ bool sight_vm_locate(struct sight_vm *vm, const struct sight_vm_image *image)
     bool traced = sight_loads_trace(vm->memory, image->machine, symbol(image, "rb_during_gc"), &trace);
     // With a heap for each Ractor it still begins with the VM's pointer, but may end in thread-local storage.
     bool per_ractor = vm->layout.ractor.objspace != SIGHT_ABSENT;
-    for (size_t i = 0; per_ractor && i < trace.count; i++) {
-        if (take_vm(vm, trace.loads[i].value))
-            return true;
+    if (per_ractor && trace.count) {
+        bool through_table = trace.count > 1 && trace.loads[1].address == trace.loads[0].value;
+        vm->address = trace.loads[through_table].value;
+        return vm->address != 0;
     }
-    if (traced && !per_ractor && trace.count >= 3) {
+    if (traced && trace.count >= 3) {
         vm->address = trace.loads[trace.count - 3].value;
         return true;
     }
-    if (!per_ractor && trace.count && !trace.loads[trace.count - 1].value)
+    if (trace.count && !trace.loads[trace.count - 1].value)
         return false;
     sight_addr pointer = symbol(image, "ruby_current_vm_ptr");
     if (!pointer)

@@ -54,7 +54,8 @@ module BothEngines
       RUBY
       states = report_json(recording)["threads"].to_h { [_1["ractor"], _1["states"]] }
 
-      assert_in_epsilon Float(printed), states["littering"].fetch("gc", 0), 0.5
+      # Ruby counts on the process's CPU clock, which also runs for the other Ractor.
+      assert_includes 0.35..1.3, states["littering"].fetch("gc", 0) / Float(printed)
       assert_operator states["calm"].fetch("gc", 0), :<, states["littering"]["gc"] / 5
     end
 
