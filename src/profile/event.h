@@ -152,6 +152,8 @@ struct sight_event {
 #define SIGHT_NOTE_SAFEPOINTS "Sampled at safepoints"
 // And the one that says why a walk has failed.
 #define SIGHT_NOTE_NO_WALK "The heap could not be walked for its holders"
+// What the note on a heap dump that lacks objects has in it.
+#define SIGHT_NOTE_CUT_DUMP " cut short: it lacks "
 
 // What a process used in the time since its previous usage record.
 struct sight_usage {

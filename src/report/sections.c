@@ -28,7 +28,8 @@ const struct sight_section sight_sections[] = {
       "`--heap`." },
     { "memory", "Memory", sight_summary_memory, NULL },
     { "holders", "Holders", sight_holders_text,
-      "The heap was not walked. `rbsight run --heap` does that, and `rbsight report` reads heap dumps." },
+      "No walk of the heap is in this time. `rbsight run --heap` ends with one, and heap dumps count as "
+      "one." },
     { 0 },
 };
 

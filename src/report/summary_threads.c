@@ -52,7 +52,7 @@ void sight_summary_processes(const struct sight_overview *overview, struct sight
     const struct sight_view *view = overview->view;
     const struct sight_process_row *rows = overview->processes.items;
     size_t count = SIGHT_MIN(overview->processes.count, sight_rows_wanted(view, MOST_PROCESSES));
-    if (count < 2)
+    if (count < 2 || sight_view_is_of_dumps(view))
         return;
     size_t width = strlen("PROCESS");
     for (size_t i = 0; i < count; i++) {

@@ -55,6 +55,12 @@ class HoldersReportTest < AnalysisTest
     assert_empty findings
   end
 
+  def test_a_ring_is_no_leak_beside_what_its_method_made_at_the_start
+    walked(source("Object#make", %w[Object ::RING […]]) { (_1 > 15) ? 1 : 0 },
+      source("Object#make", %w[Object ::PRELOAD […]], freed: true) { (_1 == 1) ? 40 : 0 })
+    assert_empty findings
+  end
+
   def test_a_leak_among_the_garbage_of_its_own_method
     walked(source("Page#render", %w[Object ::PAGES […]]) { 0.3 })
     assert_equal [["PAGES[…]", "Page#render", 0.3]], growths

@@ -6,12 +6,12 @@ class HoldersTest < MemoryTest
   ROOTS = File.join(FIXTURES, "roots.rb")
   PATHS = [
     "Tracing::SPANS[…] → :subject", "Tracing::PARSED[…][…]", "Tracing::JOBS[…]", "Tracing::CHAIN → rest → text",
-    "Tracing::HOOK → a closure at roots.rb:32 → seen[…]", "Tracing @store → @rows[…]", "Bus @@log[…]",
+    "Tracing::HOOK → a closure at roots.rb:32 → seen[…]", "Tracing @store → rows[…]", "Bus @@log[…]",
     "Bus @listeners → a closure at roots.rb:22", "$recent[…]", "Thread.current[:spans][…]",
     "Thread.current.thread_variable_get(:audit)[…]", "a frame of Worker#run → batch[…]",
     "a frame of Worker#serve → self → @items[…]", "GENERATOR → a Fiber → a frame of Worker#generate → rows[…]",
-    "GENERATOR → a Fiber → Thread.current[:inner][…]", "finalizers → a closure at roots.rb:61 → list[…]",
-    "the top level → kept[…]"
+    "GENERATOR → a Fiber → Thread.current[:inner][…]", "finalizers → a closure at roots.rb:71 → list[…]",
+    "the top level → kept[…]", "Thread.current[…][…]", "Worker @…[…]"
   ].freeze
 
   def holder(path, rows = report["holders"]) = rows.find { _1["path"] == path } || flunk("no #{path} among #{rows.first(25).map { _1["path"] }}")
@@ -27,6 +27,7 @@ class HoldersTest < MemoryTest
     [*PATHS, *("Fiber[:context][…]" if ruby_at_least?("3.2"))].each { assert_operator holder(_1, rows)["retained_bytes"], :>, 1_200_000, _1 }
     assert_equal [truth["bytes"], truth["bytes"], 2001, 2000], holder("$recent[…]", rows).values_at("bytes", "retained_bytes", "objects", "entries")
     shared = rows.find { _1["path"].start_with?("Twice::") }
+    assert_operator rows.find { _1["path"].start_with?("Worker::SYMBOLS[…]") }["bytes"], :>, 1_200_000
     assert_operator shared["retained_bytes"], :<, shared["bytes"] / 20
     assert_equal stacks("retained-bytes").values.sum, rows.reject { _1["ended"] }.sum { _1["bytes"] }
     refute_match(/secret/, rbsight!("report", RECORDING, "-f", "collapsed", "--metric", "retained-bytes").out)

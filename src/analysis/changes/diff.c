@@ -1,6 +1,7 @@
 #include "analysis/changes/diff.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "analysis/methods.h"
 #include "analysis/naming/blocks.h"
@@ -342,10 +343,28 @@ static bool view_later(struct comparison *comparison, struct sight_diff_side lat
     return made;
 }
 
+// What a dump lacks would pass for a change.
+static bool check_whole(const struct sight_view *view, struct sight_error *err)
+{
+    const struct sight_profile *profile = view->profile;
+    for (sight_id id = 1; view->kind_counts[SIGHT_EVENT_HOLDER] && id <= profile->notes.last; id++) {
+        const char *note =
+            sight_string(&profile->catalog, *(const sight_id *)sight_table_row(&profile->notes, id));
+        if (strstr(note, SIGHT_NOTE_CUT_DUMP))
+            return sight_fail(err, SIGHT_INVALID, "%s", note) ||
+                   sight_advise(err, "`rbsight report` shows what it has.");
+    }
+    return true;
+}
+
 static bool check_units(const struct sight_diff *diff, struct sight_error *err)
 {
     if (diff->before.options.metric == diff->after.options.metric)
-        return true;
+        return check_whole(&diff->before, err) && check_whole(&diff->after, err);
+    if (sight_view_is_of_dumps(&diff->before) || sight_view_is_of_dumps(&diff->after))
+        return sight_fail(err, SIGHT_INVALID, "only one side is a heap dump") ||
+               sight_advise(
+                   err, "Compare two dumps, or two recordings of `run --heap` with --metric retained-bytes.");
     sight_fail(err, SIGHT_INVALID, "one side has times, and the other counts of no known unit");
     return sight_advise(err,
                         "If collapsed stacks hold times, begin the file with a line such as `# unit: us`.");

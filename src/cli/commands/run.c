@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -73,6 +74,22 @@ static bool check_system(const struct sight_arguments *arguments, struct sight_e
     return true;
 }
 
+static bool check_signal(const char *name, struct sight_error *err)
+{
+    static const char *const usable[] = { "XCPU", "XFSZ", "URG",  "USR1", "USR2", "WINCH", "HUP",
+                                          "QUIT", "TTIN", "TTOU", "TSTP", "CONT", "ALRM",  "IO" };
+    for (size_t i = 0; name && i < SIGHT_COUNT(usable); i++) {
+        if (strcasecmp(name + (strncasecmp(name, "SIG", strlen("SIG")) == 0 ? strlen("SIG") : 0),
+                       usable[i]) == 0)
+            return true;
+    }
+    return !name ||
+           sight_fail(
+               err, SIGHT_USAGE,
+               "--holders-signal takes a signal that the program does not use, such as XCPU, not \"%s\"",
+               name);
+}
+
 static bool check_values(const struct sight_arguments *arguments, struct sight_error *err)
 {
     if (!check_system(arguments, err))
@@ -80,7 +97,8 @@ static bool check_values(const struct sight_arguments *arguments, struct sight_e
     if (sight_option_given(arguments, "native") && !sight_optional_require("elfutils", "--native", err))
         return false;
     uint64_t number;
-    return sight_option_word(arguments, "native", "all", err) &&
+    return check_signal(sight_option_text(arguments, "holders-signal"), err) &&
+           sight_option_word(arguments, "native", "all", err) &&
            sight_option_integer(arguments, "rate", 1, SIGHT_RATE_MAX_HZ, &number, err) &&
            sight_option_integer(arguments, "alloc", 1, ALLOC_INTERVAL_MAX, &number, err);
 }

@@ -158,6 +158,14 @@ static double floor_at(struct sight_levels times, const double *floors, uint64_t
     return floors[after - 1] + part * (floors[after] - floors[after - 1]);
 }
 
+// What was dropped made room for something later. So a holder answers for it by its part of what the method's
+// holders have gained since, and for all of it if it has next to nothing from before.
+static double part_of(const struct sight_held_share *share, double own, const struct sight_held_share *method,
+                      double held)
+{
+    return own < share->bytes / 10 ? 1 : (share->bytes - own) / SIGHT_MAX(method->bytes - held, 1.0);
+}
+
 // Of the holder's methods, what was alive at each point and is not held now. The walk has that garbage which
 // no GC has freed yet, and the censuses have the rest.
 static void add_dropped(const struct sight_held_growth *growth, const struct sight_held_share *share,
@@ -168,11 +176,15 @@ static void add_dropped(const struct sight_held_growth *growth, const struct sig
                       growth->floors);
     double held = 0;
     double garbage = 0;
-    for (size_t point = 0; point <= LAST && method->bytes > 0; point++) {
+    double own = 0;
+    double part = 0;
+    for (size_t point = 0; point <= LAST; point++) {
         held += method->born[point];
         garbage += method->garbage[point];
+        own += share->born[point];
         double alive = floor_at(times, growth->floors, time_at(growth->spans[share->walk], point));
-        dropped[point] += SIGHT_MAX(alive - held, garbage) * share->bytes / method->bytes;
+        part = own < share->bytes ? part_of(share, own, method, held) : part;
+        dropped[point] += SIGHT_MAX(alive - held, garbage) * part;
     }
 }
 

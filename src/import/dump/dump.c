@@ -156,9 +156,9 @@ static void add_notes(const struct reading *reading, uint64_t reached_bytes)
              title);
     else if (reading->cut || heap->missing > USUALLY_MISSING + reading->damaged_lines)
         note(reading,
-             "%s %s: it lacks %" PRIu64
+             "%s %s" SIGHT_NOTE_CUT_DUMP "%" PRIu64
              " objects that it refers to, and all that those hold. Sizes are too small.",
-             title, reading->cut ? "is cut short" : "seems cut short", heap->missing);
+             title, reading->cut ? "is" : "seems", heap->missing);
     else if (reached_bytes < heap->bytes / 10 * 9)
         note(reading, "%.0f%% of the bytes in %s are garbage, which is left out.",
              100 - 100 * (double)reached_bytes / (double)heap->bytes, title);
@@ -166,6 +166,8 @@ static void add_notes(const struct reading *reading, uint64_t reached_bytes)
         note(reading,
              "%s has damaged lines, which are left out: %" PRIu64 ", the first being line %" PRIu64 ".",
              title, reading->damaged_lines, reading->first_damaged);
+    if (reading->import->serial)
+        note(reading, "Several dumps are added up. `rbsight diff` compares two.");
     if (!heap->has_sites)
         note(reading, "A dump says where objects were allocated only after "
                       "ObjectSpace.trace_object_allocations_start.");

@@ -1,5 +1,8 @@
 #include "features/holders/namer.h"
 
+#include <ruby/encoding.h>
+
+#include "features/holders/code_words.h"
 #include "features/holders/ruby_internals.h"
 #include "features/holders/variables.h"
 #include "os/helper/forked_job.h"
@@ -25,7 +28,7 @@ struct spelling {
 struct namer {
     struct sight_live_heap *heap;
     struct sight_paths *paths;
-    struct sight_table spellings;
+    struct sight_table spellings, code_words;
     sight_id object;
     bool at_root; // the object is a thread that runs
 };
@@ -65,16 +68,42 @@ static void name_by_id(struct namer *namer, const char *prefix, ID id, VALUE val
     name(namer, value, (struct sight_reference_name){ .steps = { spelling->step } });
 }
 
-static int name_instance_variable(ID id, VALUE value, st_data_t namer)
+static ID id_of(const char *text)
 {
-    if (rb_is_instance_id(id) || rb_is_class_id(id))
-        name_by_id((struct namer *)namer, "", id, value);
+    return text ? rb_check_id_cstr(text, (long)strlen(text), rb_utf8_encoding()) : 0;
+}
+
+// No instruction has the name of one that only attr_reader, or a C extension, uses.
+static bool is_variable_in_code(struct namer *namer, ID id)
+{
+    if (sight_table_find(&namer->code_words, &id))
+        return true;
+    VALUE object = (VALUE)sight_graph_at(&namer->heap->graph, namer->object)->address;
+    ID reader = rb_id2name(id) ? id_of(rb_id2name(id) + strlen("@")) : 0;
+    return (RB_TYPE_P(object, T_DATA) || (reader && rb_method_boundp(RBASIC_CLASS(object), reader, 0))) &&
+           sight_table_intern(&namer->code_words, &id);
+}
+
+static int name_instance_variable(ID id, VALUE value, st_data_t data)
+{
+    struct namer *namer = (struct namer *)data;
+    if (RB_SPECIAL_CONST_P(value) || !(rb_is_instance_id(id) || rb_is_class_id(id)))
+        return ST_CONTINUE;
+    if (is_variable_in_code(namer, id))
+        name_by_id(namer, "", id, value);
+    else
+        name(namer, value, (struct sight_reference_name){ .steps = { step_of(namer, "@…") } });
     return ST_CONTINUE;
 }
 
-static int name_constant(st_data_t id, st_data_t constant, st_data_t namer)
+// The code that has put a Symbol in a constant may have been freed. Modules are named before threads.
+static int name_constant(st_data_t id, st_data_t constant, st_data_t data)
 {
-    name_by_id((struct namer *)namer, SIGHT_HOLDER_CONSTANT, id, ((const struct constant *)constant)->value);
+    struct namer *namer = (struct namer *)data;
+    VALUE value = ((const struct constant *)constant)->value;
+    if (RB_STATIC_SYM_P(value))
+        sight_table_intern(&namer->code_words, &(ID){ rb_sym2id(value) });
+    name_by_id(namer, SIGHT_HOLDER_CONSTANT, id, value);
     return ST_CONTINUE;
 }
 
@@ -123,9 +152,9 @@ static void name_variable(void *data, const struct sight_variable *variable)
     struct namer *namer = data;
     struct sight_reference_name steps = { .is_root = namer->at_root };
     if (variable->kind != SIGHT_VARIABLE_LOCAL) {
-        steps.steps[0] =
-            step_of(namer, "%s%s%s%s", brackets[variable->kind].before, variable->name ? ":" : "…",
-                    variable->name ? variable->name : "", brackets[variable->kind].after);
+        bool is_code = sight_table_find(&namer->code_words, &(ID){ id_of(variable->name) });
+        steps.steps[0] = step_of(namer, "%s%s%s%s", brackets[variable->kind].before, is_code ? ":" : "…",
+                                 is_code ? variable->name : "", brackets[variable->kind].after);
     } else {
         steps.steps[0] = variable->frame.iseq ? name_frame(namer, variable->frame) : 0;
         steps.steps[steps.steps[0] != 0] = sight_intern_string(&namer->heap->names->catalog, variable->name);
@@ -219,8 +248,10 @@ struct sight_paths *sight_live_heap_paths(struct sight_live_heap *heap)
 {
     struct namer namer = { .heap = heap,
                            .spellings = SIGHT_TABLE(struct spelling, offsetof(struct spelling, step)) };
+    sight_code_words_init(&namer.code_words);
     struct sight_paths *paths =
         sight_paths_create(&heap->graph, &(struct sight_namer){ name_references, describe, &namer });
     sight_table_deinit(&namer.spellings);
+    sight_table_deinit(&namer.code_words);
     return paths;
 }

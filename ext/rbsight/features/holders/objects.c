@@ -158,6 +158,9 @@ static void search(void *data)
         search_thread(heap, object_at(heap, heap->searched));
     else if (role != SIGHT_OBJECT_UNKNOWN)
         rb_objspace_reachable_objects_from(object_at(heap, heap->searched), refer, heap);
+    // The VM's table of Symbols marks a Symbol's text, for as long as the Symbol lives.
+    if (RB_DYNAMIC_SYM_P(object_at(heap, heap->searched)))
+        refer(rb_sym2str(object_at(heap, heap->searched)), heap);
 }
 
 static void add_root(const char *name, VALUE object, void *data)

@@ -6,7 +6,6 @@ enum {
     VARIABLES_MAX = 1 << 16,
     IMEMO_MASK = 0x0f, // internal/imemo.h
     SCOPES_MAX = 1024,
-    NAMED_LOCALS_MAX = 64,
 };
 
 // vm_core.h, rb_env_t.
@@ -142,9 +141,7 @@ static void visit_fiber_locals(uintptr_t ec, struct sight_variable_visitor visit
         ID serial = locals->items[i].key;
         if (!serial)
             continue;
-        // Any ID becomes a key, also one that a String is turned into. So many are sure to be data.
-        const char *name =
-            locals->count > NAMED_LOCALS_MAX ? NULL : rb_id2name(serial << layout->id.scope_shift);
+        const char *name = rb_id2name(serial << layout->id.scope_shift);
         visit(visitor, (struct sight_variable){ .kind = SIGHT_VARIABLE_FIBER_LOCAL,
                                                 .name = name,
                                                 .value = locals->items[i].value });
