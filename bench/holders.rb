@@ -12,7 +12,7 @@ class HoldersBenchmark
   OPTIONS = {objects: [5_000_000, "Live objects for a walk"], megabytes: [1000, "Of the dump"], rounds: [3, "Of each walk and shape"]}.freeze
   Request = Struct.new(:id, :headers, :body)
   OBJECTS_PER_SPAN = 5
-  DUMP_BYTES_PER_OBJECT = 235
+  DUMP_BYTES_PER_OBJECT = 290
 
   def initialize(objects:, megabytes:, rounds:)
     @objects, @megabytes, @rounds = objects, megabytes, rounds
@@ -88,10 +88,10 @@ class HoldersBenchmark
     File.open(file, "w") { ObjectSpace.dump_all(output: _1).size }
   end
 
-  # Each gives its totals by type or class. Neither works out retained sizes.
+  # Each gives its totals by type or class. Neither works out retained sizes. heap-profiler's batch must hold the longest line.
   def peer_commands(file)
     {"sheap" => "require 'sheap'; p Sheap::Heap.new(#{file.dump}).objects.map(&:type_str).tally",
-     "heap-profiler" => "require 'heap_profiler/full'; require 'heap_profiler/cli'; HeapProfiler::CLI.new([#{file.dump}]).run"}
+     "heap-profiler" => "require 'heap_profiler/full'; require 'heap_profiler/cli'; HeapProfiler::CLI.new(['--batch-size', '50MB', #{file.dump}]).run"}
   end
 
   # Seconds, CPU seconds, and megabytes at the peak.
