@@ -1,6 +1,7 @@
 // How the page copes with large inputs: `node bench/viewer.js [SCALE | DIRECTORY]...`. Scale 1 is one million samples
 // in 100,000 stacks, and `ruby bench/history.rb --keep DIR` leaves a day of continuous mode in DIR/day.
-// The browser times each step itself, from the start of loading or the reader's last event until it has painted.
+// The browser times each step itself, from the start of loading or the reader's last event until it has painted. Beside that
+// stands the CPU time of the page's main thread, which other work on the machine changes less. It includes the driver's.
 
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, openSync, rmSync, statSync } from "node:fs";
@@ -72,11 +73,21 @@ async function use(browser, html) {
   page.setDefaultTimeout(180_000);
   page.on("pageerror", (error) => console.error(error));
   await page.addInitScript(keepTime);
-  await page.goto(pathToFileURL(html).href);
-  await page.locator("#contents button").first().waitFor();
-  /** @type {Record<string, number>} */
-  const row = { open: await lastTiming(page) };
-  for (const [name, step] of Object.entries(STEPS)) row[name] = await step(page).then(() => lastTiming(page));
+  const session = await page.context().newCDPSession(page);
+  await session.send("Performance.enable", { timeDomain: "threadTicks" });
+  let used = 0;
+  /** @type {Record<string, number[]>} */
+  const row = {};
+  const open = () =>
+    page.goto(pathToFileURL(html).href).then(() => page.locator("#contents button").first().waitFor());
+  for (const [name, step] of Object.entries({ open, ...STEPS })) {
+    await step(page);
+    const elapsed = await lastTiming(page);
+    const { metrics } = await session.send("Performance.getMetrics");
+    const total = 1000 * (metrics.find((metric) => metric.name === "TaskDuration")?.value ?? NaN);
+    row[name] = [elapsed, total - used];
+    used = total;
+  }
   await page.close();
   return row;
 }
@@ -99,27 +110,27 @@ async function measure(browser, directory, operand) {
   const began = performance.now();
   execFileSync(join(ROOT, "build/rbsight"), ["report", input, "-o", html]);
   const write = Math.round(performance.now() - began);
-  /** @type {Record<string, number>[]} */
+  /** @type {Record<string, number[]>[]} */
   const runs = [];
   while (runs.length < RUNS) runs.push(await use(browser, html));
-  const medians = Object.keys(runs[0]).map((name) => [
-    name,
-    Math.round(runs.map((row) => row[name]).sort((a, b) => a - b)[RUNS >> 1]),
-  ]);
-  return {
-    MB: Math.round(statSync(html).size / 1e5) / 10,
-    write,
-    ...Object.fromEntries(medians.filter(([, ms]) => ms)),
-  };
+  /** @type {(name: string, column: number) => number} */
+  const median = (name, column) =>
+    Math.round(runs.map((row) => row[name][column]).sort((a, b) => a - b)[RUNS >> 1]);
+  const steps = Object.keys(runs[0]).filter((name) => median(name, 0));
+  console.log(
+    `${operand}: ${(statSync(html).size / 1e6).toFixed(1)} MB, written in ${write} ms. Milliseconds, the median of ${RUNS} runs:`,
+  );
+  console.table(
+    Object.fromEntries(steps.map((name) => [name, { painted: median(name, 0), CPU: median(name, 1) }])),
+  );
 }
 
 execFileSync("make", ["-s", "-C", ROOT, "all", SCENE], { stdio: "inherit" });
 const directory = mkdtempSync(join(tmpdir(), "rbsight-viewer"));
 const browser = await launch();
 try {
-  console.log(`The page's size, then milliseconds; in the browser, the median of ${RUNS} runs:`);
   for (const operand of process.argv.length > 2 ? process.argv.slice(2) : ["0.1", "1"])
-    console.log(operand, await measure(browser, directory, operand));
+    await measure(browser, directory, operand);
 } finally {
   await browser.close();
   rmSync(directory, { recursive: true });
