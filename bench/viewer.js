@@ -78,8 +78,9 @@ async function use(browser, html) {
   let used = 0;
   /** @type {Record<string, number[]>} */
   const row = {};
-  const open = () =>
-    page.goto(pathToFileURL(html).href).then(() => page.locator("#contents button").first().waitFor());
+  /** @type {(tab: Page) => Promise<unknown>} */
+  const open = (tab) =>
+    tab.goto(pathToFileURL(html).href).then(() => tab.locator("#contents button").first().waitFor());
   for (const [name, step] of Object.entries({ open, ...STEPS })) {
     await step(page);
     const elapsed = await lastTiming(page);

@@ -3,7 +3,7 @@
 import { Lists, naming, numberCell, table } from "#cells";
 import { siteLink } from "#details";
 import { byId, element, fill } from "#dom";
-import { SECOND, amount, count, percent } from "#units";
+import { SECOND, amount, count, duration, percent } from "#units";
 
 /** @typedef {import("#header").Change} Change */
 /** @typedef {import("#header").Diff} Diff */
@@ -15,8 +15,8 @@ const HEADINGS = ["Before", "After", "Change", "Noise"];
  * @param {Diff} diff
  * @returns {[import("#units").Unit, number]} and what its numbers are multiplied by
  */
-const unitOf = ({ unit }) =>
-  unit === "seconds" ? ["nanoseconds", SECOND] : [unit === "bytes" ? "bytes" : "mean", 1];
+const unitOf = ({ unit, per_request: each }) =>
+  unit === "seconds" ? ["nanoseconds", SECOND] : [unit === "bytes" ? "bytes" : each ? "mean" : "count", 1];
 
 /** @param {Change} change */
 const relative = ({ before, change }) =>
@@ -37,7 +37,7 @@ function row(diff, change, compared, ...content) {
     change.noise,
   ].map((value) => numberCell(value * scale, unit));
   if (compared && change.change > 0) difference.firstElementChild?.prepend("+");
-  if (compared) difference.append(element("span", "", relative(change)));
+  if (compared && change.change) difference.append(element("span", "", relative(change)));
   difference.classList.add(!change.significant ? "faint" : change.change > 0 ? "worse" : "better");
   return element("tr", "", before, after, difference, noise, element("td", "", ...content));
 }
@@ -56,7 +56,13 @@ export function mountChange(store) {
     const [endpoints, moreEndpoints] = lists.cut("endpoints", diff.endpoints, FIRST_ROWS);
     const endpointRows = endpoints.map((endpoint) => {
       const { requests_before: earlier, requests_after: later, culprit } = endpoint;
-      const name = naming(endpoint.endpoint, `${count(earlier)} requests, then ${count(later)}`);
+      const [was, is] = [endpoint.seconds_before, endpoint.seconds_after].map((seconds) =>
+        duration(seconds * SECOND),
+      );
+      const name = naming(
+        endpoint.endpoint,
+        `${count(earlier)} requests of ${was}, then ${count(later)} of ${is}`,
+      );
       const cause = culprit && siteLink(store, culprit, "most of the growth");
       return row(diff, endpoint, earlier > 0 && later > 0, element("div", "name", ...name), cause);
     });

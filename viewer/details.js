@@ -106,8 +106,11 @@ class Details {
         focus.total,
       );
     const close = button("quiet", "close", () => store.set({ method: 0 }), "✕");
+    const through = profile.header.method
+      ? `, in a page of only the stacks through ${profile.header.method}`
+      : "";
     const sum = focus.total
-      ? `${store.share(focus.total)} of ${store.metric.title}; ${store.amount(focus.self)} in its own code`
+      ? `${store.share(focus.total)} of ${store.metric.title}${through}; ${store.amount(focus.self)} in its own code`
       : `It has no ${store.metric.title} under these filters.`;
     return [
       element("header", "", element("h2", "code", code.name), titled(close, "Close")),

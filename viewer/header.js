@@ -99,7 +99,7 @@
 /**
  * @typedef {object} Report
  * @property {number} cpu_seconds
- * @property {{ seconds: number }} gc
+ * @property {{ cpu_seconds: number }} gc
  * @property {number} samples
  * @property {number} lost_samples
  * @property {Finding[]} findings
@@ -118,7 +118,7 @@
  * @property {string} metric
  * @property {string} unit
  * @property {boolean} per_request
- * @property {(Change & { endpoint: string, requests_before: number, requests_after: number, culprit?: Site })[]} endpoints
+ * @property {(Change & { endpoint: string, requests_before: number, requests_after: number, seconds_before: number, seconds_after: number, culprit?: Site })[]} endpoints
  * @property {(Change & Site & { owner: string })[]} methods
  */
 

@@ -102,7 +102,7 @@ export function listing(store, { lines, total }, lists) {
   return element(
     "section",
     "listing",
-    table(["Total", "Own"], "Line", rows),
+    table(["Total", "Leaf"], "Line", rows),
     more,
     note.length > 0 && element("p", "faint remark", ...note),
   );

@@ -17,6 +17,9 @@ const DEEP_FRAMES = 12;
 export function firstMetric(profile, busy) {
   const { metric, chosen, method, report } = profile.header;
   if (chosen) return metric;
+  const recorded = profile.header.metrics.filter(({ table, name }) => profile.has(table, name));
+  if (!recorded.some(({ name }) => name === metric || name === "wall"))
+    return (recorded.find(({ unit }) => unit === "bytes") ?? recorded[0])?.name ?? metric;
   if (!method && profile.hasMetric(report.findings[0]?.metric)) return report.findings[0].metric;
   if (!profile.hasMetric("wall")) return metric;
   const wall = selectMetric({ ...UNFILTERED, profile, busy, metric: "wall" });

@@ -58,7 +58,7 @@ function showFacts(profile) {
     processes.length > 1 && ["Processes", count(processes.length)],
     threads.length > 0 && ["Threads", count(threads.length)],
     span > 0 && ["CPU", percent(report.cpu_seconds * SECOND, recorded, 0)],
-    report.gc.seconds > 0 && ["GC", duration(report.gc.seconds * SECOND)],
+    report.gc.cpu_seconds > 0 && ["CPU in GC", duration(report.gc.cpu_seconds * SECOND)],
     report.samples > 0 && ["Samples", count(report.samples)],
     report.lost_samples > 0 && ["Lost", count(report.lost_samples)],
   ];

@@ -80,6 +80,15 @@ export function fromBase64(text) {
   return bytes.buffer;
 }
 
+/**
+ * These would turn the text around them backwards. They are spelt out, as in the terminal.
+ * @param {string} json
+ */
+const withVisibleControls = (json) =>
+  json.replace(/\\(?:\\|u(202[a-e]|206[6-9]))/g, (escape, code) =>
+    code ? `\\\\u${code.toUpperCase()}` : escape,
+  );
+
 /** @param {ArrayBuffer} gzipped */
 export async function unpack(gzipped) {
   const { readable, writable } = new DecompressionStream("gzip");
@@ -89,7 +98,7 @@ export async function unpack(gzipped) {
   const bytes = new Uint8Array(await new Response(readable).arrayBuffer());
   const headerSize = bytes.indexOf(0);
   /** @type {import("#header").Header} */
-  const header = JSON.parse(new TextDecoder().decode(bytes.subarray(0, headerSize)));
+  const header = JSON.parse(withVisibleControls(new TextDecoder().decode(bytes.subarray(0, headerSize))));
   const body = bytes.subarray(headerSize + 1);
   const tables = Object.entries(header.tables).map(([name, shape]) => [name, tableOf(body, shape)]);
   return { header, tables: /** @type {Record<string, Table>} */ (Object.fromEntries(tables)) };

@@ -134,7 +134,8 @@ class Histogram {
     const spacing = Math.ceil((last - first + 1) / MOST_TICKS);
     const bars = Array.from(this.counts.subarray(first), (number, index) => {
       const latency = first + index;
-      const tick = index % spacing === 0 && latency + spacing / 2 <= last && duration(latencyStart(latency));
+      const tick =
+        index % spacing === 0 && latency + 1.5 * spacing <= last + 1 && duration(latencyStart(latency));
       const bar = button(
         "",
         `bar ${latency}`,
@@ -150,6 +151,8 @@ class Histogram {
       return titled(bar, `${describeLatency([latency, latency])}: ${count(number)}`);
     });
     fill(this.root, ...bars);
+    this.root.dataset.most = `${count(most)} at most`;
+    this.root.dataset.end = duration(latencyStart(last + 1));
     this.#mark(state.latency);
   }
 }

@@ -3,6 +3,7 @@
 import { Lists, numberCell, table } from "#cells";
 import { siteLink } from "#details";
 import { byId, element, fill, swatch } from "#dom";
+import { endpointsOf } from "#traffic";
 import { SECOND, amount, count, duration } from "#units";
 
 /** @typedef {import("#store").Store} Store */
@@ -44,14 +45,16 @@ function describe(store, tail) {
     }),
     ...Object.entries(tail.states)
       .filter(([, state]) => state.slow_seconds - state.median_seconds > NOTABLE * excess)
-      .map(([name, state]) => row(state, element("div", "name", swatch(name), `the state ${name}`))),
+      .map(([name, state]) =>
+        row(state, element("div", "name", swatch(name), `All methods, in the state ${name}`)),
+      ),
   ];
-  const sentence = `: the slowest 5% of ${count(tail.requests)} requests take ${slow}, and the median ones ${median}`;
+  const sentence = `: the slowest 5% of ${count(tail.requests)} requests take ${slow}, and the middle half ${median}`;
   return element(
     "section",
     "",
     element("p", "", element("b", "", tail.endpoint), sentence),
-    rows.length > 0 && table(["Extra", "Slow", "Median"], "In", rows),
+    rows.length > 0 && table(["Extra", "Slow", "Middle"], "Spent in", rows),
     !tail.methods.length &&
       !tail.statements.length &&
       element("p", "faint", "No method or statement stands out."),
@@ -63,10 +66,15 @@ export function mountTail(store) {
   const draw = () => {
     const { profile, label } = store.state;
     const { tail } = profile.header.report;
-    const picked = tail.filter(({ endpoint }) => label && endpoint === JSON.parse(label)[1]);
-    const [shown, more] = lists.cut("tails", picked.length ? picked : tail, FIRST_ENDPOINTS);
+    const name = profile.once(endpointsOf).find((endpoint) => endpoint.label === label)?.name;
+    const [shown, more] = lists.cut(
+      "tails",
+      tail.filter(({ endpoint }) => !name || endpoint === name),
+      FIRST_ENDPOINTS,
+    );
+    const none = name && !shown.length && element("p", "faint", `${name} has too few requests for a tail.`);
     byId("tail-section").hidden = !tail.length;
-    fill(byId("tail"), ...shown.map((endpoint) => describe(store, endpoint)), more);
+    fill(byId("tail"), ...shown.map((endpoint) => describe(store, endpoint)), none, more);
   };
   const lists = new Lists(draw);
   store.on(["profile", "label"], draw);

@@ -120,7 +120,7 @@ export class Timeline {
       "track",
       titled(label, name),
       canvas,
-      element("span", "summary faint", ...track.summary),
+      titled(element("span", "summary faint", ...track.summary), "In the whole page"),
     );
   }
 

@@ -87,14 +87,44 @@ function describeMoment(profile, time, spells, from, to) {
     : table.step[row]
       ? ", the largest part of this step"
       : "";
+  const [start, end] = extentOf(table, row);
+  const starved =
+    spells &&
+    RUNNING.includes(state) &&
+    spread(
+      time,
+      "duration",
+      { from: start, to: end, width: 1 },
+      2,
+      (other) => +(states[sampled[other]] === "starved"),
+    )[1];
   return [
     element("b", "", swatch(state), state, reason && reason !== state && ` (${reason})`, length),
+    !!starved && element("span", "", swatch("starved"), `starved for about ${duration(starved)} of that`),
     cause > 0 && element("span", "", `held by ${profile.threadName(cause)}`),
     ...places.map((code) =>
       element("span", "", `${code.name} `, element("span", "faint", profile.where(code))),
     ),
     ...labelLines(profile, seen.labels[at]),
   ];
+}
+
+/**
+ * A spell of running code does not say when the kernel took its CPU away. The samples say how much of it that was.
+ * @param {Float64Array} spells by pixel and state, and one more layer for what is faded
+ * @param {Float64Array} samples by pixel and state
+ * @param {string[]} states
+ */
+function addStarved(spells, samples, states) {
+  const [ruby, native, starved] = ["ruby", "native", "starved"].map((name) => states.indexOf(name));
+  for (let x = 0; x * states.length < samples.length; x++) {
+    const pixel = spells.subarray(x * (states.length + 1));
+    const running = pixel[ruby] + pixel[native];
+    const moved = Math.min(samples[x * states.length + starved] - pixel[starved], running);
+    if (moved <= 0) continue;
+    pixel[starved] += moved;
+    for (const state of [ruby, native]) pixel[state] *= 1 - moved / running;
+  }
 }
 
 /**
@@ -128,6 +158,12 @@ function threadTrack(profile, thread, time, spells) {
       /** @param {number} row */
       const layerOf = (row) => (picked(row) && !((hiddenStates >> own[row]) & 1) ? own[row] : states.length);
       const sums = spread(events, column, scale, colors.length, layerOf);
+      if (events !== time)
+        addStarved(
+          sums,
+          spread(time, column, scale, states.length, (row) => sampled[row]),
+          states,
+        );
       const [wholes, filled] = [new Float64Array(scale.width), new Float64Array(scale.width)];
       sums.forEach((part, i) => (wholes[Math.floor(i / colors.length)] += part));
       colors.forEach((color, layer) => {
@@ -188,10 +224,11 @@ function spanTrack(profile, name, events, owner) {
     name: SPANS[name] ?? name,
     owner,
     height: STRIP,
+    // Templates lie inside each other, so their times have no sum.
     summary: [
-      name === "gc" || name === "request" || name === "query"
-        ? duration(sumOf(events, "duration"))
-        : count(sumOf(events, "count")),
+      name === "view"
+        ? `${count(sumOf(events, "count"))} renders`
+        : `${duration(sumOf(events, "duration"))} ${name === "gc" ? "paused" : "in all"}`,
     ],
     paint(context, { from, to, width }, state) {
       const own = name === "gc" ? "gc" : name === "request" ? "of-application" : "of-gem";

@@ -128,16 +128,28 @@ static bool list_rows(sight_focus_rows *rows, const struct sight_table *table,
     return !table->failed;
 }
 
+// Which threads are idle must not depend on the method, so their times are taken again without it.
+static bool add_whole(struct sight_focus *focus, const struct sight_view *view)
+{
+    struct sight_view unfocused = *view;
+    unfocused.options.method = NULL;
+    struct sight_view wider;
+    bool widened = sight_wider_view_init(&wider, &unfocused, SIGHT_WIDEN_TO_ALL_STATES);
+    wider.options.states = view->options.states;
+    for (struct sight_slice slice = { 0 };
+         widened && sight_view_next_value(&wider, view->options.metric, &slice);) {
+        if (view->under_method[slice.stack] || !sight_is_resting(&wider, &slice))
+            focus->whole += slice.value;
+    }
+    sight_wider_view_deinit(&wider);
+    return widened;
+}
+
 bool sight_focus_init(struct sight_focus *focus, const struct sight_view *view, struct sight_error *err)
 {
     *focus = (struct sight_focus){ 0 };
-    struct sight_view unfocused = *view;
-    unfocused.options.method = NULL;
-    for (struct sight_slice slice = { 0 }; sight_view_next_value(&unfocused, view->options.metric, &slice);) {
-        if (view->under_method[slice.stack] || !sight_is_resting(view, &slice))
-            focus->whole += slice.value;
-    }
-
+    if (!add_whole(focus, view))
+        return sight_fail_memory(err);
     struct sight_table empty = SIGHT_TABLE(struct tally, offsetof(struct tally, row));
     struct sight_table tables[LISTS] = { empty, empty, empty };
     struct sight_totals totals;

@@ -15,6 +15,15 @@ class MethodTest < AnalysisTest
     end
   end
 
+  def test_shares_of_busy_time_have_one_whole_for_all_methods
+    record do
+      run :main, 6, [MAIN, "Shop#total shop.rb:3"]
+      run "helper", 1, ["Shop#fib shop.rb:13"]
+      block "helper", 3, ["Shop#nap shop.rb:23", "Kernel#sleep"]
+    end
+    assert_equal %w[30.0% 5.0%], %w[total fib].map { summary("--method", _1, "--metric", "wall")[/[\d.]+%(?= of busy)/] }
+  end
+
   def test_callers_callees_and_source
     text = summary("--method", "Shop#price")
     assert_includes text, "8.00 s, 80.0% of all CPU time; 1.00 s in its own code"

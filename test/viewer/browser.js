@@ -46,7 +46,7 @@ export async function openTab(browser) {
   /** @type {string[]} */
   const troubles = [];
   let address = "";
-  page.setDefaultTimeout(Number(process.env.RBSIGHT_PAGE_PATIENCE ?? 180) * 1000);
+  page.setDefaultTimeout(180_000);
   page.on("pageerror", (error) => troubles.push(String(error)));
   page.on("dialog", (dialog) => troubles.push(`dialog: ${dialog.message()}`));
   page.on("console", (message) => {

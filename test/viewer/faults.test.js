@@ -145,7 +145,13 @@ pageTest(
       /lock \(mutex\) for 13.8 s held by holder .*Pool#take/,
     );
     assert.match(await hoverTrack(page, "worker", 0.75), /ruby for 6.20 s Report#render report.rb:7/);
+    assert.match(
+      await hoverTrack(page, "crowded\\u202E", 0.6),
+      /ruby for 20.0 s starved for about 15.0 s of that/,
+    );
+    assert.equal(await colorAt(track(page, "crowded\\u202E"), 0.6, 9), await color(page, "starved"));
     await page.selectOption("#label", { label: "GET /a" });
+    assert.equal(await page.textContent("#tail"), "GET /a has too few requests for a tail.");
     const [states, requests] = [track(page, "worker"), track(page, "requests")];
     assert.deepEqual(
       [
@@ -421,5 +427,27 @@ pageTest(
     ]);
     assert.match(await text(page, "#requires tbody tr:nth-child(2)"), /^3.00 s75.0% 2.90 s72.5% /);
     assert.equal(await page.locator("img").count(), 0);
+  },
+);
+
+pageTest(
+  "requests that wait longer are compared by wall time",
+  () => written("diff", "before-requests.rbsight", "after-requests.rbsight"),
+  async (page) => {
+    assert.match(
+      await text(page, "#change"),
+      /^Wall time per request: 20.0 ms before, 60.0 ms after .*20 requests of 20.0 ms, then 20 of 60.0 ms/,
+    );
+  },
+);
+
+pageTest(
+  "a profile without time opens on what it has",
+  () => pageOf("objects.rbsight"),
+  async (page) => {
+    assert.deepEqual(
+      [await page.inputValue("#metric"), await text(page, "#total")],
+      ["heap-bytes", "5.00 kB"],
+    );
   },
 );

@@ -66,6 +66,9 @@ class FaultsTest < ViewerTest
         request("worker", "GET #{name}") { run "worker", 3.1, [MAIN, "Report#render report.rb:7"], labels: _1 }
       end
       run "holder", 20, ["Pool#fill pool.rb:14"]
+      event :spell, "crowded\u202E", seconds: 20, activity: :holding
+      run "crowded\u202E", 5, ["Job#work job.rb:2"]
+      run "crowded\u202E", 15, ["Job#work job.rb:2"], activity: :starved, weight: 0
     end
   end
 
@@ -139,7 +142,9 @@ class FaultsTest < ViewerTest
   end
 
   def record_releases
+    record("objects.rbsight") { event :heap, frames: [MAIN], name: "String", weight: 5000, count: 10 }
     {"before" => [4, 2], "after" => [1, 6]}.each do |name, (parse, render)|
+      record("#{name}-requests.rbsight") { 20.times { request(:main, "GET /a") { |labels| block :main, render / 100.0, [MAIN, "IO#read"], labels: } } }
       record("#{name}.rbsight") do
         run :main, parse, [MAIN, "Page#parse page.rb:3"]
         run :main, render, [MAIN, "Page#render page.rb:13"]

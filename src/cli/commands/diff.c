@@ -124,11 +124,13 @@ static bool check_window(const struct sight_view *view, const char *side, struct
                                                    : "");
 }
 
-// Whoever asks what changed at some time has seen slow requests, and waits slow them too.
+// Whoever asks what changed at some time has seen slow requests, and waits slow them too. So has
+// whoever opens a page, where a gate does not need the usual metric.
 static bool compare_sides(struct job *job, struct sight_diff_side *sides, struct sight_diff *diff,
                           struct sight_error *err)
 {
-    if (!job->selections[SIGHT_BEFORE].times.at || job->view_options.metric_chosen)
+    bool page = strcmp(job->format->name, "html") == 0 && !job->gated;
+    if ((!job->selections[SIGHT_BEFORE].times.at && !page) || job->view_options.metric_chosen)
         return sight_diff_init(diff, sides, job->by_totals, err);
     sides[SIGHT_BEFORE].options.metric = sides[SIGHT_AFTER].options.metric = SIGHT_METRIC_WALL;
     bool done = sight_diff_init(diff, sides, job->by_totals, err);
