@@ -114,20 +114,20 @@ static void follow_stacks(const struct sight_view *view, const uint8_t *roles, b
     }
 }
 
-sight_id *sight_find_loops(const struct sight_view *view, const uint32_t *does)
+sight_id *sight_find_loops(const struct sight_view *view, const uint32_t *roles)
 {
     const struct sight_catalog *catalog = &view->profile->catalog;
-    uint8_t *roles = calloc((size_t)catalog->functions.last + 1, sizeof *roles);
+    uint8_t *parts = calloc((size_t)catalog->functions.last + 1, sizeof *parts);
     bool *iterating = calloc((size_t)catalog->stacks.last + 1, sizeof *iterating);
-    sight_id *loops = roles && iterating ? calloc((size_t)catalog->stacks.last + 1, sizeof *loops) : NULL;
+    sight_id *loops = parts && iterating ? calloc((size_t)catalog->stacks.last + 1, sizeof *loops) : NULL;
     for (sight_id id = 1; loops && id <= catalog->functions.last; id++) {
         const char *name = sight_string(catalog, sight_function_at(catalog, id).name);
         if (view->code.functions[id].owner != SIGHT_OWNER_APPLICATION || sight_after(name, "Rbsight::"))
-            roles[id] = (uint8_t)role_of(name, does[id]);
+            parts[id] = (uint8_t)role_of(name, roles[id]);
     }
     if (loops)
-        follow_stacks(view, roles, iterating, loops);
-    free(roles);
+        follow_stacks(view, parts, iterating, loops);
+    free(parts);
     free(iterating);
     return loops;
 }

@@ -77,7 +77,7 @@ void sight_findings_drop_overlaps(struct sight_findings *findings, const struct 
         }
         struct sight_finding *specific = &findings->list.items[i];
         if (1U << specific->kind & UNDERSTATED)
-        specific->standing_for_ns = SIGHT_MAX(specific->standing_for_ns, finding->saving_ns);
+            specific->standing_for_ns = SIGHT_MAX(specific->standing_for_ns, finding->saving_ns);
         free(finding->facts);
     }
     findings->list.count = kept;
