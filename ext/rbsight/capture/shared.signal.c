@@ -30,13 +30,6 @@ void sight_undo_release(struct sight_ruby_thread *thread)
     thread->phase = SIGHT_PHASE_HOLDING;
 }
 
-uint32_t sight_ask_for_flush(void)
-{
-    uint32_t ticket = ++sight_shared.flushes_asked;
-    sight_wake_collector();
-    return ticket;
-}
-
 bool sight_flush_served(uint32_t ticket)
 {
     return !sight_shared.running || (int32_t)(sight_shared.flushes_done - ticket) >= 0;

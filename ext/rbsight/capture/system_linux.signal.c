@@ -1,7 +1,6 @@
 // The parts of cpu.h and shared.h that need Linux, and that a signal handler may reach.
 #include "capture/cpu.h"
 
-#include <errno.h>
 #include <linux/futex.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -9,8 +8,6 @@
 
 #include "base/clock.h"
 #include "os/context.h"
-
-void (*sight_cpu_signal_forward)(int number, siginfo_t *info, void *context);
 
 uint64_t sight_own_blocks(void)
 {
@@ -39,6 +36,13 @@ void sight_watchdog_feed(uint64_t now_ns)
     }
     syscall(SYS_timer_settime, timer, TIMER_ABSTIME,
             &(struct itimerspec){ .it_value = sight_timespec(due_ns) }, NULL);
+}
+
+uint32_t sight_ask_for_flush(void)
+{
+    uint32_t ticket = ++sight_shared.flushes_asked;
+    sight_wake_collector();
+    return ticket;
 }
 
 void sight_await_alarm(uint64_t deadline_ns)
@@ -71,30 +75,4 @@ uintptr_t sight_interrupted_pc(const void *context)
     struct sight_task_registers registers;
     sight_context_registers(context, &registers);
     return registers.pc;
-}
-
-void sight_cpu_signal(int number, siginfo_t *info, void *context)
-{
-    if (info->si_code != SI_TIMER) {
-        if (sight_cpu_signal_forward)
-            sight_cpu_signal_forward(number, info, context);
-        return;
-    }
-    uint32_t index = (uint32_t)info->si_value.sival_int;
-    struct sight_carrier *carrier = index < sight_shared.carriers_used ? &sight_shared.carriers[index] : NULL;
-    int saved_errno = errno;
-    if (info->si_value.sival_int == SIGHT_WATCHDOG_VALUE) {
-        // Two threads that fed it at once may have left it set to the earlier time.
-        uint64_t now_ns = sight_now_ns();
-        if (now_ns < sight_shared.watchdog_due_ns)
-            sight_watchdog_feed(now_ns);
-        sight_wake_collector();
-    }
-    // The signal of a deleted timer may name a slot that another thread has taken since.
-    if (carrier && carrier->timer == info->si_timerid) {
-        atomic_store_explicit(&sight_shared.tick_seen_ns, sight_now_ns(), memory_order_relaxed);
-        sight_cpu_sample(carrier, context, (struct sight_capture_request){ 0 });
-        carrier->signalled_cpu_ns = carrier->charged_cpu_ns;
-    }
-    errno = saved_errno;
 }
