@@ -96,6 +96,22 @@ class SizesTest < AnalysisTest
     assert_includes spike["evidence"].join, "Row#to_s"
   end
 
+  def test_waiting_for_a_cpu_in_a_helper_does_not_make_it_the_builder
+    helper = [*BUILD, "Row#to_s row.rb:3"]
+    record do
+      reading 0
+      10.times do |tenth|
+        frames = (tenth == 5) ? BUILD : helper
+        run :main, 0.01, frames
+        run :main, 0.49, helper, activity: :starved
+        paging tenth / 2.0 + 0.005, 20, frames
+      end
+      peak 5, 242
+      reading 6
+    end
+    assert_equal "Job#rows", finding("memory_spike").dig("culprit", "function")
+  end
+
   def test_a_spike_has_ended_once_its_memory_is_free_even_if_the_rss_stays
     record { [spike, reading(6, malloc_free: 102, ruby_heap: 110)] }
     assert_includes finding("memory_spike")["evidence"], "Afterwards the process needs 39.0 MB, but its RSS ends at 242 MB"

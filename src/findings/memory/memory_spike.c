@@ -182,6 +182,7 @@ static bool is_under(const struct sight_view *view, sight_id stack, const struct
 
 struct presence {
     uint64_t within_ns, stray_ns; // between its first and last sample: under it, and elsewhere
+    uint64_t unhindered_ns;       // of `within_ns`: not waiting for a CPU or the GVL, as is all of `stray_ns`
     uint64_t before_ns, after_ns; // under it
     uint64_t until_ns;            // when it was last seen
 };
@@ -204,6 +205,7 @@ static struct presence presence_of(const struct sight_view *view, sight_id threa
         *(within                         ? &presence.within_ns
           : middle_ns < suspect->from_ns ? &presence.before_ns
                                          : &presence.after_ns) += slice.duration_ns;
+        presence.unhindered_ns += within && !waits ? slice.duration_ns : 0;
         presence.until_ns = SIGHT_MAX(presence.until_ns, slice.time_ns + slice.duration_ns);
     }
     return presence;
@@ -235,7 +237,7 @@ static const struct suspect *find_builder(const struct sight_view *view, const s
         tries++;
         builder = suspect;
         *presence = presence_of(view, rise->thread, suspect);
-        if ((double)presence->stray_ns <= MOST_STRAY_SHARE * (double)presence->within_ns)
+        if ((double)presence->stray_ns <= MOST_STRAY_SHARE * (double)presence->unhindered_ns)
             break;
     }
     return builder;
