@@ -73,7 +73,7 @@ export class Feed {
       ? await profileOf(response)
       : ((await response?.text()) ?? "the server has ended");
     if (request !== this.#requests) return;
-    fill(byId("progress"), typeof result === "string" && `Not read: ${result}`);
+    fill(byId("progress"), typeof result === "string" && `That cannot be shown: ${result}`);
     if (typeof result === "string") return void (this.inDetail = wasInDetail);
     showLinks(`/${times[2] ?? times[0]}/${times[1]}`);
     this.show(result, true);

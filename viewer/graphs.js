@@ -233,6 +233,18 @@ function heatTrack({ name, label }, pulses) {
     summary: [`usually ${duration(usual)}`],
     paint(context, scale, state) {
       cells = cellsOf(scale);
+      // A cell may be wider than what was recorded of it.
+      const { start: begins, duration: lengths } = state.profile.tables.coverage;
+      const perNs = scale.width / (scale.to - scale.from);
+      begins.forEach((ns, row) =>
+        context.rect(
+          Math.floor((ns - scale.from) * perNs) - 1,
+          0,
+          Math.ceil(lengths[row] * perNs) + 3,
+          HEAT_ROW,
+        ),
+      );
+      context.clip();
       const [cool, hot] = ["idle", "gvl"].map(styleValue);
       const strength = state.label && state.label !== label ? 0.3 : 1;
       cells.forEach(({ requests, cost }, i) => {

@@ -37,7 +37,8 @@ function remark(profile, method, { texts, changed }) {
   const code = (text) => element("code", "code", text);
   if (changed) return ["The file was changed after the recording, so its lines may have moved."];
   if (texts.size || profile.methods[method].owner !== "application") return [];
-  if (profile.header.sources) return ["The file could not be read where this page was made."];
+  if (profile.header.sources)
+    return ["The file could not be read where this page was made, or is neither Ruby nor a template."];
   return [
     "This page has no source. ",
     code("rbsight serve"),

@@ -74,10 +74,13 @@ function showFacts(profile) {
     "rbsight",
     processes[0]?.ruby && `Ruby ${processes[0].ruby}`,
     header.zones.length > 0 && clock.stamp(header.from),
+    !!header.sources?.length &&
+      `with source from ${header.sources.length === 1 ? "one file" : `${count(header.sources.length)} files`}`,
     kept.length > 0 && `only ${kept.join(", ")}`,
   ];
   document.title = `${title} · rbsight`;
   fill(titled(byId("title"), title), title);
+  titled(byId("subtitle"), header.sources?.map(({ file }) => header.strings[file]).join("\n") ?? "");
   fill(byId("subtitle"), subtitle.filter(Boolean).join(" · "));
 }
 

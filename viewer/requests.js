@@ -162,7 +162,10 @@ export function mountRequests(store) {
   const lists = new Lists(() => drawEndpoints(store, lists));
   const histogram = new Histogram(store);
   store.on(FILTERS, () => {
-    const any = store.state.profile.once(endpointsOf).length > 0;
+    const { profile } = store.state;
+    // A request on demand has the page to itself, with its body, which its span leaves out.
+    const alone = profile.header.title && profile.tables.requests.count.length === 1;
+    const any = !alone && profile.once(endpointsOf).length > 0;
     byId("requests-section").hidden = !any;
     if (!any) return;
     drawEndpoints(store, lists);

@@ -11,6 +11,7 @@ import { SECOND, clamp } from "#units";
 /** @typedef {import("#filter").Range} Range */
 
 const FIRST_TRACKS = 300;
+const ROWS_IN_SIGHT = 14;
 const DRAG_PIXELS = 4;
 const TICK_PIXELS = 70;
 const KEY_STEPS = 20;
@@ -85,7 +86,7 @@ export class Timeline {
     const rows = shown.flatMap((track, index) => {
       const title = track.process
         ? profile.processName(track.process)
-        : "Cost of a request, against the endpoint's usual";
+        : "CPU time and I/O of a request, against the endpoint's usual";
       const begins =
         (!index || track.process !== shown[index - 1].process) &&
         (profile.processes.size > 1 || !all[0].process);
@@ -192,7 +193,10 @@ export class Timeline {
 
   #hint() {
     const { profile, range } = this.store.state;
-    if (!profile.summed || this.feed.served || !range) return ["Drag to select a range"];
+    if (!profile.summed || this.feed.served || !range)
+      return [
+        `Drag to select a range${this.tracks.size > ROWS_IN_SIGHT ? `. Scroll for all ${this.tracks.size} rows` : ""}`,
+      ];
     const [from, to] = range.map((ns) => profile.clock.iso(ns));
     return [element("code", "code", `--from ${from} --to ${to}`), " has more detail"];
   }

@@ -52,10 +52,11 @@ class ServeTest < ViewerTest
 
   def test_a_saved_page_has_source_only_when_asked
     write_file("a.rb", "def work\n  :code\nend\n")
-    record(directory: dir) { run :main, 1, ["Object#work a.rb:2@1"] }
+    write_file("secrets.env", "PASSWORD=1\n")
+    record(directory: dir) { run :main, 1, ["Object#work a.rb:2@1", "Object#evaluated secrets.env:1"] }
     sources = [[], ["--source"]].map do |options|
       serve("a.rbsight", *options)
-      [get("data").body, data_in(get("html").body)].map { header_in(_1)["sources"]&.first&.fetch("lines")&.size }.tap { stop("TERM") }
+      [get("data").body, data_in(get("html").body)].map { header_in(_1)["sources"]&.sum { |file| file["lines"].size } }.tap { stop("TERM") }
     end
     assert_equal [[3, nil], [3, 3]], sources
     assert_fails 2, /only the format html takes the source/, "report", "a.rbsight", "--source"

@@ -67,6 +67,20 @@ static bool read_lines(FILE *file, lines *all)
     return whole;
 }
 
+// A recording may name any file, as `eval` can. Only Ruby and its templates may go into a page.
+static bool is_ruby(const char *path, const lines *all)
+{
+    static const char *const endings[] = { ".rb",   ".ru",       ".rake",    ".erb",  ".haml",
+                                           ".slim", ".jbuilder", ".builder", ".rabl", ".rsb",
+                                           ".arb",  ".thor",     "Rakefile" };
+    size_t size = strlen(path);
+    for (size_t i = 0; i < SIGHT_COUNT(endings); i++) {
+        if (size >= strlen(endings[i]) && strcmp(path + size - strlen(endings[i]), endings[i]) == 0)
+            return true;
+    }
+    return strncmp(all->items[0], "#!", 2) == 0 && strstr(all->items[0], "ruby");
+}
+
 static bool starts_with_word(const char *text, const char *word)
 {
     return strncmp(text, word, strlen(word)) == 0 && strchr(" .,)", text[strlen(word)]);
@@ -140,10 +154,12 @@ static void write_file(struct sight_packer *packer, const struct spot *first, co
 {
     const struct sight_view *view = packer->view;
     struct sight_function function = sight_function_at(packer->catalog, first->function);
-    FILE *file = function.real_path
-                     ? sight_source_open(view, sight_string(packer->catalog, function.real_path))
-                     : NULL;
-    file = file ? file : sight_source_open(view, sight_string(packer->catalog, function.file));
+    const char *path = sight_string(packer->catalog, function.real_path);
+    FILE *file = *path ? sight_source_open(view, path) : NULL;
+    if (!file) {
+        path = sight_string(packer->catalog, function.file);
+        file = sight_source_open(view, path);
+    }
     if (!file)
         return;
     struct stat status;
@@ -153,7 +169,7 @@ static void write_file(struct sight_packer *packer, const struct spot *first, co
     bool *wanted = read_lines(file, &all) ? calloc(all.count + 1, sizeof *wanted) : NULL;
     (void)fclose(file);
     packer->failed |= !wanted;
-    if (wanted && all.items) {
+    if (wanted && all.items && is_ruby(path, &all)) {
         sight_json_object(&packer->json, NULL);
         sight_json_uint(&packer->json, "file", first->file);
         sight_json_bool(&packer->json, "changed", changed);
