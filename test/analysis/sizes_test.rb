@@ -112,6 +112,15 @@ class SizesTest < AnalysisTest
     assert_equal "Job#rows", finding("memory_spike").dig("culprit", "function")
   end
 
+  def test_a_helper_that_an_iterator_calls_for_each_piece_is_not_the_builder
+    record do
+      spike { [*BUILD, "Array#map", "block in Job#rows job.rb:21", "Row#to_s row.rb:3", "String#*"] }
+      [4.3, 4.6].each { event :span, at: _1, seconds: 0.01, count: 1, name: "gc", attributes: {kind: "minor", phase: "mark"} }
+      reading 6
+    end
+    assert_equal "Job#rows", finding("memory_spike").dig("culprit", "function")
+  end
+
   def test_a_spike_has_ended_once_its_memory_is_free_even_if_the_rss_stays
     record { [spike, reading(6, malloc_free: 102, ruby_heap: 110)] }
     assert_includes finding("memory_spike")["evidence"], "Afterwards the process needs 39.0 MB, but its RSS ends at 242 MB"

@@ -27,7 +27,8 @@ struct rise {
 // An application method that was on the stack during the rise.
 struct suspect {
     sight_id method;
-    sight_id site; // of its outermost frame, at the largest of its samples
+    sight_id site;  // of its outermost frame, at the largest of its samples
+    sight_id stack; // of that sample
     uint64_t bytes, largest;
     uint64_t from_ns, to_ns; // its first and last sample on the rise's thread
     size_t depth;
@@ -146,6 +147,7 @@ static void list_suspects(const struct sight_view *view, const struct rise *rise
             if (paging->weight >= suspect->largest) {
                 suspect->largest = paging->weight;
                 suspect->site = site;
+                suspect->stack = paging->stack;
                 suspect->depth = depth;
             }
             depth--;
@@ -219,14 +221,57 @@ static int compare_suspects(const void *left, const void *right)
                                 : (a->method > b->method) - (a->method < b->method);
 }
 
+static bool has_attribute(const struct sight_view *view, const struct sight_slice *span, const char *key,
+                          const char *value)
+{
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    return strcmp(sight_string(catalog, sight_label_value(catalog, span->event->attributes, key)), value) ==
+           0;
+}
+
+static size_t count_gcs(const struct sight_sizes *sizes, const struct rise *rise)
+{
+    const struct sight_view *view = sizes->view;
+    size_t count = 0;
+    for (struct sight_slice span = { 0 }; sight_view_next_of(view, SIGHT_EVENT_SPAN, &span);)
+        count += span.event->process == sizes->process && span.time_ns >= rise->first->time_ns &&
+                 span.time_ns <= rise->last->time_ns && sight_is_span(view, &span, SIGHT_SPAN_GC) &&
+                 has_attribute(view, &span, "phase", "mark");
+    return count;
+}
+
+static bool is_method_of(const struct sight_view *view, sight_id stack, const char *const *prefixes)
+{
+    const char *name = sight_site_at(&view->code, stack).function;
+    while (*prefixes && strncmp(name, *prefixes, strlen(*prefixes)) != 0)
+        prefixes++;
+    return *prefixes;
+}
+
+// Whether an iterator calls it to make one String or Array. It may then have every sample, and return all the
+// same.
+static bool makes_one_piece(const struct sight_view *view, const struct suspect *suspect)
+{
+    static const char *const makers[] = { "String#", "Array#", "Random", NULL };
+    static const char *const iterators[] = { "Array#", "Enumera", "Range#", "Integer#", "Hash#", NULL };
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    sight_id block = sight_stack_at(catalog, suspect->site).parent;
+    return view->code.stacks[suspect->stack].site == suspect->site &&
+           (suspect->stack == suspect->site || is_method_of(view, suspect->stack, makers)) &&
+           is_method_of(view, sight_stack_at(catalog, block).parent, iterators);
+}
+
 // The innermost method that has most of the rise and did not return during it. One that did, again and again,
 // made the pieces that its caller gathered. Reorders the table.
-static const struct suspect *find_builder(const struct sight_view *view, const struct rise *rise,
+static const struct suspect *find_builder(const struct sight_sizes *sizes, const struct rise *rise,
                                           struct sight_table *suspects, struct presence *presence)
 {
     enum {
         MOST_TRIES = 8
     };
+    const struct sight_view *view = sizes->view;
+    // One allocation sets off one GC at most.
+    bool has_many_pieces = count_gcs(sizes, rise) > 1;
     const struct suspect *builder = NULL;
     if (suspects->last)
         qsort(sight_table_row(suspects, 1), suspects->last, sizeof *builder, compare_suspects);
@@ -237,7 +282,8 @@ static const struct suspect *find_builder(const struct sight_view *view, const s
         tries++;
         builder = suspect;
         *presence = presence_of(view, rise->thread, suspect);
-        if ((double)presence->stray_ns <= MOST_STRAY_SHARE * (double)presence->unhindered_ns)
+        if ((double)presence->stray_ns <= MOST_STRAY_SHARE * (double)presence->unhindered_ns &&
+            !(has_many_pieces && makes_one_piece(view, suspect)))
             break;
     }
     return builder;
@@ -260,14 +306,6 @@ static sight_id busiest_stack(const struct sight_view *view, const struct rise *
     sight_id stack = *whole && blame.methods.count ? blame.methods.items[0].stack : 0;
     sight_blame_deinit(&blame);
     return stack;
-}
-
-static bool has_attribute(const struct sight_view *view, const struct sight_slice *span, const char *key,
-                          const char *value)
-{
-    const struct sight_catalog *catalog = &view->profile->catalog;
-    return strcmp(sight_string(catalog, sight_label_value(catalog, span->event->attributes, key)), value) ==
-           0;
 }
 
 // Whether one request took most of the rise, and what it left has met no major GC yet.
@@ -340,17 +378,6 @@ static bool report(const struct sight_view *view, struct sight_findings *finding
     return sight_findings_add(findings, view, finding, &spike, sizeof spike);
 }
 
-static size_t count_gcs(const struct sight_sizes *sizes, const struct rise *rise)
-{
-    const struct sight_view *view = sizes->view;
-    size_t count = 0;
-    for (struct sight_slice span = { 0 }; sight_view_next_of(view, SIGHT_EVENT_SPAN, &span);)
-        count += span.event->process == sizes->process && span.time_ns >= rise->first->time_ns &&
-                 span.time_ns <= rise->last->time_ns && sight_is_span(view, &span, SIGHT_SPAN_GC) &&
-                 has_attribute(view, &span, "phase", "mark");
-    return count;
-}
-
 // The garbage of a program's main loop also piles up and goes, though not very high, nor without GCs on the
 // way.
 static bool is_routine_garbage(const struct sight_sizes *sizes, const struct rise *rise,
@@ -377,7 +404,7 @@ static bool blame_rise(const struct sight_sizes *sizes, const struct rise *rise,
     keep_top(&body, body.bytes - body.bytes / 25);
     list_suspects(view, &body, &suspects);
     bool whole = !suspects.failed;
-    const struct suspect *builder = whole ? find_builder(view, &body, &suspects, &presence) : NULL;
+    const struct suspect *builder = whole ? find_builder(sizes, &body, &suspects, &presence) : NULL;
     sight_id method = builder ? builder->method : 0;
     sight_table_deinit(&suspects);
     if (!method || is_routine_garbage(sizes, &body, presence))
