@@ -1,27 +1,7 @@
 #include "analysis/focus.h"
 
 #include "analysis/busy.h"
-#include "analysis/lookup.h"
 #include "analysis/totals.h"
-
-static bool ends_in_method(const struct sight_view *view, sight_id stack)
-{
-    return view->code.functions[sight_leaf_function(&view->profile->catalog, stack)].method == view->method;
-}
-
-bool sight_select_method(struct sight_view *view, struct sight_error *err)
-{
-    const struct sight_catalog *catalog = &view->profile->catalog;
-    if (!sight_find_method(&view->code, view->options.method, &view->method, err))
-        return false;
-    view->under_method = calloc((size_t)catalog->stacks.last + 1, sizeof *view->under_method);
-    if (!view->under_method)
-        return sight_fail_memory(err);
-    for (sight_id id = 1; id <= catalog->stacks.last; id++)
-        view->under_method[id] =
-            view->under_method[sight_stack_at(catalog, id).parent] || ends_in_method(view, id);
-    return true;
-}
 
 // The frames around the method on one stack.
 struct passage {
@@ -55,7 +35,7 @@ static void trace(const struct sight_view *view, struct passage *passages)
     for (sight_id id = 1; id <= catalog->stacks.last; id++) {
         struct sight_stack stack = sight_stack_at(catalog, id);
         struct passage passage = passages[stack.parent];
-        if (ends_in_method(view, id))
+        if (sight_ends_in_method(view, id))
             passage = (struct passage){ passage.inside ? passage.caller
                                                        : sight_stack_at(catalog, stack.parent).frame,
                                         stack.frame, 0 };

@@ -3,9 +3,6 @@
 
 #include "analysis/view.h"
 
-// For sight_view_init: finds the method that the options name, and the stacks that go through it.
-bool sight_select_method(struct sight_view *view, struct sight_error *err);
-
 struct sight_focus_row {
     sight_id function; // 0 for no caller, and for the method's own time among its callees
     uint32_t line;

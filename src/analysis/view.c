@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "analysis/focus.h"
+#include "analysis/lookup.h"
 #include "analysis/thread_names.h"
 
 static const uint64_t NO_CENSUS = UINT64_MAX;
@@ -103,6 +103,21 @@ static void apply_filters(struct sight_view *view)
     }
 }
 
+// Finds the method that the options name, and the stacks that go through it.
+static bool select_method(struct sight_view *view, struct sight_error *err)
+{
+    const struct sight_catalog *catalog = &view->profile->catalog;
+    if (!sight_find_method(&view->code, view->options.method, &view->method, err))
+        return false;
+    view->under_method = calloc((size_t)catalog->stacks.last + 1, sizeof *view->under_method);
+    if (!view->under_method)
+        return sight_fail_memory(err);
+    for (sight_id id = 1; id <= catalog->stacks.last; id++)
+        view->under_method[id] =
+            view->under_method[sight_stack_at(catalog, id).parent] || sight_ends_in_method(view, id);
+    return true;
+}
+
 // What an import has stands in for the time that was asked for.
 static enum sight_metric metric_without_time(const struct sight_view *view)
 {
@@ -138,7 +153,7 @@ bool sight_view_init(struct sight_view *view, struct sight_profile *profile,
         !sight_code_index_init(&view->code, profile, &options->code) || !sight_name_threads(view, profile) ||
         sight_catalog_failed(catalog))
         return sight_fail_memory(err);
-    if (options->method && !sight_select_method(view, err))
+    if (options->method && !select_method(view, err))
         return false;
     if (!fit_threads(view))
         return sight_fail_memory(err);

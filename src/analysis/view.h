@@ -141,3 +141,9 @@ uint64_t sight_slice_value(const struct sight_view *view, const struct sight_sli
 bool sight_is_span(const struct sight_view *view, const struct sight_slice *slice, const char *name);
 // Adds a slice of a TIME event.
 void sight_times_add_slice(struct sight_times *times, const struct sight_slice *slice);
+
+// For a view with --method.
+static inline bool sight_ends_in_method(const struct sight_view *view, sight_id stack)
+{
+    return view->code.functions[sight_leaf_function(&view->profile->catalog, stack)].method == view->method;
+}

@@ -49,7 +49,8 @@ struct sight_squares sight_slice_squares(const struct sight_slice *slice);
 static inline sight_id sight_site_callee(const struct sight_view *view, sight_id stack)
 {
     sight_id callee = 0;
-    for (sight_id site = view->code.stacks[stack].site; stack > site; stack = sight_stack_at(&view->profile->catalog, stack).parent)
+    for (sight_id site = view->code.stacks[stack].site; stack > site;
+         stack = sight_stack_at(&view->profile->catalog, stack).parent)
         callee = stack;
     return callee;
 }

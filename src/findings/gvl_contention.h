@@ -6,7 +6,7 @@
 struct sight_gvl_contention {
     sight_id thread; // one of the family that waits most
     size_t threads, other_threads;
-    struct sight_times times; // of that family
+    struct sight_times times;             // of that family
     sight_id holder_thread, holder_stack; // the method that held it most; 0 when unknown
     double holder_share;
     bool by_cause;   // that is a share of the waiting, and not of all holding

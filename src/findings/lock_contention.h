@@ -6,7 +6,7 @@
 
 struct sight_lock_contention {
     struct sight_crowd crowd;
-    sight_id waiter;       // a stack
+    sight_id waiter;              // a stack
     sight_id owner, owner_thread; // the stack is 0 when no owner is known, or none stands out
     double owner_share;
     bool pool;

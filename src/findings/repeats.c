@@ -249,8 +249,8 @@ bool sight_find_repeats(sight_repeats *repeats, const struct sight_tallies *tall
 {
     struct search search = {
         .view = tallies->view,
-.roles = tallies->roles,
-.loops = tallies->loops,
+        .roles = tallies->roles,
+        .loops = tallies->loops,
         .endpoints = endpoints,
         .sources =
             SIGHT_TABLE(struct source, offsetof(struct source, key) + sizeof(struct sight_statement_key)),

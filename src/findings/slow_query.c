@@ -108,7 +108,8 @@ static bool find_lines(struct search *search, const struct sight_findings *findi
     return !search->lines.failed && !search->endpoint_times.failed;
 }
 
-static struct sight_slow_query whole_of(const struct search *search, sight_id name, const struct sight_times *all)
+static struct sight_slow_query whole_of(const struct search *search, sight_id name,
+                                        const struct sight_times *all)
 {
     struct sight_endpoint endpoint = sight_endpoint_named(&search->endpoints, name);
     uint64_t ns = endpoint.requests ? endpoint.request_ns : sight_times_busy_ns(all);
@@ -118,7 +119,10 @@ static struct sight_slow_query whole_of(const struct search *search, sight_id na
     if (id)
         times = *(struct endpoint_times *)sight_table_row(&search->endpoint_times, id);
     double share = ns ? (double)times.starved_ns / (double)SIGHT_MAX(times.wall_ns, ns) : 0;
-    return (struct sight_slow_query){ .endpoint = name, .whole_ns = (uint64_t)((1 - share) * (double)ns), .starved_share = share, .in_requests = endpoint.requests > 0 };
+    return (struct sight_slow_query){ .endpoint = name,
+                                      .whole_ns = (uint64_t)((1 - share) * (double)ns),
+                                      .starved_share = share,
+                                      .in_requests = endpoint.requests > 0 };
 }
 
 static bool report(const struct search *search, const struct line *line, const struct sight_times *all,
@@ -132,7 +136,12 @@ static bool report(const struct search *search, const struct line *line, const s
         return true;
     for (; facts.listed < MOST_LISTED && line->slow[facts.listed]; facts.listed++)
         facts.slowest[facts.listed] = *line->slow[facts.listed];
-    struct sight_finding finding = { .kind = SIGHT_FINDING_SLOW_QUERY, .saving_ns = line->slow_ns, .count = line->slow_count, .metric = SIGHT_METRIC_WALL, .thread = facts.slowest->runs.thread, .stack = facts.slowest->runs.stack };
+    struct sight_finding finding = { .kind = SIGHT_FINDING_SLOW_QUERY,
+                                     .saving_ns = line->slow_ns,
+                                     .count = line->slow_count,
+                                     .metric = SIGHT_METRIC_WALL,
+                                     .thread = facts.slowest->runs.thread,
+                                     .stack = facts.slowest->runs.stack };
     return sight_findings_add(findings, view, finding, &facts, sizeof facts);
 }
 

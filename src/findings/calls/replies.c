@@ -19,7 +19,9 @@ static struct parting part(const struct sight_view *view, sight_id first, sight_
     }
     struct sight_frame a = sight_frame_at(catalog, sight_stack_at(catalog, last[0]).frame);
     struct sight_frame b = sight_frame_at(catalog, sight_stack_at(catalog, last[1]).frame);
-    return (struct parting){ stacks[0], last[0] && a.function == b.function ? (a.line > b.line) - (a.line < b.line) : 0 };
+    return (struct parting){ stacks[0], last[0] && a.function == b.function
+                                            ? (a.line > b.line) - (a.line < b.line)
+                                            : 0 };
 }
 
 // Writes are short, and few are seen. One in the same method tells as much whoever called that.

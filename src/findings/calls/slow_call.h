@@ -13,12 +13,12 @@ enum sight_call_kind {
 
 struct sight_slow_call {
     enum sight_call_kind kind;
-    sight_id endpoint;        // a string: the one whose time `whole_ns` is; 0 for that of the crowd
+    sight_id endpoint; // a string: the one whose time `whole_ns` is; 0 for that of the crowd
     struct sight_crowd crowd;
     uint64_t part_ns, whole_ns;
-    sight_id stack;           // the whole of the one that has most of the time
-    uint64_t others_mean_ns;  // of other callers of the same method; 0 for none
-    sight_id retried;         // a string: the class of the exceptions before the sleeps; 0 for none
+    sight_id stack;          // the whole of the one that has most of the time
+    uint64_t others_mean_ns; // of other callers of the same method; 0 for none
+    sight_id retried;        // a string: the class of the exceptions before the sleeps; 0 for none
 };
 
 sight_rule sight_find_slow_call;

@@ -6,7 +6,7 @@
 struct sight_cpu_starvation {
     enum sight_shortage {
         SIGHT_SHORT_OF_QUOTA,
-        SIGHT_SHORT_OF_CPUS,  // for the recording's own processes
+        SIGHT_SHORT_OF_CPUS, // for the recording's own processes
         SIGHT_SHORT_BY_OTHERS,
     } shortage;
     uint64_t busy_ns;

@@ -88,7 +88,9 @@ bool sight_find_exceptions(const struct sight_view *view, struct sight_findings 
         return true;
     struct raises raises = { .lines = SIGHT_TABLE(struct line, sizeof(sight_id)) };
     gather(&findings->tallies, &raises);
-    struct sight_cpu_rule rule = { SIGHT_FINDING_EXCEPTIONS, LEAST_SHARE, LEAST_RUN_SHARE, claim, confirm, &raises };
+    struct sight_cpu_rule rule = {
+        SIGHT_FINDING_EXCEPTIONS, LEAST_SHARE, LEAST_RUN_SHARE, claim, confirm, &raises
+    };
     bool whole = !raises.lines.failed && (!raises.busiest || sight_find_cpu_causes(&rule, findings));
     sight_table_deinit(&raises.lines);
     return whole;

@@ -30,7 +30,8 @@ static uint64_t settled_bytes(const struct sight_view *view)
     uint64_t most[2] = { 0 };
     for (struct sight_slice slice = { 0 }; sight_view_next_of(view, SIGHT_EVENT_COUNTER, &slice);) {
         bool late = slice.time_ns >= view->from_ns / 2 + view->to_ns / 2;
-        if (strcmp(sight_string(&view->profile->catalog, slice.event->name), sight_rss_counter_name(SIGHT_RSS_JIT)) == 0)
+        if (strcmp(sight_string(&view->profile->catalog, slice.event->name),
+                   sight_rss_counter_name(SIGHT_RSS_JIT)) == 0)
             most[late] = SIGHT_MAX(most[late], slice.weight);
     }
     return most[1] <= most[0] + most[0] / 100 ? most[1] : 0;
@@ -40,13 +41,14 @@ bool sight_find_jit(const struct sight_view *view, struct sight_findings *findin
 {
     const struct sight_tallies *tallies = &findings->tallies;
     const struct sight_catalog *catalog = &view->profile->catalog;
-    if (tallies->cpu_ns < LEAST_CPU_NS || (double)tallies->cpu_ns < LEAST_RUN_SHARE * (double)tallies->lasting_ns ||
-        !can_tell(view))
+    if (tallies->cpu_ns < LEAST_CPU_NS ||
+        (double)tallies->cpu_ns < LEAST_RUN_SHARE * (double)tallies->lasting_ns || !can_tell(view))
         return true;
     struct sight_jit facts = { .cpu_ns = tallies->cpu_ns };
     uint64_t compiled_ns = 0;
     SIGHT_EACH_ROW (const struct sight_cpu_tally, tally, &tallies->cpu) {
-        struct sight_function function = sight_function_at(catalog, sight_leaf_function(catalog, tally->stack));
+        struct sight_function function =
+            sight_function_at(catalog, sight_leaf_function(catalog, tally->stack));
         if (function.kind != SIGHT_FRAME_RUBY || tallies->stacks[tally->stack].loading)
             continue;
         uint64_t known_ns = tally->gc_ns;
@@ -58,7 +60,8 @@ bool sight_find_jit(const struct sight_view *view, struct sight_findings *findin
     double compiled_share = (double)compiled_ns / (double)(compiled_ns + facts.interpreted_ns + 1);
     bool on = compiled_share >= LEAST_COMPILED_SHARE;
     facts.full_bytes = on && compiled_share <= MOST_COMPILED_SHARE_WHEN_FULL ? settled_bytes(view) : 0;
-    if ((on && !facts.full_bytes) || (double)facts.interpreted_ns < LEAST_INTERPRETED_SHARE * (double)facts.cpu_ns)
+    if ((on && !facts.full_bytes) ||
+        (double)facts.interpreted_ns < LEAST_INTERPRETED_SHARE * (double)facts.cpu_ns)
         return true;
     struct sight_finding finding = { .kind = SIGHT_FINDING_JIT,
                                      .saving_ns = (uint64_t)(SAVED_SHARE * (double)facts.interpreted_ns),

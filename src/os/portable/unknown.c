@@ -1,8 +1,8 @@
 // What only Linux tells or does. Each answer is the one that its header gives for "unknown" or "failed".
 #include <errno.h>
 
-#include "os/helper/forked_job.h"
 #include "os/cpus.h"
+#include "os/helper/forked_job.h"
 #include "os/helper/helper.h"
 #include "os/mapping.h"
 #include "os/process.h"
