@@ -11,6 +11,7 @@ enum {
 struct wait {
     const struct sight_event *event;
     uint64_t from_ns, to_ns;
+    sight_id next; // the thread that it waits for
     sight_id visited_from;
 };
 
@@ -23,9 +24,8 @@ static uint64_t leeway_ns(const struct sight_event *event)
 static void add_wait(struct wait *wait, const struct sight_slice *slice)
 {
     const struct sight_event *event = slice->event;
-    if (event->kind != SIGHT_EVENT_TIME || event->activity != SIGHT_ACTIVITY_BLOCKED || !event->lock ||
-        !event->cause_thread || event->cause_thread == event->thread || slice->time_ns < wait->from_ns ||
-        (event->count > 1 && event->samples < SAMPLES_MIN))
+    if (event->kind != SIGHT_EVENT_TIME || event->activity != SIGHT_ACTIVITY_BLOCKED ||
+        slice->time_ns < wait->from_ns || (event->count > 1 && event->samples < SAMPLES_MIN))
         return;
     if (event->step && (event->drawn || event->count > 1 ||
                         event->duration_ns + leeway_ns(event) < sight_step_ns(event->step)))
@@ -37,11 +37,36 @@ static void add_wait(struct wait *wait, const struct sight_slice *slice)
         wait->from_ns = slice->time_ns;
     wait->to_ns = slice->time_ns + slice->duration_ns;
     wait->event = event;
+    wait->next = event->cause_thread;
 }
 
 static sight_id next_thread(const struct wait *waits, sight_id thread)
 {
-    return waits[thread].event->cause_thread;
+    return waits[thread].next;
+}
+
+// A join does not say whom it waits for. One that lasts to the end, with the lock that a thread waits for
+// which the joining method has started, is taken to wait for that thread.
+static void add_joins(const struct sight_view *view, struct wait *waits, const struct wait *joins)
+{
+    for (sight_id id = 1; id <= view->profile->threads.last; id++) {
+        const struct wait *wait = &waits[id];
+        const struct wait *join = &joins[wait->next];
+        if (!wait->event || !wait->event->lock || !join->event || join->to_ns < waits[wait->next].to_ns)
+            continue;
+        uint64_t ended_ns =
+            SIGHT_MIN(view->to_ns, sight_process_at(view->profile, join->event->process)->ended_ns);
+        const struct sight_stack_facts *joiner = &view->code.stacks[join->event->stack];
+        const struct sight_function_facts *origin =
+            &view->code.functions[view->code.stacks[wait->event->stack].root];
+        bool lasts = SIGHT_MIN(join->to_ns, wait->to_ns) + SIGHT_SECOND / 2 >= ended_ns &&
+                     join->from_ns + SIGHT_SECOND < join->to_ns;
+        if (lasts && !origin->script && origin->method == joiner->site_method) {
+            sight_id holder = wait->next;
+            waits[holder] = *join;
+            waits[holder].next = id;
+        }
+    }
 }
 
 static uint64_t overlap_ns(const struct wait *waits, sight_id first)
@@ -97,13 +122,18 @@ bool sight_is_deadlocked(const struct sight_view *view, const struct sight_findi
 bool sight_find_deadlock(const struct sight_view *view, struct sight_findings *findings)
 {
     sight_id last = view->profile->threads.last;
-    struct wait *waits = calloc((size_t)last + 1, sizeof *waits);
+    struct wait *waits = calloc(2 * ((size_t)last + 1), sizeof *waits);
     if (!waits)
         return false;
+    struct wait *joins = waits + last + 1;
     for (struct sight_slice slice = { 0 }; sight_view_next(view, &slice);) {
-        if (slice.thread)
+        const struct sight_event *event = slice.event;
+        if (slice.thread && event->lock && event->cause_thread && event->cause_thread != event->thread)
             add_wait(&waits[slice.thread], &slice);
+        else if (slice.thread && slice.reason == SIGHT_REASON_JOIN)
+            add_wait(&joins[slice.thread], &slice);
     }
+    add_joins(view, waits, joins);
     bool ok = true;
     for (sight_id start = 1; ok && start <= last; start++) {
         sight_id thread = start;

@@ -19,6 +19,7 @@ static const struct {
     uint32_t anywhere;
 } explains[SIGHT_FINDING_KINDS] = {
     [SIGHT_FINDING_SLOW_REQUIRE] = { .in_place = GENERAL },
+    [SIGHT_FINDING_THREAD_GROWTH] = { .in_place = KIND(GVL_CONTENTION) },
     [SIGHT_FINDING_LOCK_CONTENTION] = { .if_alike = CALLS | KIND(HOT_SPOT) },
     [SIGHT_FINDING_GVL_CONTENTION] = { .if_alike = KIND(HOT_SPOT) },
     [SIGHT_FINDING_CONNECTION_CHURN] = { .in_place = CALLS | KIND(HOT_SPOT) },
@@ -53,7 +54,13 @@ static bool is_explained_by(const struct sight_view *view, const struct sight_fi
 {
     uint32_t kind = 1U << general->kind;
     bool alike = specific->saving_ns >= general->saving_ns / 3;
-    if (explains[specific->kind].anywhere & kind)
+    // A recorded client waits as long as its server does for the GVL.
+    bool its_client = specific->kind == SIGHT_FINDING_GVL_CONTENTION &&
+                      general->kind == SIGHT_FINDING_SLOW_CALL &&
+                      specific->saving_ns >= general->saving_ns / 4 * 3 && specific->thread &&
+                      sight_thread_at(view->profile, specific->thread)->process !=
+                          sight_thread_at(view->profile, general->thread)->process;
+    if (its_client || explains[specific->kind].anywhere & kind)
         return true;
     return (explains[specific->kind].in_place & kind ||
             (alike && explains[specific->kind].if_alike & kind)) &&

@@ -64,6 +64,18 @@ class ContentionTest < AnalysisTest
     assert_equal [%w[deadlock Bank#transfer_all], %w[lock_contention Bank#transfer]], findings.map { [_1["kind"], _1["culprit"]["function"]] }
   end
 
+  def test_a_join_with_the_lock_that_the_helper_needs_is_a_deadlock_if_it_never_ends
+    joining = ["Kiln#fire kiln.rb:2", "Mutex#synchronize", "Kiln#unload kiln.rb:12", "Thread#join"]
+    {10 => "deadlock", 5 => "lock_contention"}.each do |seconds, kind|
+      FileUtils.rm_f(path("a.rbsight"))
+      record do
+        block "owner", seconds, joining
+        block "helper", seconds, ["block in Kiln#unload kiln.rb:12", "Mutex#synchronize"], lock: 1, by: "owner", by_frames: joining
+      end
+      only_finding(kind)
+    end
+  end
+
   def test_a_pool_on_a_condition_variable
     with = "ConnectionPool#with #{GEMS}/connection_pool-2.4.1/lib/connection_pool.rb:108"
     pop = "ConnectionPool::TimedStack#pop #{GEMS}/connection_pool-2.4.1/lib/timed_stack.rb:74"

@@ -60,6 +60,12 @@ class EvidenceTest < SamplerTest
     assert_equal %w[cache_invalidation Config.switch], [finding["kind"], finding["culprit"]["function"]]
   end
 
+  def test_a_constant_that_no_sample_meets_is_recorded
+    skip_if_portable("signals")
+    rbsight!("run", "-q", "--rate", "1", "-o", "a.rbsight", "--", RUBY, "-e", "def define_one = Object.const_set(:A, 1); define_one")
+    assert_includes File.binread(path("a.rbsight")), "Module#const_added" if ruby_at_least?("3.3")
+  end
+
   def test_a_match_without_a_frame
     finding = first_finding(%(TEXT = "lorem ipsum " * 40 + "x"\ndef work = TEXT =~ /(\\w+)\\s.*\\1x$/\n))
     assert_match(/work takes .* matching regexps/, finding["message"])

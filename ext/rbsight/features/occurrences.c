@@ -81,8 +81,8 @@ static VALUE const_added(VALUE module, VALUE name)
 // good, unless the program has one of its own. Whatever is prepended later still comes first.
 static void stand_in_for_const_added(void)
 {
-    if (!SIGHT_HAS_GVL_HOOKS || !sight_shared.knows_layout || !sight_shared.offers_yjit ||
-        OBJ_FROZEN(rb_cModule) || !rb_method_basic_definition_p(rb_cModule, rb_intern("const_added")) ||
+    if (!SIGHT_HAS_GVL_HOOKS || !sight_shared.offers_yjit || OBJ_FROZEN(rb_cModule) ||
+        !rb_method_basic_definition_p(rb_cModule, rb_intern("const_added")) ||
         !rb_method_basic_definition_p(rb_singleton_class(rb_cModule), rb_intern("method_added")))
         return;
     VALUE verbose = ruby_verbose;
@@ -114,8 +114,8 @@ static void collect(struct sight_collector *collector, void *state, const struct
 // Ruby 3.1 drops all of YJIT's code for any hook that a TracePoint could have.
 static void prepare(struct sight_names *names)
 {
-    (void)names;
-    stand_in_for_const_added();
+    if (names->vm)
+        stand_in_for_const_added();
     VALUE ruby_vm = rb_const_get(rb_cObject, rb_intern("RubyVM"));
     hook.harms_jit = !SIGHT_HAS_GVL_HOOKS && rb_const_defined_at(ruby_vm, rb_intern("YJIT")) &&
                      RTEST(rb_funcall(rb_const_get_at(ruby_vm, rb_intern("YJIT")), rb_intern("enabled?"), 0));
