@@ -318,6 +318,10 @@ double sight_held_rate(const struct sight_held_growth *growth, sight_id holder)
         return rate > sampled / 3 ? rate : 0;
     if (whole->samples >= ENOUGH_SAMPLES && node->objects > middle.node->objects + middle.node->objects / 4)
         return 0;
+    // Of a frame that has ended, two sizes do not tell a leak from a large piece of work.
+    const struct sight_heap_walk *walk = sight_heap_walk_at(growth->holders, node->walk);
+    if (walk->time_ns != growth->holders->view->walk_ns[walk->process])
+        return 0;
     double pace = pace_between(middle, last);
     double first_pace = pace_between(measure_before(growth, node, middle), middle);
     return gain >= SIGHT_LEAST_GROWTH_BYTES && pace >= first_pace * LEAST_PACE &&
