@@ -3,6 +3,13 @@
 require_relative "sampler_helper"
 
 class AccuracyTest < SamplerTest
+  # The portable build promises two points.
+  def share_bound
+    return 0.04 unless gvl_hooks?
+
+    portable? ? 0.02 : 0.015
+  end
+
   def check_split(*flags)
     truth = profile(<<~RUBY, ruby: flags)
       require #{workload("split.rb").dump}
@@ -17,7 +24,7 @@ class AccuracyTest < SamplerTest
       found = stacks(metric)
       measured = expected.to_h { |name, _| [name, seconds(found, "Split.#{name}")] }
       expected.each do |name, value|
-        assert_in_delta value / expected.values.sum, measured[name] / measured.values.sum, gvl_hooks? ? 0.015 : 0.04,
+        assert_in_delta value / expected.values.sum, measured[name] / measured.values.sum, share_bound,
           "#{metric} share of #{name}"
       end
       assert_close expected.values.sum, measured.values.sum, 0.03, what: metric

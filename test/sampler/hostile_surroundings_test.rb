@@ -6,6 +6,10 @@ require_relative "sampler_helper"
 class HostileSurroundingsTest < SamplerTest
   WORK = "def after = burn(0.5); after; Process.wait(fork { burn(0.01) }); tell(child: $?.success?)"
 
+  MUSL = RUBY_PLATFORM.include?("musl")
+  # musl keeps one more for itself than glibc.
+  LOWEST_FREE_SIGNAL = MUSL ? 35 : 34
+
   def assert_sampled(note = nil)
     assert_close 0.5, seconds(stacks, "Object#after")
     assert_operator report["samples"], :>, 20
@@ -39,10 +43,11 @@ class HostileSurroundingsTest < SamplerTest
   end
 
   def test_a_program_that_sweeps_over_all_signals
-    ["Naive.set_signals(0)", "Naive.set_signals(1)", "Naive.block_signals", "(34..64).each { trap(_1, 'SYSTEM_DEFAULT') }",
-      "(34..64).each { trap(_1) { abort 'a signal of the profiler' } }"].each do |sweep|
+    ["Naive.set_signals(0)", "Naive.set_signals(1)", "Naive.block_signals", "(#{LOWEST_FREE_SIGNAL}..64).each { trap(_1, 'SYSTEM_DEFAULT') }",
+      "(#{LOWEST_FREE_SIGNAL}..64).each { trap(_1) { abort 'a signal of the profiler' } }"].each do |sweep|
       profile("def after = burn(0.5); burn(0.02); #{sweep}; after")
-      assert_sampled
+      # musl lets a mask that was not made by sigfillset block its own signals.
+      assert_sampled((/has blocked/ if MUSL && sweep == "Naive.block_signals"))
     end
   end
 
