@@ -62,11 +62,11 @@ static void write_hot_spot(const struct sight_overview *overview, struct sight_b
 static void write_hot_library(const struct sight_overview *overview, struct sight_buffer *out)
 {
     const struct sight_view *view = overview->view;
-    const struct sight_method *method = overview->methods.items + overview->application_method_count;
     if (view->options.metric != SIGHT_METRIC_CPU ||
         overview->application_method_count == overview->methods.count ||
         running_ns(&overview->times) <= (view->to_ns - view->from_ns) / 4)
         return;
+    const struct sight_method *method = overview->methods.items + overview->application_method_count;
     uint64_t value = sight_method_value(view, method, NULL);
     if (value <= overview->outline.sum / 2)
         return;
@@ -81,8 +81,8 @@ static void write_long_wait(const struct sight_overview *overview, struct sight_
     const struct sight_view *view = overview->view;
     const struct sight_charge *wait = overview->waits.methods.items;
     // A thread that waits once, for all its life, is only parked.
-    const struct sight_charge *end = wait + overview->waits.methods.count;
-    while (wait < end && wait->count <= 1 && !sight_thread_at(view->profile, wait->thread)->main)
+    const struct sight_charge *end = wait ? wait + overview->waits.methods.count : NULL;
+    while (wait != end && wait->count <= 1 && !sight_thread_at(view->profile, wait->thread)->main)
         wait++;
     if (wait == end || wait->value <= (view->to_ns - view->from_ns) / 2 ||
         wait->value <= overview->times.cpu_ns)
@@ -97,8 +97,8 @@ static void write_long_wait(const struct sight_overview *overview, struct sight_
 static void write_idle_requests(const struct sight_overview *overview, struct sight_buffer *out)
 {
     const struct sight_label_group *group = overview->labels.items;
-    const struct sight_label_group *end = group + overview->labels.count;
-    while (group < end && !group->requests)
+    const struct sight_label_group *end = group ? group + overview->labels.count : NULL;
+    while (group != end && !group->requests)
         group++;
     if (group == end || group->times.states_ns[SIGHT_STATE_IDLE] <= group->request_ns / 2)
         return;
