@@ -91,7 +91,7 @@ class HeapDumpTest < RbsightTest
      whole + "nonsense\n" * 2000 => /damaged from line 202 on/}.each { |text, error| assert_refused error, write_file("a.json", text) }
     File.truncate(write_file("a.json", whole), 65 << 30)
     assert_refused(/over the limit of 64 GiB/, "a.json")
-    assert_match(/cut.json is cut short/, rbsight("diff", write_file("a.json", whole), write_file("cut.json", whole[0, 999])).err)
+    assert_match(/cut.json is cut short/, rbsight("diff", write_file("a.json", whole), write_file("cut.json", whole[0, whole.size / 2])).err)
   end
 
   private
