@@ -36,6 +36,7 @@ class EvidenceTest < SamplerTest
     assert_includes 0.25..4, finding["count"] / Float(@result.err[/raised=(\d+)/, 1])
   end
 
+  # Long enough for each half of the run to have its share of the samples.
   def test_whoever_sets_constants_is_seen_and_hooks_for_them_still_run
     skip_if_portable("signals")
     program = write_file("set.rb", <<~RUBY)
@@ -49,7 +50,7 @@ class EvidenceTest < SamplerTest
       end
       def price(cents) = cents * Config::RATE
       def work = [Config.switch(rand(9)), price(1), price(2)]
-      #{SPIN}
+      #{SPIN.sub("0.4", "1.2")}
       Module.prepend(Hook)
       LATE = 1
       p $added

@@ -11,6 +11,11 @@ enum {
     MOST_BYTES = 96 << 10
 };
 
+#ifdef __GLIBC__
+// A Ruby that was built for an old glibc calls this version of it, which has code of its own.
+static const char old_memcpy[] = "memcpy";
+#endif
+
 static struct routine {
     const char *name;
     const char *first, *within, *last; // symbols, in that order; the last two are NULL for one function
@@ -26,6 +31,7 @@ static struct routine {
 #ifdef __GLIBC__
     // dlsym gives the variant for this processor, whose loops for large sizes follow its entry.
     { SIGHT_ROUTINE_COPY, "memmove", NULL, NULL, 2048, 0 },
+    { SIGHT_ROUTINE_COPY, old_memcpy, NULL, NULL, 2048, 0 },
     { SIGHT_ROUTINE_COPY, "memset", NULL, NULL, 512, 0 }, // Ruby 4.0 clears a String before it fills it
 #endif
     { SIGHT_ROUTINE_PROTECT, "mprotect", NULL, NULL, 32, 0 },
@@ -33,6 +39,10 @@ static struct routine {
 
 static uintptr_t address_of(const char *symbol)
 {
+#ifdef __GLIBC__
+    if (symbol == old_memcpy)
+        return (uintptr_t)dlvsym(RTLD_DEFAULT, symbol, "GLIBC_2.2.5");
+#endif
     return (uintptr_t)dlsym(RTLD_DEFAULT, symbol);
 }
 

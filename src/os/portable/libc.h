@@ -2,6 +2,7 @@
 // before every file. It uses these functions of its own on every system, so that Linux tests them.
 #pragma once
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <spawn.h>
@@ -26,6 +27,8 @@
 #ifndef POSIX_SPAWN_SETSID
 #define POSIX_SPAWN_SETSID POSIX_SPAWN_SETPGROUP
 #endif
+
+#define dlvsym(handle, symbol, version) NULL
 
 extern char **environ; // NOLINT(readability-redundant-declaration)
 
