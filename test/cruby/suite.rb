@@ -18,7 +18,7 @@ module CRuby
       # It starts thousands of processes, held back by a limit that root does not have.
       "test_aspawn_too_long_path"
     ].freeze
-    # docs/torture.md says why these fail when profiled.
+    # docs/internals/torture.md says why these fail when profiled.
     EXPLAINED = %w[TestProcess#test_daemon_no_threads TestIO#test_copy_stream_no_busy_wait].freeze
     # The options of `rbsight run`. --native would hold the rate down to the kernel's tick, so it has a way of its own.
     WAYS = {
