@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/huffman.h"
 #include "base/zlib.h"
 
 static const uint8_t marker[8] = { 0x89, 'R', 'B', 'S', 'I', 'G', 'H', 'T' };
@@ -21,9 +22,8 @@ static uint32_t checksum(const uint8_t *bytes, size_t size)
     return (uint32_t)crc32(0, bytes, (unsigned)size);
 }
 
-// A flood of events is mostly times, in which the search for repeats finds little and costs most. Only
-// a roll-up has time to be `thorough`.
-static bool deflate_records(const struct sight_buffer *records, bool thorough, struct sight_buffer *deflated)
+// This and the next are true when `packed` is smaller than the records.
+static bool deflate_records(const struct sight_buffer *records, int level, struct sight_buffer *packed)
 {
     enum {
         WINDOW_BITS = 15,
@@ -31,25 +31,37 @@ static bool deflate_records(const struct sight_buffer *records, bool thorough, s
     };
     z_stream stream = { .next_in = records->bytes,
                         .avail_in = (unsigned)records->size,
+                        .next_out = sight_buffer_room(packed, records->size),
                         .avail_out = (unsigned)records->size };
-    if ((records->size < DEFLATE_FROM_BYTES && !thorough) ||
-        !(stream.next_out = sight_buffer_room(deflated, records->size)) ||
-        deflateInit2(
-            &stream, thorough ? Z_DEFAULT_COMPRESSION : Z_BEST_SPEED, Z_DEFLATED, WINDOW_BITS, MEMORY_LEVEL,
-            thorough || records->size < FLOOD_FROM_BYTES ? Z_DEFAULT_STRATEGY : Z_HUFFMAN_ONLY) != Z_OK)
+    if (!stream.next_out ||
+        deflateInit2(&stream, level, Z_DEFLATED, WINDOW_BITS, MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
         return false;
     bool smaller = deflate(&stream, Z_FINISH) == Z_STREAM_END;
-    deflated->size = stream.total_out;
+    packed->size = stream.total_out;
     deflateEnd(&stream);
     return smaller;
+}
+
+// A flood of events is spared the search for repeats, which costs most. Only a roll-up has time to be
+// thorough.
+static bool pack_records(const struct sight_chunk *chunk, const struct sight_buffer *records,
+                         struct sight_buffer *packed)
+{
+    if (chunk->version == SIGHT_FORMAT_ROLLED)
+        return deflate_records(records, Z_DEFAULT_COMPRESSION, packed);
+    if (records->size < DEFLATE_FROM_BYTES)
+        return false;
+    if (records->size < FLOOD_FROM_BYTES)
+        return deflate_records(records, Z_BEST_SPEED, packed);
+    sight_huffman_pack(records->bytes, records->size, packed);
+    return !packed->failed && packed->size < records->size;
 }
 
 void sight_chunk_encode(const struct sight_chunk *chunk, const struct sight_buffer *records,
                         struct sight_buffer *out)
 {
-    struct sight_buffer deflated = { 0 };
-    const struct sight_buffer *payload =
-        deflate_records(records, chunk->version == SIGHT_FORMAT_ROLLED, &deflated) ? &deflated : records;
+    struct sight_buffer packed = { 0 };
+    const struct sight_buffer *payload = pack_records(chunk, records, &packed) ? &packed : records;
     size_t start = out->size;
     sight_buffer_append(out, marker, sizeof marker);
     sight_buffer_fixed(out, chunk->version, 2);
@@ -64,7 +76,7 @@ void sight_chunk_encode(const struct sight_chunk *chunk, const struct sight_buff
     if (!out->failed)
         sight_buffer_fixed(out, checksum(out->bytes + start, CHECKED_HEADER_SIZE), 4);
     sight_buffer_append(out, payload->bytes, payload->size);
-    sight_buffer_deinit(&deflated);
+    sight_buffer_deinit(&packed);
 }
 
 static bool unpack(uint64_t encoding, struct sight_cursor payload, unsigned long size,
