@@ -24,26 +24,30 @@ struct sight_writer {
     sight_id previous_stack; // that the open chunk defined
 };
 
+// Most records' sizes take one byte, so the fields are written in place, and moved only if theirs does not.
 static void put_record(struct sight_writer *writer, enum sight_record_type type, const uint64_t *fields,
                        size_t count, const char *text)
 {
     while (!text && count && !fields[count - 1])
         count--;
-    uint8_t encoded[SIGHT_FIELDS * SIGHT_VARINT_MAX];
-    uint8_t *end = encoded;
+    size_t text_size = text ? strnlen(text, SIGHT_STRING_MAX) : 0;
+    uint8_t *start = sight_buffer_room(&writer->records, 1 + (1 + count) * SIGHT_VARINT_MAX + text_size);
+    if (!start)
+        return;
+    uint8_t *body = start + 2;
+    uint8_t *end = body;
     for (size_t i = 0; i < count; i++)
         end = sight_varint_put(end, fields[i]);
-    size_t size = (size_t)(end - encoded);
-    size_t text_size = text ? strnlen(text, SIGHT_STRING_MAX) : 0;
-    uint8_t *at = sight_buffer_room(&writer->records, 1 + SIGHT_VARINT_MAX + size + text_size);
-    if (!at)
-        return;
-    *at++ = (uint8_t)type;
-    at = sight_varint_put(at, size + text_size);
-    memcpy(at, encoded, size);
     if (text)
-        memcpy(at + size, text, text_size);
-    writer->records.size = (size_t)(at - writer->records.bytes) + size + text_size;
+        memcpy(end, text, text_size);
+    size_t size = (size_t)(end - body) + text_size;
+    size_t shift = 0;
+    for (size_t rest = size >> 7; rest; rest >>= 7)
+        shift++;
+    if (shift)
+        memmove(body + shift, body, size);
+    start[0] = (uint8_t)type;
+    writer->records.size = (size_t)(sight_varint_put(start + 1, size) - writer->records.bytes) + size;
 }
 
 #define PUT(writer, type, text, ...)                            \
@@ -76,16 +80,22 @@ static void limit_chunk(struct sight_writer *writer)
         close_chunk(writer, SIGHT_MAX(writer->chunk.monotonic_ns, writer->process.started_ns));
 }
 
+static inline bool is_defined(const struct sight_writer *writer, enum sight_record_type type, sight_id id)
+{
+    const struct sight_buffer *bits = &writer->written[type];
+    return !id || (id / 8 < bits->size && bits->bytes[id / 8] & 1U << id % 8);
+}
+
 // True the first time that it is asked about an id.
 static bool claim(struct sight_writer *writer, enum sight_record_type type, sight_id id)
 {
     struct sight_buffer *bits = &writer->written[type];
-    if (!id)
+    if (is_defined(writer, type, id))
         return false;
     while (bits->size <= id / 8 && !bits->failed)
         sight_buffer_fixed(bits, 0, 8);
     writer->records.failed |= bits->failed;
-    if (bits->failed || (bits->bytes[id / 8] & 1U << id % 8))
+    if (bits->failed)
         return false;
     bits->bytes[id / 8] |= 1U << id % 8;
     limit_chunk(writer);
@@ -214,13 +224,26 @@ void sight_writer_thread(struct sight_writer *writer, const struct sight_thread_
     put_pair(writer, SIGHT_RECORD_THREAD, fields, SIGHT_COUNT(fields), thread->name, thread->ractor_name);
 }
 
+// As a rule a spell ends at its tid, and one test of all later fields is quicker than a search for the last.
+static size_t count_fields(const uint64_t fields[static SIGHT_FIELDS])
+{
+    uint64_t later = 0;
+#pragma GCC unroll 32
+    for (size_t i = SIGHT_FIELD_TID + 1; i < SIGHT_FIELDS; i++)
+        later |= fields[i];
+    return later ? SIGHT_FIELDS : SIGHT_FIELD_TID + 1;
+}
+
 void sight_writer_event(struct sight_writer *writer, const struct sight_event *event)
 {
-    define_stack(writer, event->stack);
-    define_stack(writer, event->cause_stack);
-    define_labels(writer, event->labels);
-    define_labels(writer, event->attributes);
-    define_string(writer, event->name);
+    if (!is_defined(writer, SIGHT_RECORD_STACK, event->stack))
+        define_stack(writer, event->stack);
+    if (event->cause_stack || event->labels || event->attributes || event->name) {
+        define_stack(writer, event->cause_stack);
+        define_labels(writer, event->labels);
+        define_labels(writer, event->attributes);
+        define_string(writer, event->name);
+    }
     limit_chunk(writer);
 
     uint64_t gap = event->time_ns - writer->previous_end_ns;
@@ -250,7 +273,7 @@ void sight_writer_event(struct sight_writer *writer, const struct sight_event *e
         [SIGHT_FIELD_STEP] = event->step,
         [SIGHT_FIELD_DRAWN] = event->drawn,
     };
-    put_record(writer, SIGHT_RECORD_EVENT, fields, SIGHT_FIELDS, NULL);
+    put_record(writer, SIGHT_RECORD_EVENT, fields, count_fields(fields), NULL);
 }
 
 void sight_writer_usage(struct sight_writer *writer, const struct sight_usage *usage)

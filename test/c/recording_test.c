@@ -60,6 +60,10 @@ static struct sight_event some_event(struct sight_catalog *catalog)
         .lock = below(2),
     };
     event.stack = some_stack(catalog);
+    // As a spell is: its record ends early.
+    if (!below(4))
+        return (struct sight_event){ event.time_ns, event.duration_ns, .thread = event.thread,
+                                     .stack = event.stack, .kind = event.kind };
     event.cause_stack = below(4) ? 0 : some_stack(catalog);
     sight_id key = some_string(catalog);
     event.labels = sight_intern_label(catalog, below(catalog->labels.last + 1), key, some_string(catalog));
