@@ -84,6 +84,14 @@ static void write_amounts(struct sight_collector *collector, struct sight_ruby_t
                              wait->until_ns, holder);
 }
 
+static bool has_tallies(const struct sight_wait_body *body)
+{
+    uint64_t any = 0;
+    for (size_t i = 0; i < SIGHT_TALLIES; i++)
+        any |= body->tallies[i];
+    return any != 0;
+}
+
 void sight_account_wait(struct sight_collector *collector, const struct sight_capture *capture,
                         struct sight_place place)
 {
@@ -98,6 +106,9 @@ void sight_account_wait(struct sight_collector *collector, const struct sight_ca
     write_spells(collector, thread, &body->wait, amounts, place);
     log->info.tid = body->tid;
 
+    // Under --timeline, most records are there for their spells alone.
+    if (!body->whole && !has_tallies(body))
+        return;
     if (body->whole)
         amounts[SIGHT_TALLY_NATIVE_CPU_NS] =
             sight_take_unsampled_cpu(thread, amounts[SIGHT_TALLY_NATIVE_CPU_NS]);
