@@ -2,7 +2,7 @@
 # frozen_string_literal: true
 
 # Prints src/vm/layout_table.c. It compiles each Ruby's internal headers with debug information, and reads that
-# with the code that also reads an unknown Ruby's at run time. docs/vm-reader.md lists what it needs.
+# with the code that also reads an unknown Ruby's at run time. docs/internals/vm-reader.md lists what it needs.
 
 require "open3"
 require "tmpdir"

@@ -1,4 +1,5 @@
-// The framing of a recording, and the numbers of its records. docs/recording-format.md is the specification.
+// The framing of a recording, and the numbers of its records.
+// docs/internals/recording-format.md is the specification.
 #pragma once
 
 #include "base/buffer.h"

@@ -14,7 +14,7 @@ class CommandsTest < OutsideTest
   parallelize_me!
 
   # These pages' commands must all be run, here or by the file that has their pattern.
-  FOR_USERS = %r{\AREADME|guides/|reference}
+  FOR_USERS = %r{\A(README|help|docs/(guides/|production|reference|reports))}
   RUN_ELSEWHERE = {/\Agem install rbsight-\*\.gem\z/ => "test/project/gem_test.rb"}.freeze
   # On the other pages, what installs packages or takes minutes is only checked for the files that it names.
   TOO_LONG = %r{\A(\w+=\S+ )*(sudo )?(apt-get|debootstrap|gem install|make|npm|node|bin/|tools/|\.ci/|build/|ruby (-\S+ )*(bench|test)/)}
@@ -34,6 +34,11 @@ class CommandsTest < OutsideTest
   def setup = set_up_stand_ins
 
   def teardown = @backend&.close
+
+  def test_examples_of_the_help
+    page = Page.new("help", rbsight!("help", "--markdown").out)
+    each_or_skip(page.commands) { check(page, _1) }
+  end
 
   def test_a_wrong_command_fails
     page = Page.new("README.md")

@@ -12,6 +12,8 @@ class Page
 
   def self.all = Dir.glob(%w[*.md docs/**/*.md], base: ROOT).sort.map { new(_1) }
 
+  def self.for_users = all.select { _1.name.match?(%r{\AREADME|\Adocs/(?!internals/)}) }
+
   attr_reader :name, :text
 
   def initialize(name, text = File.read(File.join(ROOT, name), encoding: "UTF-8"))
@@ -44,6 +46,15 @@ class Page
   def spans = prose.scan(/`([^`]+)`/).flatten.map { _1.tr("\n", " ") }
 
   def links = prose.gsub(/`[^`]+`/, "code").scan(/\]\(([^)\s]+)\)/).flatten
+
+  # The files that the links lead to, relative to ROOT.
+  def targets = links.grep_v(/\A(https:|#)/).map { File.expand_path(_1[/[^#]+/], File.dirname("/#{name}")).delete_prefix("/") }
+
+  # The cells of each table row under that heading and its subheadings.
+  def rows(heading)
+    section = prose[/^## #{heading}\n(.*?)(?=^## |\z)/m, 1]
+    section.lines.grep(/\A\| `/).map { _1.split(/(?<!\\)\|/)[1..-2].map(&:strip) }
+  end
 
   # As GitHub makes them.
   def anchors = prose.scan(/^#+ (.*)/).flatten.map { _1.downcase.gsub(/[^\w -]/, "").tr(" ", "-") }

@@ -11,7 +11,13 @@ class PagesTest < RbsightTest
   end
 
   def test_the_readme_leads_to_every_page
-    assert_empty Page.all.map(&:name) - ["README.md", *Page.new("README.md").links]
+    reached = ["README.md"]
+    reached.each { |name| reached.concat(Page.new(name).targets.grep(/\.md\z/).uniq - reached) }
+    assert_empty Page.all.map(&:name) - reached
+  end
+
+  def test_the_manual_is_short
+    assert_operator Page.for_users.sum { _1.text.split.size }, :<=, 13_400, "Mechanisms and finer limits belong in docs/internals"
   end
 
   def test_files_that_are_named_exist
@@ -19,25 +25,8 @@ class PagesTest < RbsightTest
     assert_empty (named.uniq - %w[bin/rails lib/ruby/]).reject { File.exist?(File.join(ROOT, _1)) }
   end
 
-  def test_options_that_are_named_exist
-    sections = Page.new("docs/reference.md").text.split(/^## /).to_h { [_1[/\w+/], _1.scan(/^\| `(?:(-\w), )?(--[\w-]+)/).flatten] }
-    Page.all.each do |page|
-      page.spans.each do |span|
-        command, rest = span.match(/\A(?:sudo )?rbsight ([a-z]+)(.*)/)&.captures || next
-        assert_includes sections.keys, command, "#{page.name}: #{span}"
-        given = rest.split(" -- ").first.to_s.scan(/(?<=[ (\[])--?[a-z][a-z-]*/)
-        assert_empty given - sections[command] - ["--help"], "#{page.name}: #{span}"
-      end
-    end
-  end
-
   def test_json_parses
     Page.all.flat_map { _1.code("json") }.each { assert_kind_of Hash, JSON.parse(_1) }
-  end
-
-  def test_the_reference_is_current
-    skip "this build lacks some commands" if rbsight!("--help").out.include?("not in this build")
-    assert_equal rbsight!("help", "--markdown").out, Page.new("docs/reference.md").text, "Run: build/rbsight help --markdown > docs/reference.md"
   end
 
   def test_no_way_of_writing_a_command_escapes

@@ -70,7 +70,7 @@ module StandIns
     crash_as(line[/\S*crash-\d+-\d+\.rbsight/]) if line.match?(/crash-\d+-\d+/)
     watched = line[/--watch (\S+)/, 1]
     capture!(RbsightTest::RUBY, "-rrbsight/auto", "app.rb", env: environment.merge("RBSIGHT_DIR" => watched)) if watched
-    write_history if line.match?(%r{rbsight (report|diff|roll-up|serve --port 0) var/tmp/rbsight( |\z)}) && !File.exist?(path("var/tmp/rbsight"))
+    write_history if needs_history?(line)
     check_out if line.match?(%r{\Abin/|\Agem build})
   end
 
@@ -81,8 +81,14 @@ module StandIns
     end
   end
 
+  # What an earlier command of the page has recorded will do, unless the line names a time of day.
+  def needs_history?(line)
+    line.match?(%r{rbsight (report|diff|roll-up|serve --port 0) var/tmp/rbsight( |\z)}) && (line.match?(/\d:\d\d/) || !File.exist?(path("var/tmp/rbsight")))
+  end
+
   # Half an hour around 14:05, in which the application serves GET /checkout.
   def write_history
+    FileUtils.rm_rf(path("var/tmp/rbsight"))
     scene = Scene.new(seconds: 1800, at: Time.local(2026, 12, 25, 13, 50))
     180.times do |turn|
       scene.request(:main, "GET /checkout") { |labels| scene.run(:main, 0.1 + turn % 20 / 19, ["Shop#checkout app.rb:3"], labels:) }

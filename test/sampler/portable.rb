@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# The sampler's tests also run on the portable build, but for those that need what docs/portable.md says it lacks.
+# The sampler's tests also run on the portable build, but for those that need what docs/internals/portable.md says it lacks.
 module Portable
   OPTIONS = /\A--(alloc|heap|native|fibers|crash-report)\b/
   LACKS = {

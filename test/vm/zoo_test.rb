@@ -2,7 +2,7 @@
 
 require_relative "vm_helper"
 
-# Each Ruby's own backtraces are the truth. docs/vm-reader.md lists the ways in which they differ from ours.
+# Each Ruby's own backtraces are the truth. docs/internals/vm-reader.md lists the ways in which they differ from ours.
 class ZooTest < VmTest
   # What Ruby 3.4 says, for the Rubies that cannot say it themselves.
   QUALIFIED = {

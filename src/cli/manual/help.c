@@ -57,7 +57,7 @@ const struct sight_command sight_command_help = {
     .options =
         (const struct sight_option[]){
             { .name = "man", .help = "Print the man page, as roff" },
-            { .name = "markdown", .help = "Print the same reference, as Markdown" },
+            { .name = "markdown", .help = "Print the same, as Markdown" },
             { .name = "bash", .help = "Print the completion script for bash" },
             { .name = "zsh", .help = "Print the completion script for zsh" },
             { 0 },

@@ -1,4 +1,4 @@
-// --help, and what the man page and the Markdown reference share with it.
+// --help, and what the man page and its Markdown form share with it.
 #include "cli/manual/manual.h"
 
 #include <string.h>
@@ -22,7 +22,7 @@ const struct sight_topic sight_topics[] = {
           { "3", "`diff --fail-above` was exceeded" },
           { 0 },
       } },
-    { "Environment", "The gem has further variables, which docs/ruby-api.md and docs/production.md list.",
+    { "Environment", "The gem has further variables, which docs/reference.md lists.",
       (const struct sight_term[]){
           { "NO_COLOR", "Switches colour off. It is used only on a terminal" },
           { "BROWSER", "Opens the pages of `view` and `serve`, in place of xdg-open" },

@@ -1,4 +1,4 @@
-// docs/reference.md.
+// The man page's text, as Markdown.
 #include "cli/manual/manual.h"
 
 static void write_command(struct sight_buffer *out, const struct sight_command *command)

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# Has the names of docs/crash-reports.md.
+# Has the names of docs/internals/crash-reports.md.
 module Crash
   def self.null = Process.kill("SEGV", Process.pid) && sleep
 end
