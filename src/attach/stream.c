@@ -7,7 +7,6 @@ enum {
     STACKS_MAX = 1 << 19,
     FRAMES_MAX = 1 << 17,
     STRINGS_MAX = 1 << 16,
-    PEAK_CPU_MS = 20,
 };
 
 static bool begin(struct sight_stream *stream)
@@ -41,6 +40,7 @@ struct sight_stream *sight_stream_create(struct sight_target *target, const char
         .log = { target->pid, sight_vm_version(target->vm), engine, features, rate_hz, .counted = usage },
         .rss = { .pid = target->pid },
     };
+    sight_peak_watch_init(&stream->peak, target->pid);
     sight_process_title(target->pid, stream->log.title, sizeof stream->log.title);
     if (begin(stream))
         return stream;
@@ -54,6 +54,7 @@ void sight_stream_destroy(struct sight_stream *stream)
         return;
     sight_writer_destroy(stream->writer);
     sight_catalog_deinit(&stream->catalog);
+    sight_peak_watch_deinit(&stream->peak);
     sight_target_destroy(stream->target);
     free(stream);
 }
@@ -94,11 +95,9 @@ static void read_process(struct sight_stream *stream, uint64_t now_ns)
 
 void sight_stream_note_peak(struct sight_stream *stream, uint64_t now_ns)
 {
-    if (stream->usage.cpu_ns - stream->peak_read_at_cpu_ns < PEAK_CPU_MS * SIGHT_MS)
-        return;
-    stream->peak_read_at_cpu_ns = stream->usage.cpu_ns;
+    uint64_t peak_bytes = sight_peak_watch_read(&stream->peak, stream->usage.cpu_ns);
     struct sight_event peak;
-    if (sight_rss_gauge_read_peak(&stream->rss, &stream->catalog, now_ns, &peak) &&
+    if (sight_rss_gauge_raise_peak(&stream->rss, &stream->catalog, now_ns, peak_bytes, &peak) &&
         sight_target_check(stream->target, NULL))
         sight_writer_event(stream->writer, &peak);
 }

@@ -3,6 +3,7 @@
 
 #include "attach/target.h"
 #include "attach/threads.h"
+#include "os/peak_watch.h"
 #include "record/process_log.h"
 
 struct sight_stream {
@@ -21,7 +22,7 @@ struct sight_stream {
     struct sight_process_info process;
     struct sight_process_log log;
     struct sight_rss_gauge rss;
-    uint64_t peak_read_at_cpu_ns;
+    struct sight_peak_watch peak;
 };
 
 // Takes `target`, also on failure, and borrows the strings. NULL when out of memory.

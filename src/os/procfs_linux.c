@@ -6,17 +6,30 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
-int sight_procfs_open(const char *format, ...)
+__attribute__((format(printf, 1, 0))) static int open_formatted(const char *format, va_list arguments)
 {
     char path[128] = "/proc/";
     size_t used = strlen(path);
+    vsnprintf(path + used, sizeof path - used, format, arguments);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+int sight_procfs_open(const char *format, ...)
+{
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(path + used, sizeof path - used, format, arguments);
+    int fd = open_formatted(format, arguments);
     va_end(arguments);
-    return open(path, O_RDONLY | O_CLOEXEC);
+    return fd;
+}
+
+void sight_procfs_close(int fd)
+{
+    if (fd >= 0)
+        close(fd);
 }
 
 bool sight_procfs_reread(int fd, struct sight_buffer *text)
@@ -31,6 +44,24 @@ bool sight_procfs_reread(int fd, struct sight_buffer *text)
             return got > 0;
         }
     }
+}
+
+// Reading an open file again costs far less than opening it, but half of the descriptors are left to others.
+bool sight_procfs_read_kept(int *kept_fd, struct sight_buffer *text, const char *format, ...)
+{
+    if (*kept_fd >= 0)
+        return sight_procfs_reread(*kept_fd, text);
+    va_list arguments;
+    va_start(arguments, format);
+    int fd = open_formatted(format, arguments);
+    va_end(arguments);
+    bool ok = sight_procfs_reread(fd, text);
+    struct rlimit limit;
+    if (fd >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd < limit.rlim_cur / 2)
+        *kept_fd = fd;
+    else
+        sight_procfs_close(fd);
+    return ok;
 }
 
 bool sight_procfs_take(int fd, struct sight_buffer *text)

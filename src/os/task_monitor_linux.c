@@ -1,7 +1,6 @@
 #include "os/task_monitor.h"
 
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -13,19 +12,9 @@ enum {
     INEXACT_MS = 1000 // how long a race with the active threads may hide the others
 };
 
-// Reading an open file again costs a fifth of opening it, but half of the descriptors are left to others.
 static bool read_task_file(struct sight_task_monitor *monitor, pid_t tid, const char *name, int *kept_fd)
 {
-    if (*kept_fd >= 0)
-        return sight_procfs_reread(*kept_fd, &monitor->text);
-    int fd = sight_procfs_open("%d/task/%d/%s", monitor->pid, tid, name);
-    bool ok = sight_procfs_reread(fd, &monitor->text);
-    struct rlimit limit;
-    if (fd >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd < limit.rlim_cur / 2)
-        *kept_fd = fd;
-    else if (fd >= 0)
-        close(fd);
-    return ok;
+    return sight_procfs_read_kept(kept_fd, &monitor->text, "%d/task/%d/%s", monitor->pid, tid, name);
 }
 
 // The fields of schedstat. The last two are 0 where the kernel does not count them.
@@ -154,10 +143,8 @@ void sight_task_monitor_init(struct sight_task_monitor *monitor, pid_t pid)
 
 static void destroy_task(struct sight_monitored_task *task)
 {
-    if (task->schedule_fd >= 0)
-        close(task->schedule_fd);
-    if (task->status_fd >= 0)
-        close(task->status_fd);
+    sight_procfs_close(task->schedule_fd);
+    sight_procfs_close(task->status_fd);
     free(task);
 }
 

@@ -69,14 +69,16 @@ void sight_process_log_usage(struct sight_process_log *log, struct sight_writer 
     sight_writer_usage(writer, &growth);
 }
 
-bool sight_rss_gauge_read_peak(struct sight_rss_gauge *gauge, struct sight_catalog *catalog, uint64_t now_ns,
-                               struct sight_event *event)
+bool sight_rss_gauge_raise_peak(struct sight_rss_gauge *gauge, struct sight_catalog *catalog, uint64_t now_ns,
+                                uint64_t peak_bytes, struct sight_event *event)
 {
+    if (!advance(&gauge->peak_bytes, peak_bytes))
+        return false;
     *event = (struct sight_event){ .kind = SIGHT_EVENT_COUNTER,
                                    .time_ns = now_ns,
                                    .name = sight_intern_string(catalog, SIGHT_COUNTER_PEAK_RSS),
-                                   .weight = sight_process_peak_rss_bytes(gauge->pid) };
-    return advance(&gauge->peak_bytes, event->weight) != 0;
+                                   .weight = peak_bytes };
+    return true;
 }
 
 size_t sight_rss_gauge_read(struct sight_rss_gauge *gauge, struct sight_catalog *catalog, uint64_t now_ns,
@@ -86,5 +88,8 @@ size_t sight_rss_gauge_read(struct sight_rss_gauge *gauge, struct sight_catalog 
                                       .time_ns = now_ns,
                                       .name = sight_intern_string(catalog, SIGHT_COUNTER_RSS),
                                       .weight = sight_process_rss_bytes(gauge->pid) };
-    return events[0].weight ? 1 + sight_rss_gauge_read_peak(gauge, catalog, now_ns, &events[1]) : 0;
+    if (!events[0].weight)
+        return 0;
+    uint64_t peak_bytes = sight_process_peak_rss_bytes(gauge->pid);
+    return 1 + sight_rss_gauge_raise_peak(gauge, catalog, now_ns, peak_bytes, &events[1]);
 }

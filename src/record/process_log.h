@@ -38,6 +38,6 @@ struct sight_rss_gauge {
 // gone.
 size_t sight_rss_gauge_read(struct sight_rss_gauge *gauge, struct sight_catalog *catalog, uint64_t now_ns,
                             struct sight_event events[static SIGHT_RSS_EVENTS_MAX]);
-// The same for the kernel's high-water mark alone. False unless it has risen.
-bool sight_rss_gauge_read_peak(struct sight_rss_gauge *gauge, struct sight_catalog *catalog, uint64_t now_ns,
-                               struct sight_event *event);
+// The same for the kernel's high-water mark alone, which the caller has read. False unless it has risen.
+bool sight_rss_gauge_raise_peak(struct sight_rss_gauge *gauge, struct sight_catalog *catalog, uint64_t now_ns,
+                                uint64_t peak_bytes, struct sight_event *event);
