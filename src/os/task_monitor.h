@@ -20,7 +20,7 @@ struct sight_monitored_task {
     // These two are the caller's.
     void *owner;
     bool ever_owned;
-    int schedule_fd, status_fd;
+    int schedule_fd, status_fd, charge_fd;
 };
 
 struct sight_task_monitor {
@@ -34,11 +34,13 @@ struct sight_task_monitor {
     uint64_t
         departed_ns; // grows with the unclaimed time of threads that have ended; the caller takes from it
     struct sight_buffer text; // of the file that was read last
+    int own_charge_fd;        // of the one thread that uses the monitor
     bool gained_tasks;        // the caller clears it
     bool lost_tasks;          // some are `gone`
 };
 
 void sight_task_monitor_init(struct sight_task_monitor *monitor, pid_t pid);
+// Accepts all zeros.
 void sight_task_monitor_deinit(struct sight_task_monitor *monitor);
 void sight_task_monitor_refresh(struct sight_task_monitor *monitor, uint64_t now_ns);
 // Frees the tasks that are gone; the others never move.

@@ -82,7 +82,7 @@ static void add_task(struct sight_task_monitor *monitor, pid_t tid, uint64_t now
         return;
     }
     *task = (struct sight_monitored_task){
-        .tid = tid, .inner_tid = facts.inner_pid, .schedule_fd = -1, .status_fd = -1
+        .tid = tid, .inner_tid = facts.inner_pid, .schedule_fd = -1, .status_fd = -1, .charge_fd = -1
     };
     monitor->gained_tasks = true;
     read_task(monitor, monitor->tasks.count - 1, now_ns);
@@ -134,6 +134,7 @@ void sight_task_monitor_init(struct sight_task_monitor *monitor, pid_t pid)
     *monitor = (struct sight_task_monitor){
         .pid = pid,
         .other_namespace = sight_process_facts(pid, &facts) && facts.inner_pid != pid,
+        .own_charge_fd = -1,
     };
     sight_task_monitor_refresh(monitor, sight_now_ns());
     monitor->departed_ns = 0;
@@ -145,6 +146,7 @@ static void destroy_task(struct sight_monitored_task *task)
 {
     sight_procfs_close(task->schedule_fd);
     sight_procfs_close(task->status_fd);
+    sight_procfs_close(task->charge_fd);
     free(task);
 }
 
@@ -154,6 +156,8 @@ void sight_task_monitor_deinit(struct sight_task_monitor *monitor)
         destroy_task(*task);
     SIGHT_FREE(&monitor->tasks);
     sight_buffer_deinit(&monitor->text);
+    if (monitor->pid)
+        sight_procfs_close(monitor->own_charge_fd);
 }
 
 void sight_task_monitor_sweep(struct sight_task_monitor *monitor)
@@ -230,11 +234,10 @@ bool sight_task_monitor_is_stopped(struct sight_task_monitor *monitor, bool or_f
            strcmp(function, "get_signal") == 0;
 }
 
-// When the scheduler last charged the task, which it does on both sides of a switch. Each CPU has its own
-// clock.
-static double charged_at_ms(struct sight_task_monitor *monitor, int fd)
+// From the `sched` that was read last: when the scheduler last charged the task, which it does on both sides
+// of a switch. Each CPU has its own clock.
+static double charged_at_ms(struct sight_task_monitor *monitor)
 {
-    sight_procfs_take(fd, &monitor->text);
     return strtod(
         sight_procfs_after(sight_procfs_after(sight_buffer_string(&monitor->text), "\nse.exec_start"), ":"),
         NULL);
@@ -242,8 +245,10 @@ static double charged_at_ms(struct sight_task_monitor *monitor, int fd)
 
 bool sight_task_monitor_displaced(struct sight_task_monitor *monitor, struct sight_monitored_task *task)
 {
-    double ours_ms = charged_at_ms(monitor, sight_procfs_open("thread-self/sched"));
-    double its_ms = charged_at_ms(monitor, sight_procfs_open("%d/task/%d/sched", monitor->pid, task->tid));
+    sight_procfs_read_kept(&monitor->own_charge_fd, &monitor->text, "thread-self/sched");
+    double ours_ms = charged_at_ms(monitor);
+    read_task_file(monitor, task->tid, "sched", &task->charge_fd);
+    double its_ms = charged_at_ms(monitor);
     return ours_ms >= its_ms && ours_ms - its_ms < 0.05;
 }
 
