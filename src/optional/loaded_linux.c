@@ -85,7 +85,8 @@ static bool load(struct shared_object *object)
         if (!(*object->functions[i].address = dlsym(handle, object->functions[i].name)))
             return false;
     }
-    return object->loaded = handle != NULL;
+    object->loaded = handle != NULL;
+    return handle != NULL;
 }
 
 bool sight_optional_open(const char *library, struct sight_error *err)
