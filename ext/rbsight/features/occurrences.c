@@ -87,9 +87,7 @@ static void stand_in_for_const_added(void)
         return;
     VALUE verbose = ruby_verbose;
     ruby_verbose = Qfalse;
-    rb_ext_ractor_safe(true);
     rb_define_private_method(rb_cModule, "const_added", const_added, 1);
-    rb_ext_ractor_safe(false);
     ruby_verbose = verbose;
 }
 
