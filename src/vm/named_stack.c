@@ -10,6 +10,7 @@ void sight_stack_memo_deinit(struct sight_stack_memo *memo)
 {
     SIGHT_FREE(&memo->frames);
     sight_builder_deinit(&memo->builder);
+    memo->labels.string = 0;
 }
 
 sight_id sight_vm_read_labels(struct sight_vm *vm, struct sight_catalog *catalog, sight_addr string,
@@ -123,6 +124,33 @@ static bool name_next_frame(struct walk *walk, const struct sight_raw_stack *raw
              (named->mismatched || named->stray || named->returned || named->naming == SIGHT_NAMED_NOTHING));
 }
 
+static sight_id name_labels(const struct walk *walk, const struct sight_raw_stack *raw)
+{
+    struct sight_recent_labels *recent = &walk->memo->labels;
+    bool memorable = raw->labels.count == 1 && walk->vm->gc_watched && !sight_stack_was_moving(raw);
+    if (memorable && recent->labels && recent->string == raw->labels.items[0] &&
+        recent->epoch == walk->vm->epoch)
+        return recent->labels;
+    sight_id labels = 0;
+    SIGHT_EACH (string, &raw->labels)
+        labels = sight_vm_read_labels(walk->vm, walk->catalog, *string, labels);
+    if (memorable)
+        *recent = (struct sight_recent_labels){ raw->labels.items[0], walk->vm->epoch, labels };
+    return labels;
+}
+
+// A real application's frames are too many for the processor's cache, which it has filled with its own data.
+static void prefetch_new_frames(const struct walk *walk, const struct sight_raw_stack *raw)
+{
+    size_t first = SIGHT_MIN(raw->kept, walk->memo->frames.count);
+    while (first < SIGHT_MIN(raw->frames.count, walk->memo->frames.count) &&
+           memcmp(&walk->memo->frames.items[first].raw, &raw->frames.items[first], sizeof walk->frame) == 0)
+        first++;
+    for (; first < raw->frames.count; first += SIGHT_TABLE_BATCH)
+        sight_table_prefetch(&walk->vm->frames, &raw->frames.items[first], sizeof walk->frame,
+                             raw->frames.count - first);
+}
+
 struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_catalog *catalog,
                                              const struct sight_raw_stack *raw, size_t max_depth)
 {
@@ -135,6 +163,7 @@ struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_c
     if (!sight_builder_begin(builder, raw->frames.count) ||
         !SIGHT_RESERVE(&walk.memo->frames, raw->frames.count))
         return out;
+    prefetch_new_frames(&walk, raw);
     for (size_t i = 0; i < raw->frames.count; i++) {
         if (i && i == raw->gap)
             sight_builder_add_gap(builder, catalog);
@@ -155,8 +184,7 @@ struct sight_named_stack sight_vm_name_stack(struct sight_vm *vm, struct sight_c
     }
     out.has_new_code = vm->young_iseqs_read != young_iseqs_read;
     out.stack = sight_builder_finish(builder, catalog, max_depth);
-    SIGHT_EACH (string, &raw->labels)
-        out.labels = sight_vm_read_labels(vm, catalog, *string, out.labels);
+    out.labels = name_labels(&walk, raw);
     return out;
 }
 

@@ -17,9 +17,9 @@ struct function_row {
 
 struct frame_row {
     struct sight_raw_frame raw; // the key, whose method is an entry or 0
-    sight_id function_row, frame;
+    sight_id function_row;
     uint32_t generation;
-    bool returned;
+    struct sight_named_frame named; // while its lease holds, the function's row need not be fetched
 };
 
 void sight_vm_init_caches(struct sight_vm *vm)
@@ -219,12 +219,15 @@ static bool recall_frame(struct sight_vm *vm, struct sight_raw_frame raw, struct
     sight_id id = sight_table_find(&vm->frames, &raw);
     if (!id)
         return false;
-    const struct frame_row *row = sight_table_row(&vm->frames, id);
-    const struct function_row *known = function_row(vm, row->function_row);
-    *out = describe(vm, known, raw.pc);
-    out->frame = row->frame;
-    out->returned = row->returned;
-    return sight_lease_holds(vm, known->lease) && known->generation == row->generation;
+    struct frame_row *row = sight_table_row(&vm->frames, id);
+    if (!sight_lease_holds(vm, row->named.lease)) {
+        const struct function_row *known = function_row(vm, row->function_row);
+        if (!sight_lease_holds(vm, known->lease) || known->generation != row->generation)
+            return false;
+        row->named.lease = known->lease;
+    }
+    *out = row->named;
+    return true;
 }
 
 static struct sight_named_frame read_frame(struct sight_vm *vm, struct sight_catalog *catalog,
@@ -241,7 +244,7 @@ static struct sight_named_frame read_frame(struct sight_vm *vm, struct sight_cat
     out.returned = sight_vm_iseq_has_returned(vm, &known->function.iseq, raw.pc);
     struct frame_row *row = sure ? sight_table_upsert(&vm->frames, &raw) : NULL;
     if (row)
-        *row = (struct frame_row){ raw, id, out.frame, known->generation, out.returned };
+        *row = (struct frame_row){ raw, id, known->generation, out };
     else
         out.lease.epoch = 0;
     return out;

@@ -113,6 +113,11 @@ struct sight_raw_frame {
 struct sight_stack_memo {
     SIGHT_ARRAY(struct sight_recent_frame) frames;
     struct sight_stack_builder builder;
+    struct sight_recent_labels { // of the last stack that had one set; it is a frozen String
+        sight_addr string;
+        uint64_t epoch;
+        sight_id labels;
+    } labels;
 };
 
 // Also due when the catalog changes. The memo stays usable.
