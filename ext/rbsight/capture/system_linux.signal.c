@@ -2,6 +2,7 @@
 #include "capture/cpu.h"
 
 #include <linux/futex.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -52,7 +53,27 @@ void sight_await_alarm(uint64_t deadline_ns)
             FUTEX_BITSET_MATCH_ANY);
 }
 
-// The kernel does the copying, since the code or the stack may end within reach.
+// The code or the stack may end within reach, so the kernel does the copying. That takes as long as the rest
+// of a sample, and is spared in a page that it has read before and where the thread now stands.
+static bool copy_near_register(uintptr_t address, void *into, size_t size)
+{
+    enum {
+        PAGE_BYTES = 4096
+    };
+    static _Atomic uintptr_t readable_pages[1024];
+    uintptr_t page = address / PAGE_BYTES;
+    _Atomic uintptr_t *known = &readable_pages[page % SIGHT_COUNT(readable_pages)];
+    if (page && atomic_load_explicit(known, memory_order_relaxed) == page &&
+        address % PAGE_BYTES + size <= PAGE_BYTES) {
+        memcpy(into, (const void *)address, size);
+        return true;
+    }
+    if (!sight_memory_read(&sight_shared.memory.memory, address, into, size))
+        return false;
+    atomic_store_explicit(known, page, memory_order_relaxed);
+    return true;
+}
+
 void sight_copy_machine_leaf(const void *context, sight_addr saved_pc, struct sight_machine_leaf *leaf)
 {
     struct sight_task_registers registers;
@@ -61,12 +82,9 @@ void sight_copy_machine_leaf(const void *context, sight_addr saved_pc, struct si
 #ifdef __aarch64__
     leaf->words[0] = registers.dwarf[30];
 #endif
-    const struct sight_read reads[] = {
-        { registers.sp, &leaf->words[1], sizeof leaf->words - sizeof *leaf->words },
-        { registers.pc, &leaf->code, sizeof leaf->code },
-    };
-    struct sight_memory *memory = &sight_shared.memory.memory;
-    if (!memory->read_many(memory, reads, SIGHT_COUNT(reads)))
+    if (copy_near_register(registers.sp, &leaf->words[1], sizeof leaf->words - sizeof *leaf->words))
+        copy_near_register(registers.pc, &leaf->code, sizeof leaf->code);
+    else
         leaf->saved_pc = 0;
 }
 
