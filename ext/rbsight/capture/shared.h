@@ -105,6 +105,7 @@ struct sight_ruby_thread {
     uint32_t releases;
     uint32_t releases_at_sample;
     uint64_t blocks_at_sample, held_at_sample_ns;
+    uint64_t known_blocks, blocks_known_until_ns; // the hooks' last reading
 
     // The wait in progress, from the release of the GVL to its return.
     _Atomic uint64_t released_ns, ready_ns;

@@ -31,12 +31,42 @@ enum {
     PRICE_OF_RECORDING = 4,
 };
 
-static bool spend(int32_t price)
+// A database client releases the GVL some twenty times a query, mostly for an instant, so a reading serves
+// until the thread waits for the GVL. C code might also block while it holds that, but seldom this soon.
+static const uint64_t reading_lifetime_ns = SIGHT_MS;
+// No thread leaves its CPU and comes back in less.
+static const uint64_t shortest_block_ns = 3 * SIGHT_US;
+
+static uint64_t read_blocks(struct sight_ruby_thread *thread, uint64_t now_ns)
+{
+    sight_shared.credits -= PRICE_OF_WATCHING;
+    thread->blocks_known_until_ns = now_ns + reading_lifetime_ns;
+    return thread->known_blocks = sight_own_blocks();
+}
+
+// 0 when there are no credits to watch the wait that is beginning.
+static uint64_t blocks_before_wait(struct sight_ruby_thread *thread, uint64_t now_ns)
 {
     if (atomic_load_explicit(&sight_shared.credits, memory_order_relaxed) <= 0)
-        return false;
-    sight_shared.credits -= price;
-    return true;
+        return 0;
+    return now_ns < thread->blocks_known_until_ns ? thread->known_blocks : read_blocks(thread, now_ns);
+}
+
+static enum sight_verdict judge_wait(struct sight_ruby_thread *thread, uint64_t now_ns)
+{
+    struct sight_carrier *carrier = thread->carrier;
+    uint64_t before = thread->blocks_at_release;
+    if (carrier && (carrier->owner != pthread_self() || carrier->thread != thread)) {
+        thread->blocks_known_until_ns = 0;
+        return SIGHT_VERDICT_BLOCKED;
+    }
+    if (!before || before == SIGHT_BLOCKS_UNKNOWN) {
+        thread->blocks_known_until_ns = 0;
+        return SIGHT_VERDICT_OPEN;
+    }
+    return now_ns < thread->released_ns + shortest_block_ns || read_blocks(thread, now_ns) == before
+               ? SIGHT_VERDICT_RAN
+               : SIGHT_VERDICT_BLOCKED;
 }
 
 static uint64_t charge_own_cpu(struct sight_ruby_thread *thread)
@@ -62,7 +92,7 @@ static void released(struct sight_ruby_thread *thread, uint64_t now_ns, bool wat
     atomic_store_explicit(&thread->held, (int64_t)sight_held_ns(thread, now_ns), memory_order_release);
     uintptr_t mutex =
         thread->address ? sight_load_word(thread->address, sight_shared.layout.thread.locking_mutex) : 0;
-    uint64_t blocks = watched && spend(PRICE_OF_WATCHING) ? sight_own_blocks() : 0;
+    uint64_t blocks = watched ? blocks_before_wait(thread, now_ns) : 0;
     if (!sight_shared.uses_signals)
         charge_own_cpu(thread);
     if (thread->object == sight_shared.main_thread)
@@ -83,12 +113,7 @@ static void became_ready(struct sight_ruby_thread *thread, uint64_t now_ns)
     released(thread, now_ns, false);
     if (thread->phase != SIGHT_PHASE_RELEASED)
         return;
-    struct sight_carrier *carrier = thread->carrier;
-    if (carrier && (carrier->owner != pthread_self() || carrier->thread != thread))
-        thread->verdict = SIGHT_VERDICT_BLOCKED;
-    else if (thread->blocks_at_release && thread->blocks_at_release != SIGHT_BLOCKS_UNKNOWN)
-        thread->verdict =
-            sight_own_blocks() == thread->blocks_at_release ? SIGHT_VERDICT_RAN : SIGHT_VERDICT_BLOCKED;
+    thread->verdict = judge_wait(thread, now_ns);
     atomic_store_explicit(&thread->ready_ns, now_ns, memory_order_relaxed);
     atomic_store_explicit(&thread->phase, SIGHT_PHASE_READY, memory_order_release);
 }
@@ -177,6 +202,8 @@ static void resumed(struct sight_ruby_thread *thread, uint64_t now_ns)
         .holder = atomic_load_explicit(holder, memory_order_relaxed),
         .tid = carrier ? (uint32_t)carrier->tid : 0,
     };
+    if (body.holder != thread || phase != SIGHT_PHASE_READY)
+        thread->blocks_known_until_ns = 0;
     atomic_store_explicit(holder, thread, memory_order_relaxed);
     atomic_store_explicit(&thread->held, thread->held - (int64_t)now_ns, memory_order_release);
     atomic_store_explicit(&thread->phase, SIGHT_PHASE_HOLDING, memory_order_release);
@@ -230,6 +257,19 @@ static struct sight_ruby_thread *subject_of(rb_event_flag_t event,
 }
 #endif
 
+// A second reading of the clock would add much to a hook, so the first picks one in sixteen to time.
+static void count_own_cost(uint64_t began_ns)
+{
+    enum {
+        PICKING_BITS = 4
+    };
+    if (began_ns * UINT64_C(0x9e3779b97f4a7c15) >> (64 - PICKING_BITS))
+        return;
+    // Any longer, and the thread was off its CPU.
+    uint64_t spent_ns = sight_now_ns() - began_ns;
+    sight_shared.overhead_ns += (spent_ns < 50 * SIGHT_US ? spent_ns : 0) << PICKING_BITS;
+}
+
 static void on_event(rb_event_flag_t event, const rb_internal_thread_event_data_t *data, void *unused)
 {
     (void)unused;
@@ -246,6 +286,7 @@ static void on_event(rb_event_flag_t event, const rb_internal_thread_event_data_
         exited(thread, now_ns);
     else if (thread)
         became_ready(thread, now_ns);
+    count_own_cost(now_ns);
     errno = saved_errno;
 }
 
