@@ -7,6 +7,10 @@
 
 void (*sight_cpu_signal_forward)(int number, siginfo_t *info, void *context);
 
+// What the kernel takes to raise, deliver and return from a signal, which no clock of ours can see. This is
+// what `perf` shows in a web application.
+static const uint64_t delivery_ns = 7 * SIGHT_US;
+
 void sight_cpu_signal(int number, siginfo_t *info, void *context)
 {
     if (info->si_code != SI_TIMER) {
@@ -29,6 +33,7 @@ void sight_cpu_signal(int number, siginfo_t *info, void *context)
         atomic_store_explicit(&sight_shared.tick_seen_ns, sight_now_ns(), memory_order_relaxed);
         sight_cpu_sample(carrier, context, (struct sight_capture_request){ 0 });
         carrier->signalled_cpu_ns = carrier->charged_cpu_ns;
+        sight_shared.overhead_ns += delivery_ns;
     }
     errno = saved_errno;
 }

@@ -83,7 +83,7 @@ struct sight_collector {
         struct sight_pause {
             uint64_t from_ns, until_ns;
         } latest[4];
-        uint64_t count;
+        uint64_t count, total_ns;
         uint64_t slept_ns, starved_ns, read_ns; // of the collector's own thread
     } pauses;
     struct {

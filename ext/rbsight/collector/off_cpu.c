@@ -186,6 +186,7 @@ void sight_notice_pause(struct sight_collector *collector, uint64_t due_ns, uint
         return;
     // It began at some time before the wake was due, which the watchdog keeps short.
     pauses->latest[pauses->count++ % SIGHT_COUNT(pauses->latest)] = (struct sight_pause){ due_ns, now_ns };
+    pauses->total_ns += now_ns - due_ns;
     sight_sessions_note(collector,
                         "The process was stopped for a while, as by a signal or a debugger. Threads that "
                         "could have run are in no known state for that time.",

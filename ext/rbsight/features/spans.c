@@ -201,7 +201,9 @@ void sight_span_record(const struct sight_span *span)
     struct sight_ruby_thread *thread = sight_thread_current();
     if (!thread)
         return;
+    // Most spans have just ended, and the time since then was the integration's.
     uint64_t began_ns = sight_now_ns();
+    began_ns = began_ns - span->until_ns < 50 * SIGHT_US ? span->until_ns : began_ns;
     struct body head = { .duration_ns = SIGHT_EXCESS(span->until_ns, span->from_ns),
                          .request_ns = span->request_ns,
                          .kind = (uint8_t)span->kind };

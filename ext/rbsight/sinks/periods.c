@@ -8,13 +8,15 @@ enum {
     LOWEST_RATE_HZ = 10
 };
 static const uint64_t review_interval_ns = 5 * SIGHT_SECOND;
-// What a signal costs in the kernel, and the program in cache misses, no clock of ours sees.
-static const double measured_share = 0.7;
+// The cache misses that the profiler causes the program, no clock of ours sees.
+static const double measured_share = 0.85;
 
 struct budget {
     uint64_t reviewed_ns, push_cpu_ns;
     struct sight_usage usage; // at that time
-    bool thrifty;             // short waits are sampled, and not recorded one by one
+    uint64_t spent_ns;        // between the last two reviews
+    uint64_t debt_ns;
+    bool thrifty; // short waits are sampled, and not recorded one by one
 };
 
 static void describe(const struct sight_session *session)
@@ -38,6 +40,23 @@ static void rotate(struct sight_collector *collector, struct sight_session *sess
     sight_collector_configure(collector);
 }
 
+// An upload or a survey of the memory falls into one review, and is paid off over a dozen.
+static uint64_t spread_bursts(struct budget *budget, uint64_t spent_ns)
+{
+    uint64_t steady_ns = budget->spent_ns ? SIGHT_MIN(spent_ns, budget->spent_ns) : spent_ns;
+    budget->spent_ns = spent_ns;
+    budget->debt_ns += spent_ns - steady_ns;
+    uint64_t instalment_ns = budget->debt_ns / 12;
+    budget->debt_ns -= instalment_ns;
+    return steady_ns + instalment_ns;
+}
+
+// The monotonic clock, less the time for which the process has been stopped or frozen.
+static uint64_t lived_ns(const struct sight_collector *collector, uint64_t now_ns)
+{
+    return now_ns - collector->pauses.total_ns;
+}
+
 // How many times as much the profiler could have spent since the last review. A process that is mostly idle
 // may spend what it could at a quarter of a CPU, or its rare requests would have next to no samples.
 static double take_room(const struct sight_collector *collector, struct budget *budget,
@@ -53,7 +72,8 @@ static double take_room(const struct sight_collector *collector, struct budget *
         return 1;
     uint64_t base_ns =
         SIGHT_MAX(SIGHT_EXCESS(budget->usage.cpu_ns, before.usage.cpu_ns), (now_ns - before.reviewed_ns) / 4);
-    uint64_t spent_ns = SIGHT_EXCESS(budget->usage.overhead_cpu_ns, before.usage.overhead_cpu_ns) + 1;
+    uint64_t spent_ns =
+        spread_bursts(budget, SIGHT_EXCESS(budget->usage.overhead_cpu_ns, before.usage.overhead_cpu_ns) + 1);
     return plan->budget * measured_share * (double)base_ns / (double)spent_ns;
 }
 
@@ -66,10 +86,15 @@ static void review_budget(struct sight_collector *collector, struct sight_sessio
     if (!session->writer || others_set_the_rate || (room >= 1 && room < 1.15))
         return;
     unsigned asked_hz = session->asked.options.rate_hz;
+    bool was_lowest = session->rate_hz <= LOWEST_RATE_HZ;
     budget->thrifty = room < 1 || (budget->thrifty && (session->rate_hz < asked_hz || room < 4));
     unsigned rate_hz = (unsigned)(session->rate_hz * SIGHT_MIN(SIGHT_MAX(room, 0.5), 2.0));
     session->rate_hz = SIGHT_MIN(SIGHT_MAX(rate_hz, (unsigned)LOWEST_RATE_HZ), asked_hz);
-    if (session->rate_hz < asked_hz)
+    if (room < measured_share && was_lowest)
+        sight_writer_note(session->writer,
+                          "Even at the lowest rate, profiling cost more than its budget. Counting requests, "
+                          "statements and releases of the GVL does not get cheaper with the rate.");
+    else if (session->rate_hz < asked_hz)
         sight_writer_note(session->writer,
                           "The overhead budget lowered the sampling rate. Totals are not affected.");
     sight_collector_configure(collector);
@@ -79,8 +104,8 @@ static void wake(struct sight_collector *collector, struct sight_session *sessio
 {
     const struct sight_directory_plan *plan = session->asked.sink_settings;
     const struct budget *budget = session->sink_state;
-    if (now_ns >= budget->reviewed_ns + SIGHT_MIN(review_interval_ns, plan->period_ns))
-        review_budget(collector, session, now_ns);
+    if (lived_ns(collector, now_ns) >= budget->reviewed_ns + SIGHT_MIN(review_interval_ns, plan->period_ns))
+        review_budget(collector, session, lived_ns(collector, now_ns));
     bool alone = collector->sessions == session && !session->next;
     sight_shared.thrifty_interval_ns = budget->thrifty && alone ? SIGHT_SECOND / session->rate_hz : 0;
     bool over = now_ns >= session->window_ns + plan->period_ns ||
