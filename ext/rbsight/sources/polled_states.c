@@ -54,6 +54,17 @@ static enum sight_activity activity_of(const struct sight_ruby_thread *thread, i
     return phase == SIGHT_PHASE_READY ? SIGHT_ACTIVITY_READY : SIGHT_ACTIVITY_HOLDING;
 }
 
+// On a crowded machine, a thread is off its CPU for the same share of its time with and without the GVL.
+static uint64_t take_native_cpu(struct sight_ruby_thread *thread, uint64_t native_ns)
+{
+    sight_thread_charge(thread);
+    const struct sight_thread_log *log = thread->log;
+    uint64_t held_ns = SIGHT_EXCESS(sight_held_ns(thread, log->polled.until_ns), log->held_ns);
+    double share = (double)native_ns / (double)(native_ns + held_ns);
+    uint64_t cpu_ns = (uint64_t)(share * (double)SIGHT_EXCESS(thread->cpu_ns, log->cpu_ns));
+    return sight_take_unsampled_cpu(thread, SIGHT_MIN(cpu_ns, native_ns));
+}
+
 // Gives the time that the thread has spent in `phase` to the place where it was last seen.
 static void place_time(struct sight_collector *collector, struct sight_ruby_thread *thread, int phase)
 {
@@ -70,9 +81,11 @@ static void place_time(struct sight_collector *collector, struct sight_ruby_thre
     if (!event.duration_ns)
         return;
     log->polled.unplaced_ns[phase] = 0;
-    uint64_t starved_ns = event.activity == SIGHT_ACTIVITY_NATIVE
-                              ? sight_claim_starved(thread, log->polled.until_ns, event.duration_ns)
-                              : 0;
+    bool native = event.activity == SIGHT_ACTIVITY_NATIVE;
+    if (native && !sight_shared.uses_signals)
+        event.weight = take_native_cpu(thread, event.duration_ns);
+    uint64_t starved_ns =
+        native ? sight_claim_starved(thread, log->polled.until_ns, event.duration_ns - event.weight) : 0;
     sight_write_time(collector, thread, SIGHT_ACTIVITY_STARVED, log->polled.until_ns, starved_ns,
                      log->waiting);
     event.duration_ns -= starved_ns;
@@ -86,10 +99,6 @@ static void place_time(struct sight_collector *collector, struct sight_ruby_thre
         log->polled.unplaced_blocks = 0;
         sight_write_block(collector, thread, event, thread->mutex);
     } else {
-        if (!sight_shared.uses_signals) {
-            sight_thread_charge(thread);
-            event.weight = sight_take_unsampled_cpu(thread, event.duration_ns);
-        }
         sight_sessions_write(collector, thread, &event, 0, 0);
     }
 }
