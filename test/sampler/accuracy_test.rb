@@ -10,8 +10,9 @@ class AccuracyTest < SamplerTest
     portable? ? 0.02 : 0.015
   end
 
+  # At safepoints a long C call is one sample, so the portable build needs a higher rate for as many.
   def check_split(*flags)
-    truth = profile(<<~RUBY, ruby: flags)
+    truth = profile(<<~RUBY, *(%w[-r 1000] if portable?), ruby: flags)
       require #{workload("split.rb").dump}
       until TRUTH.sum { |key, seconds| key.end_with?("cpu") ? seconds : 0 } > #{gvl_hooks? ? 8.5 : 3}
         Split.run(1).each { |name, row| %i[cpu wall].each { TRUTH["\#{name}.\#{_1}"] += row[_1] } }
@@ -120,7 +121,7 @@ class AccuracyTest < SamplerTest
   def test_without_signals_short_calls_without_the_gvl_keep_their_cpu_time
     truth = profile(<<~RUBY, "--no-signals", "-r", "100")
       def crunch = timed(:crunch) { 20.times { Naive.burn_without_gvl(0.0003) } }
-      50.times { crunch; burn(0.002) }
+      200.times { crunch; burn(0.002) }
       tell
     RUBY
     assert_close truth["crunch.cpu"], seconds(stacks, "Object#crunch"), 0.15

@@ -73,6 +73,7 @@ class EvidenceTest < SamplerTest
   end
 
   def test_a_copy_without_a_frame
+    skip_under_asan("its own memcpy")
     finding = first_finding(%(TEXT = "x" * 100_000\ndef work = 50.times { TEXT + "y" }\n))
     assert_match(/work takes .* copying/, finding["message"])
   end

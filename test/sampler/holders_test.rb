@@ -62,7 +62,7 @@ class HoldersTest < MemoryTest
   end
 
   def test_a_walk_that_is_short_of_memory_fails_alone
-    skip "ASan needs its address space" if ENV["LD_PRELOAD"]&.include?("libasan")
+    skip_under_asan("its address space")
     profile(<<~RUBY, "--heap")
       KEPT = Array.new(600_000) { [] }
       Process.setrlimit(:AS, (File.read("/proc/self/statm").to_i << 12) + (30 << 20))

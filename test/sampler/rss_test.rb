@@ -32,6 +32,7 @@ class RssTest < MemoryTest
   end
 
   def test_the_parts_at_exit
+    skip_under_asan("its own allocator")
     truth = profile("#{TRUTH}#{FRAGMENTS} tell(rss: kernel('Rss'), anonymous: kernel('Anonymous'), heap:)")
     memory = process["memory"]
     assert_adds_up process
@@ -45,6 +46,7 @@ class RssTest < MemoryTest
 
   # A killed process has no survey at exit, so this is what the walk through malloc's headers has found.
   def test_the_parts_while_it_runs
+    skip_under_asan("its own allocator")
     write_file("waiting.rb", "#{FRAGMENTS} sleep")
     pid = spawn(RBSIGHT, "run", "-q", "--heap", "-o", path(RECORDING), "--", RUBY, path("waiting.rb"), pgroup: true)
     wait_until("a reading of the free memory", timeout: 120) do
@@ -75,6 +77,7 @@ class RssTest < MemoryTest
   end
 
   def test_jemalloc_tells_its_own
+    skip_under_asan("its own allocator")
     profile("$kept = Array.new(10_000) { 'x' * 4000 }", env: {"LD_PRELOAD" => "libjemalloc.so.2"})
     assert_adds_up process
     assert_in_delta 48 * MB, process.dig("memory", "malloc_used"), 8 * MB
@@ -94,6 +97,7 @@ class RssTest < MemoryTest
   end
 
   def test_a_spike_is_given_to_the_method_and_the_endpoint_that_built_it
+    skip_under_asan("its own allocator")
     rbsight!("run", "-q", "-o", RECORDING, "--heap", "--", RUBY, workload("sizes.rb"), "in_an_endpoint")
     assert_empty findings("heap_growth")
     spike, = findings("memory_spike")

@@ -45,6 +45,8 @@ class SamplerTest < RbsightTest
     JSON.parse(result.out) unless result.out.empty?
   end
 
+  def skip_under_asan(need) = ENV["LD_PRELOAD"]&.include?("libasan") && skip("ASan needs #{need}")
+
   def report(*filters, file: RECORDING) = report_json(file, *filters)
 
   def stacks(metric = "cpu", *filters, file: RECORDING) = collapsed(file, "--metric", metric, *filters)

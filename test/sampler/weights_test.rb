@@ -16,6 +16,8 @@ class WeightsTest < SamplerTest
   def test_the_halves_of_a_short_thread_or_fork_weigh_the_same
     cpu = File.read("/proc/self/status")[/^Cpus_allowed_list:\s*(\d+)/, 1]
     ["Thread.new { job(seconds) }.join", "Process.wait(fork { job(seconds); exit!(0) })"].each do |job|
+      next if portable? && job.include?("fork") # docs/internals/portable.md has the reason
+
       profile(<<~RUBY, "-r", "250", wrapper: ["taskset", "-c", cpu])
         #{HALVES}
         Process.setpriority(Process::PRIO_PROCESS, 0, -20) rescue nil
