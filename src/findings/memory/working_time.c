@@ -24,7 +24,8 @@ static void note_span(const struct sight_view *view, const struct sight_slice *s
 
 static void add_allocations(struct sight_working_time *time, const struct sight_slice *slice)
 {
-    uint64_t step = SIGHT_EXCESS(slice->time_ns + slice->duration_ns / 2, time->start_ns) / time->step_ns;
+    uint64_t step =
+        SIGHT_EXCESS(slice->time_ns + slice->duration_ns / 2, time->start_ns) / SIGHT_MAX(time->step_ns, 1);
     time->allocated[SIGHT_MIN(step + 1, (uint64_t)SIGHT_WORK_STEPS)] += slice->count;
 }
 
