@@ -12,7 +12,7 @@
 #include "sources/sources.h"
 
 enum {
-    SITES = 4096,
+    SITES = 16384, // two that share a slot announce themselves in turn, and a Rails application has thousands
     TEXT_BYTES_MAX = 2000,
     SHAPES = 1024,
 };
