@@ -193,13 +193,29 @@ static bool is_blocked(pid_t tid)
     return blocked >> (SIGNAL - 1) & 1;
 }
 
+// The signal is also blocked inside its own handler, where a thread may be waiting for a CPU.
+static bool stays_blocked(const struct sight_carrier *carrier, uint64_t cpu_ns)
+{
+    static struct {
+        pid_t tid;
+        uint64_t cpu_ns;
+    } first_seen;
+    if (!is_blocked(carrier->tid))
+        return false;
+    if (first_seen.tid == carrier->tid && first_seen.cpu_ns > carrier->signalled_cpu_ns)
+        return cpu_ns > first_seen.cpu_ns + 10 * SIGHT_MS;
+    first_seen.tid = carrier->tid;
+    first_seen.cpu_ns = cpu_ns;
+    return false;
+}
+
 // A long system call holds a signal back too, so lateness alone counts only after seconds.
 void sight_timers_check(const struct sight_carrier *carrier, uint64_t cpu_ns)
 {
     uint64_t late_ns = SIGHT_EXCESS(cpu_ns, carrier->signalled_cpu_ns + 2 * period_ns);
     if (carrier->timer < 0 || carrier->muted || late_ns < 50 * SIGHT_MS || !handler_is_in_place())
         return;
-    if (is_blocked(carrier->tid))
+    if (stays_blocked(carrier, cpu_ns))
         give_up(SIGHT_NOTE_SAFEPOINTS ": the program has blocked the profiler's signal.");
     else if (late_ns > 5 * SIGHT_SECOND)
         give_up(SIGHT_NOTE_SAFEPOINTS ": this system's CPU timers send no signal.");
