@@ -11,6 +11,7 @@ Section = Struct.new(:title, :script, :quick) do
 end
 
 SECTIONS = {
+  "cost" => Section.new("The cost on a real application", "redmine_cost.rb", "--blocks 3 --requests 20 --warm 20"),
   "overhead" => Section.new("Sampling from inside", "overhead.rb", "--rounds 1 --seconds 0.5 --pairs 6 deep100 deep1000 gvl size"),
   "short" => Section.new("Short threads and forks", "short_jobs.rb", "200"),
   "memory" => Section.new("Allocations and the heap", "memory.rb", "--rounds 1 --pairs 2 --seconds 5 heavy leak"),
@@ -25,7 +26,6 @@ SECTIONS = {
   "production" => Section.new("Continuous mode under Rails", "production.rb", "--period 3 --pairs 2 --warm 10 --rounds 10 --modes default"),
   "redmine" => Section.new("The memory of a real application", "redmine.rb", "--controls 1 --requests 100 --minutes 1")
 }.freeze
-NO_BENCHMARK = ["Datadog's profiler", "the OpenTelemetry eBPF profiler"].freeze
 
 Outcome = Struct.new(:seconds, :lines, :finished) do
   def cells = [seconds.round, *[/ met$/, / MISSED$/].map { lines.grep(_1).size }, finished ? "yes" : "NO"]
@@ -54,5 +54,5 @@ end
 puts "# In all", ""
 Bench.table([["Section", "Seconds", "Targets met", "Missed", "Ran to its end"], *outcomes.map { |name, outcome| [name, *outcome.cells] }])
 missing = outcomes.values.flat_map(&:missing_peers).uniq
-puts "", "Could not be installed: #{missing.empty? ? "none" : missing.join(", ")}.", "No benchmark runs #{NO_BENCHMARK.join(" or ")}."
+puts "", "Could not be installed: #{missing.empty? ? "none" : missing.join(", ")}.", "No benchmark runs the OpenTelemetry eBPF profiler."
 exit outcomes.values.all?(&:finished)

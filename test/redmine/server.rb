@@ -55,8 +55,6 @@ module Redmine
 
     def worker_pid = Integer(output[/Worker 0 \(PID: (\d+)\) booted/, 1])
 
-    def worker_cpu_seconds = Dir["/proc/#{worker_pid}/task/*/schedstat"].sum { File.read(_1).to_i } / 1e9
-
     def output = File.read(path("output"))
 
     def rails_log = File.read(path("rails.log"))

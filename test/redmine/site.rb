@@ -8,10 +8,11 @@ module Redmine
   # Redmine's code, gems and data, which every checkout of this user shares.
   module Site
     ROOT = File.expand_path("../..", __dir__)
-    HOME = ENV.fetch("RBSIGHT_REDMINE") { File.join(Dir.home, ".cache/rbsight/redmine") }
+    OTHER_RUBY = ENV["RBSIGHT_REDMINE_RUBY"]
+    RUBY_RELEASE = OTHER_RUBY || "3.3.6"
+    HOME = [ENV.fetch("RBSIGHT_REDMINE") { File.join(Dir.home, ".cache/rbsight/redmine") }, *OTHER_RUBY].join("-")
     APP = File.join(HOME, "app")
     INSTALLED = File.join(HOME, "installed")
-    RUBY_RELEASE = "3.3.6"
     DATABASE = Database.new(HOME)
 
     class << self
@@ -47,7 +48,7 @@ module Redmine
         FileUtils.cp(%w[database.yml additional_environment.rb].map { File.join(__dir__, "app", _1) }, File.join(APP, "config"))
         FileUtils.cp(File.join(__dir__, "app/Gemfile.local"), APP)
         gemfile = File.join(APP, "Gemfile")
-        File.write(gemfile, File.read(gemfile).gsub(/^ *gem '(debug|listen|yard|svg_sprite|rubocop|bundle-audit).*\n/, ""))
+        File.write(gemfile, File.read(gemfile).gsub(/^ *(ruby '|gem '(debug|listen|yard|svg_sprite|rubocop|bundle-audit)).*\n/, ""))
         run("env", "MAKEFLAGS=-j#{Etc.nprocessors}", "bundle", "install", "--quiet", "--jobs=4")
         FileUtils.touch(INSTALLED)
       end
