@@ -13,6 +13,7 @@ import { SECOND, bytes, count, duration, percent } from "#units";
 /** @typedef {import("#tracks").Track} Track */
 
 const GRAPH = 30;
+const NARROWEST_AREA = 8;
 const HEAT_ROW = 14;
 const HEAT_ENDPOINTS = 12;
 const HEAT_SHORTEST = 300 * SECOND;
@@ -48,13 +49,16 @@ function paintAreas(context, { from, to, width }, stretches, points, color, opac
     while (next < points.length && points[next][0] <= end + 1000) next++;
     if (first === next) continue;
     const line = [...points.slice(first, next), [end, points[next - 1][1]]];
+    // A process may have been measured only as it ended.
+    const left = Math.min(x(Math.max(line[0][0], start)), Math.max(x(end) - NARROWEST_AREA, x(start)));
     context.beginPath();
-    for (const [ns, height] of line)
-      context.lineTo(x(Math.max(ns, start)), GRAPH - 0.75 - height * (GRAPH - 2));
+    line.forEach(([ns, height], i) =>
+      context.lineTo(i ? x(Math.max(ns, start)) : left, GRAPH - 0.75 - height * (GRAPH - 2)),
+    );
     context.globalAlpha = 1;
     if (opacity < 1) context.stroke();
     context.lineTo(x(end), GRAPH);
-    context.lineTo(x(Math.max(line[0][0], start)), GRAPH);
+    context.lineTo(left, GRAPH);
     context.globalAlpha = opacity;
     context.fill();
   }
