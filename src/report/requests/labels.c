@@ -180,7 +180,8 @@ static void write_table(const struct sight_overview *overview, bool requests, st
             write_row(view, group, columns, out);
     }
     if (count > most)
-        sight_put_line(view, SIGHT_STYLE_FAINT, out, "and more, in `--show requests`");
+        sight_put_line(view, SIGHT_STYLE_FAINT, out, "and more%s",
+                       view->options.top ? ", without `--top`" : ", in `--show requests`");
     sight_buffer_byte(out, '\n');
 }
 

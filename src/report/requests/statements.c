@@ -83,8 +83,9 @@ static void write_table(const struct sight_overview *overview, enum sight_statem
             write_row(view, statement, out);
     }
     if (count > rows)
-        sight_put_line(view, SIGHT_STYLE_FAINT, out, "and %s more, in `--show statements`",
-                       sight_amount_count((double)(count - rows)).text);
+        sight_put_line(view, SIGHT_STYLE_FAINT, out, "and %s more%s",
+                       sight_amount_count((double)(count - rows)).text,
+                       view->options.top ? ", without `--top`" : ", in `--show statements`");
     sight_buffer_byte(out, '\n');
 }
 
