@@ -87,6 +87,14 @@ class ContinuousTest < ProductionTest
     assert_match(/budget lowered/, rbsight!("report", merged).out)
   end
 
+  def test_a_budget_that_cannot_be_kept_is_said_so
+    script(<<~RUBY)
+      Rbsight.continuous(dir: "profiles", period: 1, rate: 10, budget: 0.0001)
+      spin(0.05) while Dir["profiles/*.rbsight"].size < 5
+    RUBY
+    assert_match(/cost more than its budget/, report_json(merged)["notes"].join)
+  end
+
   def test_a_signal_starts_and_stops_it
     result = script(<<~RUBY, env: {"RBSIGHT_SIGNAL" => "SIGUSR2", "RBSIGHT_DIR" => "profiles"})
       require "rbsight/auto"

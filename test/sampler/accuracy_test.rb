@@ -127,6 +127,13 @@ class AccuracyTest < SamplerTest
     assert_close truth["crunch.cpu"], seconds(stacks, "Object#crunch"), 0.15
   end
 
+  # No hook takes under ten nanoseconds, and each release of the GVL has three.
+  def test_the_overhead_includes_the_gvl_hooks
+    skip "Ruby 3.1 has no GVL hooks" unless gvl_hooks?
+    profile('File.open(File::NULL, "w") { |file| 1_000_000.times { file.syswrite("x") } }', "-r", "1")
+    assert_operator report["overhead_cpu_seconds"], :>, 3_000_000 * 10e-9
+  end
+
   def test_without_signals_a_c_call_of_seconds_keeps_its_time
     truth = profile("burn(0.02); timed(:call) { Naive.doze_with_gvl(2.2) }; tell", "--no-signals")
     assert_close truth["call.wall"], seconds(stacks("wall"), "Naive.doze_with_gvl")
