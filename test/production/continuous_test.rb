@@ -87,6 +87,16 @@ class ContinuousTest < ProductionTest
     assert_match(/budget lowered/, rbsight!("report", merged).out)
   end
 
+  def test_longer_waits_are_still_counted_one_by_one_at_the_lowest_rate
+    skip "Ruby 3.1 has no GVL hooks" unless ruby_at_least?("3.2")
+    script(<<~RUBY)
+      Rbsight.continuous(dir: "profiles", period: 1, rate: 10, budget: 0.0001)
+      spin(0.05) while Dir["profiles/*.rbsight"].size < 5
+      20.times { Rbsight.label(step: "call") { sleep 0.03 }; sleep 0.03 }
+    RUBY
+    assert_equal 20, report_json(merged, "--label", "step=call")["processes"].sum { _1["waits"] }
+  end
+
   def test_a_budget_that_cannot_be_kept_is_said_so
     script(<<~RUBY)
       Rbsight.continuous(dir: "profiles", period: 1, rate: 10, budget: 0.0001)

@@ -168,8 +168,9 @@ struct sight_shared {
     _Atomic bool pinned_ended_threads;
     _Atomic uint64_t wait_interval_ns;
     _Atomic uint32_t wait_stride;
-    _Atomic uint64_t thrifty_interval_ns;       // set by the overhead budget: shorter waits are only tallied
-    _Atomic uint32_t alarm;                     // set to wake the collector
+    _Atomic uint64_t thrifty_interval_ns; // set by the overhead budget: shorter waits are only tallied
+    _Atomic int32_t thrifty_waits;        // how many of the longer of those may still be recorded one by one
+    _Atomic uint32_t alarm;               // set to wake the collector
     _Atomic uint64_t asked_ns, ask_interval_ns; // the collector's last request for a sample at a safepoint
     _Atomic uint64_t prompt_until_ns;           // until then, each CPU sample sounds the alarm
     _Atomic bool wake_at_resume; // the next thread to take the GVL clears it, and sounds the alarm

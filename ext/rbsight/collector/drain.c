@@ -12,6 +12,7 @@ enum {
     CREDITS_PER_SECOND = 10000,
     // Beyond that, long waits and tallies may add this many records a second before they are thinned out.
     WAIT_RECORDS_PER_SECOND = 4000,
+    THRIFTY_WAITS_PER_SECOND = 50,
     WAITS_PER_TALLY = 128,
     COARSENESS_MAX = 64,
 };
@@ -41,6 +42,9 @@ static void adjust_budget(struct sight_wait_budget *budget, uint64_t now_ns)
     elapsed_ns = SIGHT_MIN(elapsed_ns, SIGHT_SECOND);
     int64_t credits = sight_shared.credits + (int64_t)(CREDITS_PER_SECOND * elapsed_ns / SIGHT_SECOND);
     sight_shared.credits = (int32_t)SIGHT_MIN(credits, CREDITS_PER_SECOND / 4);
+    int64_t waits =
+        sight_shared.thrifty_waits + (int64_t)(THRIFTY_WAITS_PER_SECOND * elapsed_ns / SIGHT_SECOND);
+    sight_shared.thrifty_waits = (int32_t)SIGHT_MIN(waits, THRIFTY_WAITS_PER_SECOND);
 
     uint64_t allowed = WAIT_RECORDS_PER_SECOND * elapsed_ns / SIGHT_SECOND;
     if (budget->records > allowed && budget->coarseness < COARSENESS_MAX)

@@ -146,7 +146,11 @@ static bool counts_by_itself(const struct sight_ruby_thread *thread, const struc
     if (wait->from_ns != wait->released_ns || wait->until_ns - wait->from_ns >= sight_shared.wait_interval_ns)
         return true;
     bool waited = amounts[SIGHT_TALLY_BLOCKS] || amounts[SIGHT_TALLY_GVL_WAITS];
-    if (!waited || !thread->blocks_at_release || sight_shared.thrifty_interval_ns)
+    // At a low rate, a few calls to another service would otherwise be a guess from fewer samples still.
+    if (waited && sight_shared.thrifty_interval_ns)
+        return wait->until_ns - wait->from_ns >= 10 * SIGHT_MS && sight_shared.thrifty_waits > 0 &&
+               sight_shared.thrifty_waits-- > 0;
+    if (!waited || !thread->blocks_at_release)
         return false;
     sight_shared.credits -= PRICE_OF_RECORDING;
     return true;
