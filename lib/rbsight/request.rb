@@ -21,6 +21,7 @@ module Rbsight
           # The extension tells requests apart by the start that it finds in this variable.
           thread[:__rbsight_request__] = started
           Rbsight.label(more ? labels.merge(more) : labels) do
+            Sampler.spent_since(started)
             yield
           ensure
             finish(labels, started, env, id)

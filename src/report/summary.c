@@ -102,9 +102,13 @@ void sight_summary_footer(const struct sight_overview *overview, struct sight_bu
     }
     const struct sight_usage *usage = &overview->usage;
     if (sight_report_is_whole(overview->view) && usage->ticks && usage->overhead_cpu_ns)
-        sight_put_line(overview->view, SIGHT_STYLE_FAINT, out, "Sampled at %s Hz, which took %s of CPU time.",
+        sight_put_line(overview->view, SIGHT_STYLE_FAINT, out,
+                       "Sampled at %s Hz, which took %s of CPU time (%s).",
                        sight_amount_count(sight_actual_rate(usage)).text,
-                       sight_amount_ns((double)usage->overhead_cpu_ns).text);
+                       sight_amount_ns((double)usage->overhead_cpu_ns).text,
+                       sight_amount_percent((double)usage->overhead_cpu_ns,
+                                            (double)SIGHT_MAX(usage->cpu_ns, usage->overhead_cpu_ns), true)
+                           .text);
     sight_put_lines(&overview->notes, "Note: ", out);
 }
 

@@ -50,6 +50,16 @@ static VALUE span(VALUE self, VALUE kind, VALUE text, VALUE dialect, VALUE start
     return Qnil;
 }
 
+// Sampler.spent_since(started), for an integration to tell of its own work.
+static VALUE spent_since(VALUE self, VALUE started)
+{
+    (void)self;
+    // Any longer, and the thread was off its CPU, or in a GC.
+    uint64_t spent_ns = sight_now_ns() - NUM2ULL(started);
+    sight_shared.overhead_ns += SIGHT_MIN(spent_ns, 50 * SIGHT_US);
+    return Qnil;
+}
+
 // The fiber's stack of start times, or nil. Its first element is its thread, because libraries copy such
 // variables to the threads that they start.
 static VALUE starts_of(VALUE thread)
@@ -88,6 +98,7 @@ void sight_span_methods_define(VALUE sampler)
     rb_define_singleton_method(sampler, "now", now, 0);
     rb_define_singleton_method(sampler, "time_of_day", time_of_day, 0);
     rb_define_singleton_method(sampler, "span", span, 5);
+    rb_define_singleton_method(sampler, "spent_since", spent_since, 1);
     rb_define_singleton_method(sampler, "push_start", push_start, 0);
     rb_define_singleton_method(sampler, "pop_start", pop_start, 0);
 }
