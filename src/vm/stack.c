@@ -44,7 +44,7 @@ struct capture {
     sight_addr heap_envs[KNOWN_ENVS];
     struct sight_env heap_env_words[KNOWN_ENVS];
     size_t heap_env_count;
-    bool torn;
+    bool torn, ran;
 };
 
 static size_t header_size(const struct sight_layout *layout)
@@ -206,8 +206,10 @@ static enum outcome capture_once(struct sight_vm *vm, sight_addr ec, struct sigh
     capture->values = values;
     capture->value_bytes = value_bytes;
     capture->steady = capture->depth = (now.end - now.cfp) / layout->frame.size;
-    if (trail->moving)
-        judge_frames(layout, capture, earlier + leaf_bytes, frame_count - leaf_count, later + frame_bytes);
+    if (!trail->moving)
+        return CAPTURED;
+    judge_frames(layout, capture, earlier + leaf_bytes, frame_count - leaf_count, later + frame_bytes);
+    capture->ran = memcmp(earlier, later, leaf_bytes) != 0;
     return CAPTURED;
 }
 
@@ -399,7 +401,7 @@ static void cut_replaced_frames(struct sight_vm *vm, struct capture *capture)
 static bool read_stack(struct sight_vm *vm, sight_addr ec, struct sight_raw_stack *stack, bool moving)
 {
     stack->frames.count = stack->labels.count = stack->finishes.count = stack->unsteady = 0;
-    stack->top_in_jit = stack->torn = false;
+    stack->top_in_jit = stack->torn = stack->ran = false;
     if (!stack->trail && !(stack->trail = calloc(1, sizeof *stack->trail)))
         return false;
     struct sight_stack_trail *trail = stack->trail;
@@ -421,6 +423,7 @@ static bool read_stack(struct sight_vm *vm, sight_addr ec, struct sight_raw_stac
     if (trail->light && moving)
         cut_replaced_frames(vm, &capture);
     stack->torn = capture.torn;
+    stack->ran = capture.ran;
     if (!copy_frames(vm, &capture, stack))
         return false;
     trail->ec = ec;

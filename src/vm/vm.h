@@ -141,6 +141,7 @@ struct sight_raw_stack {
     // before: each began one call of vm_exec.
     SIGHT_ARRAY(uint8_t) finishes;
     bool torn;       // frames that changed under the read were left off the leaf end
+    bool ran;        // any word of the frames there changed meanwhile, so its thread was on a CPU
     size_t unsteady; // so many frames at that end came or went meanwhile: their `method` may be another's
     struct sight_stack_trail *trail; // what the last read saw: keep one stack for each thread
 };

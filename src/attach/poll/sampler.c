@@ -179,6 +179,9 @@ static bool is_fair_look(struct sight_poll_sampler *sampler, struct sampled *thr
     struct sight_monitored_task *task = thread->seen.task;
     if (!task || sampler->last_ns >= thread->crowded_until_ns || thread->seen.copy.paused_on_cpu)
         return true;
+    // Asking the kernel costs more than the stack did.
+    if (!thread->seen.unreadable && thread->seen.copy.raw.ran)
+        return true;
     // An interrupt comes at a random instruction too. Such looks miss the time in system calls, so they count
     // only when better ones stay away.
     if (thread->seen.copy.switched_by_interrupt &&
