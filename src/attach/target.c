@@ -88,9 +88,10 @@ struct sight_target *sight_target_attach(pid_t pid, const char *forced_version, 
     if (!target)
         return NULL;
     target->pid = facts.pid;
-    target->memory = &target->process_memory.memory;
+    target->memory = &target->cache.memory;
     target->mappings = &target->process_mappings;
     sight_process_memory_init(&target->process_memory, target->pid);
+    sight_memory_cache_init(&target->cache, &target->process_memory.memory);
     sight_program_init(&target->program, target->pid);
     struct sight_error cause = { 0 };
     bool opened = open_process(target, forced_version, &cause);
@@ -204,6 +205,7 @@ void sight_target_destroy(struct sight_target *target)
         sight_core_close(target->core);
     free(target->core);
     sight_mappings_deinit(&target->process_mappings);
+    sight_memory_cache_deinit(&target->cache);
     sight_program_deinit(&target->program);
     free(target);
 }

@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "os/core.h"
+#include "os/memory_cache.h"
 #include "os/process.h"
 #include "vm/vm.h"
 
@@ -18,6 +19,7 @@ struct sight_target {
     // Only for a live process.
     struct sight_program program;
     struct sight_process_memory process_memory;
+    struct sight_memory_cache cache; // `memory` is this, over the one above
     struct sight_mappings process_mappings;
 };
 

@@ -160,7 +160,10 @@ struct sight_named_stack sight_stack_reader_name(struct sight_stack_reader *read
                                                  struct sight_stack_copy *copy)
 {
     struct sight_vm *vm = reader->target->vm;
+    // All that a name rests on was there before the stack was copied.
+    sight_memory_cache_begin(&reader->target->cache);
     struct sight_named_stack named = sight_vm_name_stack(vm, reader->catalog, &copy->raw, 0);
+    sight_memory_cache_end(&reader->target->cache);
     if (copy->has_machine) {
         named.stack = sight_native_stack(reader->native, &copy->machine, sight_vm_landmarks(vm));
         copy->has_machine = false;
