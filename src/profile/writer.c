@@ -65,11 +65,11 @@ static void open_chunk(struct sight_writer *writer)
         process->started_ns);
 }
 
-static void close_chunk(struct sight_writer *writer, uint64_t now_ns)
+static void close_chunk(struct sight_writer *writer, uint64_t now_ns, struct sight_buffer *out)
 {
     writer->chunk.monotonic_ns = now_ns;
     writer->chunk.epoch_ns = now_ns + writer->epoch_offset_ns;
-    sight_chunk_encode(&writer->chunk, &writer->records, &writer->closed);
+    sight_chunk_encode(&writer->chunk, &writer->records, out);
     writer->chunk.sequence++;
     open_chunk(writer);
 }
@@ -77,7 +77,7 @@ static void close_chunk(struct sight_writer *writer, uint64_t now_ns)
 static void limit_chunk(struct sight_writer *writer)
 {
     if (writer->records.size >= CHUNK_TARGET_BYTES)
-        close_chunk(writer, SIGHT_MAX(writer->chunk.monotonic_ns, writer->process.started_ns));
+        close_chunk(writer, SIGHT_MAX(writer->chunk.monotonic_ns, writer->process.started_ns), &writer->closed);
 }
 
 static inline bool is_defined(const struct sight_writer *writer, enum sight_record_type type, sight_id id)
@@ -343,8 +343,8 @@ bool sight_writer_flush(struct sight_writer *writer, uint64_t now_ns, struct sig
 {
     if (writer->records.failed)
         return false;
-    close_chunk(writer, now_ns);
     sight_buffer_append(out, writer->closed.bytes, writer->closed.size);
     writer->closed.size = 0;
+    close_chunk(writer, now_ns, out);
     return !writer->closed.failed && !out->failed;
 }
