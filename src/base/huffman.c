@@ -57,11 +57,26 @@ static unsigned build_tree(struct node *nodes, size_t leaves)
     return deepest;
 }
 
+// In four tables by turns, since each addition to a count must wait for the last.
+static void count_bytes(const uint8_t *bytes, size_t size, uint32_t counts[static SYMBOLS])
+{
+    uint32_t partial[4][END_OF_BLOCK] = { 0 };
+    for (; size >= 4; size -= 4, bytes += 4) {
+        partial[0][bytes[0]]++;
+        partial[1][bytes[1]]++;
+        partial[2][bytes[2]]++;
+        partial[3][bytes[3]]++;
+    }
+    while (size)
+        counts[bytes[--size]]++;
+    for (size_t byte = 0; byte < END_OF_BLOCK; byte++)
+        counts[byte] += partial[0][byte] + partial[1][byte] + partial[2][byte] + partial[3][byte];
+}
+
 static void choose_lengths(const uint8_t *bytes, size_t size, struct code codes[static SYMBOLS])
 {
     uint32_t counts[SYMBOLS] = { [END_OF_BLOCK] = 1 };
-    for (size_t i = 0; i < size; i++)
-        counts[bytes[i]]++;
+    count_bytes(bytes, size, counts);
     struct node nodes[2 * SYMBOLS];
     size_t leaves = 0;
     for (size_t symbol = 0; symbol < SYMBOLS; symbol++) {
