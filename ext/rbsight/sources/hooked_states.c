@@ -279,7 +279,9 @@ static void on_event(rb_event_flag_t event, const rb_internal_thread_event_data_
     (void)unused;
     if (!sight_shared.running)
         return;
-    int saved_errno = errno;
+    // From Ruby 3.3 on, each use of errno is two calls.
+    int *error_number = &errno;
+    int saved_errno = *error_number;
     uint64_t now_ns = sight_now_ns();
     struct sight_ruby_thread *thread = subject_of(event, data, now_ns);
     if (thread && event == RUBY_INTERNAL_THREAD_EVENT_SUSPENDED)
@@ -291,7 +293,7 @@ static void on_event(rb_event_flag_t event, const rb_internal_thread_event_data_
     else if (thread)
         became_ready(thread, now_ns);
     count_own_cost(now_ns);
-    errno = saved_errno;
+    *error_number = saved_errno;
 }
 
 static rb_internal_thread_event_hook_t *hook;
