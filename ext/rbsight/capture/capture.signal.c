@@ -37,10 +37,12 @@ static inline bool read_env(const struct walk *walk, uintptr_t ep, bool doubtful
     uintptr_t start = ep - offsetof(struct sight_env, flags);
     if (ep % sizeof ep || !ep)
         return false;
-    if (!doubtful || on_stack(walk, ep))
-        memcpy(env, (const void *)start, sizeof *env);
-    else if (!sight_memory_read(&sight_shared.memory.memory, start, env, sizeof *env))
+    // By way of a copy, so that `env` can stay in registers.
+    struct sight_env copy;
+    const struct sight_env *source = !doubtful || on_stack(walk, ep) ? (const void *)start : &copy;
+    if (source == &copy && !sight_memory_read(&sight_shared.memory.memory, start, &copy, sizeof copy))
         return false;
+    *env = (struct sight_env){ source->method, source->parent, source->flags };
     return sight_env_is_sound(env->flags);
 }
 
@@ -142,6 +144,39 @@ static inline bool copy_frame(struct walk *walk, uintptr_t cfp, bool running, bo
     return true;
 }
 
+// Passes over at most `most` frames from `cfp` on, of which copy_frame would make what `last` holds already.
+// It knows only plain Ruby methods, which are most of a stack. Not inlined, it has all in registers.
+__attribute__((noinline)) static size_t count_same_methods(uintptr_t cfp, const struct sight_raw_frame *last,
+                                                           size_t most)
+{
+    const struct sight_layout *layout = &sight_shared.layout;
+    size_t count = 0;
+    for (; count < most; count++, last++, cfp -= (size_t)layout->frame.size) {
+        uintptr_t ep = sight_load_word(cfp, layout->frame.ep);
+        if (!last->pc || sight_load_word(cfp, layout->frame.pc) != last->pc || !ep || ep % sizeof ep)
+            break;
+        const struct sight_env *env = (const void *)(ep - offsetof(struct sight_env, flags));
+        sight_word flags = env->flags;
+        if (env->method != last->method || !sight_env_is_sound(flags) ||
+            !sight_env_has_method(&layout->flag, flags) || !sight_env_is_ruby_code(&layout->flag, flags) ||
+            (sight_load_word(cfp, layout->frame.iseq) | ((flags & layout->flag.finish) != 0)) != last->iseq)
+            break;
+    }
+    return count;
+}
+
+// Goes on from the `index`th frame from the root, and gives the first that needs copying, or `limit`.
+static inline size_t keep_frames(struct walk *walk, size_t index, size_t limit)
+{
+    if (index >= limit || walk->depth >= walk->kept)
+        return index;
+    size_t count =
+        count_same_methods(walk->stack.end - index * (size_t)sight_shared.layout.frame.size,
+                           &walk->frames[walk->depth], SIGHT_MIN(limit - index, walk->kept - walk->depth));
+    walk->depth += count;
+    return index + count;
+}
+
 // Of a fiber that is not running.
 static void copy_labels(struct walk *walk, uintptr_t ec)
 {
@@ -186,7 +221,9 @@ size_t sight_capture_inherited_labels(uintptr_t ec, sight_addr labels[SIGHT_NEST
     return walk.label_count;
 }
 
-static bool copy_stack(struct walk *walk, uintptr_t ec, const struct sight_capture_request *request)
+// Flattened, so that its loop loses all that only the top frame needs.
+__attribute__((flatten)) static bool copy_stack(struct walk *walk, uintptr_t ec,
+                                                const struct sight_capture_request *request)
 {
     if (!request->fiber_alone && !copy_resumers(walk, ec, true))
         return false;
@@ -200,7 +237,9 @@ static bool copy_stack(struct walk *walk, uintptr_t ec, const struct sight_captu
     enum {
         LEAF_PART = SIGHT_DEPTH_MAX - ROOT_PART - 2
     };
-    for (size_t i = 1; i < count; i++) {
+    // Light frames have their code elsewhere.
+    size_t keep_limit = walk->stack.machine.size ? 0 : SIGHT_MIN(count, root_part + 1);
+    for (size_t i = 1; (i = keep_frames(walk, i, keep_limit)) < count; i++) {
         if (i == root_part + 1 && count - i >= LEAF_PART + 1) {
             walk->gap = walk->depth;
             i = count - LEAF_PART + 1;
