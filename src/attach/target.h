@@ -3,8 +3,8 @@
 
 #include <limits.h>
 
+#include "attach/memory_cache.h"
 #include "os/core.h"
-#include "os/memory_cache.h"
 #include "os/process.h"
 #include "vm/vm.h"
 

@@ -77,7 +77,8 @@ static void close_chunk(struct sight_writer *writer, uint64_t now_ns, struct sig
 static void limit_chunk(struct sight_writer *writer)
 {
     if (writer->records.size >= CHUNK_TARGET_BYTES)
-        close_chunk(writer, SIGHT_MAX(writer->chunk.monotonic_ns, writer->process.started_ns), &writer->closed);
+        close_chunk(writer, SIGHT_MAX(writer->chunk.monotonic_ns, writer->process.started_ns),
+                    &writer->closed);
 }
 
 static inline bool is_defined(const struct sight_writer *writer, enum sight_record_type type, sight_id id)

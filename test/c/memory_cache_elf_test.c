@@ -1,6 +1,6 @@
+#include "attach/memory_cache.h"
 #include "base/array.h"
 #include "check.h"
-#include "os/memory_cache.h"
 
 enum {
     START = 1 << 20,

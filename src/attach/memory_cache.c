@@ -1,4 +1,4 @@
-#include "os/memory_cache.h"
+#include "attach/memory_cache.h"
 
 #include <stdlib.h>
 #include <string.h>
