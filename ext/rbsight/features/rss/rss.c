@@ -16,6 +16,7 @@ enum {
     PAUSE_WHILE_MOVING = 250,
     PAUSE_WHILE_STEADY = 1000,
     PAUSE_BEFORE_THE_END = 100,
+    DOUBLINGS_MAX = 3, // of the steady pause, one for each survey in a row that the RSS did not call for
 };
 
 // What a survey costs, roughly.
@@ -41,6 +42,7 @@ static struct {
     uint64_t seen_anonymous_bytes, seen_heap_bytes; // at the last look before the first survey
     uint64_t cost_ns;                               // its CPU time; 0 before the first
     uint64_t spent_ns, limit_ns;                    // of the one under way
+    unsigned doublings;
     struct sight_rss_reader reader;
 } rss;
 
@@ -109,6 +111,19 @@ static uint64_t paused_ns_by(const struct sight_collector *collector, uint64_t n
     return rss.cost_ns < 4 * small_survey_ns ? wall_ns : SIGHT_MIN(cpu_ns + wall_ns / 10, wall_ns);
 }
 
+static bool is_next_survey_due(const struct sight_collector *collector, uint64_t paused_ns)
+{
+    if (!sight_rss_reader_is_fresh(&rss.reader)) {
+        rss.doublings = 0;
+        return true;
+    }
+    if (paused_ns < (rss.cost_ns * PAUSE_WHILE_STEADY) << rss.doublings ||
+        collector->sampled.tick_span_ns == rss.cpu_ns)
+        return false;
+    rss.doublings += rss.doublings < DOUBLINGS_MAX;
+    return true;
+}
+
 static bool is_survey_due(const struct sight_collector *collector, uint64_t now_ns)
 {
     uint64_t paused_ns = paused_ns_by(collector, now_ns);
@@ -119,9 +134,7 @@ static bool is_survey_due(const struct sight_collector *collector, uint64_t now_
         return false;
     rss.looked_ns = now_ns;
     if (!is_first)
-        return (paused_ns >= rss.cost_ns * PAUSE_WHILE_STEADY &&
-                collector->sampled.tick_span_ns != rss.cpu_ns) ||
-               !sight_rss_reader_is_fresh(&rss.reader);
+        return is_next_survey_due(collector, paused_ns);
     return sight_rss_status_read(&status) &&
            (hints_at_native_growth(status.anonymous_bytes) ||
             paused_ns >= status.anonymous_bytes / DEEP_BYTES_PER_NS * pause);
