@@ -16,6 +16,7 @@ enum {
     Z_DEFAULT_COMPRESSION = -1,
     Z_BEST_SPEED = 1,
     Z_DEFAULT_STRATEGY = 0,
+    Z_HUFFMAN_ONLY = 2,
     Z_DEFLATED = 8,
 };
 
@@ -40,7 +41,6 @@ int inflate(z_stream *stream, int flush);
 int inflateReset(z_stream *stream);
 int inflateEnd(z_stream *stream);
 int uncompress(uint8_t *out, unsigned long *out_size, const uint8_t *bytes, unsigned long size);
-unsigned long adler32(unsigned long adler, const uint8_t *bytes, unsigned size);
 unsigned long crc32(unsigned long crc, const uint8_t *bytes, unsigned size);
 
 #define deflateInit2(...) deflateInit2_(__VA_ARGS__, "1", (int)sizeof(z_stream))

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "base/huffman.h"
 #include "base/zlib.h"
 
 static const uint8_t marker[8] = { 0x89, 'R', 'B', 'S', 'I', 'G', 'H', 'T' };
@@ -42,19 +41,15 @@ static bool deflate_records(const struct sight_buffer *records, int level, struc
     return smaller;
 }
 
-// A flood of events is spared the search for repeats, which costs most. Only a roll-up has time to be
+// A flood of events is mostly times, which pack little and at great cost. Only a roll-up has time to be
 // thorough.
 static bool pack_records(const struct sight_chunk *chunk, const struct sight_buffer *records,
                          struct sight_buffer *packed)
 {
     if (chunk->version == SIGHT_FORMAT_ROLLED)
         return deflate_records(records, Z_DEFAULT_COMPRESSION, packed);
-    if (records->size < DEFLATE_FROM_BYTES)
-        return false;
-    if (records->size < FLOOD_FROM_BYTES)
-        return deflate_records(records, Z_BEST_SPEED, packed);
-    sight_huffman_pack(records->bytes, records->size, packed);
-    return !packed->failed && packed->size < records->size;
+    return records->size >= DEFLATE_FROM_BYTES && records->size < FLOOD_FROM_BYTES &&
+           deflate_records(records, Z_BEST_SPEED, packed);
 }
 
 void sight_chunk_encode(const struct sight_chunk *chunk, const struct sight_buffer *records,
