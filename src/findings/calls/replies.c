@@ -35,8 +35,7 @@ static struct parting compare(const struct sight_view *view, sight_id write, sig
     return part(view, write, read);
 }
 
-// The main thread of a process that also serves is taken for a client, unless it accepts too.
-static bool may_serve(const struct sight_tallies *tallies, sight_id thread)
+bool sight_may_serve(const struct sight_tallies *tallies, sight_id thread)
 {
     const struct sight_thread *own = sight_thread_at(tallies->view->profile, thread);
     SIGHT_EACH_ROW (const struct sight_wait_tally, row, &tallies->waits) {
@@ -68,5 +67,6 @@ enum sight_turn sight_turn_of(const struct sight_tallies *tallies, sight_id thre
     }
     if (nearest.order)
         return nearest.order < 0 ? SIGHT_TURN_ASKS : SIGHT_TURN_SERVES;
-    return may_serve(tallies, thread) && !tallies->loops[stack] ? SIGHT_TURN_SERVES : SIGHT_TURN_UNKNOWN;
+    return sight_may_serve(tallies, thread) && !tallies->loops[stack] ? SIGHT_TURN_SERVES
+                                                                      : SIGHT_TURN_UNKNOWN;
 }

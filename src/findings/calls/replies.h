@@ -12,3 +12,5 @@ enum sight_turn {
 
 // For a wait for I/O by `thread` at `stack`.
 enum sight_turn sight_turn_of(const struct sight_tallies *tallies, sight_id thread, sight_id stack);
+// Whether its process accepts connections. The main thread is taken for a client, unless it accepts too.
+bool sight_may_serve(const struct sight_tallies *tallies, sight_id thread);

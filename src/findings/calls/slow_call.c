@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "findings/blame.h"
 #include "findings/calls/replies.h"
+#include "findings/gvl_contention.h"
 #include "findings/loops.h"
 
 enum {
@@ -286,6 +287,22 @@ static bool is_reported(const struct sight_view *view, const struct sight_findin
     return false;
 }
 
+// A client beside its own server waits for as long as that server waits for the GVL.
+static bool awaits_the_gvls_victims(const struct inquiry *inquiry, const struct sight_findings *findings)
+{
+    if (inquiry->facts.kind != SIGHT_CALL_REMOTE || inquiry->facts.endpoint)
+        return false;
+    const struct sight_view *view = inquiry->tallies->view;
+    SIGHT_EACH (finding, &findings->list) {
+        if (finding->kind != SIGHT_FINDING_GVL_CONTENTION || finding->saving_ns < inquiry->facts.part_ns / 2)
+            continue;
+        const struct sight_gvl_contention *contention = finding->facts;
+        return view->threads[contention->thread].family != view->threads[inquiry->suspect->thread].family &&
+               sight_may_serve(inquiry->tallies, contention->thread);
+    }
+    return false;
+}
+
 static bool examine(const struct sight_table *suspects, const struct suspect *suspect,
                     struct sight_findings *findings)
 {
@@ -307,9 +324,9 @@ static bool examine(const struct sight_table *suspects, const struct suspect *su
         return true;
     if (inquiry.finding.stack != tallies->view->code.stacks[suspect->stack].site)
         inquiry.finding.victim = sight_site_of(&tallies->view->code, suspect->stack);
-    return add_up(&inquiry) &&
-           (!stands_out(&inquiry) || sight_findings_add(findings, tallies->view, inquiry.finding,
-                                                        &inquiry.facts, sizeof inquiry.facts));
+    return add_up(&inquiry) && (!stands_out(&inquiry) || awaits_the_gvls_victims(&inquiry, findings) ||
+                                sight_findings_add(findings, tallies->view, inquiry.finding, &inquiry.facts,
+                                                   sizeof inquiry.facts));
 }
 
 bool sight_find_slow_call(const struct sight_view *view, struct sight_findings *findings)
