@@ -31,6 +31,7 @@ module Redmine
     def running? = File.exist?(path("data/postmaster.pid")) && postgres("pg_ctl", "status", exception: false)
 
     def start
+      FileUtils.rm_f(path("transient"))
       return if running?
 
       port = TCPServer.open("127.0.0.1", 0) { _1.addr[1] }
@@ -44,13 +45,14 @@ module Redmine
       FileUtils.rm_rf(@directory)
     end
 
-    # Leaves the server as it found it.
+    # Tests share the server. If one of them has started it, the last to leave stops it.
     def while_running
-      was_running = running?
-      start
-      yield
-    ensure
-      stop unless was_running
+      File.open("#{@directory}.users", "w") do |users|
+        one_at_a_time { join(users) }
+        yield
+      ensure
+        one_at_a_time { leave(users) }
+      end
     end
 
     # For libpq, and so for psql and Rails.
@@ -62,6 +64,26 @@ module Redmine
     end
 
     private
+
+    def one_at_a_time
+      File.open("#{@directory}.lock", "w") do |lock|
+        lock.flock(File::LOCK_EX)
+        yield
+      end
+    end
+
+    def join(users)
+      users.flock(File::LOCK_SH)
+      return if running?
+
+      start
+      FileUtils.touch(path("transient"))
+    end
+
+    def leave(users)
+      stop if users.flock(File::LOCK_EX | File::LOCK_NB) && File.exist?(path("transient"))
+      users.flock(File::LOCK_UN)
+    end
 
     def path(name) = File.join(@directory, name)
 
