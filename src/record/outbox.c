@@ -9,7 +9,8 @@
 #include "os/thread.h"
 
 enum {
-    QUEUED_BYTES_MAX = 4 << 20
+    QUEUED_BYTES_MAX = 4 << 20,
+    BURST_BYTES_MAX = 64 << 20,
 };
 
 typedef SIGHT_ARRAY(struct sight_parcel) parcels;
@@ -158,7 +159,10 @@ struct sight_outbox *sight_outbox_fork(const struct sight_outbox *parents, struc
 bool sight_outbox_has_room(struct sight_outbox *outbox)
 {
     pthread_mutex_lock(&outbox->lock);
-    bool room = outbox->queued_bytes < QUEUED_BYTES_MAX;
+    // One flush of very wide stacks can fill it, and the next may come before the thread has had its turn.
+    bool room =
+        outbox->queued_bytes < QUEUED_BYTES_MAX ||
+        (outbox->queued_bytes < BURST_BYTES_MAX && sight_now_ns() < oldest_request_ns(outbox) + SIGHT_SECOND);
     pthread_mutex_unlock(&outbox->lock);
     return room;
 }

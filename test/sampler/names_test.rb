@@ -131,6 +131,6 @@ class NamesTest < SamplerTest
     assert_operator File.binread(path(RECORDING)).scan(/\x89RBSIGHT.{8}(.{8})/mn).uniq.size, :>, 1
     wall = stacks("wall", "--thread", "parked")
     assert_close wall.values.sum / 1e6, seconds(wall, "Object#parked"), 0.1, slack: 0.15
-    assert_equal [0, 2], report.then { [_1["lost_samples"], _1["threads"].size] }
+    assert_equal [{}, 2], report.then { [_1["losses"], _1["threads"].size] }
   end
 end
