@@ -56,8 +56,7 @@ class RssTest < MemoryTest
     end
     assert_fragments process["memory"]
   ensure
-    Process.kill("KILL", -pid)
-    Process.wait(pid)
+    Process.wait(pid) if pid && Process.kill("KILL", -pid)
   end
 
   def test_a_fork_that_writes_to_what_it_has_inherited
