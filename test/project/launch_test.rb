@@ -6,11 +6,11 @@ require_relative "../test_helper"
 
 # The launcher stands in for the command: same streams, same signals, same end.
 class LaunchTest < RbsightTest
+  # A trap that interrupts `puts` may not call it.
   SIGNAL_LOGGER = <<~RUBY
-    $stdout.sync = true
-    %w[HUP INT QUIT TERM USR1 WINCH TTIN TTOU TSTP ALRM].each { |name| trap(name) { puts "got \#{name}" } }
+    %w[HUP INT QUIT TERM USR1 WINCH TTIN TTOU TSTP ALRM].each { |name| trap(name) { $stdout.syswrite("got \#{name}\\n") } }
     trap("USR2") { exit 7 }
-    puts "ready"
+    $stdout.syswrite("ready\\n")
     sleep
   RUBY
 

@@ -11,6 +11,8 @@ class EvidenceTest < SamplerTest
     10.times { work } while cpu < stop
   RUBY
 
+  def yjit? = ruby_at_least?("3.3") && jit_flags.include?("--yjit")
+
   def first_finding(code)
     skip_if_portable("signals")
     @result = rbsight!("run", "-o", "a.rbsight", "--", RUBY, write_file("work.rb", code + SPIN))
@@ -55,7 +57,7 @@ class EvidenceTest < SamplerTest
       LATE = 1
       p $added
     RUBY
-    result = rbsight!("run", "-q", "-o", "a.rbsight", "--", RUBY, "-w", *("--yjit" if ruby_at_least?("3.3")), program)
+    result = rbsight!("run", "-q", "-o", "a.rbsight", "--", RUBY, "-w", *("--yjit" if yjit?), program)
     assert_equal [ruby_at_least?("3.2") ? ":LATE\n" : "nil\n", ""], [result.out, result.err]
     finding = report_json("a.rbsight")["findings"].first
     assert_equal %w[cache_invalidation Config.switch], [finding["kind"], finding["culprit"]["function"]]
@@ -64,7 +66,7 @@ class EvidenceTest < SamplerTest
   def test_a_constant_that_no_sample_meets_is_recorded
     skip_if_portable("signals")
     rbsight!("run", "-q", "--rate", "1", "-o", "a.rbsight", "--", RUBY, "-e", "def define_one = Object.const_set(:A, 1); define_one")
-    assert_includes File.binread(path("a.rbsight")), "Module#const_added" if ruby_at_least?("3.3")
+    assert_includes File.binread(path("a.rbsight")), "Module#const_added" if yjit?
   end
 
   def test_a_match_without_a_frame
