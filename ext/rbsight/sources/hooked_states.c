@@ -31,7 +31,7 @@ enum {
     PRICE_OF_RECORDING = 4,
 };
 
-// A database client releases the GVL some twenty times a query, mostly for an instant, so a reading serves
+// A database client releases the GVL many times for one query, mostly for an instant, so a reading serves
 // until the thread waits for the GVL. C code might also block while it holds that, but seldom this soon.
 static const uint64_t reading_lifetime_ns = SIGHT_MS;
 // No thread leaves its CPU and comes back in less.
