@@ -112,18 +112,21 @@ static bool within_size_limit(const struct sight_appender *appender, size_t size
            fstat(appender->fd, &status) != 0 || (rlim_t)status.st_size + size <= limit.rlim_cur;
 }
 
+static bool reopen(struct sight_appender *appender, struct sight_error *err)
+{
+    appender->fd = -1;
+    return appender->path
+               ? open_known(appender, err)
+               : sight_fail(err, SIGHT_SYSTEM, "the program closed the recording's file descriptor");
+}
+
 bool sight_appender_write(struct sight_appender *appender, struct sight_buffer *chunks,
                           struct sight_error *err)
 {
     size_t size = chunks->size;
     chunks->size = 0;
-    if (!still_ours(appender)) {
-        appender->fd = -1;
-        if (!appender->path)
-            return sight_fail(err, SIGHT_SYSTEM, "the program closed the recording's file descriptor");
-        if (!open_known(appender, err))
-            return false;
-    }
+    if (!still_ours(appender) && !reopen(appender, err))
+        return false;
     if (!within_size_limit(appender, size)) {
         errno = EFBIG;
         return sight_fail_errno(err, "cannot write %s", name_of(appender));
@@ -131,8 +134,10 @@ bool sight_appender_write(struct sight_appender *appender, struct sight_buffer *
     // After a short write, the next one tells why.
     for (size_t done = 0; done < size;) {
         ssize_t written = write(appender->fd, chunks->bytes + done, size - done);
-        if (written < 0 && errno != EINTR)
+        if (written < 0 && errno != EINTR && errno != EBADF)
             return sight_fail_errno(err, "cannot write %s", name_of(appender));
+        if (written < 0 && errno == EBADF && !reopen(appender, err))
+            return false;
         done += written > 0 ? (size_t)written : 0;
     }
     return true;

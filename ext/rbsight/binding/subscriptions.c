@@ -93,6 +93,8 @@ static VALUE open_session(VALUE data)
     RB_GC_GUARD(threads);
     if (!id)
         raise_error(&call->err);
+    // A daemon's first act may be to close every descriptor, which must not race with the first chunk.
+    sight_outbox_wait(call->asked.outbox, 20 * SIGHT_MS);
     call->asked.outbox = NULL;
     sight_sampler_survey();
     return ULL2NUM(id);
