@@ -182,7 +182,9 @@ static void lend_or_borrow(struct sight_collector *collector, struct sight_ruby_
     bool lends = log->first_samples.count == 1;
     uint64_t cpu_ns = rest->cpu_ns + (lends ? log->first_samples.items->cpu_ns : 0);
     bool borrows = !log->last.ran.observations && spare->count;
-    sight_addr block = (lends || borrows) && cpu_ns < 4 * interval_ns ? block_of(collector, thread) : 0;
+    // A helper may start threads of any role with one block, and those that last are no run of like jobs.
+    bool brief = cpu_ns < 4 * interval_ns && thread->ended_ns < thread->started_ns + SIGHT_SECOND;
+    sight_addr block = (lends || borrows) && brief ? block_of(collector, thread) : 0;
     if (block && lends)
         spare->latest[spare->count++ % SIGHT_COUNT(spare->latest)] =
             (struct sight_spare_sample){ block, rest->place, (int64_t)interval_ns - (int64_t)cpu_ns };
