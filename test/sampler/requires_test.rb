@@ -115,4 +115,8 @@ class RequiresTest < SamplerTest
     assert_equal [0, 0, 1], grown
     assert_equal ["require during.rb 1"], outline
   end
+
+  def test_an_eval_leaves_no_array_that_cannot_be_inspected
+    profile('GC.disable; eval("1"); ObjectSpace.each_object(Array).to_a.each { _1.inspect if _1.size == 2 }')
+  end
 end

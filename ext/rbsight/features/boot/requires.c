@@ -36,9 +36,23 @@ static struct sight_detour detours[METHODS] = {
 static VALUE compile_hook; // a TracePoint, once all else is prepared
 static bool prepared, hooked;
 
+// For an eval, Ruby hands this hook the text and the iseq in an Array. ObjectSpace.each_object would find
+// that, and its `inspect` would raise.
+static void hide_eval_pair(rb_trace_arg_t *event)
+{
+    enum {
+        DATA_WORD = 7 // vm_core.h, struct rb_trace_arg_struct
+    };
+    VALUE pair = sight_peek((uintptr_t)event, DATA_WORD * sizeof(VALUE));
+    if (pair && (sight_peek(pair, 0) & RUBY_T_MASK) == RUBY_T_ARRAY && RARRAY_LEN(pair) == 2 &&
+        RB_TYPE_P(RARRAY_AREF(pair, 1), T_IMEMO))
+        rb_obj_hide(pair);
+}
+
 static void on_compiled(VALUE event, void *unused)
 {
     (void)unused;
+    hide_eval_pair(rb_tracearg_from_tracepoint(event));
     const struct sight_boot_step *pending = sight_boot_is_followed() ? sight_boot_innermost() : NULL;
     if (!pending || pending->compiled)
         return;
