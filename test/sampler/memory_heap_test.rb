@@ -80,8 +80,10 @@ class MemoryHeapTest < MemoryTest
       def rotate(key) = EVICTING[key % 1500] = "x" * 1000
       8000.times { |key| fetch(key); rotate(key); Array.new(50, &:to_s); sleep 0.005 if key % 10 == 0 }
     RUBY
+    # ASan makes samples so dear that --heap alone would take a fraction of them.
+    options = ["--heap", *("--alloc" if asan?)]
     runs = {leak: example("leak.rb"), healthy: example("healthy.rb"), cache:}.to_h do |name, script|
-      [name, Thread.new { rbsight!("run", "-q", "-o", "#{name}.rbsight", "--heap", "--", RUBY, script, env: {"DURATION" => "5"}) }]
+      [name, Thread.new { rbsight!("run", "-q", "-o", "#{name}.rbsight", *options, "--", RUBY, script, env: {"DURATION" => "5"}) }]
     end.transform_values(&:value)
     growth = runs.to_h { |name, _| [name, report(file: "#{name}.rbsight")["findings"].select { _1["kind"] == "heap_growth" }] }
 

@@ -45,7 +45,9 @@ class SamplerTest < RbsightTest
     JSON.parse(result.out) unless result.out.empty?
   end
 
-  def skip_under_asan(need) = ENV["LD_PRELOAD"]&.include?("libasan") && skip("ASan needs #{need}")
+  def asan? = ENV.fetch("LD_PRELOAD", "").include?("libasan")
+
+  def skip_under_asan(need) = asan? && skip("ASan needs #{need}")
 
   def report(*filters, file: RECORDING) = report_json(file, *filters)
 
