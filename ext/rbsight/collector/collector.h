@@ -7,7 +7,8 @@
 //
 // Its lock guards the whole struct, the names, the sessions and the threads' logs. Every function in
 // collector/ needs it, unless it says otherwise. Its holder runs no Ruby code, and reads no file but /proc's
-// and, for native frames, libraries. It waits for an output only at exit and exec. The order is:
+// and, for native frames, libraries. It waits for an output only at exit, at exec and
+// briefly before a walk of the heap. The order is:
 //
 //     the GVL, the collector's lock, and then one of: the marking lock (pins.c), the heap's, an outbox's
 //

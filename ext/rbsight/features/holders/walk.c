@@ -146,6 +146,10 @@ void sight_walk_start(struct sight_walk *walk, struct sight_collector *collector
                              .process = &walk->process,
                              .occasion = occasion,
                              .held = SIGHT_TABLE(struct held, offsetof(struct held, objects)) };
+    // An output's thread frees what it has written, and a lock of malloc's would stay taken in the copy.
+    uint64_t until_ns = sight_now_ns() + 20 * SIGHT_MS;
+    SIGHT_EACH_SESSION(writing, collector)
+    sight_outbox_wait(writing->asked.outbox, SIGHT_EXCESS(until_ns, sight_now_ns()));
     sight_forked_job_start(&walk->job, work, &walker, &walk->failure);
 }
 
