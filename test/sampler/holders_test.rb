@@ -41,14 +41,16 @@ class HoldersTest < MemoryTest
       Process.singleton_class.prepend(Module.new { define_method(:_fork) { (forks += 1) && super() } })
       at_exit { File.write("exits", "x", mode: "a") }
       KEPT = Array.new(200_000) { +"a" }
+      # The collector has a file of /proc open now and then.
+      open_files = -> { Dir["/proc/self/fd/*"].filter_map { File.readlink(_1) rescue nil }.grep_v(%r{\\A/(proc|sys)/}) }
       session = Rbsight.start(heap: true)
       reader, writer = IO.pipe
       GC.start
       collections = GC.count
-      descriptors = Dir.children("/proc/self/fd")
+      descriptors = open_files.call
       began = [Rbsight.record_holders, Rbsight.record_holders]
       collections = GC.count - collections
-      same = descriptors == Dir.children("/proc/self/fd")
+      same = descriptors == open_files.call
       writer.close
       closed = reader.read_nonblock(1, exception: false).nil?
       children = Process.waitall
