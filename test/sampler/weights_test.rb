@@ -82,7 +82,7 @@ class WeightsTest < SamplerTest
     profile(<<~RUBY)
       waiters = Array.new(3) { Thread.new { sleep; } }
       sleep 0.05
-      waker = spawn("sh", "-c", "until grep -q stopped /proc/\#{$$}/status; do sleep 0.02; done; sleep 1; kill -CONT \#{$$}")
+      waker = spawn("sh", "-c", "until grep -q stopped /proc/\#{$$}/status; do sleep 0.02; done; sleep 1.2; kill -CONT \#{$$}")
       waiters.each(&:wakeup)
       burn(0.02)
       Naive.stop_with_gvl
