@@ -30,7 +30,7 @@ enum {
     TICKS_PER_LOOK = 10, // at the memory that is left
     ASLEEP_TICKS_TO_START = 2,
     ASLEEP_TICKS_MAX = 200,
-    STARTS = 5,
+    STARTS = 3,
 };
 
 enum outcome {
@@ -230,9 +230,6 @@ bool sight_forked_job_start(struct sight_forked_job *job, sight_forked_work *wor
         return sight_fail(err, SIGHT_NO_MEMORY, "too little memory is left");
     job->mailbox = shared;
     for (int starts = 0; starts < STARTS; starts++) {
-        // The thread that holds malloc's lock may be waiting for a CPU.
-        if (starts)
-            nanosleep(&(struct timespec){ .tv_nsec = (long)SIGHT_MS << starts }, NULL);
         if (!make_copy(job, work, context))
             return sight_fail_errno(err, "cannot fork");
         if (job->mailbox->stage != GAVE_UP)
