@@ -34,8 +34,8 @@ enum {
 // A database client releases the GVL many times for one query, mostly for an instant, so a reading serves
 // until the thread waits for the GVL. C code might also block while it holds that, but seldom this soon.
 static const uint64_t reading_lifetime_ns = SIGHT_MS;
-// No thread leaves its CPU and comes back in less.
-static const uint64_t shortest_block_ns = 3 * SIGHT_US;
+// A wait this short is not worth asking the kernel about.
+static const uint64_t unasked_wait_ns = 3 * SIGHT_US;
 
 static uint64_t read_blocks(struct sight_ruby_thread *thread, uint64_t now_ns)
 {
@@ -64,7 +64,7 @@ static enum sight_verdict judge_wait(struct sight_ruby_thread *thread, uint64_t 
         thread->blocks_known_until_ns = 0;
         return SIGHT_VERDICT_OPEN;
     }
-    return now_ns < thread->released_ns + shortest_block_ns || read_blocks(thread, now_ns) == before
+    return now_ns < thread->released_ns + unasked_wait_ns || read_blocks(thread, now_ns) == before
                ? SIGHT_VERDICT_RAN
                : SIGHT_VERDICT_BLOCKED;
 }
