@@ -63,6 +63,14 @@ class NamesTest < SamplerTest
     assert_lifetimes_add_up
   end
 
+  def test_there_a_thread_that_ends_just_before_a_flush_gets_none_either
+    run_with_api(<<~RUBY)
+      Naive.forbid_reading_memory
+      Rbsight.profile(out: #{RECORDING.dump}) { 150.times { named_thread("brief") { sleep 0.01 }.join } }
+    RUBY
+    assert_lifetimes_add_up
+  end
+
   def test_deep_stacks_keep_their_root_and_leaf
     [[], [FORBID, "errno", "process_vm_readv"]].each do |wrapper|
       profile("def down(n) = n.zero? ? (burn(0.2); sleep 1.2) : down(n - 1)\ndef top = down(5000)\ntop", wrapper: wrapper)

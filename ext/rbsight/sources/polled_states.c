@@ -329,10 +329,18 @@ static uint64_t poll_states(struct sight_collector *collector, uint64_t now_ns)
            SIGHT_MIN(SIGHT_MAX(collector->rate_hz, 1U), quiet ? (unsigned)QUIET_RATE_MAX : RATE_MAX);
 }
 
+// A flush can come between a thread's return and the poll that ends it.
+static uint64_t alive_until(const struct sight_ruby_thread *thread, uint64_t now_ns)
+{
+    uint64_t returned_ns = thread->returned_ns;
+    return returned_ns && thread->phase != SIGHT_PHASE_ENDED ? SIGHT_MIN(now_ns, returned_ns) : now_ns;
+}
+
 static void settle(struct sight_collector *collector, struct sight_ruby_thread *thread, uint64_t now_ns,
                    bool boundary)
 {
     struct sight_thread_log *log = thread->log;
+    now_ns = alive_until(thread, now_ns);
     advance(thread, now_ns);
     if (boundary && !log->polled.placed && thread->phase < SIGHT_PHASE_HOLDING)
         inspect(collector, thread, now_ns);
@@ -412,7 +420,7 @@ static void settle_unknown(struct sight_collector *collector, struct sight_ruby_
     uint64_t *until_ns = &thread->log->polled.until_ns;
     struct sight_event event = { .kind = SIGHT_EVENT_TIME,
                                  .time_ns = *until_ns,
-                                 .duration_ns = SIGHT_EXCESS(now_ns, *until_ns) };
+                                 .duration_ns = SIGHT_EXCESS(alive_until(thread, now_ns), *until_ns) };
     *until_ns += event.duration_ns;
     sight_sessions_write(collector, thread, &event, 0, 0);
 }
