@@ -73,6 +73,25 @@ class HoldersTest < MemoryTest
     assert_equal [true], report["processes"].map { _1["finished"] }
   end
 
+  def test_a_walk_that_meets_a_taken_lock_is_made_again
+    program = "KEPT = Array.new(2000) { 'x' * 1000 }; GC.disable"
+    profile("#{program}; Naive.lock_marking", "--heap")
+    holder("KEPT[…]")
+
+    assert_includes run_with_api("#{program}; session = Rbsight.start(heap: true); Naive.lock_marking; tell session.stop.holders.map { _1[:path] }"), "KEPT[…]"
+
+    # The second request is taken once the first has been answered, and the kill leaves no other walk.
+    run_profiled(<<~RUBY, "--heap")
+      require "rbsight"
+      #{program}
+      Naive.lock_marking
+      Rbsight.record_holders
+      sleep 0.02 until Rbsight.record_holders
+      Process.kill("KILL", $$)
+    RUBY
+    holder("KEPT[…]")
+  end
+
   def test_a_signal_asks_continuous_mode_for_a_walk
     result = capture!(*ruby_command(<<~RUBY), env: {"RBSIGHT_HOLDERS_SIGNAL" => "XCPU"})
       require "rbsight"

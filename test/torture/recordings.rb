@@ -23,7 +23,7 @@ module Torture
         "has states that do not add up to a thread's life" => threads.reject { adds_up?(_1, replaced.include?(_1["pid"])) },
         "has more CPU time than a thread's life" => threads.select { _1["cpu_seconds"] > _1["seconds"] + slack(_1) },
         "has misnamed frames" => frames.select { misnamed?(_1) },
-        "has a walk of the heap that failed" => failed_walks(notes)
+        "has a walk of the heap that failed" => notes.grep(/could not be walked|walk of the heap/)
       }.filter_map { |what, wrong| [what, wrong.first(5).join("\n")] if wrong.any? }.first
     rescue Unreadable => error
       ["left a bad recording", error.message]
@@ -36,11 +36,6 @@ module Torture
       raise Unreadable, "#{status}\n#{err}" unless status.success? && err.empty?
 
       out
-    end
-
-    # ASan's allocator has many locks, and the walk's copy of the process can try only one of them before it begins.
-    def failed_walks(notes)
-      notes.grep(/could not be walked|walk of the heap/).reject { Footprint::SANITIZED && _1.include?("needed a lock") }
     end
 
     def slack(thread) = thread["seconds"] * 0.05 + 0.05

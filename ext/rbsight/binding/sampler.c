@@ -139,10 +139,11 @@ static bool configure(struct sight_error *err)
     return sight_features_configure(sampler.collector, &merged, err);
 }
 
-// For one that has been taken out of the collector.
-static void end_session(struct sight_session *session)
+void sight_sampler_release(struct sight_session *session)
 {
     sight_session_destroy(session);
+    if (!sampler.collector)
+        return;
     if (sampler.collector->sessions)
         configure(NULL);
     else
@@ -194,7 +195,7 @@ static bool add_session(const struct sight_subscription *asked, bool no_signals,
         sight_collector_lock(sampler.collector);
         sight_sessions_remove(sampler.collector, session);
         sight_collector_unlock(sampler.collector);
-        end_session(session);
+        sight_sampler_release(session);
         return false;
     }
     uint64_t now_ns = enter_boundary();
@@ -219,8 +220,7 @@ uint64_t sight_sampler_subscribe(struct sight_subscription asked, struct sight_e
     return add_session(&asked, asked.options.no_signals, err) ? asked.id : 0;
 }
 
-struct sight_outbox *sight_sampler_unsubscribe(uint64_t id, struct sight_walk *walk,
-                                               struct sight_error *failure)
+struct sight_session *sight_sampler_unsubscribe(uint64_t id, struct sight_walk *walk)
 {
     struct sight_session *session = sight_sampler_collector() ? sampler.collector->sessions : NULL;
     while (session && session->asked.id != id)
@@ -230,16 +230,11 @@ struct sight_outbox *sight_sampler_unsubscribe(uint64_t id, struct sight_walk *w
     uint64_t now_ns = enter_boundary();
     sight_session_flush(sampler.collector, session, now_ns, true);
     sight_holders_walk_at_stop(session, now_ns, walk);
-    *failure = session->failure;
-    sight_writer_destroy(session->writer);
-    session->writer = NULL;
+    sight_sessions_remove(sampler.collector, session);
     // The names outlive the collector, which a short session stops before its first flush.
     sight_collector_limit_memory(sampler.collector);
-    sight_sessions_remove(sampler.collector, session);
     leave_boundary();
-    struct sight_outbox *outbox = session->asked.outbox;
-    end_session(session);
-    return outbox;
+    return session;
 }
 
 struct sight_collector *sight_sampler_collector(void)

@@ -9,10 +9,10 @@
 bool sight_sampler_prepare(const struct sight_options *options, struct sight_error *err);
 // Gives the session's id, or 0. The outbox stays the caller's until then.
 uint64_t sight_sampler_subscribe(struct sight_subscription asked, struct sight_error *err);
-// Sends the rest of the session's recording, and gives its outbox back; NULL when there is no such session.
-// `failure` says why it stopped early, if it did.
-struct sight_outbox *sight_sampler_unsubscribe(uint64_t id, struct sight_walk *walk,
-                                               struct sight_error *failure);
+// Sends the rest of the session's recording, and gives it back with its outbox; NULL when there is no such
+// session. Its features stay on until it is released, since `walk` may have to be repeated.
+struct sight_session *sight_sampler_unsubscribe(uint64_t id, struct sight_walk *walk);
+void sight_sampler_release(struct sight_session *session);
 // Due after a subscription, and before its end. It may raise, and may run other threads.
 void sight_sampler_survey(void);
 

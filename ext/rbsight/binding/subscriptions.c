@@ -11,7 +11,8 @@ struct call {
     VALUE options;
     struct sight_error err;
     struct sight_buffer contents;
-    struct sight_walk walk; // of a session that has stopped
+    struct sight_session *stopped; // until its walk is over
+    struct sight_walk walk;
 };
 
 _Noreturn static void raise_error(const struct sight_error *err)
@@ -62,9 +63,17 @@ static VALUE await_opening(VALUE data)
     return Qnil;
 }
 
+static void release_stopped(struct call *call)
+{
+    if (call->stopped)
+        sight_sampler_release(call->stopped);
+    call->stopped = NULL;
+}
+
 static VALUE end_call(VALUE data)
 {
     struct call *call = (struct call *)data;
+    release_stopped(call);
     if (call->asked.outbox) {
         sight_outbox_close(call->asked.outbox);
         sight_outbox_wait(call->asked.outbox, 2 * SIGHT_MS);
@@ -137,8 +146,11 @@ static VALUE close_session(VALUE data)
 {
     struct call *call = (struct call *)data;
     struct sight_outbox *outbox = call->asked.outbox;
-    if (!sight_walk_has_ended(&call->walk))
-        rb_thread_call_without_gvl(await_walk, &call->walk, NULL, NULL);
+    do {
+        if (!sight_walk_has_ended(&call->walk))
+            rb_thread_call_without_gvl(await_walk, &call->walk, NULL, NULL);
+    } while (sight_holders_repeat_at_stop(call->stopped, &call->walk));
+    release_stopped(call);
     sight_walk_deliver(&call->walk, outbox, true);
     sight_outbox_close(outbox);
     if (await(outbox))
@@ -159,9 +171,11 @@ static VALUE unsubscribe(VALUE self, VALUE id)
     (void)self;
     sight_sampler_survey();
     struct call call = { 0 };
-    call.asked.outbox = sight_sampler_unsubscribe(NUM2ULL(id), &call.walk, &call.err);
-    if (!call.asked.outbox)
+    call.stopped = sight_sampler_unsubscribe(NUM2ULL(id), &call.walk);
+    if (!call.stopped)
         return rb_assoc_new(Qnil, rb_str_new(NULL, 0));
+    call.asked.outbox = call.stopped->asked.outbox;
+    call.err = call.stopped->failure;
     return rb_ensure(close_session, (VALUE)&call, end_call, (VALUE)&call);
 }
 

@@ -24,6 +24,8 @@ bool sight_forked_job_start(struct sight_forked_job *job, sight_forked_work *wor
                             struct sight_error *err);
 // Never waits. Context: any thread.
 bool sight_forked_job_has_ended(struct sight_forked_job *job);
+// Whether a job that has ended met a lock that was taken when it was copied. Another copy may well not.
+bool sight_forked_job_was_locked_out(const struct sight_forked_job *job);
 // Appends the result of a job that has ended.
 bool sight_forked_job_take(const struct sight_forked_job *job, struct sight_buffer *result,
                            struct sight_error *err);

@@ -239,6 +239,11 @@ bool sight_forked_job_start(struct sight_forked_job *job, sight_forked_work *wor
     return true;
 }
 
+bool sight_forked_job_was_locked_out(const struct sight_forked_job *job)
+{
+    return WIFEXITED(job->status) && WEXITSTATUS(job->status) == LOCKED_OUT;
+}
+
 bool sight_forked_job_take(const struct sight_forked_job *job, struct sight_buffer *result,
                            struct sight_error *err)
 {

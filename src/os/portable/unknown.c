@@ -96,6 +96,11 @@ bool sight_forked_job_has_ended(struct sight_forked_job *job)
     return true;
 }
 
+bool sight_forked_job_was_locked_out(const struct sight_forked_job *job)
+{
+    return false;
+}
+
 bool sight_forked_job_take(const struct sight_forked_job *job, struct sight_buffer *result,
                            struct sight_error *err)
 {

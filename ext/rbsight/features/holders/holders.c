@@ -137,9 +137,14 @@ void sight_holders_conclude(void)
 {
     while (holders && holders->pending_count) {
         struct sight_session *session = session_of(holders, holders->pending);
+        struct sight_walk *walk = &holders->pending->walk;
         if (session && !session->sink->has_budget) {
-            sight_walk_await(&holders->pending->walk);
-            sight_walk_deliver(&holders->pending->walk, session->asked.outbox, true);
+            sight_walk_await(walk);
+            if (sight_walk_needs_repeat(walk) && can_walk() && wants_walks(session)) {
+                sight_walk_repeat(walk, holders->collector, session, sight_now_ns());
+                continue;
+            }
+            sight_walk_deliver(walk, session->asked.outbox, true);
         }
         drop(holders, holders->pending);
     }
@@ -153,6 +158,16 @@ void sight_holders_walk_at_stop(const struct sight_session *session, uint64_t no
     }
     if (can_walk() && wants_last_walk(session))
         sight_walk_start(walk, holders->collector, session, now_ns, SIGHT_WALK_AT_END);
+}
+
+bool sight_holders_repeat_at_stop(const struct sight_session *session, struct sight_walk *walk)
+{
+    if (!sight_walk_needs_repeat(walk) || !can_walk())
+        return false;
+    sight_collector_lock(holders->collector);
+    sight_walk_repeat(walk, holders->collector, session, walk->process.started_ns);
+    sight_collector_unlock(holders->collector);
+    return true;
 }
 
 // NULL when no session wants walks.
@@ -199,7 +214,21 @@ static bool is_walk_due(const struct pace *pace)
                (double)FIRST_ALLOWANCE_NS + pace->share * (double)(sight_now_ns() - holders->started_ns);
 }
 
-// The collector may be reading debug information. It asks again.
+// The collector may be reading debug information. It asks for these two jobs again.
+static void repeat_walks(void *unused)
+{
+    (void)unused;
+    if (!can_walk() || pthread_mutex_trylock(&holders->collector->lock) != 0)
+        return;
+    for (size_t i = 0; i < holders->pending_count; i++) {
+        struct pending_walk *pending = &holders->pending[i];
+        const struct sight_session *session = session_of(holders, pending);
+        if (session && sight_walk_needs_repeat(&pending->walk))
+            sight_walk_repeat(&pending->walk, holders->collector, session, sight_now_ns());
+    }
+    sight_collector_unlock(holders->collector);
+}
+
 static void walk_after_growth(void *unused)
 {
     (void)unused;
@@ -211,7 +240,7 @@ static void walk_after_growth(void *unused)
     sight_collector_unlock(holders->collector);
 }
 
-static struct sight_job growth_job = { .run = walk_after_growth };
+static struct sight_job growth_job = { .run = walk_after_growth }, repeat_job = { .run = repeat_walks };
 
 static void add_bytes(void *total, struct sight_sampled_object *sample)
 {
@@ -241,6 +270,10 @@ static uint64_t wake(struct sight_collector *collector, void *data, uint64_t now
         const struct sight_session *session = session_of(state, pending);
         if (!sight_walk_has_ended(&pending->walk))
             continue;
+        if (session && sight_walk_needs_repeat(&pending->walk)) {
+            sight_job_trigger(&repeat_job);
+            continue;
+        }
         if (session)
             sight_walk_deliver(&pending->walk, session->asked.outbox, false);
         state->found_transients = pending->walk.found_transients;
@@ -271,6 +304,7 @@ static void prepare(struct sight_names *names)
         rb_set_end_proc(at_exit, Qnil);
     asked_in = getpid();
     sight_job_prepare(&growth_job);
+    sight_job_prepare(&repeat_job);
 }
 
 static bool configure(struct sight_collector *collector, void *state, const struct sight_options *options,

@@ -13,6 +13,8 @@ void sight_holders_conclude(void);
 // With the lock, for a session that stops at `now_ns`. It may start a walk, for the caller to deliver.
 void sight_holders_walk_at_stop(const struct sight_session *session, uint64_t now_ns,
                                 struct sight_walk *walk);
+// Without the lock, once that walk has ended. True if it has been started again.
+bool sight_holders_repeat_at_stop(const struct sight_session *session, struct sight_walk *walk);
 
 // Under the collector's lock. Whether a fork of ours may now be sharing the program's pages.
 bool sight_holders_are_walking(void);

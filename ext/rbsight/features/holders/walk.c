@@ -11,7 +11,8 @@
 #include "profile/holder_steps.h"
 
 enum {
-    COHORTS_PER_DOUBLING = 8 // the samples of one site and path are told apart by their age
+    COHORTS_PER_DOUBLING = 8, // the samples of one site and path are told apart by their age
+    REPEATS_MAX = 3,
 };
 
 struct held {
@@ -37,7 +38,7 @@ struct walker {
 static void count_sample(void *data, struct sight_sampled_object *sample)
 {
     struct walker *walker = data;
-    if (sample->born_ns < walker->session->started_ns ||
+    if (sample->born_ns < walker->session->started_ns || sample->born_ns > walker->process->started_ns ||
         !sight_session_wants(walker->session, sample->origin.thread, 0, 0))
         return;
     uint64_t age_ns = SIGHT_EXCESS(walker->process->started_ns, sample->born_ns);
@@ -138,7 +139,7 @@ static bool work(void *data, struct sight_buffer *result, struct sight_error *er
 void sight_walk_start(struct sight_walk *walk, struct sight_collector *collector,
                       const struct sight_session *session, uint64_t now_ns, enum sight_walk_occasion occasion)
 {
-    *walk = (struct sight_walk){ .process = sight_shared.process };
+    *walk = (struct sight_walk){ .process = sight_shared.process, .occasion = occasion };
     walk->process.started_ns = now_ns;
     sight_drain(collector, now_ns);
     struct walker walker = { .collector = collector,
@@ -153,9 +154,25 @@ void sight_walk_start(struct sight_walk *walk, struct sight_collector *collector
     sight_forked_job_start(&walk->job, work, &walker, &walk->failure);
 }
 
+void sight_walk_repeat(struct sight_walk *walk, struct sight_collector *collector,
+                       const struct sight_session *session, uint64_t now_ns)
+{
+    struct sight_walk failed = *walk;
+    sight_walk_deinit(walk);
+    sight_walk_start(walk, collector, session, now_ns, failed.occasion);
+    walk->repeats = failed.repeats + 1;
+    walk->job.cpu_ns += failed.job.cpu_ns;
+}
+
 bool sight_walk_has_ended(struct sight_walk *walk)
 {
     return sight_forked_job_has_ended(&walk->job);
+}
+
+bool sight_walk_needs_repeat(struct sight_walk *walk)
+{
+    return sight_walk_has_ended(walk) && sight_forked_job_was_locked_out(&walk->job) &&
+           walk->repeats < REPEATS_MAX;
 }
 
 void sight_walk_await(struct sight_walk *walk)

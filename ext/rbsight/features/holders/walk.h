@@ -16,14 +16,21 @@ struct sight_walk {
     struct sight_process_info process; // it starts at the time of the walk
     struct sight_error failure;        // to start
     bool found_transients;             // once delivered: frames and threads held much of what was sampled
+    enum sight_walk_occasion occasion;
+    unsigned repeats;
 };
 
 // Context: gvl, with the collector's lock. Deinit is due.
 void sight_walk_start(struct sight_walk *walk, struct sight_collector *collector,
                       const struct sight_session *session, uint64_t now_ns,
                       enum sight_walk_occasion occasion);
+// Likewise, for one that needs it.
+void sight_walk_repeat(struct sight_walk *walk, struct sight_collector *collector,
+                       const struct sight_session *session, uint64_t now_ns);
 // The rest: any one thread at a time.
 bool sight_walk_has_ended(struct sight_walk *walk);
+// Whether it has ended on a lock that another thread held, such as that of one of malloc's arenas.
+bool sight_walk_needs_repeat(struct sight_walk *walk);
 void sight_walk_await(struct sight_walk *walk);
 // For one that has ended: sends its stream, or a note on why there is none. `last` says that the process's
 // recording has ended.
