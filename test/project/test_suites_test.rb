@@ -22,7 +22,7 @@ class TestSuitesTest < ProductionTest
     [result.out + result.err, report_json("a.rbsight")]
   end
 
-  # The suite's own clock is the truth, and its wrappers are outside ours or inside.
+  # Minitest's time lies inside ours, and ours inside that of the class's own `run`.
   def test_minitest_in_threads
     write_file("a_test.rb", <<~RUBY)
       require "minitest/autorun"
@@ -32,6 +32,7 @@ class TestSuitesTest < ProductionTest
         parallelize_me!
         def after_setup = (super; sleep 0.03)
         def teardown = sleep(0.02)
+        def run(began = Minitest.clock_time) = super().tap { File.write("\#{self.class}#\#{name}", "\#{_1.time} \#{Minitest.clock_time - began}") }
       end
       class SlowTest < Base
         def test_slow = sleep(0.2)
@@ -43,21 +44,19 @@ class TestSuitesTest < ProductionTest
         def test_never = nil
       end
     RUBY
-    output, report = run_suite(RUBY, "a_test.rb", "-v")
+    output, report = run_suite(RUBY, "a_test.rb")
     assert_match(/4 runs, 1 assertions, 1 failures, 1 errors, 1 skips/, output)
-    assert_includes output, "test_failing [a_test.rb:11]"
+    assert_includes output, "test_failing [a_test.rb:12]"
     tests = report["tests"].to_h { [_1["test"], _1] }
-    # A thread can lose its CPU between Minitest's reading of the clock and ours, so the tests are judged by their median.
-    excess = output.scan(/^(\S+) = ([\d.]+) s/).map { |name, seconds| tests.fetch(name)["seconds"] - seconds.to_f }.sort
-    assert_operator excess.fetch(excess.size / 2), :>=, -0.005
-    tests.each_value do |test|
+    tests.each do |name, test|
+      assert_includes Range.new(*File.read(path(name)).split.map { Float(_1) }), test["seconds"]
       assert_operator test["setup_seconds"], :>=, 0.03
       assert_operator test["teardown_seconds"], :>=, 0.02
     end
     slow = tests["SlowTest#test_slow"]
     assert_operator slow["seconds"] - slow["setup_seconds"] - slow["teardown_seconds"], :>=, 0.2
     assert_operator slow["sleep_seconds"], :>=, 0.1
-    assert_equal "a_test.rb:10", slow["location"]
+    assert_equal "a_test.rb:11", slow["location"]
     assert_equal [1] * 4, report["labels"].select { _1["key"] == "test" }.map { _1["requests"] }
   end
 
