@@ -35,7 +35,7 @@ struct sampled {
 struct sight_poll_sampler {
     struct sight_stream *stream;
     struct sight_observer observer;
-    uint64_t interval_ns, last_ns, ticks;
+    uint64_t interval_ns, began_ns, last_ns, ticks;
     uint64_t late, unreadable; // samples lost since the last flush
     uint64_t failed_looks;     // in a row; they are no loss if the program turns out to have ended
     uint64_t running, torn;    // samples of running threads, and those of them that lack their leaf
@@ -61,6 +61,7 @@ struct sight_poll_sampler *sight_poll_sampler_create(struct sight_stream *stream
         return NULL;
     *sampler = (struct sight_poll_sampler){ .stream = stream,
                                             .interval_ns = SIGHT_SECOND / options->rate_hz,
+                                            .began_ns = stream->process.started_ns,
                                             .last_ns = stream->process.started_ns,
                                             .first_cpu_ns = stream->usage.cpu_ns,
                                             .generation = stream->generation,
@@ -394,7 +395,7 @@ bool sight_poll_sampler_tick(struct sight_poll_sampler *sampler, uint64_t late_n
     struct sight_stream *stream = sampler->stream;
     uint64_t now_ns = sight_now_ns();
     follow_restart(sampler);
-    sampler->late += SIGHT_MIN(late_ns, now_ns - sampler->last_ns) / sampler->interval_ns;
+    sampler->late += SIGHT_MIN(late_ns, now_ns - sampler->began_ns) / sampler->interval_ns;
     sampler->on_time = late_ns < ON_TIME_US * SIGHT_US;
     bool after_gap =
         sampler->stalled || now_ns - sampler->last_ns > sampler->interval_ns + GAP_MAX_MS * SIGHT_MS;
