@@ -51,7 +51,7 @@ class NamesakesTest < AnalysisTest
     {small: 0.05, large: 0.2}.each { |name, seconds| write_file("lib/#{name}.rb", "burn(#{seconds})\n") }
     profile 'require "./lib/small"; require "./lib/large"'
     assert_totals "<top (required)> [lib/small.rb]" => 0.05, "<top (required)> [lib/large.rb]" => 0.2
-    assert_fails 2, %r{several methods.*\n.*'<top \(required\)> \[lib/small.rb\]', '<top \(required\)> \[lib/large.rb\]'},
+    assert_fails 2, %r{several methods.*\nTry ('<top \(required\)> \[lib/(small|large).rb\]'(, |\.$)){2}},
       "report", "a.rbsight", "--method", "<top (required)>"
     ["large.rb", "<top (required)> [lib/large.rb]"].each do |name|
       method = json("--method", name)["method"]
