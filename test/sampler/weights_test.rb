@@ -30,7 +30,8 @@ class WeightsTest < SamplerTest
   end
 
   def test_threads_too_short_for_a_sample_each_share_those_of_their_block
-    [{}, {"RUBY_MN_THREADS" => "1"}].each do |env|
+    # Ruby 4.0 by itself crashes at the end of one in some 30,000 M:N threads.
+    [{}, *([{"RUBY_MN_THREADS" => "1"}] unless ruby_at_least?("4.0"))].each do |env|
       profile("#{HALVES}; 12.times { Array.new(40) { Thread.new { job(0.0004) } }.each(&:join) }", env: env)
       assert_operator seconds(stacks, "(unsampled)"), :<, 0.1 * stacks.values.sum / 1e6, env
     end
