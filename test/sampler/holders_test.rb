@@ -77,6 +77,7 @@ class HoldersTest < MemoryTest
     program = "KEPT = Array.new(2000) { 'x' * 1000 }; GC.disable"
     profile("#{program}; Naive.lock_marking", "--heap")
     holder("KEPT[…]")
+    assert_lifetimes_add_up
 
     assert_includes run_with_api("#{program}; session = Rbsight.start(heap: true); Naive.lock_marking; tell session.stop.holders.map { _1[:path] }"), "KEPT[…]"
 

@@ -273,7 +273,7 @@ static bool flush_all(void)
     sampler.collector->ending = false;
     SIGHT_EACH_SESSION(session, sampler.collector)
     sight_session_flush(sampler.collector, session, now_ns, true);
-    sight_holders_conclude();
+    sight_holders_conclude(now_ns);
     sight_collector_delay_flush(sampler.collector, sight_now_ns());
     return true;
 }

@@ -133,7 +133,7 @@ void sight_holders_walk_at_exit(void)
     sight_collector_unlock(holders->collector);
 }
 
-void sight_holders_conclude(void)
+void sight_holders_conclude(uint64_t now_ns)
 {
     while (holders && holders->pending_count) {
         struct sight_session *session = session_of(holders, holders->pending);
@@ -141,7 +141,8 @@ void sight_holders_conclude(void)
         if (session && !session->sink->has_budget) {
             sight_walk_await(walk);
             if (sight_walk_needs_repeat(walk) && can_walk() && wants_walks(session)) {
-                sight_walk_repeat(walk, holders->collector, session, sight_now_ns());
+                // No two walks may have one time, and none a time after the recording's end.
+                sight_walk_repeat(walk, holders->collector, session, now_ns--);
                 continue;
             }
             sight_walk_deliver(walk, session->asked.outbox, true);

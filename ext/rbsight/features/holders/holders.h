@@ -8,8 +8,9 @@
 size_t sight_holders_walk_now(void);
 void sight_holders_walk_at_exit(void);
 
-// With the lock, once the sessions are flushed for the last time: waits for the walks, and delivers them.
-void sight_holders_conclude(void);
+// With the lock, once the sessions have had their last flush, at `now_ns`: waits for the walks, and delivers
+// them.
+void sight_holders_conclude(uint64_t now_ns);
 // With the lock, for a session that stops at `now_ns`. It may start a walk, for the caller to deliver.
 void sight_holders_walk_at_stop(const struct sight_session *session, uint64_t now_ns,
                                 struct sight_walk *walk);
