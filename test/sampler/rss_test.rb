@@ -5,8 +5,9 @@ require_relative "memory_helper"
 # The parts of the RSS, against the kernel's, malloc's and Ruby's own accounts.
 class RssTest < MemoryTest
   MB = 1e6
+  # `tell` would load JSON after the readings.
   TRUTH = <<~RUBY
-    def kernel(field) = File.read("/proc/self/smaps_rollup").scan(/^\#{field}\\w*: +(\\d+)/).sum { _1[0].to_i * 1024 }
+    require "json"; def kernel(field) = File.read("/proc/self/smaps_rollup").scan(/^\#{field}\\w*: +(\\d+)/).sum { _1[0].to_i * 1024 }
     def heap = GC.stat(:heap_allocated_pages) * GC::INTERNAL_CONSTANTS[:HEAP_PAGE_SIZE]
   RUBY
   # 25 MB stay in use between 75 MB that are free, half of each in a thread's arena; and 30 MB are mapped apart.
