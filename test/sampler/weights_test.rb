@@ -43,16 +43,21 @@ class WeightsTest < SamplerTest
       def long = timed(:long) { Naive.doze_with_gvl(0.2) }
       def brief = timed(:brief) { Naive.doze_with_gvl(0.01) }
       def work = timed(:work) { burn(0.01) }
+      def nap = timed(:nap) { sleep 0.005 }
       work
       short
       long
-      40.times { work; sleep 0.005; brief }
+      40.times { work; nap; brief }
       tell
     RUBY
     wall = stacks("wall")
     # On a crowded machine a poll waits for its CPU too, and so does the thread between any two calls.
     starved = stacks("wall", "--state", "starved").values.sum / 1e6
-    %w[short long brief].each { assert_close truth["#{_1}.wall"], seconds(wall, "Object##{_1}"), slack: 0.004 + starved, what: _1 }
+    # Polls see only some of the naps, and what they miss or add is taken from the call beside it.
+    [%w[short], %w[long], gvl_hooks? ? %w[brief] : %w[brief nap]].each do |names|
+      assert_close names.sum { truth["#{_1}.wall"] }, names.sum { seconds(wall, "Object##{_1}") }, slack: 0.004 + starved, what: names.join(" and ")
+    end
+    assert_operator seconds(wall, "Object#work"), :>, 0.9 * truth["work.cpu"]
     assert_lifetimes_add_up
   end
 

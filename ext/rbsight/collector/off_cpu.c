@@ -152,7 +152,7 @@ void sight_account_stall(struct sight_collector *collector, struct sight_ruby_th
     struct sight_thread_log *log = thread->log;
     struct sight_stall *stall = &log->stall;
     const struct sight_carrier *carrier = thread->carrier;
-    uint64_t used_ns = SIGHT_EXCESS(thread->cpu_ns, log->cpu_ns) +
+    uint64_t used_ns = SIGHT_EXCESS(thread->cpu_ns, log->cpu_ns) + sight_wall_owed_ns(log) +
                        (carrier ? SIGHT_EXCESS(cpu_ns, carrier->charged_cpu_ns) : 0);
     uint64_t gap_ns = SIGHT_EXCESS(sight_held_ns(thread, now_ns), log->held_ns + used_ns);
     uint64_t taken_ns = 0;

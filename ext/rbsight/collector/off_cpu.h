@@ -12,6 +12,12 @@ uint64_t sight_claim_starved(struct sight_ruby_thread *thread, uint64_t time_ns,
 uint64_t sight_claim_starved_wakes(struct sight_ruby_thread *thread, uint64_t time_ns, uint64_t wakes,
                                    uint64_t most_ns);
 
+// A polled time with the GVL lags behind the samples. What they lack for that reason is no stall's.
+static inline uint64_t sight_wall_owed_ns(const struct sight_thread_log *log)
+{
+    return log->wall_balance_ns < 0 ? (uint64_t)-log->wall_balance_ns : 0;
+}
+
 // Writes what it can explain of `gap_ns`, for which the thread has held the GVL and used no CPU before its
 // sample at `place`. Returns how much of the gap it has taken.
 uint64_t sight_account_gap(struct sight_collector *collector, const struct sight_capture *sample,

@@ -5,11 +5,13 @@
 #include "collector/sessions.h"
 #include "features/feature.h"
 #include "features/routines.h"
+#include "sources/sources.h"
 
 enum {
     HELD_MAX = 64 // beyond so many samples, the two ends are under one percent of the time
 };
 static const uint64_t hold_ns = SIGHT_SECOND;
+static const int64_t imbalance_max_ns = 30 * SIGHT_MS;
 
 // Its native frames go to the sessions that ask for them.
 static void write_sample(struct sight_collector *collector, struct sight_ruby_thread *thread,
@@ -120,6 +122,12 @@ static void split_off_gc(struct sight_collector *collector, const struct sight_c
                                                      sample->place, .activity = SIGHT_ACTIVITY_GC });
 }
 
+static void balance_wall(struct sight_thread_log *log, const struct sight_weighted_sample *sample)
+{
+    int64_t balance_ns = log->wall_balance_ns + (int64_t)sample->wall_ns - (int64_t)sample->cpu_ns;
+    log->wall_balance_ns = SIGHT_MAX(SIGHT_MIN(balance_ns, imbalance_max_ns), -imbalance_max_ns);
+}
+
 void sight_account_sample(struct sight_collector *collector, const struct sight_capture *capture,
                           struct sight_place place)
 {
@@ -143,8 +151,10 @@ void sight_account_sample(struct sight_collector *collector, const struct sight_
     // Without the GVL, the wall time comes with the wait.
     if (body->activity != SIGHT_ACTIVITY_NATIVE) {
         sample.wall_ns = sight_take(&log->held_ns, body->held_ns);
-        sample.wall_ns -=
-            sight_account_gap(collector, capture, place, SIGHT_EXCESS(sample.wall_ns, sample.cpu_ns));
+        uint64_t gap_ns = SIGHT_EXCESS(sample.wall_ns, sample.cpu_ns + sight_wall_owed_ns(log));
+        sample.wall_ns -= sight_account_gap(collector, capture, place, gap_ns);
+        if (collector->states->catch_up)
+            balance_wall(log, &sample);
         log->last.held = place;
         log->sampled_ns = capture->time_ns;
         sight_causes_note_holder(collector, thread, capture->time_ns, place);

@@ -58,6 +58,7 @@ struct sight_thread_log {
     // How much of the thread's totals has been written.
     uint64_t cpu_ns, held_ns, gc_ns, tallies[SIGHT_TALLIES];
     uint64_t sampled_ns, spells_until_ns;
+    int64_t wall_balance_ns; // where states are polled: recent samples' wall time, less their CPU time
 
     struct sight_last_stack stack;
     struct sight_last_places last;
