@@ -54,7 +54,7 @@ class MemoryAllocTest < MemoryTest
     {"periodic" => [], "bursty" => jit_flags.first(1), "batched" => []}.each do |pattern, flags|
       truth = profile(<<~RUBY, "--alloc", ruby: flags)
         require #{workload("alloc_mix").dump}
-        AllocMix.#{pattern} while AllocMix.calls.values.sum < 4_000_000
+        AllocMix.#{pattern} while AllocMix.calls.values.sum < 16_000_000
         tell(AllocMix.truth)
       RUBY
       total = truth.values.sum { _1["objects"] }
