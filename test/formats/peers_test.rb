@@ -9,7 +9,7 @@ class PeersTest < FormatsTest
     def even(n) = n.zero? ? leaf(30_000) : [n].each { odd(n - 1) }
     def odd(n) = [n].map { even(n - 1) }
     def garbage = Array.new(5000) { "x" * 50 }
-    def work = 12.times { even(_1 * 2); leaf(300_000); garbage; sleep 0.005 }
+    def work = 12.times { even(_1 * 2); leaf(1_500_000); garbage; sleep 0.005 }
   RUBY
 
   # Returns what the script prints as JSON.

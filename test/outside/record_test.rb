@@ -76,7 +76,8 @@ class RecordTest < OutsideTest
     assert_in_delta report["seconds"], thread_named(report, "main")["states"].values.sum, 0.1 + report["seconds"] * 0.05
     caused = collapsed("out.rbsight", "--metric", "gvl-caused")
     assert_operator total_under(caused, "ReportExporter#render_rows"), :>, caused.values.sum * 0.7
-    assert_equal "gvl", thread_named(report, "web-0")["states"].max_by(&:last).first
+    web = report["threads"].select { _1["name"].start_with?("web-") }.map { _1["states"] }
+    assert_operator web.sum { _1.fetch("gvl", 0) }, :>, web.sum { _1.values.sum } / 2
   end
 
   def test_cpu_without_the_gvl_is_native
