@@ -9,7 +9,7 @@ class BpfRecordTest < BpfTest
   def setup = bpf!
 
   def test_cpu_shares_match_the_threads_own_clocks
-    recording, printed = record_program("Split.run(2).each { |name, row| puts [name, row[:cpu]].join(' ') }", "-r", "499",
+    recording, printed = record_program("Split.run(10).each { |name, row| puts [name, row[:cpu]].join(' ') }", "-r", "499",
       setup: "load #{workload("split.rb").dump}")
     truth = printed.lines.to_h { _1.split.then { |name, seconds| ["Split.#{name}", Float(seconds)] } }
     stacks = collapsed(recording)

@@ -4,7 +4,7 @@ require_relative "fixtures/timed_lines"
 require_relative "sampler_helper"
 
 class JitLinesTest < SamplerTest
-  PROGRAM = %(require "#{FIXTURES}/timed_lines"; TimedLines.run(1.2, turns: 5_000_000))
+  PROGRAM = %(require "#{FIXTURES}/timed_lines"; TimedLines.run(2.4, turns: 5_000_000))
 
   def test_lines_have_the_shares_that_the_program_measures
     skip "Ruby #{RUBY_VERSION} has no JIT" if jit_flags.empty?
