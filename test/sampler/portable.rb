@@ -18,6 +18,7 @@ module Portable
     "the kernel's counts and ids of threads" => %w[
       waiting_for_a_cpu_is_starved a_stopped_process_is_no_contention the_timeline_has_every_spell_with_its_native_thread
       calls_that_block_with_the_gvl_keep_their_own_time the_same_with_m_n_threads
+      a_collector_that_alone_is_held_up_is_no_stopped_process
     ]
   }.freeze
 

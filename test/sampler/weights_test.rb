@@ -101,6 +101,23 @@ class WeightsTest < SamplerTest
     assert_lifetimes_add_up
   end
 
+  # Two threads take turns while strace holds the collector for a second.
+  def test_a_collector_that_alone_is_held_up_is_no_stopped_process
+    skip "Ruby 3.1 has no GVL hooks" unless gvl_hooks?
+    scope = "/proc/sys/kernel/yama/ptrace_scope"
+    skip "only ancestors may read a process here" if File.exist?(scope) && File.read(scope).to_i > (Process.euid.zero? ? 2 : 0)
+    profile(<<~RUBY)
+      sleep 0.01 until (collector = Dir["/proc/self/task/*/comm"].find { File.read(_1) == "rbsight\\n" })
+      workers = Array.new(2) { Thread.new { burn(0.01) until File.exist?("calls") && File.read("calls").match?(/DELAYED.*futex/m) } }
+      tracer = spawn({"LD_PRELOAD" => nil}, *%w[strace -qq -o calls -e trace=futex -e inject=futex:delay_exit=1000000:when=1 -p], collector[/\\d+/])
+      workers.each(&:join)
+      Process.kill("TERM", tracer)
+      Process.wait(tracer)
+    RUBY
+    assert_operator stacks("gvl-wait").values.sum / 1e6, :>, 0.5
+    assert_operator stacks("wall", "--state", "unknown").values.sum / 1e6, :<, 0.3
+  end
+
   # The first flush falls among their deaths.
   def test_threads_that_are_killed_at_exit_are_no_contention
     profile("Array.new(10) { Thread.new { begin; sleep; ensure; burn(0.04); end } }; sleep 0.3")

@@ -51,6 +51,9 @@ static void sample(struct sight_carrier *carrier, struct sight_ruby_thread *thre
     uint64_t spent_ns = sight_carrier_charge(carrier, thread, sight_clock_ns(CLOCK_THREAD_CPUTIME_ID));
     if (!holding)
         thread->wait_cpu_ns += spent_ns;
+    uint64_t previous_ns = atomic_exchange(&sight_shared.sampled_ns, request->time_ns);
+    if (request->time_ns > previous_ns + sight_shared.longest_silence_ns)
+        sight_shared.longest_silence_ns = request->time_ns - previous_ns;
 
     const struct sight_feature *native = context ? sight_shared.features_on[SIGHT_ROW_NATIVE] : NULL;
     size_t native_size = native ? native->sample_size(thread, context) : 0;

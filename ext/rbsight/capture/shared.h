@@ -182,6 +182,8 @@ struct sight_shared {
     // times.
     _Atomic uint64_t tick_seen_ns;
     _Atomic uint64_t watchdog_missed_ns; // a due time that was put off only after it had passed
+    // Since the collector last woke: the last CPU sample of any thread, and the longest time without one.
+    _Atomic uint64_t sampled_ns, longest_silence_ns;
     _Atomic bool exiting; // the main thread has left all Ruby code, and waits for those that it has killed
     _Atomic uint32_t flushes_asked, flushes_done;
 

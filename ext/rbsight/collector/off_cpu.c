@@ -177,12 +177,18 @@ void sight_notice_pause(struct sight_collector *collector, uint64_t due_ns, uint
     // Where nothing counts a thread's waits for a CPU, any late wake would pass for a stop.
     if (!sight_task_counts_starved)
         return;
+    uint64_t sampled_ns = atomic_exchange(&sight_shared.sampled_ns, now_ns);
+    uint64_t silence_ns = atomic_exchange(&sight_shared.longest_silence_ns, 0);
+    silence_ns = SIGHT_MAX(silence_ns, SIGHT_EXCESS(now_ns, sampled_ns));
     due_ns = pauses->slept_ns ? SIGHT_MAX(due_ns, pauses->slept_ns) : now_ns;
     if (now_ns < due_ns + shortest_pause_ns && now_ns < pauses->read_ns + SIGHT_SECOND)
         return;
     uint64_t starved_ns = sight_take(&pauses->starved_ns, sight_task_starved_ns(sight_thread_id()));
     pauses->read_ns = now_ns;
     if (now_ns < due_ns + shortest_pause_ns + starved_ns)
+        return;
+    // Samples went on, so it was this thread alone, as when a hypervisor takes its CPU.
+    if (silence_ns < (now_ns - due_ns - starved_ns) / 2)
         return;
     // It began at some time before the wake was due, which the watchdog keeps short.
     pauses->latest[pauses->count++ % SIGHT_COUNT(pauses->latest)] = (struct sight_pause){ due_ns, now_ns };

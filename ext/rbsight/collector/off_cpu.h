@@ -27,8 +27,8 @@ uint64_t sight_account_gap(struct sight_collector *collector, const struct sight
 void sight_account_stall(struct sight_collector *collector, struct sight_ruby_thread *thread, uint64_t now_ns,
                          uint64_t cpu_ns, const struct sight_place *place);
 
-// Context: the collector's thread. It should have woken at `due_ns`; if it is late and was not starved, the
-// process was stopped.
+// Context: the collector's thread. It should have woken at `due_ns`; if it is late, was not starved, and no
+// thread was sampled meanwhile, the process was stopped.
 void sight_notice_pause(struct sight_collector *collector, uint64_t due_ns, uint64_t now_ns);
 // For how much of that time the process was stopped.
 uint64_t sight_paused_ns(const struct sight_collector *collector, uint64_t from_ns, uint64_t until_ns);
