@@ -198,5 +198,6 @@ static void write_memory(const struct sight_blame *sites, const char *title, str
 void sight_summary_memory(const struct sight_overview *overview, struct sight_buffer *out)
 {
     write_memory(&overview->allocations, "ALLOCATED", out);
-    write_memory(&overview->heap, sight_view_is_of_dumps(overview->view) ? "ALIVE" : "ALIVE AT THE END", out);
+    write_memory(&overview->heap, sight_view_is_of_dumps(overview->view) ? "ALIVE" : "UNFREED AT THE END",
+                 out);
 }

@@ -140,7 +140,7 @@ class SummaryTest < AnalysisTest
       event :heap, at: 9, name: "Hash", weight: 3000, count: 3, samples: 1000, frames: WORK
     end
     assert_match(/10\.0 MB in 25,090 objects\n +9\.00 MB +90\.0% +90  String in Shop#price  shop\.rb:12  ±50%\n.*Array in <main>  app\.rb:1\n/, summary)
-    assert_match(/ALIVE.*\n +3\.00 kB .*Hash in Shop#price/, summary)
+    assert_match(/UNFREED.*\n +3\.00 kB .*Hash in Shop#price/, summary)
     assert_equal [9e6, 90, 0.5], json["allocations"]["sites"].first.values_at("bytes", "objects", "margin")
   end
 
