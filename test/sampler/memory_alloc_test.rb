@@ -4,10 +4,10 @@ require_relative "memory_helper"
 
 class MemoryAllocTest < MemoryTest
   def test_short_forks_count_all_their_objects
-    profile("def make = 100_000.times { Object.new }; 200.times { Process.wait(fork { make; exit! }) }", "--alloc")
+    profile("def make = 100_000.times { Object.new }; 500.times { Process.wait(fork { make; exit! }) }", "--alloc")
 
-    # A fork's estimate varies by 5%, so that of so many by 0.35%.
-    assert_in_epsilon 20_000_000, under("Object#make", "alloc-objects"), 0.02
+    # A fork's estimate varies by up to 9% on a busy machine, so that of so many by 0.4%.
+    assert_in_epsilon 50_000_000, under("Object#make", "alloc-objects"), 0.02
   end
 
   def test_naming_frames_without_signals_is_not_the_programs_allocation

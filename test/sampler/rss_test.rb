@@ -61,6 +61,7 @@ class RssTest < MemoryTest
   end
 
   def test_a_fork_that_writes_to_what_it_has_inherited
+    skip_under_asan("to write to its shadow of every page")
     truth = profile(<<~RUBY)
       #{TRUTH}
       kept, written = "x" * 30_000_000, "y" * 60_000_000
