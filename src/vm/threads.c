@@ -11,9 +11,11 @@ struct node {
     sight_addr next, previous;
 };
 
+// The name is last in a sound Ruby, but calibration on damaged memory can place it anywhere.
 static size_t thread_size(const struct sight_layout *layout)
 {
-    return (size_t)SIGHT_MAX(layout->thread.locking_mutex, layout->thread.name) + SIGHT_WORD;
+    sight_offset last = SIGHT_MAX(layout->thread.locking_mutex, layout->thread.root_fiber);
+    return (size_t)SIGHT_MAX(last, layout->thread.name) + SIGHT_WORD;
 }
 
 bool sight_vm_is_thread(struct sight_vm *vm, sight_addr address)
