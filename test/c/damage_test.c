@@ -87,3 +87,28 @@ TEST(a_class_name_with_a_zero_byte_is_no_name)
     CHECK_EQUAL(0, times_named("\0pi"));
     CHECK_EQUAL(0, times_named("A\0i"));
 }
+
+TEST(a_root_fiber_beyond_the_threads_name_is_read_too)
+{
+    enum {
+        VM = 1 << 20,
+        FIBER = 0x5eed0
+    };
+    struct sight_vm original = { .address = VM, .pthread_tid = SIGHT_ABSENT };
+    struct sight_layout *layout = &original.layout;
+    CHECK(sight_layout_find("3.4", SIGHT_VM_X86_64, layout));
+    layout->thread.name = layout->thread.locking_mutex;
+    CHECK(layout->thread.root_fiber > layout->thread.name);
+    uint8_t thread_bytes[SIGHT_STRUCT_MAX] = { 0 };
+    put_word(thread_bytes, layout->thread.vm, VM);
+    put_word(thread_bytes, layout->thread.root_fiber, FIBER);
+
+    struct fake_memory fake = { { read_fake }, &original, sizeof original };
+    struct sight_vm *vm = sight_vm_open_copy(&fake.memory, START, NULL);
+    fake.bytes = thread_bytes;
+    fake.size = sizeof thread_bytes;
+    struct sight_vm_thread thread = { 0 };
+    CHECK(vm && sight_vm_read_thread(vm, START, &thread));
+    CHECK_EQUAL(FIBER, thread.root_fiber);
+    sight_vm_destroy(vm);
+}
